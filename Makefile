@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test lint conformance bench
+
+run: $(VENV)/installed
+	$(BIN)/cratehouse build data/raw --data data
+	$(BIN)/cratehouse sql --data data -f docs/tour.sql
+
+test: $(VENV)/installed-test
+	$(BIN)/pytest
+
+lint: $(VENV)/installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# REFERENCE is the folder of unpacked reference data, and ANSWERS that of the answers from the real tools.
+conformance: $(VENV)/installed-test
+	$(if $(REFERENCE),,$(error Name the reference data: make conformance REFERENCE=DIR [ANSWERS=DIR]))
+	CRATEHOUSE_REFERENCE=$(REFERENCE) CRATEHOUSE_ANSWERS=$(or $(ANSWERS),$(REFERENCE)/answers) \
+		$(BIN)/pytest -o addopts=--import-mode=importlib tests/conformance
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Cratehouse needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
