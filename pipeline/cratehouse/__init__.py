@@ -1,0 +1,10 @@
+"""The crates.io index as a columnar warehouse.
+
+The Python interface is `cratehouse.connect`, `cratehouse.CratehouseError` and `cratehouse.flows.build`.
+Every other module is internal and may change.
+"""
+
+from cratehouse.errors import CratehouseError
+from cratehouse.warehouse import connect
+
+__all__ = ["CratehouseError", "connect"]

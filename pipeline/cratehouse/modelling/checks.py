@@ -1,0 +1,86 @@
+"""Key and reference checks. A snapshot that fails one is not published."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import polars as pl
+
+from cratehouse.engine import Connection, qualified, read_files
+from cratehouse.errors import CratehouseError
+from cratehouse.layout import part_path, parts
+from cratehouse.manifest import Entry
+from cratehouse.staging import Staging
+
+_REFERENCE = re.compile(r"\((?P<columns>.+)\) *-> *(?P<table>[\w.]+) *\((?P<targets>.+)\)")
+
+
+def check_tables(db: Connection, staging: Staging, entries: list[Entry], partitioned: set[str]) -> int:
+    """Checks what this build wrote, and returns the number of checks."""
+    count = 0
+    for entry in entries:
+        if entry.kind != "table":
+            continue
+        references = list(_references(entry))
+        # Tables that share their partitions are checked part against part, which keeps memory bounded.
+        local = [each for each in references if {entry.name, each["table"]} <= partitioned]
+        staging.in_threads(partial(_check_part, staging.snapshot, entry, local), staging.new_parts(entry.name))
+        for reference in references:
+            if reference not in local and not staging.changed.isdisjoint({entry.name, reference["table"]}):
+                _check_reference(db, staging.snapshot, entry, reference)
+        count += bool(entry.key) + len(references)
+    return count
+
+
+def _references(entry: Entry) -> Iterator[re.Match[str]]:
+    for text in entry.references:
+        if not (reference := _REFERENCE.fullmatch(text)):
+            raise CratehouseError(f"`{entry.name}` has the reference `{text}`. Write it as `(a, b) -> table (c, d)`.")
+        yield reference
+
+
+def _check_part(snapshot: Path, entry: Entry, references: list[re.Match[str]], part: int) -> None:
+    if not entry.key:
+        return
+    keys = _read(snapshot, entry.name, part, list(entry.key))
+    # Parts are sorted by key, so a key is unique when each row is greater than the one before it.
+    greater = pl.lit(False)
+    for column in map(pl.col, reversed(entry.key)):
+        greater = (column > column.shift()) | ((column == column.shift()) & greater)
+    broken = keys.filter(~greater.fill_null(True) | pl.any_horizontal(pl.all().is_null()))
+    if len(broken):
+        raise _failed(entry, f"its key ({', '.join(entry.key)}) is repeated, NULL or out of order", broken.row(0))
+    for reference in references:
+        columns, targets = (re.split(r", *", reference[side]) for side in ("columns", "targets"))
+        used = keys.select(columns).filter(pl.any_horizontal(pl.all().ne_missing(pl.all().shift())))
+        missing = used.join(
+            _read(snapshot, reference["table"], part, targets), left_on=columns, right_on=targets, how="anti"
+        )
+        if len(missing):
+            raise _failed(entry, f"the reference {reference[0]} is broken", missing.row(0))
+
+
+def _check_reference(db: Connection, snapshot: Path, entry: Entry, reference: re.Match[str]) -> None:
+    columns = reference["columns"]
+    try:
+        missing = db.execute(
+            f"""FROM (SELECT DISTINCT {columns} FROM {read_files(parts(snapshot, entry.name))}) AS used
+            ANTI JOIN (SELECT {reference["targets"]} FROM {qualified(reference["table"])}) AS known({columns})
+                USING ({columns})
+            WHERE COLUMNS(*) IS NOT NULL LIMIT 1"""
+        ).fetchall()
+    except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:
+        raise CratehouseError(f"The reference {reference[0]} of `{entry.name}` cannot be checked: {error}") from error
+    if missing:
+        raise _failed(entry, f"the reference {reference[0]} is broken", missing[0])
+
+
+def _read(snapshot: Path, table: str, part: int, columns: list[str]) -> pl.DataFrame:
+    return pl.read_parquet(part_path(snapshot, table, part), columns=columns, glob=False)
+
+
+def _failed(entry: Entry, problem: str, example: tuple[Any, ...]) -> CratehouseError:
+    return CratehouseError(f"`{entry.name}` failed a check: {problem}, at {example}. Nothing was published.")

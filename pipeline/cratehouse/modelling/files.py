@@ -1,0 +1,163 @@
+"""SQL model files: a header of comments, then one statement.
+
+-- One row per ...                                       the description
+-- key: crate, version                                   checked, and a table is sorted by it
+-- references: (crate, v) -> versions (crate, version)   checked
+-- partitioned: true                                     built for each range of crates on its own
+-- column name: What it holds.                           unless the glossary says so
+CREATE TABLE name AS SELECT ...                          or VIEW, or MACRO; a bare query is a view
+"""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+from cratehouse import shipped
+from cratehouse.engine import Connection, open_database, qualified, scalar
+from cratehouse.errors import CratehouseError
+from cratehouse.manifest import Kind
+
+_COMMENTS = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*", re.DOTALL)
+_FIELD = re.compile(r"(key|references|partitioned|column \w+): *(.*)")
+_NAME = r'(?P<name>(?:\w+\.)?(?:\w+|"[^".]+"))'
+_CREATE = re.compile(rf"CREATE\s+(?:OR\s+REPLACE\s+)?(?P<kind>TABLE|VIEW)\s+{_NAME}\s+AS\b", re.IGNORECASE)
+_CREATE_MACRO = re.compile(
+    rf"CREATE\s+(?:OR\s+REPLACE\s+)?(?:MACRO|FUNCTION)\s+{_NAME}\s*\(.*?\)\s*AS\b(?P<table>\s+TABLE\b)?",
+    re.IGNORECASE | re.DOTALL,
+)
+_LAST_SEMICOLON = re.compile(r";(?:\s|--[^\n]*)*\Z")
+
+
+@dataclass(frozen=True)
+class Model:
+    path: Path
+    name: str
+    kind: Kind
+    statement: str
+    query: str
+    description: str
+    columns: dict[str, str]
+    key: tuple[str, ...]
+    references: tuple[str, ...]
+    partitioned: bool
+    # The tables and functions that the query names.
+    uses: frozenset[str]
+
+    @property
+    def is_users(self) -> bool:
+        return not self.path.is_relative_to(shipped.SQL)
+
+
+@cache
+def glossary() -> dict[str, str]:
+    return tomllib.loads((shipped.PACKAGE / "glossary.toml").read_text(encoding="utf-8"))
+
+
+def model_files(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        raise CratehouseError(f"The models folder {folder} does not exist. Check the path given to --models.")
+    return sorted(path for path in folder.rglob("*.[sS][qQ][lL]") if not path.name.startswith("."))
+
+
+def read_models(folder: Path) -> list[Model]:
+    with open_database(threads=1) as db:
+        return [_read(path, db) for path in model_files(folder)]
+
+
+def in_dependency_order(models: list[Model]) -> list[Model]:
+    by_name = {model.name: model for model in models}
+    graph = {model.name: sorted(model.uses & by_name.keys()) for model in models}
+    try:
+        return [by_name[name] for name in TopologicalSorter(graph).static_order()]
+    except CycleError as error:
+        circle = " -> ".join(str(by_name[name].path) for name in error.args[1])
+        raise CratehouseError(f"These models depend on each other in a circle: {circle}") from None
+
+
+def read_sql(path: Path) -> str:
+    content = path.read_bytes()
+    try:
+        return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig").replace(
+            "\r\n", "\n"
+        )
+    except UnicodeDecodeError as error:
+        raise CratehouseError(f"{path} is not UTF-8: {error}. Save it as UTF-8.") from None
+
+
+def _read(path: Path, db: Connection) -> Model:
+    text = read_sql(path)
+    header = _COMMENTS.match(text)
+    assert header
+    statement = _LAST_SEMICOLON.sub("", text[header.end() :])
+    kind: Kind
+    if created := _CREATE_MACRO.match(statement):
+        name, query, kind = created["name"], statement[created.end() :], "table macro" if created["table"] else "macro"
+    elif created := _CREATE.match(statement):
+        name, query, kind = (
+            created["name"],
+            statement[created.end() :],
+            "table" if created["kind"].lower() == "table" else "view",
+        )
+    else:
+        name, query, kind = path.stem.replace(".", "_"), statement, "view"
+        statement = f"CREATE VIEW {qualified(name.lower())} AS {query}"
+    description, fields = _describe(header[0])
+    return Model(
+        path=path,
+        name=name.replace('"', "").lower().removeprefix("main."),
+        kind=kind,
+        statement=statement,
+        query=query,
+        description=description or f"Defined in {path.name}.",
+        columns={field.removeprefix("column "): value for field, value in fields if field.startswith("column ")},
+        key=tuple(column.strip() for field, value in fields if field == "key" for column in value.split(",")),
+        references=tuple(value for field, value in fields if field == "references"),
+        partitioned=("partitioned", "true") in fields,
+        uses=_names_used(path, f"SELECT {query}" if kind == "macro" else query, db),
+    )
+
+
+def _describe(header: str) -> tuple[str, list[tuple[str, str]]]:
+    """The description and the fields. A line that is indented further continues the field before it."""
+    description: list[str] = []
+    fields: list[tuple[str, str]] = []
+    for line in re.findall(r"^-- ?(.*)", header, re.MULTILINE):
+        if field := _FIELD.fullmatch(line):
+            fields.append((field[1], field[2].strip()))
+        elif fields and line.startswith(" "):
+            fields[-1] = (fields[-1][0], f"{fields[-1][1]} {line.strip()}")
+        elif line.strip():
+            description.append(line.strip())
+    return " ".join(description), fields
+
+
+def _names_used(path: Path, query: str, db: Connection) -> frozenset[str]:
+    tree = json.loads(scalar(db, "SELECT json_serialize_sql(?::VARCHAR)", [query]))
+    if tree["error"]:
+        raise CratehouseError(f"The model {path} is not one query, view, table or macro: {tree['error_message']}")
+    if len(tree["statements"]) != 1:
+        raise CratehouseError(f"The model {path} must hold exactly one statement.")
+    used, local = set(), set()
+    for node in _nodes(tree):
+        if name := node.get("table_name") or node.get("function_name"):
+            schema = node.get("schema_name") or node.get("schema") or "main"
+            used.add(f"{schema}.{name}".lower().removeprefix("main."))
+        local |= {cte["key"].lower() for cte in node.get("cte_map", {}).get("map", ())}
+    return frozenset(used - local)
+
+
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict):
+            yield node
+            pending.extend(node.values())
+        elif isinstance(node, list):
+            pending.extend(node)

@@ -1,0 +1,61 @@
+"""Cargo's feature table of each release: merged, completed with implicit features, and taken apart."""
+
+import polars as pl
+
+_KEY = ["release", "feature"]
+
+
+def merge_tables(declared: pl.DataFrame) -> pl.DataFrame:
+    """Within one table the last entry of a name counts. `features2` then adds its values to those of `features`."""
+    declared = declared.sort(_KEY, maintain_order=True)
+    if not declared.select(pl.all_horizontal(pl.col(_KEY) == pl.col(_KEY).shift()).any()).item():
+        return declared
+    return (
+        declared.unique([*_KEY, "from_features2"], keep="last", maintain_order=True)
+        .group_by(_KEY, maintain_order=True)
+        .agg(pl.col("from_features2").any(), pl.col("enables").explode(empty_as_null=False))
+        .select(declared.columns)
+    )
+
+
+def values_of(features: pl.DataFrame) -> pl.DataFrame:
+    value, head = pl.col("value"), pl.col("head")
+    has_slash = pl.col("slash").is_not_null()
+    is_dependency = ~has_slash & value.str.starts_with("dep:")
+    return (
+        features.select(
+            *_KEY, value="enables", position=pl.int_ranges(1, pl.col("enables").list.len() + 1, dtype=pl.Int32)
+        )
+        .explode("value", "position")
+        .with_columns(slash=value.str.extract("(?s)/(.*)"), head=value.str.extract("^([^/]*)/"))
+        .select(
+            *_KEY,
+            "position",
+            "value",
+            kind=pl.when(has_slash)
+            .then(pl.lit("dependency_feature"))
+            .when(is_dependency)
+            .then(pl.lit("dependency"))
+            .otherwise(pl.lit("feature")),
+            alias=pl.when(is_dependency).then(value.str.strip_prefix("dep:")).otherwise(head.str.strip_suffix("?")),
+            enabled_feature=pl.when(~is_dependency).then(pl.coalesce("slash", "value")),
+            weak=head.str.ends_with("?").fill_null(False),
+        )
+    )
+
+
+def implicit_features(dependencies: pl.DataFrame, declared: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
+    """An optional dependency makes a feature, unless one has its name or some value says `dep:` of it."""
+    named_explicitly = values.filter(pl.col("kind") == "dependency").select("release", feature="alias")
+    return (
+        dependencies.filter("optional")
+        .select("release", feature="alias")
+        .unique()
+        .join(pl.concat([declared.select(_KEY), named_explicitly]), on=_KEY, how="anti")
+        .select(
+            "release",
+            pl.lit(False).alias("from_features2"),
+            "feature",
+            enables=pl.concat_list("dep:" + pl.col("feature")),
+        )
+    )

@@ -1,0 +1,106 @@
+"""Normalizes one range of crate names: the unit of bounded memory, of parallel work and of reuse."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from cratehouse import schema
+from cratehouse.layout import part_path
+from cratehouse.normalize.duplicates import KEY, conflicting_losers, mark_winners
+from cratehouse.normalize.runs import Slice, read_slices
+from cratehouse.normalize.tables import tabulate
+
+UNIT = ["source", "unit"]
+FILE = ["source", "path"]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What all partitions of a build share. It holds only paths, so that another process can do the work."""
+
+    snapshot: Path
+    work: Path
+    # The previous snapshot, unless this build is a new baseline.
+    previous: Path | None
+    reusable: bool
+    downloads: list[str | None]
+
+    @property
+    def stale_units(self) -> Path:
+        """The units that were read again or are gone."""
+        return self.work / "stale_units.parquet"
+
+    @property
+    def damaged_files(self) -> Path:
+        """The files that have unreadable lines."""
+        return self.work / "damaged_files.parquet"
+
+    def changes(self, part: int) -> Path:
+        return self.work / f"changes-{part:05}.parquet"
+
+
+@dataclass(frozen=True)
+class Partition:
+    inputs: Inputs
+    number: int
+    first: str
+    beyond: str | None
+    slices: list[Slice]
+    # The previous snapshot's part that holds this range, and whether it holds no more than that.
+    previous_part: int | None
+    same_range: bool
+
+
+def normalize_partition(partition: Partition) -> bool:
+    """Writes the partition's part of each table. Returns false, and writes nothing, if the previous parts will do."""
+    inputs = partition.inputs
+    in_range = pl.col("crate") >= partition.first
+    if partition.beyond is not None:
+        in_range &= pl.col("crate") < partition.beyond
+    size = pl.col("record").str.len_bytes()
+    records = schema.RECORDS.conform(read_slices(partition.slices, in_range).with_columns(winner=True, size=size))
+
+    old = None
+    if inputs.previous and partition.previous_part is not None:
+        old = _read(part_path(inputs.previous, schema.RECORDS.name, partition.previous_part)).filter(in_range)
+        stale = _read(inputs.stale_units)
+        records = pl.concat([old.join(stale, on=UNIT, how="anti", maintain_order="left"), records])
+        records = pl.concat([records, _last_good(old, records, _read(inputs.damaged_files))])
+    records = mark_winners(records)
+
+    if old is not None:
+        if inputs.reusable and partition.same_range and records.equals(old):
+            return False
+        _changes(old, records).write_parquet(inputs.changes(partition.number))
+    for table, rows in [
+        (schema.RECORDS, records),
+        (schema.DUPLICATES, conflicting_losers(records)),
+        *tabulate(records.filter("winner"), inputs.downloads),
+    ]:
+        table.write(rows, inputs.snapshot, partition.number)
+    return True
+
+
+def _last_good(old: pl.DataFrame, records: pl.DataFrame, damaged: pl.DataFrame) -> pl.DataFrame:
+    """The vanished releases of crates whose file has unreadable lines. Any of those lines may be theirs."""
+    # A file is also known by its name, because an archive's top folder may be named after its date.
+    named = damaged.select("source", name=pl.col("path").str.extract("[^/]*$", 0).str.to_lowercase())
+    beside = pl.concat([old, records]).join(damaged, on=FILE, how="semi")
+    suspects = pl.concat([named, beside.select("source", name=pl.col("crate").str.to_lowercase())])
+    return (
+        old.filter("winner")
+        .join(records, on=KEY, how="anti")
+        .join(suspects, left_on=["source", pl.col("crate").str.to_lowercase()], right_on=["source", "name"], how="semi")
+    )
+
+
+def _changes(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """Each release whose line differs, with the line and its origin before and after."""
+    before, after = (records.filter("winner").select(*KEY, *UNIT, "record") for records in (old, new))
+    joined = after.join(before, on=KEY, how="full", coalesce=True, suffix="_before")
+    return joined.filter(pl.col("record").ne_missing(pl.col("record_before")))
+
+
+def _read(path: Path) -> pl.DataFrame:
+    return pl.read_parquet(path, glob=False)

@@ -1,0 +1,80 @@
+"""Divides the crates into ranges of about equal size, and finds the ranges that a refresh touches."""
+
+from bisect import bisect_right
+from collections import defaultdict
+
+import polars as pl
+
+from cratehouse import schema
+from cratehouse.layout import parts
+from cratehouse.normalize.partitions import UNIT, Inputs, Partition
+from cratehouse.normalize.runs import Slice
+
+# Bytes of index lines. This gives about 100,000 dependencies, which is one Parquet row group.
+PARTITION_SIZE = 16 << 20
+
+
+def plan(
+    inputs: Inputs, sizes: pl.DataFrame, slices: list[Slice], previous: list[str]
+) -> tuple[list[Partition], set[int]]:
+    """The partitions, and the numbers of those that may have changed.
+
+    `sizes` gives the `size` of each `crate` just read. `previous` holds the boundaries of `inputs.previous`.
+    """
+    crates = sizes.select("crate", "size", touched=True)
+    if inputs.previous:
+        stale = pl.scan_parquet(inputs.stale_units, glob=False).with_columns(touched=True)
+        old = (
+            pl.scan_parquet(parts(inputs.previous, schema.RECORDS.name), glob=False)
+            .group_by("crate", *UNIT)
+            .agg(pl.sum("size"))
+            .join(stale, on=UNIT, how="left")
+            .select(
+                "crate",
+                pl.when(pl.col("touched")).then(0).otherwise("size").alias("size"),
+                pl.col("touched").fill_null(False),
+            )
+        )
+        crates = pl.concat([crates, old.collect(engine="streaming")], how="vertical_relaxed")
+    crates = crates.group_by("crate").agg(pl.sum("size"), pl.col("touched").any()).sort("crate")
+
+    boundaries = _boundaries(crates, previous if inputs.previous else [])
+    by_part = defaultdict(list)
+    for piece in slices:
+        for part in range(bisect_right(boundaries, piece.first) - 1, bisect_right(boundaries, piece.last)):
+            by_part[part].append(piece)
+    old_ranges = set(zip(previous, [*previous[1:], None], strict=False))
+    partitions = [
+        Partition(
+            inputs,
+            number,
+            first,
+            beyond,
+            by_part[number],
+            previous_part=bisect_right(previous, first) - 1 if inputs.previous else None,
+            same_range=(first, beyond) in old_ranges,
+        )
+        for number, (first, beyond) in enumerate(zip(boundaries, [*boundaries[1:], None], strict=True))
+    ]
+    touched = set(range_numbers(boundaries, crates.filter("touched")["crate"]).unique())
+    return partitions, touched | {each.number for each in partitions if not (inputs.reusable and each.same_range)}
+
+
+def range_numbers(boundaries: list[str], crates: pl.Series) -> pl.Series:
+    return pl.Series(boundaries).search_sorted(crates, side="right") - 1
+
+
+def _boundaries(crates: pl.DataFrame, previous: list[str]) -> list[str]:
+    """Keeps the previous boundaries, so that parts can be reused, and cuts a range that has doubled."""
+    size = pl.col("size")
+    limit = 2 * PARTITION_SIZE if previous else 0
+    kept = previous or [""]
+    cuts = (
+        crates.with_columns(range=range_numbers(kept, crates["crate"]))
+        .filter(size.sum().over("range") > limit)
+        .with_columns(piece=(size.cum_sum() - size).over("range") // PARTITION_SIZE)
+        .filter(pl.col("piece") > 0)
+        .group_by("range", "piece")
+        .agg(pl.min("crate"))
+    )
+    return sorted({*kept, *cuts["crate"]})

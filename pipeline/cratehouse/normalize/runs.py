@@ -1,0 +1,48 @@
+"""Scanned records on disk, each batch sorted by crate, so that any range of crates can be read back cheaply."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+import pyarrow as pa
+
+from cratehouse.normalize.scanner import RECORD_COLUMNS
+
+_SLICE_SIZE = 1 << 20
+
+
+class Slice(NamedTuple):
+    """A record batch of an Arrow file, and the least and greatest crate in it."""
+
+    path: Path
+    number: int
+    first: str
+    last: str
+
+
+def write_run(records: pl.DataFrame, path: Path) -> list[Slice]:
+    if records.is_empty():
+        return []
+    records = records.sort("crate", maintain_order=True)
+    numbers = records["record"].str.len_bytes().cast(pl.Int64).cum_sum() // _SLICE_SIZE
+    table = records.to_arrow().combine_chunks()
+    slices: list[Slice] = []
+    start = 0
+    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    with pa.ipc.new_file(str(path), table.schema, options=options) as writer:
+        for length in numbers.rle().struct.field("len"):
+            writer.write_table(table.slice(start, length))
+            slices.append(Slice(path, len(slices), records["crate"][start], records["crate"][start + length - 1]))
+            start += length
+    return slices
+
+
+def read_slices(slices: list[Slice], wanted: pl.Expr) -> pl.DataFrame:
+    frames = [pl.DataFrame(schema=RECORD_COLUMNS)]
+    for piece in slices:
+        with pa.ipc.open_file(str(piece.path), options=pa.ipc.IpcReadOptions(use_threads=False)) as reader:
+            frame = pl.DataFrame(reader.get_batch(piece.number))
+        kept = frame.filter(wanted)
+        # A filtered frame holds on to the whole slice's text unless it is copied.
+        frames.append(kept if 2 * len(kept) > len(frame) else pl.DataFrame(kept.to_arrow()))
+    return pl.concat(frames)

@@ -1,0 +1,36 @@
+"""Lends the catalog's semver macros to the normalizer, so that Cargo's rules have one implementation."""
+
+import threading
+
+import polars as pl
+
+from cratehouse import shipped
+from cratehouse.engine import Connection, open_database
+from cratehouse.modelling.files import in_dependency_order, read_models
+
+_local = threading.local()
+
+
+def parse_versions(versions: pl.Series) -> pl.DataFrame:
+    query = "SELECT version, semver_key(version) AS version_key, unnest(internal.version_parts(version)) FROM given"
+    return _query(query, versions)
+
+
+def invalid_reqs(reqs: pl.Series) -> list[str]:
+    return _query("SELECT req FROM given WHERE NOT internal.is_req(req)", reqs)["req"].to_list()
+
+
+def _query(query: str, values: pl.Series) -> pl.DataFrame:
+    if not hasattr(_local, "db"):
+        _local.db = _with_macros()
+    db: Connection = _local.db
+    db.register("given", values.unique().to_frame().to_arrow())
+    return pl.DataFrame(db.sql(query).to_arrow_table())
+
+
+def _with_macros() -> Connection:
+    db = open_database(threads=1)
+    db.execute("CREATE SCHEMA internal")
+    for model in in_dependency_order(read_models(shipped.SQL / "semver")):
+        db.execute(model.statement)
+    return db

@@ -1,0 +1,56 @@
+"""From one record per release to the rows of `versions`, `dependencies`, `features` and `feature_values`."""
+
+import polars as pl
+
+from cratehouse import index_layout, schema
+from cratehouse.normalize import canonical, features, semver, validity
+from cratehouse.normalize.parsed import Parsed, parse_strictly
+
+
+def tabulate(records: pl.DataFrame, downloads: list[str | None]) -> list[tuple[schema.Table, pl.DataFrame]]:
+    """`records` is in key order, and so is each result. `downloads` holds each source's `dl`."""
+    records = records.with_row_index("release")
+    parsed = _parse(records)
+    dependencies = parsed.dependencies.rename({"name": "alias"}).with_columns(
+        dependency=pl.coalesce("package", "alias")
+    )
+
+    declared = features.merge_tables(parsed.features)
+    declared_values = features.values_of(declared)
+    implicit = features.implicit_features(dependencies, declared, declared_values)
+    all_features = pl.concat([declared.with_columns(implicit=False), implicit.with_columns(implicit=True)])
+    all_features = all_features.sort("release", "feature")
+    values = pl.concat([declared_values, features.values_of(implicit)]).sort("release", "feature", maintain_order=True)
+
+    releases = (
+        records.select("crate", "version", "source")
+        .hstack(parsed.releases)
+        .join(semver.parse_versions(records["version"]), on="version", how="left", maintain_order="left")
+    )
+    invalid = validity.invalid_reasons(
+        releases, dependencies, all_features, values, semver.invalid_reqs(dependencies["req"])
+    )
+    versions = releases.join(invalid, on="release", how="left", maintain_order="left").with_columns(
+        published_at=pl.col("pubtime").str.to_datetime("%Y-%m-%dT%H:%M:%SZ", time_unit="us"),
+        index_path=index_layout.index_path(pl.col("crate")),
+        crate_file=index_layout.crate_file(pl.col("crate"), pl.col("version")),
+        crate_url=pl.coalesce(
+            pl.when(pl.col("source") == source).then(index_layout.crate_url(dl)) for source, dl in enumerate(downloads)
+        ),
+    )
+
+    def named(rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.hstack(records.select("crate", "version")[rows["release"]])
+
+    return [
+        (schema.VERSIONS, versions),
+        (schema.DEPENDENCIES, named(dependencies)),
+        (schema.FEATURES, named(all_features)),
+        (schema.FEATURE_VALUES, named(values)),
+    ]
+
+
+def _parse(records: pl.DataFrame) -> Parsed:
+    parsed = canonical.parse(records.filter("canonical").select("release", "record"))
+    others = records.filter(~pl.col("canonical"))
+    return parsed if others.is_empty() else parsed.merged(parse_strictly(others))

@@ -1,0 +1,1 @@
+"""Runs the catalog's resolver for every crate, in batches."""

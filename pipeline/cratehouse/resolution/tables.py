@@ -1,0 +1,23 @@
+"""The tables that resolution writes."""
+
+import polars as pl
+
+from cratehouse.schema import OF_A_RELEASE, RELEASE, TEXT, Table
+
+LOCKFILES = Table(
+    "lockfiles",
+    "One row per package in the lockfile of a crate's default version with default features, itself included.",
+    {"root": TEXT, "root_version": TEXT} | RELEASE | {"depth": pl.Int32, "parent": TEXT, "parent_version": TEXT},
+    key=("root", "crate", "version"),
+    references=OF_A_RELEASE,
+)
+RESOLUTIONS = Table(
+    "resolutions",
+    "One row per crate: how its default version resolves with default features.",
+    RELEASE | {"status": TEXT, "reason": TEXT, "package_count": pl.Int32},
+    key=("crate",),
+    references=("(crate, version) -> crates (crate, default_version)",),
+    notes={"reason": "The requirement or conflict behind the status. NULL when it is `exact`."},
+)
+
+RESOLVED = (LOCKFILES, RESOLUTIONS)

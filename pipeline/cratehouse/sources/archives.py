@@ -1,0 +1,162 @@
+"""Streams the files inside tar and zip archives and compressed files, which are recognised by content."""
+
+import bz2
+import gzip
+import io
+import lzma
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+import pyarrow as pa
+
+from cratehouse.errors import CratehouseError
+
+_TOOL_FOLDERS = frozenset({".git", ".github", ".hg", ".svn", "__MACOSX"})
+_BLOCK = 512
+_DAMAGE = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": lambda stream: gzip.GzipFile(fileobj=stream),
+    # Arrow's reader fails on a frame that is cut short, where the zstandard package just stops.
+    b"\x28\xb5\x2f\xfd": lambda stream: pa.input_stream(stream, compression="zstd", buffer_size=1 << 20),
+    b"\x50\x2a\x4d\x18": lambda stream: pa.input_stream(stream, compression="zstd", buffer_size=1 << 20),
+    b"\xfd7zXZ\x00": lzma.LZMAFile,
+    b"BZh91AY&SY": bz2.BZ2File,
+}
+_COMPRESSED = tuple(_DECOMPRESSORS)
+_PACKED = (*_COMPRESSED, b"PK\x03\x04", b"PK\x05\x06")
+_DEEPEST = 4
+_SMALL = 8 << 20
+
+Members = Iterator[tuple[str, IO[bytes]]]
+
+
+def is_tool_folder(name: str) -> bool:
+    return name in _TOOL_FOLDERS
+
+
+def unpack(path: str, stream: IO[bytes], depth: int = 0) -> Members:
+    """The plain files in `stream`: itself, or an archive's members as `path/member`."""
+    if path.endswith(".crate"):  # A package is a tar.gz, and holds no index record.
+        return
+    head = stream.read(_BLOCK)
+    is_tar = head[257:262] == b"ustar"
+    stream = _rewound(path, head, stream)
+    if depth == _DEEPEST or not (is_tar or head.startswith(_PACKED)):
+        yield path, stream
+        return
+    try:
+        if is_tar or not head.startswith(_COMPRESSED):
+            for name, member in _tar_members(stream) if is_tar else _zip_members(stream):
+                if _TOOL_FOLDERS.isdisjoint(name.split("/")):
+                    yield from unpack(f"{path}/{name.removeprefix('./')}", member, depth + 1)
+        else:
+            decompress = next(how for magic, how in _DECOMPRESSORS.items() if head.startswith(magic))
+            yield from unpack(path, _buffered(path, b"", decompress(stream)), depth + 1)
+    except _DAMAGE as error:
+        raise _damaged(path, error) from error
+
+
+def _tar_members(stream: IO[bytes]) -> Members:
+    with tarfile.open(fileobj=_Forward(stream), mode="r:", errors="replace", tarinfo=_StrictHeader) as tar:  # type: ignore[call-overload]
+        while member := tar.next():
+            tar.members.clear()  # tarfile keeps every header, 0.1 GB for the real index.
+            if member.isfile() and member.size <= _SMALL and not member.issparse():
+                content = tar.fileobj.read(member.size)
+                if len(content) < member.size:
+                    raise EOFError(f"it ends inside {member.name}")
+                yield member.name, io.BytesIO(content)
+            elif member.isfile():
+                yield member.name, _buffered(member.name, b"", tar.extractfile(member))
+    # A compressed stream's checksum comes after the archive's end.
+    while rest := stream.read(1 << 20):
+        if rest.strip(b"\0"):
+            raise tarfile.ReadError("data follows its end marker")
+
+
+def _zip_members(stream: IO[bytes]) -> Members:
+    if not stream.seekable():
+        raise zipfile.BadZipFile("a zip file cannot be read from inside another archive")
+    with zipfile.ZipFile(stream) as archive:
+        for member in archive.infolist():
+            if member.is_dir():
+                continue
+            try:
+                content = archive.open(member)
+            except RuntimeError as error:  # It is encrypted, or its compression is unknown.
+                raise zipfile.BadZipFile(str(error)) from error
+            with content:
+                yield member.filename, _buffered(member.filename, b"", content)
+
+
+class _StrictHeader(tarfile.TarInfo):
+    """tarfile takes a missing or broken header for the end of the archive. Only a block of zeros is."""
+
+    @classmethod
+    def fromtarfile(cls, tar: tarfile.TarFile) -> Any:
+        try:
+            return super().fromtarfile(tar)
+        except tarfile.HeaderError as error:
+            if type(error).__name__ == "EOFHeaderError":
+                raise
+            raise tarfile.ReadError(str(error)) from None
+
+
+class _Forward:
+    """Lets tarfile seek ahead in a stream. Its own stream mode copies its buffer on every read."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self.stream = stream
+        self.position = 0
+
+    def read(self, size: int) -> bytes:
+        content = self.stream.read(size)
+        self.position += len(content)
+        return content
+
+    def tell(self) -> int:
+        return self.position
+
+    def seek(self, position: int) -> None:
+        while self.position < position and self.read(min(position - self.position, 1 << 20)):
+            pass
+
+    def seekable(self) -> bool:
+        return True
+
+
+class _Guarded(io.RawIOBase):
+    """`head`, then `stream`, whose failures are reported as damage to `path` whoever reads it."""
+
+    def __init__(self, path: str, head: bytes, stream: Any) -> None:
+        self.path, self.head, self.stream = path, head, stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if self.head:
+            content, self.head = self.head[: len(buffer)], self.head[len(buffer) :]
+            buffer[: len(content)] = content
+            return len(content)
+        try:
+            return int(self.stream.readinto(buffer))
+        except _DAMAGE as error:
+            raise _damaged(self.path, error) from error
+
+
+def _buffered(path: str, head: bytes, stream: Any) -> IO[bytes]:
+    return io.BufferedReader(_Guarded(path, head, stream), 1 << 20)
+
+
+def _rewound(path: str, head: bytes, stream: IO[bytes]) -> IO[bytes]:
+    if stream.seekable():
+        stream.seek(0)
+        return stream
+    return _buffered(path, head, stream)
+
+
+def _damaged(path: str, error: Exception) -> CratehouseError:
+    return CratehouseError(f"{path} is truncated or damaged: {error}. Fetch or pack it again.")

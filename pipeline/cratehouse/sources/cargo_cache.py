@@ -1,0 +1,94 @@
+"""Cargo's local cache. A Cargo home also holds tokens, so nothing outside `registry/index` is read."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from cratehouse.errors import CratehouseError
+from cratehouse.index_layout import download_template
+from cratehouse.normalize.companions import download_address
+from cratehouse.sources.base import Document, Listing, Source
+from cratehouse.sources.files import walk
+from cratehouse.terminal import log
+
+
+def find_registries(path: Path) -> list[Path]:
+    """The registry folders, each with a `.cache`, if `path` is a Cargo home or lies in one."""
+    if not path.is_dir():
+        return []
+    for folder in (path, *path.parents):
+        if _is_registry(folder):
+            return [folder]
+    for index in (path / "registry" / "index", path / "index", path):
+        if index.is_dir() and (found := sorted(filter(_is_registry, index.iterdir()))):
+            return found
+    if (path / "registry" / "index").is_dir() and any((path / name).exists() for name in _HOME_FILES):
+        raise CratehouseError(f"Cargo's cache in {path} is empty. Run `cargo fetch` in a project first.")
+    return []
+
+
+_HOME_FILES = (".package-cache", "credentials.toml", "credentials", "config.toml", "registry/CACHEDIR.TAG")
+
+
+def _is_registry(folder: Path) -> bool:
+    cache = folder / ".cache"
+    return os.access(cache, os.R_OK) and (
+        folder.parent.name == "index" or ((folder / "config.json").is_file() and _holds_only_cache(folder))
+    )
+
+
+def _holds_only_cache(folder: Path) -> bool:
+    return all(entry.name.startswith(".") or entry.name == "config.json" for entry in folder.iterdir())
+
+
+class CargoCache(Source):
+    kind = "Cargo cache"
+    complete = False
+
+    def __init__(self, name: str, path: Path, registries: list[Path]) -> None:
+        super().__init__(name)
+        self.path = path
+        self.registries = _one_registry(registries)
+        self.files: dict[str, Path] = {}
+
+    def listing(self) -> Listing:
+        listing: Listing = {}
+        for registry in self.registries:
+            cache = registry / ".cache"
+            start = self.path if self.path.is_relative_to(cache) else cache
+            for relative, fingerprint in walk(start):
+                file = start / relative
+                unit = str(file.relative_to(cache))
+                # Each Cargo generation keeps its own copy of a registry. The last one fetched knows the latest yanks.
+                if unit not in self.files or file.stat().st_mtime_ns > self.files[unit].stat().st_mtime_ns:
+                    self.files[unit], listing[unit] = file, fingerprint
+            if (config := registry / "config.json").is_file():
+                self.files[config.name], listing[config.name] = config, config.read_text(errors="replace")
+        return listing
+
+    def read(self, units: list[str]) -> Iterator[Document]:
+        for unit in units:
+            with self.files[unit].open("rb") as stream:
+                yield Document(unit, unit, stream)
+
+
+def _one_registry(folders: list[Path]) -> list[Path]:
+    by_registry = defaultdict(list)
+    for folder in folders:
+        by_registry[_identify(folder)].append(folder)
+    if len(by_registry) == 1:
+        return folders
+    chosen = by_registry.get(download_template(None), [])
+    others = ", ".join(str(folder) for folder in folders if folder not in chosen)
+    if not chosen:
+        raise CratehouseError(f"Cargo's cache holds several registries. Name one of them: {others}")
+    log.warning(f"Cargo's cache holds several registries. Only crates.io is read; to read another, name it: {others}")
+    return chosen
+
+
+def _identify(folder: Path) -> str:
+    if (config := folder / "config.json").is_file():
+        return download_template(download_address(str(config), config.read_bytes()))
+    is_official = folder.name.startswith(("index.crates.io-", "github.com-1ecc6299db9ec823"))
+    return download_template(None) if is_official else folder.name

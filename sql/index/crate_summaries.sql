@@ -1,0 +1,13 @@
+-- One row per crate, with what its own releases say of it.
+-- key: crate
+-- partitioned: true
+CREATE TABLE internal.crate_summaries AS
+SELECT
+    crate,
+    arg_max(version, internal.default_rank(invalid_reason, yanked, prerelease, version_key, version)) AS default_version,
+    count(*)::INTEGER AS version_count,
+    count_if(yanked)::INTEGER AS yanked_count,
+    min(published_at) AS first_published_at,
+    max(published_at) AS last_published_at
+FROM versions
+GROUP BY crate;
