@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
-from cratehouse import credentials
+from cratehouse import crates_io, credentials
 from cratehouse.errors import CratehouseError
 from cratehouse.layout import DataFolder
 from cratehouse.manifest import Settings
@@ -78,6 +78,17 @@ def dropped(remembered: Settings, settings: Settings) -> list[str]:
         elif old and old != new:
             gone.append(f"{option} {old}")
     return gone
+
+
+def advisories_of(settings: Settings) -> str | None:
+    """The official index comes with the RustSec database, unless another is named."""
+    if settings.advisories == OFFICIAL or (not settings.advisories and OFFICIAL in settings.sources):
+        return crates_io.ADVISORIES
+    return settings.advisories
+
+
+def dump_of(settings: Settings) -> str | None:
+    return crates_io.DUMP if settings.dump == OFFICIAL else settings.dump
 
 
 def memory_bytes(size: str | None) -> int:

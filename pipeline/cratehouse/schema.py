@@ -46,12 +46,26 @@ class Table:
 VERSIONS = Table(
     "versions",
     "One row per release.",
-    RELEASE
-    | {"version_key": TEXT}
-    | {"major": pl.UInt64, "minor": pl.UInt64, "patch": pl.UInt64}
-    | {"prerelease": TEXT, "build": TEXT, "checksum": TEXT, "yanked": FLAG, "published_at": TIME}
-    | {"rust_version": TEXT, "links": TEXT, "schema_version": pl.UInt32, "invalid_reason": TEXT}
-    | {"index_path": TEXT, "crate_file": TEXT, "crate_url": TEXT, "extra": TEXT},
+    {
+        **RELEASE,
+        "version_key": TEXT,
+        "major": pl.UInt64,
+        "minor": pl.UInt64,
+        "patch": pl.UInt64,
+        "prerelease": TEXT,
+        "build": TEXT,
+        "checksum": TEXT,
+        "yanked": FLAG,
+        "published_at": TIME,
+        "rust_version": TEXT,
+        "links": TEXT,
+        "schema_version": pl.UInt32,
+        "invalid_reason": TEXT,
+        "index_path": TEXT,
+        "crate_file": TEXT,
+        "crate_url": TEXT,
+        "extra": TEXT,
+    },
     key=("crate", "version"),
 )
 DEPENDENCIES = Table(

@@ -13,6 +13,7 @@ import duckdb
 import polars as pl
 
 from cratehouse import schema, shipped
+from cratehouse.advisories.loading import Advisories
 from cratehouse.engine import qualified, scalar
 from cratehouse.errors import CratehouseError
 from cratehouse.layout import part_path
@@ -23,9 +24,10 @@ from cratehouse.modelling.files import model_files
 from cratehouse.modelling.runner import Runner, all_models
 from cratehouse.outcome import UNFINISHED, record_outcome
 from cratehouse.publishing import locks, retention, snapshots
-from cratehouse.request import Request, dropped, memory_bytes
+from cratehouse.request import Request, advisories_of, dropped, memory_bytes
 from cratehouse.resolution.batches import resolve_crates
 from cratehouse.resolution.tables import RESOLVED
+from cratehouse.side_inputs import SideInput
 from cratehouse.sources import open_sources
 from cratehouse.staging import RunAll, Staging, threaded
 from cratehouse.summary import Summary, first_rejects
@@ -64,6 +66,9 @@ class Build:
             earlier = Earlier(self.previous, self.before)
             self.staging.reusable = self.previous if self.before.code == self.manifest.code else None
         self.loader = Loader(sources, self.staging, earlier)
+        known = self.before.inputs if self.before else {}
+        self.advisory_input = Advisories(advisories_of(settings), data, self.staging, known)
+        self.side_inputs: list[SideInput] = [self.advisory_input]
         self.has_news = True
         self.published = False
 
@@ -71,14 +76,21 @@ class Build:
         """Stops early once it is clear that nothing changed."""
         yield self.fetch
         if self.has_news:
-            yield from (self.read, self.normalize, self.history)
+            yield from (self.advisories, self.read, self.normalize, self.history)
         if self.has_news:
             yield from (self.models, self.resolve, self.views, self.check, self.publish)
 
     def fetch(self) -> str:
         """Fetch remote sources and find what changed."""
-        self.has_news = bool(self.loader.survey()) or self._must_publish()
+        for side_input in self.side_inputs:
+            side_input.survey()
+        moved = self.loader.survey()
+        self.has_news = bool(moved) or any(each.has_news for each in self.side_inputs) or self._must_publish()
         return f"{len(self.loader.stale):,} changed of {len(self.loader.units):,} files"
+
+    def advisories(self) -> str:
+        """Read the RustSec advisories."""
+        return self.advisory_input.load()
 
     def read(self) -> str:
         """Read the changed files, and tell records from rejects."""
@@ -96,7 +108,7 @@ class Build:
 
     def models(self) -> str:
         """Build the SQL models that resolution needs."""
-        for table in schema.LOADED:
+        for table in (*schema.LOADED, *(table for each in self.side_inputs for table in each.tables)):
             self.runner.add_table(table)
         return f"{self.runner.build(without=frozenset(table.name for table in RESOLVED))} models"
 
@@ -122,6 +134,7 @@ class Build:
         """Replace the catalog, and prune old snapshots."""
         manifest = self.manifest
         manifest.sources, manifest.boundaries = self.loader.states, self.loader.boundaries
+        manifest.inputs = {each.option: each.fingerprint for each in self.side_inputs}
         manifest.entries = self.runner.entries
         self.runner.db.close()
         shutil.rmtree(self.staging.work)

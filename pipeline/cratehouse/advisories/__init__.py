@@ -1,0 +1,1 @@
+"""Reads the RustSec advisory database."""

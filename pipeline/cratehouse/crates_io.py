@@ -1,0 +1,11 @@
+"""The addresses of the official registry's parts."""
+
+ADVISORIES = "https://github.com/rustsec/advisory-db"
+DUMP = "https://static.crates.io/db-dump.tar.gz"
+
+_SOURCE_IDS = ("registry+https://github.com/rust-lang/crates.io-index", "sparse+https://index.crates.io")
+
+
+def is_official(source: str) -> bool:
+    """Whether the `source` of a locked package, or of an advisory, is crates.io."""
+    return source.rstrip("/").removesuffix(".git") in _SOURCE_IDS
