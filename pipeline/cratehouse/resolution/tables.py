@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from cratehouse.schema import OF_A_RELEASE, RELEASE, TEXT, Table
+from cratehouse.schema import OF_A_RELEASE, RELEASE, TEXT, TEXTS, Table
 
 LOCKFILES = Table(
     "lockfiles",
@@ -20,4 +20,11 @@ RESOLUTIONS = Table(
     notes={"reason": "The requirement or conflict behind the status. NULL when it is `exact`."},
 )
 
-RESOLVED = (LOCKFILES, RESOLUTIONS)
+NOTES = Table(
+    "internal.resolution_notes",
+    "One row per crate: the requirements that its resolution cannot avoid, and the crates it consulted in vain.",
+    {"crate": TEXT, "unavoidable": pl.List(pl.UInt64), "consulted": TEXTS},
+    key=("crate",),
+)
+# These share the partitions of the loaded tables, by the root's name: the first column of the key.
+RESOLVED = (LOCKFILES, RESOLUTIONS, NOTES)

@@ -1,0 +1,33 @@
+-- Every release that could appear in a lockfile of `roots` under `picks`, whatever the features.
+-- `package` numbers them by crate and then in version order, and `slot` numbers the compatible ranges.
+CREATE MACRO internal.packages(roots, picks) AS TABLE
+WITH RECURSIVE
+picked AS MATERIALIZED (
+    SELECT requirement, release FROM query_table(picks) WHERE release IS NOT NULL
+),
+
+pickable AS MATERIALIZED (
+    SELECT release, list_concat(required, optional) AS requirements
+    FROM internal.needs
+    WHERE release IN (SELECT release FROM picked UNION ALL SELECT hash(crate, version) FROM query_table(roots))
+),
+
+nearby(release) AS (
+    SELECT hash(crate, version) FROM query_table(roots)
+    UNION
+    SELECT picked.release
+    FROM (SELECT unnest(requirements) AS requirement FROM pickable SEMI JOIN nearby USING (release))
+    JOIN picked USING (requirement)
+)
+
+SELECT
+    (row_number() OVER (ORDER BY crate, version_key, version))::INTEGER AS package,
+    (dense_rank() OVER (ORDER BY crate, compatible_range(major, minor, patch)))::INTEGER AS slot,
+    hash(crate, version) AS release,
+    crate,
+    version,
+    version_key,
+    links,
+    published_at
+FROM versions
+WHERE hash(crate, version) IN (SELECT release FROM nearby);
