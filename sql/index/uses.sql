@@ -2,6 +2,8 @@
 -- key: crate, dependency, req
 -- partitioned: true
 -- column in_default: Whether the crate's default version declares it.
+-- column kind_bits: The kinds under which any release declares it, as the sum of their `kind_bit`.
+-- column default_kind_bits: The same for the default version.
 CREATE TABLE internal.uses AS
 WITH defaults AS (
     SELECT crate, arg_max(version, internal.default_rank(invalid_reason, yanked, prerelease, version_key, version)) AS default_version
@@ -9,7 +11,13 @@ WITH defaults AS (
     GROUP BY crate
 )
 
-SELECT crate, dependency, req, bool_or(version = default_version) AS in_default
+SELECT
+    crate,
+    dependency,
+    req,
+    bool_or(version = default_version) AS in_default,
+    bit_or(internal.kind_bit(kind)) AS kind_bits,
+    bit_or(if(version = default_version, internal.kind_bit(kind), 0)) AS default_kind_bits
 FROM dependencies
 JOIN defaults USING (crate)
 WHERE registry IS NULL

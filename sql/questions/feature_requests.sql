@@ -1,0 +1,20 @@
+-- Which of the crate's features each direct dependent asks for by name, in its default version. Leaving the defaults
+-- on asks for `default`. Columns: `crate, version, kind, feature, via_feature`. `via_feature` is the dependent's own
+-- feature that asks, or NULL when the declaration itself does.
+CREATE MACRO feature_requests(name) AS TABLE
+WITH declared AS MATERIALIZED (
+    SELECT crate, version, alias, kind, default_features, features FROM dependents(name)
+)
+
+SELECT
+    crate,
+    version,
+    kind,
+    unnest(CASE WHEN default_features THEN list_append(features, 'default') ELSE features END) AS feature,
+    NULL::VARCHAR AS via_feature
+FROM declared
+UNION
+SELECT crate, version, declared.kind, enabled_feature, feature_values.feature
+FROM feature_values
+JOIN declared USING (crate, version, alias)
+WHERE feature_values.kind = 'dependency_feature';
