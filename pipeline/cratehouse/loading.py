@@ -8,11 +8,13 @@ from pathlib import Path
 import polars as pl
 
 from cratehouse import history, schema
+from cratehouse.dump.tables import VERSION_METADATA
 from cratehouse.errors import CratehouseError
 from cratehouse.index_layout import download_template
 from cratehouse.layout import part_path, parts
 from cratehouse.manifest import Manifest, SourceState
 from cratehouse.normalize import planning
+from cratehouse.normalize.dates import redated_crates
 from cratehouse.normalize.partitions import FILE, UNIT, Inputs, normalize_partition
 from cratehouse.normalize.runs import Slice, write_run
 from cratehouse.normalize.scanner import Batch, Scanner
@@ -109,7 +111,7 @@ class Loader:
         self.stale.write_parquet(inputs.stale_units)
         self._staged(schema.UNREADABLE).select(FILE).unique().write_parquet(inputs.damaged_files)
         partitions, touched = planning.plan(
-            inputs, self.sizes, self.slices, earlier.manifest.boundaries if earlier else []
+            inputs, self.sizes, self.slices, earlier.manifest.boundaries if earlier else [], self._redated()
         )
         self.boundaries = [partition.first for partition in partitions]
         staging.kept_parts = [partition.previous_part for partition in partitions]
@@ -153,6 +155,12 @@ class Loader:
     def changes(self) -> list[Path]:
         """Files that list each `crate` and `version` whose line is not what it was."""
         return sorted(self.staging.work.glob("changes-*.parquet"))
+
+    def _redated(self) -> pl.Series:
+        staging = self.staging
+        if staging.reusable and VERSION_METADATA.name in staging.changed:
+            return redated_crates(staging.reusable, staging.snapshot)
+        return pl.Series(dtype=pl.String)
 
     def _walk(self, number: int, earlier: Earlier) -> pl.DataFrame:
         listing = self.old_units.filter(source=number)

@@ -14,6 +14,7 @@ import polars as pl
 
 from cratehouse import schema, shipped
 from cratehouse.advisories.loading import Advisories
+from cratehouse.dump.loading import Dump
 from cratehouse.engine import qualified, scalar
 from cratehouse.errors import CratehouseError
 from cratehouse.layout import part_path
@@ -24,7 +25,7 @@ from cratehouse.modelling.files import model_files
 from cratehouse.modelling.runner import Runner, all_models
 from cratehouse.outcome import UNFINISHED, record_outcome
 from cratehouse.publishing import locks, retention, snapshots
-from cratehouse.request import Request, advisories_of, dropped, memory_bytes
+from cratehouse.request import Request, advisories_of, dropped, dump_of, memory_bytes
 from cratehouse.resolution.batches import resolve_crates
 from cratehouse.resolution.tables import RESOLVED
 from cratehouse.side_inputs import SideInput
@@ -68,7 +69,8 @@ class Build:
         self.loader = Loader(sources, self.staging, earlier)
         known = self.before.inputs if self.before else {}
         self.advisory_input = Advisories(advisories_of(settings), data, self.staging, known)
-        self.side_inputs: list[SideInput] = [self.advisory_input]
+        self.dump_input = Dump(dump_of(settings), data, self.staging, known)
+        self.side_inputs: list[SideInput] = [self.advisory_input, self.dump_input]
         self.has_news = True
         self.published = False
 
@@ -76,7 +78,7 @@ class Build:
         """Stops early once it is clear that nothing changed."""
         yield self.fetch
         if self.has_news:
-            yield from (self.advisories, self.read, self.normalize, self.history)
+            yield from (self.advisories, self.dump, self.read, self.normalize, self.history)
         if self.has_news:
             yield from (self.models, self.resolve, self.views, self.check, self.publish)
 
@@ -91,6 +93,10 @@ class Build:
     def advisories(self) -> str:
         """Read the RustSec advisories."""
         return self.advisory_input.load()
+
+    def dump(self) -> str:
+        """Read the crates.io database dump."""
+        return self.dump_input.load()
 
     def read(self) -> str:
         """Read the changed files, and tell records from rejects."""

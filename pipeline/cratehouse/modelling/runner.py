@@ -8,6 +8,7 @@ import duckdb
 
 from cratehouse import shipped
 from cratehouse.advisories.tables import ADVISORY_TABLES
+from cratehouse.dump.tables import DUMP_TABLES
 from cratehouse.engine import Connection, copy_to, qualified, quoted, read_files
 from cratehouse.errors import CratehouseError
 from cratehouse.layout import keep_table, new_part, part_path
@@ -22,7 +23,7 @@ from cratehouse.staging import Staging
 def all_models(users: Path | None) -> list[Model]:
     """Ours in dependency order, then the user's."""
     ours, theirs = read_models(shipped.SQL), read_models(users) if users else []
-    taken = {table.name: "a table of Cratehouse" for table in (*LOADED, *ADVISORY_TABLES, *RESOLVED)}
+    taken = {table.name: "a table of Cratehouse" for table in (*LOADED, *ADVISORY_TABLES, *DUMP_TABLES, *RESOLVED)}
     for model in ours + theirs:
         if model.name in taken:
             raise CratehouseError(

@@ -7,6 +7,7 @@ import polars as pl
 
 from cratehouse import schema
 from cratehouse.layout import part_path
+from cratehouse.normalize.dates import dump_dates
 from cratehouse.normalize.duplicates import KEY, conflicting_losers, mark_winners
 from cratehouse.normalize.runs import Slice, read_slices
 from cratehouse.normalize.tables import tabulate
@@ -50,6 +51,8 @@ class Partition:
     # The previous snapshot's part that holds this range, and whether it holds no more than that.
     previous_part: int | None
     same_range: bool
+    # Whether the dump's publication times changed for this range, though its records may not have.
+    redated: bool
 
 
 def normalize_partition(partition: Partition) -> bool:
@@ -70,13 +73,14 @@ def normalize_partition(partition: Partition) -> bool:
     records = mark_winners(records)
 
     if old is not None:
-        if inputs.reusable and partition.same_range and records.equals(old):
+        if inputs.reusable and partition.same_range and not partition.redated and records.equals(old):
             return False
         _changes(old, records).write_parquet(inputs.changes(partition.number))
+    dates = dump_dates(inputs.snapshot).filter(in_range).collect()
     for table, rows in [
         (schema.RECORDS, records),
         (schema.DUPLICATES, conflicting_losers(records)),
-        *tabulate(records.filter("winner"), inputs.downloads),
+        *tabulate(records.filter("winner"), inputs.downloads, dates),
     ]:
         table.write(rows, inputs.snapshot, partition.number)
     return True

@@ -15,11 +15,12 @@ PARTITION_SIZE = 16 << 20
 
 
 def plan(
-    inputs: Inputs, sizes: pl.DataFrame, slices: list[Slice], previous: list[str]
+    inputs: Inputs, sizes: pl.DataFrame, slices: list[Slice], previous: list[str], redated: pl.Series
 ) -> tuple[list[Partition], set[int]]:
     """The partitions, and the numbers of those that may have changed.
 
     `sizes` gives the `size` of each `crate` just read. `previous` holds the boundaries of `inputs.previous`.
+    `redated` names the crates whose publication times the dump changes.
     """
     crates = sizes.select("crate", "size", touched=True)
     if inputs.previous:
@@ -43,6 +44,7 @@ def plan(
     for piece in slices:
         for part in range(bisect_right(boundaries, piece.first) - 1, bisect_right(boundaries, piece.last)):
             by_part[part].append(piece)
+    redated_parts = set(range_numbers(boundaries, redated).unique())
     old_ranges = set(zip(previous, [*previous[1:], None], strict=False))
     partitions = [
         Partition(
@@ -53,10 +55,11 @@ def plan(
             by_part[number],
             previous_part=bisect_right(previous, first) - 1 if inputs.previous else None,
             same_range=(first, beyond) in old_ranges,
+            redated=number in redated_parts,
         )
         for number, (first, beyond) in enumerate(zip(boundaries, [*boundaries[1:], None], strict=True))
     ]
-    touched = set(range_numbers(boundaries, crates.filter("touched")["crate"]).unique())
+    touched = set(range_numbers(boundaries, crates.filter("touched")["crate"]).unique()) | redated_parts
     return partitions, touched | {each.number for each in partitions if not (inputs.reusable and each.same_range)}
 
 

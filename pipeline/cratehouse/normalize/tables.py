@@ -7,8 +7,13 @@ from cratehouse.normalize import canonical, features, semver, validity
 from cratehouse.normalize.parsed import Parsed, parse_strictly
 
 
-def tabulate(records: pl.DataFrame, downloads: list[str | None]) -> list[tuple[schema.Table, pl.DataFrame]]:
-    """`records` is in key order, and so is each result. `downloads` holds each source's `dl`."""
+def tabulate(
+    records: pl.DataFrame, downloads: list[str | None], dates: pl.DataFrame
+) -> list[tuple[schema.Table, pl.DataFrame]]:
+    """`records` is in key order, and so is each result.
+
+    `downloads` holds each source's `dl`, and `dates` the dump's `dumped_at` of each release.
+    """
     records = records.with_row_index("release")
     parsed = _parse(records)
     dependencies = parsed.dependencies.rename({"name": "alias"}).with_columns(
@@ -26,12 +31,15 @@ def tabulate(records: pl.DataFrame, downloads: list[str | None]) -> list[tuple[s
         records.select("crate", "version", "source")
         .hstack(parsed.releases)
         .join(semver.parse_versions(records["version"]), on="version", how="left", maintain_order="left")
+        .join(dates, on=["crate", "version"], how="left", maintain_order="left")
     )
     invalid = validity.invalid_reasons(
         releases, dependencies, all_features, values, semver.invalid_reqs(dependencies["req"])
     )
     versions = releases.join(invalid, on="release", how="left", maintain_order="left").with_columns(
-        published_at=pl.col("pubtime").str.to_datetime("%Y-%m-%dT%H:%M:%SZ", time_unit="us"),
+        published_at=pl.col("pubtime")
+        .str.to_datetime("%Y-%m-%dT%H:%M:%SZ", time_unit="us")
+        .fill_null(pl.col("dumped_at")),
         index_path=index_layout.index_path(pl.col("crate")),
         crate_file=index_layout.crate_file(pl.col("crate"), pl.col("version")),
         crate_url=pl.coalesce(

@@ -1,0 +1,1 @@
+"""Reads the crates.io database dump."""
