@@ -1,0 +1,1 @@
+"""Checks a Cargo.lock against the warehouse."""
