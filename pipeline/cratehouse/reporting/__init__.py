@@ -1,0 +1,1 @@
+"""`cratehouse report`: queries on the public views, drawn as one HTML page."""

@@ -1,0 +1,162 @@
+"""Charts of a query's columns, as SVG to stand inside a page."""
+
+import io
+import re
+import warnings
+from datetime import timedelta
+
+from matplotlib import dates, style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+
+from cratehouse.reporting.outline import Chart, Columns
+from cratehouse.terminal import printable
+
+_BLUE, _AMBER, _RED, _GREY, _FAINT = "#2f6690", "#d9922e", "#c0392b", "#55606b", "#e3e7eb"
+_WIDTH_INCHES = 9.6
+_MOST_BARS, _MOST_TICKS, _LONGEST_LABEL = 15, 18, 44
+_STYLE = {
+    # Text stays text, so it can be searched, and a `$` in it is not a formula.
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "font.size": 9.5,
+    "text.color": _GREY,
+    "figure.constrained_layout.use": True,
+    "axes.axisbelow": True,
+    "axes.edgecolor": _FAINT,
+    "axes.labelcolor": _GREY,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "grid.color": _FAINT,
+    "legend.frameon": False,
+    "xtick.color": _FAINT,
+    "ytick.color": _FAINT,
+    "xtick.labelcolor": _GREY,
+    "ytick.labelcolor": _GREY,
+}
+
+
+def as_svg(chart: Chart, rows: Columns, salt: str) -> str:
+    """`salt` keeps the identifiers of one chart apart from those of the page's others."""
+    with style.context(["default", _STYLE | {"svg.hashsalt": salt}]), warnings.catch_warnings():
+        # The browser draws the text, with its own fonts.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure = chart(rows)
+        text = io.StringIO()
+        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    svg = text.getvalue()
+    return re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :])
+
+
+def bars(rows: Columns, label: str, value: str, flag: str | None = None) -> Figure:
+    """The first rows as horizontal bars. Those with the column `flag` set have another colour."""
+    values, labels = rows[value][:_MOST_BARS], rows[label][:_MOST_BARS]
+    figure, axes = _figure(0.55 + 0.25 * len(values))
+    flags = rows[flag] if flag else [False] * len(values)
+    for flagged, colour in ((False, _BLUE), (True, _AMBER)):
+        if places := [place for place in range(len(values)) if bool(flags[place]) == flagged]:
+            chosen = [values[place] for place in places]
+            drawn = axes.barh(places, chosen, height=0.68, color=colour, label=flag if flagged else None)
+            axes.bar_label(drawn, [f"{each:,}" for each in chosen], padding=4)
+    if any(flags[:_MOST_BARS]):
+        figure.legend(loc="outside upper right")
+    axes.set_yticks(range(len(labels)), [_label(each) for each in labels])
+    part = f", in the first {len(values)} of {len(rows[value]):,} rows" if len(rows[value]) > len(values) else ""
+    axes.set(xticks=[], ylim=(len(values) - 0.5, -0.5), title=_words(value) + part)
+    axes.margins(x=0.08)
+    axes.spines["bottom"].set_visible(False)
+    return figure
+
+
+def columns(rows: Columns, label: str, value: str) -> Figure:
+    figure, axes = _figure(2.8)
+    count = len(rows[label])
+    axes.bar(range(count), rows[value], width=0.8, color=_BLUE)
+    ticks = _thinned(count)
+    axes.set_xticks(ticks, [_label(rows[label][tick]) for tick in ticks])
+    # A few columns keep their width, in the middle.
+    spare = max(0.8, (16 - count) / 2)
+    axes.set(xlim=(-spare, count - 1 + spare), title=_words(value))
+    _count_upwards(axes)
+    return figure
+
+
+def by_month(rows: Columns, values: tuple[str, ...]) -> Figure:
+    """One panel for each of `values`, from rows that are newest first."""
+    figure = Figure(figsize=(_WIDTH_INCHES, 2.8))
+    # The latest month needs an end to have a width.
+    months = [rows["month"][0] + timedelta(days=30), *rows["month"]][::-1]
+    for axes, value in zip(figure.subplots(1, len(values), squeeze=False)[0], values, strict=True):
+        counts = [rows[value][0], *rows[value]][::-1]
+        axes.fill_between(months, counts, step="post", color=_BLUE, alpha=0.14, linewidth=0)
+        axes.step(months, counts, where="post", color=_BLUE, linewidth=1.6)
+        axes.set(title=_words(value), xmargin=0)
+        _count_upwards(axes)
+        _dates_across(axes)
+    return figure
+
+
+def timeline(rows: Columns) -> Figure:
+    """Releases, newest first, by publish time. If any lacks one, all are placed in version order."""
+    count = len(rows["version"])
+    dated = None not in rows["published_at"]
+    across = rows["published_at"] if dated else list(range(count - 1, -1, -1))
+    lanes = {name: lane for lane, name in enumerate(dict.fromkeys(reversed(rows["version_range"])))}
+    upwards = [lanes[name] for name in rows["version_range"]]
+    figure, axes = _figure(1.1 + 0.24 * min(len(lanes), _MOST_TICKS))
+    kinds = [
+        "yanked" if yanked else "pre-release" if early else "release"
+        for yanked, early in zip(rows["yanked"], rows["prerelease"], strict=True)
+    ]
+    for kind, marker, colour in (("release", "o", _BLUE), ("pre-release", "D", _AMBER), ("yanked", "X", _RED)):
+        if points := [(x, y) for x, y, each in zip(across, upwards, kinds, strict=True) if each == kind]:
+            xs, ys = zip(*points, strict=True)
+            size = 5.5 if marker == "D" else 7
+            axes.plot(xs, ys, marker, color=colour, markersize=size, markeredgewidth=0, alpha=0.85, label=kind)
+    names, ticks = list(lanes), _thinned(len(lanes))
+    axes.set_yticks(ticks, [_label(names[tick]) for tick in ticks])
+    axes.set_ylim(-0.7, len(lanes) - 0.3)
+    axes.grid(axis="y")
+    figure.legend(loc="outside upper right", ncols=3, handletextpad=0.1)
+    if dated:
+        _dates_across(axes)
+    else:
+        ticks = _thinned(count, 8)
+        axes.set_xticks(ticks, [_label(rows["version"][count - 1 - tick], 16) for tick in ticks])
+    return figure
+
+
+def _figure(height: float) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(_WIDTH_INCHES, height))
+    return figure, figure.add_subplot()
+
+
+def _count_upwards(axes: Axes) -> None:
+    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.set_ylim(bottom=0)
+    axes.grid(axis="y")
+
+
+def _dates_across(axes: Axes) -> None:
+    locator = dates.AutoDateLocator(minticks=3, maxticks=9)  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+
+
+def _thinned(count: int, most: int = _MOST_TICKS) -> range:
+    """Evenly spaced places that include the last."""
+    step = -(-count // most)
+    return range((count - 1) % step, count, step)
+
+
+def _label(text: str, longest: int = _LONGEST_LABEL) -> str:
+    text = printable(text)
+    return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
+def _words(column: str) -> str:
+    return column.replace("_count", "s").replace("_", " ").capitalize()

@@ -1,0 +1,117 @@
+"""Runs an outline's queries and fills the template."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from textwrap import dedent
+
+import duckdb
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from cratehouse.engine import Connection, literal, scalar
+from cratehouse.errors import CratehouseError
+from cratehouse.reporting.charts import as_svg
+from cratehouse.reporting.crate import crate_outline
+from cratehouse.reporting.outline import Inputs, Outline, Section
+from cratehouse.reporting.registry import registry_outline
+from cratehouse.terminal import printable
+from cratehouse.warehouse import connect
+
+_LONGEST_CELL = 400
+
+
+@dataclass
+class Answer:
+    section: Section
+    header: list[str] = field(default_factory=list)
+    numeric: list[bool] = field(default_factory=list)
+    rows: list[tuple[object, ...]] = field(default_factory=list)
+    row_count: int = 0
+    svg: Markup | None = None
+
+
+def write_report(data: Path | None, crate: str | None, output: Path) -> None:
+    if output.is_dir() or not output.parent.is_dir():
+        raise CratehouseError(f"Cannot write {output}. Give -o the name of a file in a folder that exists.")
+    with connect(data) as db:
+        try:
+            html = _render(db, _outline(db, crate))
+        except duckdb.CatalogException as error:
+            raise CratehouseError(
+                f"The warehouse is older than this Cratehouse. Run `cratehouse build`. ({error})"
+            ) from error
+        except duckdb.Error as error:
+            raise CratehouseError(str(error).removeprefix("Invalid Input Error: ")) from error
+    output.write_text(html, encoding="utf-8")
+
+
+def _outline(db: Connection, crate: str | None) -> Outline:
+    inputs = Inputs(
+        has_times=scalar(db, "SELECT count(last_published_at) > 0 FROM crates"),
+        has_advisories=scalar(db, "SELECT count(*) > 0 FROM advisories"),
+    )
+    if crate is None:
+        return registry_outline(inputs)
+    return crate_outline(scalar(db, f"FROM internal.named_crate({literal(crate)})"), inputs)
+
+
+def _render(db: Connection, outline: Outline) -> str:
+    templates = Environment(
+        loader=PackageLoader("cratehouse.reporting", ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"cell": _cell, "prose": _prose, "sql": _sql}
+    return templates.get_template("page.html").render(
+        outline=outline,
+        headline=db.sql(outline.headline_sql).to_arrow_table().to_pylist()[0],
+        answers=[_answer(db, section) for section in outline.sections],
+        snapshot=scalar(db, "SELECT internal.snapshot_id()"),
+    )
+
+
+def _answer(db: Connection, section: Section) -> Answer:
+    if section.lacking:
+        return Answer(section)
+    result = db.sql(section.sql).to_arrow_table()
+    if not len(result):
+        return Answer(section)
+    shown = result.slice(0, section.most_rows).to_pydict()
+    # A column without any value, such as times that the index lacks, is left out.
+    shown = {name: values for name, values in shown.items() if any(value is not None for value in values)}
+    return Answer(
+        section,
+        header=list(shown),
+        numeric=[any(type(value) in (int, float) for value in values) for values in shown.values()],
+        rows=list(zip(*shown.values(), strict=True)),
+        row_count=len(result),
+        svg=Markup(as_svg(section.chart, result.to_pydict(), section.title)) if section.chart else None,
+    )
+
+
+def _cell(value: object) -> str:
+    match value:
+        case None:
+            return ""
+        case bool():
+            return "yes" if value else "no"
+        case int():
+            return f"{value:,}"
+        case float():
+            return f"{value:.1%}"
+        case datetime():
+            return f"{value:%Y-%m-%d %H:%M}"
+    text = printable(str(value))
+    return text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…"
+
+
+def _prose(text: str) -> Markup:
+    return Markup(re.sub("`(.*?)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _sql(text: str) -> str:
+    return "\n".join(map(printable, dedent(text).strip().split("\n"))) + ";"
