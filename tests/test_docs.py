@@ -1,0 +1,134 @@
+"""The manual is run and compared with the product."""
+
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+from contextlib import chdir
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+from advisory_support import write_advisories
+from cratehouse.cli import app
+from cratehouse.engine import open_database
+from manual_registry import ADVISORIES, RELEASES
+from support import ROOT, SAMPLE, Warehouse, cli, write_index
+
+DOCS = ROOT / "docs"
+COOKBOOK = DOCS / "cookbook.md"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+
+
+def read(path):
+    return path.read_text(encoding="utf-8")
+
+
+def examples(language, pages):
+    for page in pages:
+        text = read(page)
+        for block in re.finditer(rf"^ *```{language}\n(.*?)^ *```", text, re.MULTILINE | re.DOTALL):
+            yield pytest.param(page, block[1], id=f"{page.name}:{text.count(chr(10), 0, block.start()) + 1}")
+
+
+def commands(group, prefix="cratehouse"):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from commands(command, f"{prefix} {name}")
+        else:
+            yield f"{prefix} {name}", command
+
+
+COMMANDS = dict(commands(get_command(app)))
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """A folder whose `data` holds the sample and the made-up registry."""
+    folder = tmp_path_factory.mktemp("manual")
+    advisories = write_advisories(folder / "advisory-db", *ADVISORIES)
+    Warehouse(folder / "data").build(SAMPLE, write_index(folder / "index", RELEASES), advisories=advisories)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def db(home):
+    """On a copy of the catalog, because an example may be a model that creates something."""
+    with open_database(shutil.copy(home / "data" / "warehouse.duckdb", home / "copy.duckdb")) as connection:
+        yield connection
+
+
+@pytest.mark.parametrize(
+    ("page", "text"),
+    [*examples("sql", PAGES), *(pytest.param(file, read(file), id=file.name) for file in sorted(DOCS.glob("*.sql")))],
+)
+def test_sql_example_runs(home, db, page, text):
+    with chdir(home), db.cursor() as cursor:
+        cursor.begin()
+        results = [cursor.execute(statement).fetchall() for statement in cursor.extract_statements(text)]
+        cursor.rollback()
+    assert results
+    if page == COOKBOOK:
+        assert all(results), "A recipe must find something. Add what it needs to tests/manual_registry.py."
+
+
+@pytest.mark.parametrize(("page", "text"), [*examples("python", [COOKBOOK]), *examples("sh", [COOKBOOK])])
+def test_cookbook_example_for_another_tool_runs(home, page, text):
+    command = ["sh", "-ec", text] if text.startswith("duckdb") else [sys.executable, "-c", text]
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    done = subprocess.run(command, cwd=home, env=os.environ | {"PATH": path}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "cubecl-" in done.stdout
+
+
+def test_the_tour_finds_something_in_the_sample_with_each_query(sample):
+    done = cli("sql", "-f", DOCS / "tour.sql", "--data", sample.data)
+    assert done.returncode == 0, done.stderr
+    assert "0.9.0-pre.3" in done.stdout
+    assert all(sample.rows(query) for query in read(DOCS / "tour.sql").split(";\n") if query)
+
+
+def test_the_dictionary_is_current(sample):
+    dictionary = runpy.run_path(str(DOCS / "make_dictionary.py"))["dictionary"]
+    is_current = dictionary(sample.data) == read(DOCS / "dictionary.md")
+    assert is_current, "docs/dictionary.md is stale. Run: python docs/make_dictionary.py"
+
+
+def test_every_public_object_and_column_is_described(sample):
+    described = sample.rows("""
+        SELECT view_name, comment FROM duckdb_views() WHERE NOT internal AND schema_name = 'main'
+        UNION ALL
+        SELECT table_name || '.' || column_name, comment FROM duckdb_columns()
+        WHERE NOT internal AND schema_name = 'main'
+        UNION ALL
+        SELECT function_name, comment FROM duckdb_functions() WHERE NOT internal AND schema_name = 'main'
+    """)
+    assert {"versions", "versions.crate", "semver_key", "dependents"} <= dict(described).keys()
+    # A model without a header is given "Defined in FILE."
+    assert [name for name, text in described if not text or text.startswith("Defined in ")] == []
+
+
+def test_every_question_has_an_example():
+    queries = " ".join(example.values[1] for example in examples("sql", PAGES))
+    questions = [file.stem for file in (ROOT / "sql" / "questions").glob("*.sql")]
+    public = [name for name in questions if f"internal.{name}" not in read(ROOT / "sql" / "questions" / f"{name}.sql")]
+    assert public
+    assert [name for name in public if not re.search(rf"\b{name}\b", queries)] == []
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_command_and_its_options_are_documented(name):
+    manual = "\n".join(map(read, PAGES))
+    assert name in manual, f"No page shows `{name}`."
+    options = [option for option in COMMANDS[name].params if option.param_type_name == "option" and not option.hidden]
+    spellings = [max(option.opts, key=len) for option in options]
+    assert [each for each in spellings if not re.search(rf"{each}(?![\w-])", manual)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!\w+:|#)([^)#\s]+)", read(page))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
