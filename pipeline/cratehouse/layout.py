@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from cratehouse.errors import CratehouseError
+
 
 @dataclass(frozen=True)
 class DataFolder:
@@ -11,7 +13,10 @@ class DataFolder:
 
     @classmethod
     def at(cls, data: str | os.PathLike[str] | None) -> "DataFolder":
-        return cls(Path(data or os.environ.get("CRATEHOUSE_DATA") or "data").expanduser().resolve())
+        root = Path(data or os.environ.get("CRATEHOUSE_DATA") or "data").expanduser().resolve()
+        if "?" in str(root):
+            raise CratehouseError(f"DuckDB cannot write under {root}, because of the `?`. Choose another data folder.")
+        return cls(root)
 
     @property
     def raw(self) -> Path:

@@ -4,7 +4,8 @@ import csv
 import sys
 from collections.abc import Iterator
 from enum import StrEnum
-from itertools import chain
+from itertools import chain, islice
+from types import SimpleNamespace
 from typing import Any
 
 from duckdb import DuckDBPyRelation
@@ -28,7 +29,10 @@ def print_result(result: DuckDBPyRelation, format: Format) -> None:
 
 
 def _table(result: DuckDBPyRelation) -> None:
-    rows = _each_column(result, "{}::VARCHAR").fetchmany(_MOST_TABLE_ROWS + 1)
+    if result.columns == ["explain_key", "explain_value"]:
+        print(*(printable(line) for _, plan in result.fetchall() for line in plan.splitlines()), sep="\n")
+        return
+    rows = list(islice(_each_column(result, "{}::VARCHAR").iter_rows(), _MOST_TABLE_ROWS + 1))
     cells = [
         [printable("NULL" if cell is None else cell) for cell in row]
         for row in (result.columns, *rows[:_MOST_TABLE_ROWS])
@@ -48,7 +52,8 @@ def _table(result: DuckDBPyRelation) -> None:
 
 
 def _csv(result: DuckDBPyRelation) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
+    # The writer quotes a carriage return only if its line ending has one, so that is cut off afterwards.
+    writer = csv.writer(SimpleNamespace(write=lambda row: sys.stdout.write(row[:-2] + "\n")), lineterminator="\r\n")
     # A file or a pipe gets the text as it is. Only a terminal would obey it.
     on_terminal = sys.stdout.isatty()
     batches = _batches(_each_column(result, "{}::VARCHAR"))
@@ -85,5 +90,6 @@ def _each_column(result: DuckDBPyRelation, expression: str) -> DuckDBPyRelation:
 
 
 def _batches(result: DuckDBPyRelation) -> Iterator[list[tuple[Any, ...]]]:
-    while batch := result.fetchmany(10_000):
+    rows = result.iter_rows()
+    while batch := list(islice(rows, 10_000)):
         yield batch
