@@ -30,7 +30,8 @@ def walk(source: int, steps: Iterator[Step], previous: Path, snapshot: Path) -> 
 
     def documents() -> Iterator[tuple[int, Document]]:
         for number, step in enumerate(steps):
-            for document in step.documents:
+            # A broken config.json fails a build, and one that has since been repaired must not.
+            for document in (each for each in step.documents if not each.path.endswith("config.json")):
                 visits.append((number, step.time, document.unit))
                 yield number, document  # The scanner's source column carries the step.
 
@@ -60,21 +61,30 @@ def walk(source: int, steps: Iterator[Step], previous: Path, snapshot: Path) -> 
     followed = (
         pl.concat([own, everywhere]).unique().filter(pl.len().over(KEY) == 1, in_visited_file).select(*KEY, "unit")
     )
-    observed = (
+    states = (
         followed.join(visited, on="unit")
         .join(seen, on=[*KEY, "unit", "step"], how="left")
         .join(pl.concat(damage), on=["unit", "step"], how="left")
-        .filter(pl.col("digest").is_not_null() | pl.col("damaged").is_null())
+        .with_columns(hidden=pl.col("digest").is_null() & pl.col("damaged").is_not_null())
         .sort(*KEY, "step")
+    )
+    observed = (
+        states.filter(~pl.col("hidden"))
         .filter(pl.any_horizontal(pl.col(*KEY, "digest").ne_missing(pl.col(*KEY, "digest").shift())))
-        .join(pl.concat(lines).unique("digest"), on="digest", how="left")
+        .join(pl.concat(lines).unique("digest"), on="digest", how="left", maintain_order="left")
     )
     releases = observed.select(KEY).unique()
-    ends = [
+    before, now = (
         releases.join(_winners(folder, releases), on=KEY, how="left").with_columns(step=step, observed_at=None)
         for folder, step in ((previous, _BEFORE), (snapshot, _NOW))
-    ]
-    return pl.concat(_as_timeline(rows) for rows in (observed, *ends))
+    )
+    # A release that damage still hides keeps its last good row. What happened to it is told once the file is repaired.
+    undecided = (
+        observed.unique(KEY, keep="last")
+        .join(states.unique(KEY, keep="last").filter("hidden"), on=KEY, how="semi")
+        .join(now, on=[*KEY, "record"], how="anti", nulls_equal=True)
+    )
+    return pl.concat(_as_timeline(rows) for rows in (observed.join(undecided, on=KEY, how="anti"), before, now))
 
 
 def compare(changes: pl.DataFrame, unsettled: pl.DataFrame) -> pl.DataFrame:

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import polars as pl
 
-from cratehouse.engine import Connection, qualified, read_files
+from cratehouse.engine import Connection, qualified, quoted, read_files
 from cratehouse.errors import CratehouseError
 from cratehouse.layout import part_path, parts
 from cratehouse.manifest import Entry
@@ -27,7 +28,7 @@ def check_tables(db: Connection, staging: Staging, entries: list[Entry], partiti
         references = list(_references(entry))
         # Tables that share their partitions are checked part against part, which keeps memory bounded.
         local = [each for each in references if {entry.name, each["table"]} <= partitioned]
-        staging.in_threads(partial(_check_part, staging.snapshot, entry, local), staging.new_parts(entry.name))
+        staging.in_threads(partial(_check_part, db, staging.snapshot, entry, local), staging.new_parts(entry.name))
         for reference in references:
             if reference not in local and not staging.changed.isdisjoint({entry.name, reference["table"]}):
                 _check_reference(db, staging.snapshot, entry, reference)
@@ -42,25 +43,45 @@ def _references(entry: Entry) -> Iterator[re.Match[str]]:
         yield reference
 
 
-def _check_part(snapshot: Path, entry: Entry, references: list[re.Match[str]], part: int) -> None:
-    if not entry.key:
-        return
-    keys = _read(snapshot, entry.name, part, list(entry.key))
-    # Parts are sorted by key, so a key is unique when each row is greater than the one before it.
-    greater = pl.lit(False)
-    for column in map(pl.col, reversed(entry.key)):
-        greater = (column > column.shift()) | ((column == column.shift()) & greater)
-    broken = keys.filter(~greater.fill_null(True) | pl.any_horizontal(pl.all().is_null()))
-    if len(broken):
-        raise _failed(entry, f"its key ({', '.join(entry.key)}) is repeated, NULL or out of order", broken.row(0))
+def _check_part(db: Connection, snapshot: Path, entry: Entry, references: list[re.Match[str]], part: int) -> None:
+    @cache
+    def read(table: str, column: str) -> pl.Series:
+        return pl.read_parquet(part_path(snapshot, table, part), columns=[column], glob=False).to_series()
+
+    # Polars cannot order every type that a user's model may have, or not as DuckDB sorted it. Grouping decides then.
+    proven = not entry.key
+    with suppress(pl.exceptions.PolarsError):
+        proven = proven or _ascends(pl.DataFrame([read(entry.name, column) for column in entry.key]))
+    if not proven:
+        _check_key(db, snapshot, entry, part)
     for reference in references:
-        columns, targets = (re.split(r", *", reference[side]) for side in ("columns", "targets"))
-        used = keys.select(columns).filter(pl.any_horizontal(pl.all().ne_missing(pl.all().shift())))
-        missing = used.join(
-            _read(snapshot, reference["table"], part, targets), left_on=columns, right_on=targets, how="anti"
+        used, known = (
+            pl.DataFrame([read(table, column) for column in re.split(r", *", reference[side])])
+            for table, side in ((entry.name, "columns"), (reference["table"], "targets"))
         )
+        used = used.filter(pl.any_horizontal(pl.all().ne_missing(pl.all().shift()))).drop_nulls()
+        missing = used.join(known, left_on=used.columns, right_on=known.columns, how="anti")
         if len(missing):
             raise _failed(entry, f"the reference {reference[0]} is broken", missing.row(0))
+
+
+def _check_key(db: Connection, snapshot: Path, entry: Entry, part: int) -> None:
+    columns = list(map(quoted, entry.key))
+    with db.cursor() as cursor:
+        broken = cursor.execute(
+            f"""SELECT {", ".join(columns)} FROM {read_files([part_path(snapshot, entry.name, part)])}
+            GROUP BY ALL HAVING count(*) > 1 OR {" OR ".join(f"{column} IS NULL" for column in columns)} LIMIT 1"""
+        ).fetchall()
+    if broken:
+        raise _failed(entry, f"its key ({', '.join(entry.key)}) is repeated or NULL", broken[0])
+
+
+def _ascends(keys: pl.DataFrame) -> bool:
+    """Parts are sorted by key, so each row being greater than the one before it is a cheap proof of uniqueness."""
+    greater = pl.lit(False)
+    for column in map(pl.col, reversed(keys.columns)):
+        greater = (column > column.shift()) | ((column == column.shift()) & greater)
+    return keys.filter(~greater.fill_null(True) | pl.any_horizontal(pl.all().is_null())).is_empty()
 
 
 def _check_reference(db: Connection, snapshot: Path, entry: Entry, reference: re.Match[str]) -> None:
@@ -76,10 +97,6 @@ def _check_reference(db: Connection, snapshot: Path, entry: Entry, reference: re
         raise CratehouseError(f"The reference {reference[0]} of `{entry.name}` cannot be checked: {error}") from error
     if missing:
         raise _failed(entry, f"the reference {reference[0]} is broken", missing[0])
-
-
-def _read(snapshot: Path, table: str, part: int, columns: list[str]) -> pl.DataFrame:
-    return pl.read_parquet(part_path(snapshot, table, part), columns=columns, glob=False)
 
 
 def _failed(entry: Entry, problem: str, example: tuple[Any, ...]) -> CratehouseError:

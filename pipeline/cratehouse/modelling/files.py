@@ -6,6 +6,8 @@
 -- partitioned: true                                     built for each range of crates on its own
 -- column name: What it holds.                           unless the glossary says so
 CREATE TABLE name AS SELECT ...                          or VIEW, or MACRO; a bare query is a view
+
+Only a table's key and references are checked.
 """
 
 import json
@@ -25,7 +27,7 @@ from cratehouse.manifest import Kind
 
 _COMMENTS = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*", re.DOTALL)
 _FIELD = re.compile(r"(key|references|partitioned|column \w+): *(.*)")
-_NAME = r'(?P<name>(?:\w+\.)?(?:\w+|"[^".]+"))'
+_NAME = r'(?P<name>(?:\w+\.)?(?:\w+|"[^"./]+"))'
 _CREATE = re.compile(rf"CREATE\s+(?:OR\s+REPLACE\s+)?(?P<kind>TABLE|VIEW)\s+{_NAME}\s+AS\b", re.IGNORECASE)
 _CREATE_MACRO = re.compile(
     rf"CREATE\s+(?:OR\s+REPLACE\s+)?(?:MACRO|FUNCTION)\s+{_NAME}\s*\(.*?\)\s*AS\b(?P<table>\s+TABLE\b)?",
@@ -72,7 +74,8 @@ def read_models(folder: Path) -> list[Model]:
 
 def in_dependency_order(models: list[Model]) -> list[Model]:
     by_name = {model.name: model for model in models}
-    graph = {model.name: sorted(model.uses & by_name.keys()) for model in models}
+    # A model may be named like a built-in function that it calls.
+    graph = {model.name: sorted(model.uses & by_name.keys() - {model.name}) for model in models}
     try:
         return [by_name[name] for name in TopologicalSorter(graph).static_order()]
     except CycleError as error:
@@ -143,21 +146,24 @@ def _names_used(path: Path, query: str, db: Connection) -> frozenset[str]:
         raise CratehouseError(f"The model {path} is not one query, view, table or macro: {tree['error_message']}")
     if len(tree["statements"]) != 1:
         raise CratehouseError(f"The model {path} must hold exactly one statement.")
-    used, local = set(), set()
-    for node in _nodes(tree):
-        if name := node.get("table_name") or node.get("function_name"):
-            schema = node.get("schema_name") or node.get("schema") or "main"
-            used.add(f"{schema}.{name}".lower().removeprefix("main."))
-        local |= {cte["key"].lower() for cte in node.get("cte_map", {}).get("map", ())}
-    return frozenset(used - local)
+    return frozenset(_free_names(tree))
 
 
-def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
-    pending = [tree]
+def _free_names(tree: Any) -> Iterator[str]:
+    """A CTE hides a table from the CTEs after it and from the query, but not from its own definition."""
+    pending: list[tuple[Any, frozenset[str]]] = [(tree, frozenset())]
     while pending:
-        node = pending.pop()
-        if isinstance(node, dict):
-            yield node
-            pending.extend(node.values())
-        elif isinstance(node, list):
-            pending.extend(node)
+        node, hidden = pending.pop()
+        if isinstance(node, list):
+            pending.extend((item, hidden) for item in node)
+        elif isinstance(node, dict):
+            for cte in node.pop("cte_map", {}).get("map", ()):
+                pending.append((cte["value"], hidden))
+                hidden |= {cte["key"].lower()}
+            if node.get("type") == "RECURSIVE_CTE_NODE":
+                hidden |= {node["cte_name"].lower()}
+            if name := (node.get("table_name") or node.get("function_name") or "").lower():
+                schema = (node.get("schema_name") or node.get("schema") or "").lower()
+                if schema or name not in hidden or "function_name" in node:
+                    yield name if schema in ("", "main") else f"{schema}.{name}"
+            pending.extend((child, hidden) for child in node.values() if isinstance(child, dict | list))

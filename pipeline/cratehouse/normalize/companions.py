@@ -8,7 +8,9 @@ from cratehouse.errors import CratehouseError
 from cratehouse.index_layout import index_path_of
 
 _COMPANION = re.compile(
-    r"\..*|(readme|licen[cs]e|copying|notice|changelog)([-.].*)?|.*\.md|thumbs\.db|desktop\.ini|cachedir\.tag",
+    r"\..*|(readme|licen[cs]e|copying|notice|changelog)([-.].*)?|.*\.md|thumbs\.db|desktop\.ini|cachedir\.tag"
+    # Cargo's tokens would otherwise be copied into `rejects`, from a folder or archive that holds a Cargo home.
+    r"|credentials(\.toml)?",
     re.IGNORECASE,
 )
 _RECORD_START = re.compile(rb"[\s\[]*\{")

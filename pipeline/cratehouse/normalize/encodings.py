@@ -26,6 +26,8 @@ codecs.register_error("cratehouse.damage", lambda error: ("\udcff", getattr(erro
 def utf8_blocks(path: str, stream: IO[bytes]) -> Iterator[bytes]:
     first = stream.read(BLOCK_SIZE)
     rest = iter(partial(stream.read, BLOCK_SIZE), b"") if len(first) == BLOCK_SIZE else iter(())
+    if b"\n" not in first and b"\r" in first[:-1] and b"\0" not in first:  # Its lines end in a bare CR.
+        first, rest = first.replace(b"\r", b"\n"), (block.replace(b"\r", b"\n") for block in rest)
     if first.startswith(b'{"'):
         return chain([first], rest)
     if _is_cache_file(first):

@@ -72,6 +72,9 @@ def check(value: Any, text: str) -> None:
         raise NotARecord(str(error)) from None
     except UnicodeEncodeError:
         raise NotARecord(_LONE_SURROGATE) from None
+    for key in sorted(SIDECAR_KEYS & value.keys()):
+        if not isinstance(value[key], str | None):
+            raise NotARecord(f"Expected `str | null` - at `$.{key}`")
     for depth, holder, known in [
         (1, value, _RECORD_KEYS),
         *((3, dep, _DEPENDENCY_KEYS) for dep in value.get("deps") or ()),
@@ -97,6 +100,10 @@ def index_line(value: dict[str, Any]) -> str:
     if line.get("deps"):
         line["deps"] = [_ordered(dep, Dependency) for dep in line["deps"]]
     return _ENCODER.encode(line).decode()
+
+
+def sidecar_document(line: str, places: dict[str, str | None]) -> bytes:
+    return msgspec.json.format(_SORTING_ENCODER.encode(DECODER.decode(line) | places), indent=2)
 
 
 def meaning(line: str) -> dict[str, Any]:

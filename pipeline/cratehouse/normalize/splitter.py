@@ -14,7 +14,7 @@ _FIRST_WINDOW = 16 << 10
 
 # Concatenated files leave byte-order marks between documents.
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
-_ARRAY_OF_RECORDS = re.compile(r"\[\s*\{")
+_ARRAY_OF_RECORDS = re.compile(r'\[\s*(?:(?:[\w.+-]+|"[^"\n]*")\s*,\s*){0,64}\{')
 _ONLY_AN_EMPTY_ARRAY = re.compile(r"\[\s*\]\s*\Z")
 _AFTER_DOCUMENT = re.compile(r"[ \t\ufeff]*(?:[\r\n{\[]|\Z)")
 _OPENS_INDENTED = re.compile(r"\{[ \t\r]*\n")
@@ -78,6 +78,8 @@ class Splitter:
                 size = min(size * 8, MOST_SIZE + 1)
             except RecursionError:
                 return self._broken(f"nested deeper than {MOST_DEPTH} levels")
+            except ArithmeticError:
+                return self._broken("not valid JSON: a number is out of range")
             except ValueError as error:
                 return self._broken(f"not valid JSON: {error}")
             else:

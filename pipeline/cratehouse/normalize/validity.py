@@ -1,12 +1,14 @@
 """Why Cargo would refuse a release. Each check gives rows of `release` and `invalid_reason`."""
 
+import re
+
 import polars as pl
 
 from cratehouse.normalize.targets import is_valid_target
 
 _NEWEST_SCHEMA = 2
 _FEATURE_NAME = r"^[\p{XID_Start}_0-9][\p{XID_Continue}+.-]*$"
-_RUST_VERSION = r"^\s*(0|[1-9][0-9]*)(\.(0|[1-9][0-9]*)){0,2}\s*$"
+_RUST_VERSION = re.compile(r" *(0|[1-9][0-9]{0,19})(\.(0|[1-9][0-9]{0,19})){0,2} *")
 
 
 def invalid_reasons(
@@ -26,12 +28,17 @@ def invalid_reasons(
 
 
 def _of_releases(releases: pl.DataFrame) -> pl.DataFrame:
+    invalid_rust = [text for text in releases["rust_version"].drop_nulls().unique() if not _is_rust_version(text)]
     return _first(
         releases,
         (pl.col("schema_version") > _NEWEST_SCHEMA, "the record's schema version {} is unknown", "schema_version"),
         (pl.col("version_key").is_null(), "the version `{}` is not valid", "version"),
-        (~pl.col("rust_version").str.contains(_RUST_VERSION), "the rust_version `{}` is not valid", "rust_version"),
+        (pl.col("rust_version").is_in(invalid_rust), "the rust_version `{}` is not valid", "rust_version"),
     )
+
+
+def _is_rust_version(text: str) -> bool:
+    return bool(_RUST_VERSION.fullmatch(text)) and all(int(number) < 2**64 for number in text.split("."))
 
 
 def _of_dependencies(dependencies: pl.DataFrame, invalid_reqs: list[str]) -> pl.DataFrame:

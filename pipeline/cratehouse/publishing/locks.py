@@ -1,8 +1,9 @@
 """The writer lock of a data folder, and the locks that DuckDB's connections hold on a catalog file."""
 
 import fcntl
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -34,10 +35,22 @@ def writer_lock(data: DataFolder, wait: float = 0) -> Iterator[None]:
 @contextmanager
 def without_writers(catalog: Path) -> Iterator[IO[bytes]]:
     """Opens the catalog under a reader's lock. A writer would lose its later writes when the file is replaced."""
+    refuse_own_writer(catalog)
     with catalog.open("rb") as file:
         if not _try_lock(file, fcntl.LOCK_SH):
             raise open_for_writing(catalog)
         yield file
+
+
+def refuse_own_writer(catalog: Path) -> None:
+    """A process cannot see its own locks, as when a notebook that holds the catalog starts a build."""
+    wanted = catalog.stat()
+    for entry in Path("/dev/fd").glob("[0-9]*"):
+        with suppress(OSError):
+            descriptor = int(entry.name)
+            mode = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
+            if mode != os.O_RDONLY and os.path.samestat(os.fstat(descriptor), wanted):
+                raise open_for_writing(catalog)
 
 
 def is_open(catalog: Path) -> bool:
@@ -48,7 +61,7 @@ def is_open(catalog: Path) -> bool:
 
 def open_for_writing(catalog: Path) -> CratehouseError:
     return CratehouseError(
-        f"Another program has {catalog} open for writing. Close it there and try again. "
+        f"A connection has {catalog} open for writing. Close it and try again. "
         "Opened with `duckdb -readonly`, it never gets in the way."
     )
 

@@ -132,8 +132,12 @@ def _replay_log(data: DataFolder) -> None:
     if not _log_of(data.catalog).exists():
         return
     if data.catalog.exists():
-        if locks.is_open(data.catalog):
-            raise locks.open_for_writing(data.catalog)
+        with locks.without_writers(data.catalog):
+            if locks.is_open(data.catalog):
+                raise CratehouseError(
+                    f"{_log_of(data.catalog)} holds writes that cannot be saved while the catalog is open. "
+                    "Close its readers for one build."
+                )
         with suppress(duckdb.Error), open_database(data.catalog) as db:
             db.execute("CHECKPOINT")
     if _log_of(data.catalog).exists():
@@ -186,5 +190,5 @@ def _flush(path: Path) -> None:
         os.close(descriptor)
 
 
-# Marks a snapshot from its arrival until its catalog is in place.
-_UNCOMMITTED = "uncommitted"
+# Marks a snapshot from its arrival until its catalog is in place. No table's folder has a dot in its name.
+_UNCOMMITTED = ".uncommitted"

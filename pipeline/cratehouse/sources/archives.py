@@ -23,7 +23,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x28\xb5\x2f\xfd": lambda stream: pa.input_stream(stream, compression="zstd", buffer_size=1 << 20),
     b"\x50\x2a\x4d\x18": lambda stream: pa.input_stream(stream, compression="zstd", buffer_size=1 << 20),
     b"\xfd7zXZ\x00": lzma.LZMAFile,
-    b"BZh91AY&SY": bz2.BZ2File,
+    **{b"BZh%d1AY&SY" % level: bz2.BZ2File for level in range(1, 10)},
 }
 _COMPRESSED = tuple(_DECOMPRESSORS)
 _PACKED = (*_COMPRESSED, b"PK\x03\x04", b"PK\x05\x06")
@@ -81,14 +81,15 @@ def _zip_members(stream: IO[bytes]) -> Members:
         raise zipfile.BadZipFile("a zip file cannot be read from inside another archive")
     with zipfile.ZipFile(stream) as archive:
         for member in archive.infolist():
-            if member.is_dir():
+            name = member.filename.replace("\\", "/")  # As Windows PowerShell 5 writes them.
+            if name.endswith("/"):
                 continue
             try:
                 content = archive.open(member)
             except RuntimeError as error:  # It is encrypted, or its compression is unknown.
                 raise zipfile.BadZipFile(str(error)) from error
             with content:
-                yield member.filename, _buffered(member.filename, b"", content)
+                yield name, _buffered(name, b"", content)
 
 
 class _StrictHeader(tarfile.TarInfo):

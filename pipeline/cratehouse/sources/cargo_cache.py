@@ -23,12 +23,13 @@ def find_registries(path: Path) -> list[Path]:
     for index in (path / "registry" / "index", path / "index", path):
         if index.is_dir() and (found := sorted(filter(_is_registry, index.iterdir()))):
             return found
-    if (path / "registry" / "index").is_dir() and any((path / name).exists() for name in _HOME_FILES):
+    has_index = (path / "registry" / "index").is_dir()
+    if (path / ".package-cache").exists() or (has_index and any((path / name).exists() for name in _HOME_FILES)):
         raise CratehouseError(f"Cargo's cache in {path} is empty. Run `cargo fetch` in a project first.")
     return []
 
 
-_HOME_FILES = (".package-cache", "credentials.toml", "credentials", "config.toml", "registry/CACHEDIR.TAG")
+_HOME_FILES = ("credentials.toml", "credentials", "config.toml", "registry/CACHEDIR.TAG")
 
 
 def _is_registry(folder: Path) -> bool:
@@ -57,7 +58,7 @@ class CargoCache(Source):
         for registry in self.registries:
             cache = registry / ".cache"
             start = self.path if self.path.is_relative_to(cache) else cache
-            for relative, fingerprint in walk(start):
+            for relative, fingerprint in walk(start, follow_links=False):
                 file = start / relative
                 unit = str(file.relative_to(cache))
                 # Each Cargo generation keeps its own copy of a registry. The last one fetched knows the latest yanks.

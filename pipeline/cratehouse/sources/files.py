@@ -36,8 +36,8 @@ def fingerprint(stat: os.stat_result) -> str:
     return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
 
 
-def walk(folder: Path, skip: Collection[Path] = ()) -> Iterator[tuple[str, str]]:
-    """Each file's relative path and fingerprint. Links are followed, and no folder is entered twice."""
+def walk(folder: Path, skip: Collection[Path] = (), follow_links: bool = True) -> Iterator[tuple[str, str]]:
+    """Each file's relative path and fingerprint. No folder is entered twice."""
     seen = {_identity(path.stat()) for path in (folder, *skip) if path.exists()}
     pending = [(str(folder), "")]
     while pending:
@@ -46,6 +46,9 @@ def walk(folder: Path, skip: Collection[Path] = ()) -> Iterator[tuple[str, str]]
             entries = sorted(scan, key=lambda entry: entry.name)
         for entry in entries:
             if is_tool_folder(entry.name):
+                continue
+            # Editors mark an open file with a hidden link that leads nowhere.
+            if entry.is_symlink() and (not follow_links or (entry.name[0] == "." and not Path(entry).exists())):
                 continue
             if not entry.name.isascii() and entry.name.encode(errors="replace").decode() != entry.name:
                 raise CratehouseError(f"The name of {entry.path} is not UTF-8. Rename it.")

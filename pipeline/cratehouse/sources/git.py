@@ -89,15 +89,18 @@ class GitIndex(Source):
         if previous.revision is None or previous.revision_time is None:
             return []
         known = [f"^{previous.revision}"] if self.repository.commit(previous.revision) else []
-        lines = self.repository.text("rev-list", "--first-parent", "--reverse", "--timestamp", self.head, *known)
-        commits = [(commit, int(time)) for time, commit in map(str.split, lines.splitlines())]
-        if (
-            known
-            and not self.repository.attempt("merge-base", "--is-ancestor", previous.revision, self.head).returncode
-        ):
-            return commits
+        # A side branch that was merged in lacks what `previous` had, so only descendants count.
+        if known and (descendants := self._log("--ancestry-path", *known)):
+            return [(commit, time) for commit, time, _ in descendants]
         # A rewritten history may retell the past. Walking that would delete releases and publish them again.
-        return [(commit, time) for commit, time in commits if time >= previous.revision_time]
+        # A rebase gives old commits a new time, but keeps their author's.
+        since = previous.revision_time
+        return [(commit, time) for commit, time, authored in self._log(*known) if min(time, authored) >= since]
+
+    def _log(self, *limits: str) -> list[tuple[str, int, int]]:
+        options = ("--first-parent", "--reverse", "--no-show-signature", "--format=%H %ct %at")
+        lines = self.repository.text("log", *options, self.head, *limits, "--").splitlines()
+        return [(commit, int(time), int(authored)) for commit, time, authored in map(str.split, lines)]
 
     def _changes(self, chain: list[str]) -> dict[str, Changes]:
         """What each commit of `chain` changed against the one before it."""
