@@ -5,38 +5,25 @@ One graph serves a group of partitions. Its roots are walked in batches, each of
 
 import shutil
 from bisect import bisect_right
-from collections.abc import Iterator
 from itertools import pairwise
-from pathlib import Path
 
 import polars as pl
 
-from cratehouse.engine import Connection, copy_to, read_files
 from cratehouse.layout import new_part, part_path
 from cratehouse.loading import Loader
 from cratehouse.modelling.runner import Runner
 from cratehouse.normalize.planning import range_numbers
+from cratehouse.resolution.graph import write_graph
 from cratehouse.resolution.stale import find_stale_roots
 from cratehouse.resolution.tables import RESOLVED
-from cratehouse.resolution.walking import Batch, Part, walk_batch
+from cratehouse.resolution.walking import Batch, Part, evenly, walk_batch
 from cratehouse.staging import RunAll
 from cratehouse.terminal import progress
 
-# The memory that one root needs in a graph and in a walk, measured on the real index.
+# The memory that one root needs while its graph is made, measured on the real index.
 _GRAPH_BYTES_PER_ROOT = 12_000
-_WALK_BYTES_PER_ROOT = 80_000
-
-_GRAPH = {
-    "roots": """
-        SELECT crate, version, invalid_reason, []::VARCHAR[] AS requested, true AS defaults
-        FROM versions
-        SEMI JOIN (SELECT crate, default_version AS version FROM crates SEMI JOIN group_roots USING (crate))
-            USING (crate, version)""",
-    "packages": "FROM internal.packages('graph_roots', 'internal.picks')",
-    "declarations": "FROM internal.declarations('graph_packages', 'internal.picks')",
-    "fallbacks": "FROM internal.fallbacks('graph_packages', 'graph_declarations')",
-    "steps": "FROM internal.steps('graph_roots', 'graph_packages', 'graph_declarations', 'graph_fallbacks')",
-}
+# Each batch loads the whole graph, so there are only as many as keep the workers evenly busy.
+_ROOTS_PER_BATCH = 26_000
 
 
 def resolve_crates(runner: Runner, loader: Loader, run_all: RunAll) -> int:
@@ -62,11 +49,11 @@ def resolve_crates(runner: Runner, loader: Loader, run_all: RunAll) -> int:
     graph = staging.work / "graph"
     share = staging.memory // staging.workers
     with progress("crates resolved", len(stale)) as advance:
-        for group in _evenly(pending, staging.memory // _GRAPH_BYTES_PER_ROOT):
-            _write_graph(db, group, graph)
+        for group in evenly(pending, staging.memory // _GRAPH_BYTES_PER_ROOT):
+            write_graph(db, [root for part in group for root in part.roots], graph)
             batches = [
                 Batch(parts, graph, staging.snapshot, staging.reusable, share)
-                for parts in _evenly(group, share // _WALK_BYTES_PER_ROOT, staging.workers)
+                for parts in evenly(group, _ROOTS_PER_BATCH, staging.workers)
             ]
             for count in run_all(walk_batch, batches):
                 advance(count)
@@ -76,24 +63,3 @@ def resolve_crates(runner: Runner, loader: Loader, run_all: RunAll) -> int:
     if pending:
         staging.changed |= {table.name for table in RESOLVED}
     return len(stale)
-
-
-def _write_graph(db: Connection, group: list[Part], folder: Path) -> None:
-    folder.mkdir()
-    names = pl.DataFrame({"crate": [root for part in group for root in part.roots]}, {"crate": pl.String})
-    db.register("group_roots", names.to_arrow())
-    for name, query in _GRAPH.items():
-        copy_to(db, query, folder / name)
-        db.execute(f"CREATE OR REPLACE TEMP VIEW graph_{name} AS FROM {read_files([folder / name])}")
-
-
-def _evenly(parts: list[Part], most_roots: int, multiple: int = 1) -> Iterator[list[Part]]:
-    """Cuts `parts` into runs with about equally many roots: as few runs as will do, rounded up to a `multiple`."""
-    total = sum(len(part.roots) + 1 for part in parts)
-    count = -(-total // (most_roots * multiple)) * multiple
-    runs: dict[int, list[Part]] = {}
-    before = 0
-    for part in parts:
-        runs.setdefault(before * count // total, []).append(part)
-        before += len(part.roots) + 1
-    return iter(runs.values())

@@ -1,16 +1,21 @@
 """Walks one batch of roots over a graph on disk. It needs only paths, so it can run in another process."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import duckdb
 import polars as pl
 
 from cratehouse import shipped
-from cratehouse.engine import open_database, read_files
+from cratehouse.engine import Connection, open_database
 from cratehouse.layout import part_path
 from cratehouse.modelling.files import in_dependency_order, read_models
+from cratehouse.resolution.graph import Graph
 from cratehouse.resolution.tables import LOCKFILES, NOTES, RESOLUTIONS
 from cratehouse.schema import Table
+
+_ROOTS_PER_WALK = 3000
 
 
 @dataclass(frozen=True)
@@ -32,32 +37,59 @@ class Batch:
     memory: int
 
 
+def evenly(parts: list[Part], most_roots: int, multiple: int = 1) -> Iterator[list[Part]]:
+    """Cuts `parts` into runs with about equally many roots: as few runs as will do, rounded up to a `multiple`."""
+    total = sum(len(part.roots) + 1 for part in parts)
+    count = -(-total // (most_roots * multiple)) * multiple
+    runs: dict[int, list[Part]] = {}
+    before = 0
+    for part in parts:
+        runs.setdefault(before * count // total, []).append(part)
+        before += len(part.roots) + 1
+    return iter(runs.values())
+
+
 def walk_batch(batch: Batch) -> int:
-    roots = pl.DataFrame({"crate": [root for part in batch.parts for root in part.roots]}, {"crate": pl.String})
-    spill = batch.graph / f"spill-{batch.parts[0].number}"
-    with open_database(threads=1, memory_limit=f"{batch.memory * 2 // 3}B", temp_directory=str(spill)) as db:
+    graph = Graph(batch.graph)
+    # Packages are numbered from 1, so a name is found by position. `order` is the package's place in key order.
+    names = (
+        graph.packages.sort("crate", "version")
+        .with_row_index("order")
+        .sort("package")
+        .select("crate", "version", "order")
+    )
+    with open_database(threads=1, memory_limit=f"{batch.memory // 2}B", temp_directory="") as db:
         db.execute("CREATE SCHEMA internal")
         for model in in_dependency_order(read_models(shipped.SQL / "resolution" / "walk")):
             db.execute(model.statement)
-        for name in ("roots", "packages", "steps", "fallbacks"):
-            db.execute(f"CREATE VIEW graph_{name} AS FROM {read_files([batch.graph / name])}")
-        db.register("wanted", roots.to_arrow())
-        db.execute("CREATE TABLE batch_roots AS FROM graph_roots SEMI JOIN wanted USING (crate)")
-        locks = db.sql("FROM internal.lock('batch_roots', 'graph_packages', 'graph_steps', 'graph_fallbacks')")
-        _write(batch, pl.DataFrame(locks.to_arrow_table()))
-    return len(roots)
+        for parts in evenly(batch.parts, _ROOTS_PER_WALK):
+            _write(batch, parts, names, _lock(db, graph, [root for part in parts for root in part.roots]))
+    return sum(len(part.roots) for part in batch.parts)
 
 
-def _write(batch: Batch, locks: pl.DataFrame) -> None:
-    # Packages are numbered from 1, so a name is found by position. `order` is the package's place in key order.
-    names = pl.read_parquet(batch.graph / "packages", columns=["package", "crate", "version"], glob=False)
-    names = names.sort("crate", "version").with_row_index("order").sort("package").drop("package")
+def _lock(db: Connection, graph: Graph, crates: list[str]) -> pl.DataFrame:
+    try:
+        for name, rows in graph.near(crates).items():
+            # The planner knows the size of a table, and only guesses that of an Arrow scan.
+            db.register("given", rows.to_arrow())
+            db.execute(f"CREATE OR REPLACE TABLE near_{name} AS FROM given")
+        locks = db.sql("FROM internal.lock('near_roots', 'near_packages', 'near_steps', 'near_fallbacks')")
+        return pl.DataFrame(locks.to_arrow_table())
+    except duckdb.OutOfMemoryException:
+        # Lockfiles differ a hundredfold in size, and the large ones come in families.
+        if len(crates) < 2:
+            raise
+    half = len(crates) // 2
+    return pl.concat([_lock(db, graph, crates[:half]), _lock(db, graph, crates[half:])])
+
+
+def _write(batch: Batch, parts: list[Part], names: pl.DataFrame, locks: pl.DataFrame) -> None:
     heads = locks.filter(pl.col("depth") == 0).sort("root")
     members = locks.select("root", "package", "depth", "parent", order=names["order"].gather(locks["package"] - 1))
     members = members.sort(pl.col("root").cast(pl.Int64) * 2**32 + pl.col("order"))
     sizes = members["root"].rle().struct.field("len")
     heads = heads.hstack(names[heads["root"] - 1]).with_columns(package_count=sizes)
-    for part in batch.parts:
+    for part in parts:
         own = heads.filter(_in_range(part, "crate"))
         rows = members.filter(pl.col("root").is_between(own["root"].min() or 0, own["root"].max() or 0))
         lockfiles = pl.DataFrame(

@@ -51,9 +51,19 @@ turned_on AS MATERIALIZED (
     JOIN requests ON requests.package = closure.package AND requests.feature = closure.wanted_feature
 ),
 
+entrances AS (
+    SELECT target AS package, default_features::INTEGER AS request FROM own
+    UNION
+    SELECT package, request
+    FROM (SELECT DISTINCT requirement, default_features::INTEGER AS request FROM own)
+    JOIN query_table(fallbacks) USING (requirement)
+    UNION
+    SELECT package, defaults::INTEGER FROM starts
+),
+
 -- Unlike a build, a lockfile takes in the `a` of `a?/b`.
 activated AS MATERIALIZED (
-    SELECT own.*, unnest([0, 1]) AS request FROM own WHERE NOT optional
+    SELECT own.*, request FROM own JOIN entrances USING (package) WHERE NOT optional
     UNION ALL
     SELECT own.*, request
     FROM own
