@@ -4,7 +4,7 @@ import json
 import pyarrow as pa
 
 from cratehouse import connect
-from support import Warehouse, differing_tables
+from support import Warehouse
 
 
 def test_totals(whole, answers):

@@ -25,6 +25,11 @@ package_edges AS MATERIALIZED (
     JOIN (FROM all_moves WHERE request <= 1) USING (node)
     LEFT JOIN final_overrides USING (root, requirement)
 ),
+possible_edges AS (
+    SELECT (node >> 32)::INTEGER AS parent, target AS child FROM all_moves WHERE request <= 1 AND node > 0
+    UNION
+    SELECT parent, child FROM package_edges WHERE child <> target
+),
 members AS MATERIALIZED (FROM internal.shortest_paths('beginnings', 'package_edges')),
 
 -- What lies behind requirements that have a single candidate is needed however Cargo backtracks.
@@ -53,9 +58,8 @@ findings AS (
     UNION ALL
     SELECT root, 5, reason FROM final_nodes JOIN obstacles USING (node)
     UNION ALL
-    SELECT root, 6, 'dependency cycle: ' || title || ' leads back to the root'
-    FROM package_edges JOIN named ON package = parent
-    WHERE child = root
+    SELECT root, 6, 'dependency cycle: ' || title || ' depends on itself'
+    FROM internal.cycles('package_edges', 'possible_edges') JOIN named USING (package)
     UNION ALL
     -- An override stands only while some requirement still picks that package by itself.
     SELECT root, 7, 'version conflict: ' || title || ' was held down by a package that then dropped out'
