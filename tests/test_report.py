@@ -174,6 +174,16 @@ def test_markup_and_escapes_are_shown_as_text(odd):
     assert "The first 15 of 17 rows" in registry.says("Broken by yanks")
 
 
+def test_placeholder_times_leave_the_charts_drawable(warehouse):
+    warehouse.load(
+        dated("lib", "1.0.0", "0001-01-01"),
+        dated("lib", "1.1.0", "2024-01-01"),
+        dated("app", "1.0.0", "9999-12-31", dep("lib")),
+    )
+    assert report(warehouse).rows("Growth")[0][1:] == ("2", "3")
+    assert [report(warehouse, crate).tags["svg"] for crate in ("lib", "app")] == [4, 1]
+
+
 def test_the_command_writes_the_same_page_each_time(sample, tmp_path):
     done = cli("report", "cubecl-hip", "-o", tmp_path / "first.html", "--data", sample.data)
     assert (done.returncode, done.stdout) == (0, "")

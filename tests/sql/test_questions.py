@@ -333,6 +333,11 @@ def test_a_question_about_time_needs_publish_times(bare, macro):
         bare.rows(f"FROM {macro}('lib')")
 
 
+def test_a_column_may_be_named_like_the_parameter(db):
+    query = "SELECT name, count(*) FROM (VALUES ('lib'), ('stale')) AS asked (name), dependents(name) GROUP BY name"
+    assert dict(db.execute(query).fetchall()) == {"lib": 5, "stale": 1}
+
+
 def test_views_of_a_registry_with_nothing_to_report(bare):
     assert {view: bare.rows(f"FROM {view}") for view, *_ in VIEWS if bare.rows(f"FROM {view}")} == {
         "rust_version_distribution": [(None, 2, None)]

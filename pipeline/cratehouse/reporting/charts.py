@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from datetime import timedelta
+from datetime import date, timedelta
 
 from matplotlib import dates, style
 from matplotlib.axes import Axes
@@ -16,6 +16,7 @@ from cratehouse.terminal import printable
 _BLUE, _AMBER, _RED, _GREY, _FAINT = "#2f6690", "#d9922e", "#c0392b", "#55606b", "#e3e7eb"
 _WIDTH_INCHES = 9.6
 _MOST_BARS, _MOST_TICKS, _LONGEST_LABEL = 15, 18, 44
+_DAYS = (date(1970, 1, 1).toordinal(), date(2200, 1, 1).toordinal())
 _STYLE = {
     # Text stays text, so it can be searched, and a `$` in it is not a formula.
     "svg.fonttype": "none",
@@ -93,9 +94,9 @@ def by_month(rows: Columns, values: tuple[str, ...]) -> Figure:
         counts = [rows[value][0], *rows[value]][::-1]
         axes.fill_between(months, counts, step="post", color=_BLUE, alpha=0.14, linewidth=0)
         axes.step(months, counts, where="post", color=_BLUE, linewidth=1.6)
-        axes.set(title=_words(value), xmargin=0)
+        axes.set(title=_words(value))
         _count_upwards(axes)
-        _dates_across(axes)
+        _dates_across(axes, months)
     return figure
 
 
@@ -122,7 +123,7 @@ def timeline(rows: Columns) -> Figure:
     axes.grid(axis="y")
     figure.legend(loc="outside upper right", ncols=3, handletextpad=0.1)
     if dated:
-        _dates_across(axes)
+        _dates_across(axes, across)
     else:
         ticks = _thinned(count, 8)
         axes.set_xticks(ticks, [_label(rows["version"][count - 1 - tick], 16) for tick in ticks])
@@ -141,7 +142,11 @@ def _count_upwards(axes: Axes) -> None:
     axes.grid(axis="y")
 
 
-def _dates_across(axes: Axes) -> None:
+def _dates_across(axes: Axes, times: list[date]) -> None:
+    # A registry may write year 1 or 9999 for an unknown time, and matplotlib refuses a limit or tick beyond those.
+    first, last = (min(max(time.toordinal(), _DAYS[0]), _DAYS[1]) for time in (min(times), max(times)))
+    margin = min(max(3, (last - first) // 40), 300)
+    axes.set(xlim=(date.fromordinal(first - margin), date.fromordinal(last + margin)))
     locator = dates.AutoDateLocator(minticks=3, maxticks=9)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
