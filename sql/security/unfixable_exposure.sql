@@ -5,8 +5,8 @@
 -- column blocker: The package that depends directly on the affected one. NULL where the root itself is affected.
 -- column blocker_version: The blocker's version in the lockfile.
 -- column req: The blocker's requirement on the affected crate.
--- column fixed_version: The lowest later release that is not affected or yanked, a stable one if there is any.
---   NULL if there is none.
+-- column fixed_version: The lowest later release that is not affected or yanked, or NULL. It is stable, unless
+--   the affected version is a pre-release and has no stable fix.
 CREATE VIEW unfixable_exposure AS
 WITH exposed AS MATERIALIZED (
     SELECT advisory, crate, version, semver_key(version) AS version_key FROM (
@@ -15,7 +15,7 @@ WITH exposed AS MATERIALIZED (
 ),
 
 safe_releases AS MATERIALIZED (
-    SELECT advisory, crate, version, version_key, prerelease
+    SELECT advisory, crate, version, version_key
     FROM versions
     JOIN internal.advisory_ranges USING (crate)
     WHERE NOT yanked AND invalid_reason IS NULL AND NOT internal.is_affected(version_key, safe)
@@ -25,9 +25,9 @@ fixes AS (
     SELECT
         exposed.advisory,
         exposed.version,
-        arg_min(later.version, (later.prerelease IS NOT NULL, later.version_key)) AS fixed_version
+        internal.lowest_fix(exposed.version_key, later.version, later.version_key) AS fixed_version
     FROM exposed
-    JOIN safe_releases AS later ON later.advisory = exposed.advisory AND later.version_key > exposed.version_key
+    JOIN safe_releases AS later ON later.advisory = exposed.advisory
     GROUP BY exposed.advisory, exposed.version
 ),
 

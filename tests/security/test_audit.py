@@ -27,6 +27,7 @@ def registry(tmp_path_factory):
     advisories = write_advisories(
         folder / "db",
         advisory("WEAK", "weak", [">= 1.1.0"], title="Red \x1b[31m", aliases=["CVE-1"], url="https://example.invalid"),
+        advisory("EARLY", "early", [">= 1.0.0-rc"]),
         advisory("ABSENT", "absent", [">= 2"]),
         advisory("STALE", "stale", informational="unmaintained"),
         advisory("WITHDRAWN", "middle", withdrawn="2024-06-01"),
@@ -37,6 +38,7 @@ def registry(tmp_path_factory):
         release("weak", "1.1.0", yanked=True),
         release("weak", "1.2.0"),
         release("weak", "1.3.0"),
+        release("early", "1.0.0-rc"),
     ]
     warehouse = Warehouse(folder / "data")
     warehouse.load(*releases, release("gone"), release("back"), advisories=advisories)
@@ -92,7 +94,7 @@ def test_every_lockfile_version_gives_the_same_report(audit, registry, spelling)
     fix = {"url": "https://example.invalid", "patched": [">= 1.1.0"], "unaffected": [], "fixed_version": "1.2.0"}
     assert audit(SPELLINGS[spelling], code=1) == {
         "snapshot": registry.summary.snapshot,
-        "advisory_count": 4,
+        "advisory_count": 5,
         "package_count": 3,
         "vulnerabilities": [weak | found | fix],
         "warnings": [],
@@ -127,6 +129,11 @@ def test_findings_that_are_no_vulnerability_exit_0(audit):
         ["mine 0.1.0"],
     ]
     assert "STALE (unmaintained)" in audit(*pieces, code=0, format="table")
+
+
+def test_only_a_prerelease_is_pointed_to_a_prerelease(audit):
+    report = audit(package("early", "0.9.0"), package("early", "1.0.0-beta"), code=1)
+    assert [each["fixed_version"] for each in report["vulnerabilities"]] == [None, "1.0.0-rc"]
 
 
 def test_an_advisory_matches_a_package_that_the_index_lacks(audit):

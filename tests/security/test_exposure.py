@@ -19,12 +19,13 @@ RELEASES = [
     release("opener", "1.0.0", dep("gated", features=["weak"])),
     release("regressed", "1.0.0"),
     release("regressed", "1.1.0"),
+    release("regressed", "2.0.0-alpha"),
     release("loose", "1.0.0", dep("regressed", "^1")),
     release("tight", "1.0.0", dep("regressed", "^1.1")),
 ]
 ADVISORIES = [
     advisory("WEAK", "weak", ["= 0.1.1", ">= 0.2.0-rc"]),
-    advisory("REGRESSED", "regressed", unaffected=["< 1.1"], informational="unsound"),
+    advisory("REGRESSED", "regressed", [">= 1.1.1, < 2.0.0"], unaffected=["< 1.1"], informational="unsound"),
     advisory("UNUSED", "absent"),
     advisory("WITHDRAWN", "old", withdrawn="2024-06-01"),
 ]

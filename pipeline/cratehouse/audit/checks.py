@@ -17,7 +17,7 @@ _LOCKED = """
 """
 _RELEASES = """
     CREATE TEMP TABLE releases AS
-    SELECT crate, version, version_key, prerelease, checksum, yanked, invalid_reason
+    SELECT crate, version, version_key, checksum, yanked, invalid_reason
     FROM versions
     SEMI JOIN locked USING (crate)
 """
@@ -26,10 +26,10 @@ _ADVISORIES = """
     SELECT
         number, advisory, ranges.kind, title, aliases, cvss, url, patched, unaffected,
         (
-            SELECT arg_min(later.version, (later.prerelease IS NOT NULL, later.version_key))
+            SELECT internal.lowest_fix(locked.version_key, later.version, later.version_key)
             FROM releases AS later
-            WHERE later.crate = locked.crate AND later.version_key > locked.version_key
-                AND NOT yanked AND invalid_reason IS NULL AND NOT internal.is_affected(later.version_key, safe)
+            WHERE later.crate = locked.crate AND NOT yanked AND invalid_reason IS NULL
+                AND NOT internal.is_affected(later.version_key, safe)
         )
     FROM locked
     JOIN internal.advisory_ranges AS ranges USING (crate)
