@@ -16,17 +16,26 @@ OFFICIAL_INDEX = "https://github.com/rust-lang/crates.io-index"
 
 
 def open_sources(settings: Settings, data: DataFolder) -> list[Source]:
-    if settings.crates and not any(name.startswith("sparse+") for name in settings.sources):
+    if settings.crates and not any(map(_is_sparse, settings.sources)):
         raise CratehouseError("--crate chooses what to fetch from a sparse registry. Name a sparse+https:// source.")
     if settings.sources:
-        return [_open(name, data) for name in settings.sources]
+        return [_open(name, settings, data) for name in settings.sources]
     if data.raw.is_dir() and any(not entry.name.startswith(".") for entry in data.raw.iterdir()):
-        return [_open(data.portable(data.raw), data)]
+        return [_open(data.portable(data.raw), settings, data)]
     log.info(f"No source was named and {data.raw} holds nothing, so this build reads the sample in the package.")
     return [Files("(sample)", shipped.SAMPLE, data)]
 
 
-def _open(name: str, data: DataFolder) -> Source:
+def _is_sparse(name: str) -> bool:
+    return name.startswith("sparse+")
+
+
+def _open(name: str, settings: Settings, data: DataFolder) -> Source:
+    if _is_sparse(name):
+        # The crawl uses the normalizer, which imports this package.
+        from cratehouse.sources.sparse import SparseRegistry
+
+        return SparseRegistry(name, settings.crates, data, is_only=sum(map(_is_sparse, settings.sources)) == 1)
     if name == OFFICIAL:
         return git.RemoteIndex(name, OFFICIAL_INDEX, data)
     if is_url(name):

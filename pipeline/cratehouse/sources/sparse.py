@@ -1,0 +1,76 @@
+"""A sparse registry. It has no listing, so it is crawled from the crates that the user names."""
+
+import hashlib
+import io
+from collections.abc import Iterator
+from contextlib import closing
+
+from cratehouse.errors import CratehouseError
+from cratehouse.index_layout import index_path_of
+from cratehouse.layout import DataFolder
+from cratehouse.manifest import SourceState
+from cratehouse.sources.base import Document, Listing, Source
+from cratehouse.sources.sparse_client import CONFIG, Client, find_token
+from cratehouse.sources.sparse_reach import Reach, is_crate_name
+from cratehouse.sources.sparse_store import Store
+from cratehouse.staging import threaded
+from cratehouse.terminal import log, progress
+
+_CONCURRENT_REQUESTS = 16
+
+
+class SparseRegistry(Source):
+    """A crate that the registry says is gone is an empty unit, which is a deletion. One not reached is no unit."""
+
+    kind = "sparse"
+    complete = False
+
+    def __init__(self, name: str, crates: tuple[str, ...], data: DataFolder, is_only: bool) -> None:
+        super().__init__(name)
+        if not crates:
+            raise CratehouseError(f"{name} cannot list its crates. Name those to start from with --crate.")
+        for crate in crates:
+            if not is_crate_name(crate):
+                raise CratehouseError(f"--crate {crate!r} is not a crate's name. Give --crate once for each crate.")
+        self.roots = sorted({crate.lower() for crate in crates})
+        self.token = find_token(name, is_only)
+        self.store = Store(data.state / "sparse" / hashlib.sha256(name.encode()).hexdigest()[:16])
+        self.fingerprints: Listing = {}
+        self.absent: set[str] = set()
+
+    def update(self, previous: SourceState | None) -> SourceState:
+        self.fingerprints, self.absent = {}, set()
+        with closing(Client(self.name, self.token)) as client, closing(Reach(self.roots)) as reach:
+            self.fingerprints[CONFIG] = self.store.keep(CONFIG, client.fetch_config(self.store.held(CONFIG)))
+            with progress("crates fetched") as advance:
+                while crates := reach.missing():
+                    units = [index_path_of(crate) for crate in crates]
+                    for _ in threaded(lambda unit: self._fetch(client, unit), units, _CONCURRENT_REQUESTS):
+                        advance(1)
+                    reach.add(crates, self.read(units))
+        self._check_roots()
+        self.store.keep_only(self.fingerprints)
+        return super().update(previous)
+
+    def listing(self) -> Listing:
+        return self.fingerprints
+
+    def read(self, units: list[str]) -> Iterator[Document]:
+        for unit in units:
+            if not (file := self.store.held(unit)):
+                raise CratehouseError(f"The copy of {unit} in {self.store.folder} was changed. Build again.")
+            yield Document(unit, unit, io.BytesIO(file.content))
+
+    def _fetch(self, client: Client, unit: str) -> None:
+        file = client.fetch_crate(unit, self.store.held(unit))
+        self.fingerprints[unit] = self.store.keep(unit, file)
+        if not file.content:
+            self.absent.add(unit)
+
+    def _check_roots(self) -> None:
+        absent = [crate for crate in self.roots if index_path_of(crate) in self.absent]
+        message = f"{self.name} has no crate named {', '.join(absent)}. Check the spelling, `-` and `_` included."
+        if absent == self.roots:
+            raise CratehouseError(message)
+        if absent:
+            log.warning(message)

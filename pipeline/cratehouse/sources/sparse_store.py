@@ -1,0 +1,45 @@
+"""The files last fetched from a sparse registry, with what is needed to ask whether they changed."""
+
+import hashlib
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+
+class Fetched(msgspec.Struct, frozen=True):
+    content: bytes = b""
+    etag: bytes | None = None
+    last_modified: bytes | None = None
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()
+
+
+class Store:
+    """Each file carries its digest. A damaged copy that the server confirmed with 304 would read as deletions."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def held(self, unit: str) -> Fetched | None:
+        with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
+            digest, file = msgspec.msgpack.decode(self._path(unit).read_bytes(), type=tuple[str, Fetched])
+            return file if file.digest == digest else None
+        return None
+
+    def keep(self, unit: str, file: Fetched) -> str:
+        """Returns the fingerprint of the content."""
+        if file != self.held(unit):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._path(unit).write_bytes(msgspec.msgpack.encode((file.digest, file)))
+        return file.digest
+
+    def keep_only(self, units: Iterable[str]) -> None:
+        for path in set(self.folder.iterdir()) - set(map(self._path, units)):
+            path.unlink()
+
+    def _path(self, unit: str) -> Path:
+        return self.folder / unit.rpartition("/")[2]
