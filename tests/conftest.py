@@ -1,10 +1,11 @@
+import os
+import tempfile
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from cratehouse import prefect_defaults
 from support import SAMPLE, Warehouse
-
-prefect_defaults.apply()
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -12,15 +13,17 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="session", autouse=True)
-def own_environment(tmp_path_factory):
-    """No test sees the developer's data folder, Prefect server or git settings."""
-    with pytest.MonkeyPatch.context() as patch:
-        for name in ("CRATEHOUSE_DATA", "PREFECT_API_URL", "PREFECT_API_KEY", "PREFECT_PROFILE"):
-            patch.delenv(name, raising=False)
-        patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect")))
-        patch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")
-        yield
+def pytest_configure(config):
+    """No test sees the developer's data folder, Prefect server or git settings. Prefect reads its own on import."""
+    patch, home = pytest.MonkeyPatch(), tempfile.TemporaryDirectory(prefix="prefect-", ignore_cleanup_errors=True)
+    config.add_cleanup(home.cleanup)
+    config.add_cleanup(patch.undo)
+    for name in list(os.environ):
+        if name.startswith("PREFECT_") or name in ("CRATEHOUSE_DATA", "CRATEHOUSE_REGISTRY_TOKEN"):
+            patch.delenv(name)
+    patch.setenv("PREFECT_HOME", home.name)
+    patch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")
+    prefect_defaults.apply()
 
 
 @pytest.fixture

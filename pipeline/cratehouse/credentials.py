@@ -9,7 +9,10 @@ import re
 
 _VARIABLE = "CRATEHOUSE_URL_CREDENTIALS"
 # Over HTTP a user name alone is often a token. Elsewhere, as in ssh://git@host, it is no secret.
-_USERINFO = re.compile(r"(?:(?<=http://)|(?<=https://))[^/\s]*@|(?<=://)[^/\s:]*:[^/\s]*@")
+# The last branch is a password with an unescaped slash, which shows in that no port number follows the colon.
+_USERINFO = re.compile(
+    r"(?:(?<=http://)|(?<=https://))[^/\s]*@|(?<=://)[^/\s:]*:[^/\s]*@|(?<=://)[^/\s:\[]+:(?!\d*/)\S*@", re.IGNORECASE
+)
 
 
 def redact(text: str) -> str:

@@ -4,20 +4,30 @@ from cratehouse import prefect_defaults as _prefect_defaults
 
 _prefect_defaults.apply()
 
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
-from prefect import flow, get_run_logger, task
+from prefect import State, get_run_logger, task
 from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
+from prefect.settings import get_current_settings
 
+from cratehouse.errors import TransientError
+from cratehouse.orchestration import run_logs
+from cratehouse.orchestration.cluster import Cluster
+from cratehouse.orchestration.guarded_flow import guarded_flow
 from cratehouse.request import Request
 from cratehouse.stages import Stage, building, run_stage
 from cratehouse.summary import Summary
+from cratehouse.terminal import log, printable_lines
 
 __all__ = ["build"]
 
+_RETRY_SECONDS = [2.0, 10.0, 30.0]
 
-@flow(name="cratehouse-build", persist_result=False)
+
+@guarded_flow("cratehouse-build")
 def build(
     sources: list[str | Path] | None = None,
     data: str | Path | None = None,
@@ -28,32 +38,58 @@ def build(
     memory: str | None = None,
     strict: bool = False,
     allow_shrink: bool = False,
+    dask: str | None = None,
 ) -> Summary:
     """Make the warehouse equal to its sources. The parameters are the options of `cratehouse build`."""
-    request = Request.of(
-        sources,
-        data,
-        crates=crates,
-        advisories=advisories,
-        dump=dump,
-        models=models,
-        memory=memory,
-        strict=strict,
-        allow_shrink=allow_shrink,
-    )
-    with building(request) as run:
-        for stage in run.stages():
-            _run_as_task(stage)
-        summary = run.summary()
-    get_run_logger().info(str(summary))
+    with run_logs.forwarded():
+        request = Request.of(
+            sources,
+            data,
+            crates=crates,
+            advisories=advisories,
+            dump=dump,
+            models=models,
+            memory=memory,
+            strict=strict,
+            allow_shrink=allow_shrink,
+        )
+        cluster = Cluster(dask, request.data) if dask else None
+        with (
+            building(request, cluster.run_all if cluster else None) as run,
+            cluster.connected() if cluster else nullcontext(),
+        ):
+            done: list[State[None]] = []
+            for stage in run.stages():
+                done = [_run_as_task(stage, after=done)]
+            summary = run.summary()
+    get_run_logger().info(printable_lines(str(summary)))
     rows = [{"table": table, "rows": count} for table, count in summary.row_counts.items()]
     create_table_artifact(rows, key="cratehouse-row-counts", description=f"Rows in snapshot {summary.snapshot}")
     return summary
 
 
-def _run_as_task(stage: Stage) -> None:
-    @task(name=stage.__name__, task_run_name=stage.__name__, description=stage.__doc__, cache_policy=NO_CACHE)
-    def run() -> None:
-        get_run_logger().info(run_stage(stage))
+def _run_as_task(stage: Stage, after: list[State[None]]) -> State[None]:
+    users_delay: Any = get_current_settings().tasks.default_retry_delay_seconds
 
-    run()
+    @task(
+        name=stage.__name__,
+        task_run_name=stage.__name__,
+        description=stage.__doc__,
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=len(_RETRY_SECONDS),
+        retry_delay_seconds=users_delay or _RETRY_SECONDS,
+        retry_condition_fn=_is_transient,
+    )
+    def run() -> None:
+        run_stage(stage)
+
+    state: State[None] = run(wait_for=after, return_state=True)
+    state.result()
+    return state
+
+
+def _is_transient(_task: Any, _run: Any, state: State[Any]) -> bool:
+    if transient := isinstance(state.data, TransientError):
+        log.warning(f"Trying again shortly. {state.data}")
+    return transient

@@ -7,7 +7,7 @@ DEFAULTS = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "DO_NOT_TRACK": "1",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-    # With no server configured, Prefect starts a temporary one. On a busy machine that misses its own 20 s limit.
+    # Called from Python with no server configured, Prefect starts a temporary one. A busy machine needs over its 20 s.
     "PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "true",
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
 }

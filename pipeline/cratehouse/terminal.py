@@ -20,8 +20,12 @@ def printable(text: str) -> str:
     return UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
 def say(message: str) -> None:
-    console.print("\n".join(map(printable, message.split("\n"))))
+    console.print(printable_lines(message))
 
 
 class _Handler(logging.Handler):

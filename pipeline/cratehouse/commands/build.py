@@ -3,10 +3,9 @@ from typing import Annotated, Any
 
 import typer
 
-from cratehouse import credentials
 from cratehouse.commands import options
 from cratehouse.request import Request
-from cratehouse.terminal import log, printable
+from cratehouse.terminal import printable_lines
 
 
 def build(
@@ -20,31 +19,37 @@ def build(
     dump: options.Dump = None,
     models: options.Models = None,
     memory: options.Memory = None,
+    dask: options.Dask = None,
 ) -> None:
     """Make the warehouse equal to the sources, as a Prefect flow run.
 
     Example: `cratehouse build index.tar.zst`
     """
     parameters: dict[str, Any] = {
-        "sources": [credentials.hide(source) for source in sources or ()],
+        "sources": sources,
         "data": data,
         "crates": crates,
-        "advisories": advisories and credentials.hide(advisories),
-        "dump": dump and credentials.hide(dump),
+        "advisories": advisories,
+        "dump": dump,
         "models": models,
         "memory": memory,
         "strict": strict,
         "allow_shrink": allow_shrink,
     }
+    if direct and dask:
+        raise typer.BadParameter("It runs on Prefect's task runner, so leave out --direct.", param_hint="--dask")
     if direct:
         from cratehouse.stages import build_directly
 
         summary = build_directly(Request.of(**parameters))
     else:
-        log.info("Starting Prefect. --direct skips this.")
-        # The run's log goes to Prefect's server. The terminal gets our own lines, and no traceback.
+        # The run's log goes to Prefect's server, and the terminal gets the same lines as with --direct.
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-        from cratehouse import flows
+        from cratehouse.orchestration import server
 
-        summary = flows.build(**parameters)
-    print("\n".join(map(printable, str(summary).split("\n"))))
+        with server.configured_or_own():
+            # Imported here, so that it loads while the server starts.
+            from cratehouse import flows
+
+            summary = flows.build(**parameters, dask=dask)
+    print(printable_lines(str(summary)))

@@ -41,3 +41,9 @@ Strict = Annotated[bool, typer.Option("--strict", help="Fail on any rejected rec
 AllowShrink = Annotated[
     bool, typer.Option("--allow-shrink", help="Accept that more than 10% of the crates, and more than 100, are gone.")
 ]
+Dask = Annotated[
+    str | None,
+    typer.Option(
+        "--dask", metavar="ADDRESS", help="Normalize and resolve on a Dask cluster that shares the data folder."
+    ),
+]

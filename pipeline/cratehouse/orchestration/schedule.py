@@ -1,0 +1,124 @@
+"""Serves the build flow as a Prefect deployment on a schedule."""
+
+import asyncio
+import hashlib
+import os
+import re
+import signal
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from uuid import UUID
+
+from filelock import FileLock, Timeout
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
+from prefect.runner import Runner
+from prefect.schedules import Cron
+from prefect.settings import get_current_settings
+from prefect.states import Crashed
+from prefect.types.entrypoint import EntrypointType
+
+from cratehouse import credentials
+from cratehouse.errors import CratehouseError
+from cratehouse.layout import DataFolder
+from cratehouse.orchestration import server
+from cratehouse.request import OFFICIAL, Request, is_url
+from cratehouse.terminal import log
+
+
+def is_cron(expression: str) -> bool:
+    try:
+        Cron(expression)
+    except ValueError:
+        return False
+    return True
+
+
+def serve(request: Request, dask: str | None, cron: str, port: int) -> None:
+    with _only_service(request.data), server.configured_or_own(port) as own:
+        from cratehouse.flows import build
+
+        server.require_answer()
+        runner = Runner(name="cratehouse", pause_on_shutdown=True)
+        deployment = runner.add_flow(
+            build,
+            name=_deployment_name(request.data),
+            description=f"Keeps the warehouse in `{request.data.root}` current.",
+            schedule=Cron(cron, timezone="UTC"),
+            parameters=_parameters(request, dask),
+            concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )
+        assert isinstance(deployment, UUID)
+        _start_afresh(deployment)
+        log.info(f"Building {request.data.root} now, and then at '{cron}' (UTC). Ctrl-C stops.")
+        settings = get_current_settings()
+        print(f"Prefect's UI: {credentials.redact(settings.ui_url or settings.api.url or '')}", flush=True)
+        asyncio.run(_run(runner, own))
+
+
+async def _run(runner: Runner, own: server.OwnServer | None) -> None:
+    # On SIGTERM the runner cancels its run and pauses the schedule. Ctrl-C would skip both.
+    signal.signal(signal.SIGINT, runner.handle_sigterm)
+    running = asyncio.create_task(runner.start())
+    while not running.done():
+        if own:
+            own.require_running()
+        await asyncio.wait([running], timeout=1)
+    await running
+
+
+def _start_afresh(deployment: UUID) -> None:
+    """A run cut off by a power failure would hold the one slot for ever, and every later run would be cancelled."""
+    cut_off = FlowRunFilter.model_validate(
+        {"deployment_id": {"any_": [deployment]}, "state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
+    )
+    with get_client(sync_client=True) as client:
+        for run in client.read_flow_runs(flow_run_filter=cut_off):
+            client.set_flow_run_state(run.id, Crashed(message="The service was killed during this run."), force=True)
+        if limit := client.read_deployment(deployment).global_concurrency_limit:
+            client.update_global_concurrency_limit(limit.name, GlobalConcurrencyLimitUpdate(active_slots=0))
+        client.create_flow_run_from_deployment(deployment)
+
+
+@contextmanager
+def _only_service(data: DataFolder) -> Iterator[None]:
+    data.state.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(data.state / "serve.lock").acquire(timeout=0)
+    except Timeout:
+        raise CratehouseError(f"Another `cratehouse serve` is running for {data.root}. Stop it first.") from None
+    with lock:
+        yield
+
+
+def _deployment_name(data: DataFolder) -> str:
+    """Each data folder has its own deployment, also where several machines share a server."""
+    place = hashlib.sha256(os.fsencode(f"{socket.gethostname()}:{data.root}")).hexdigest()[:8]
+    return "-".join([*re.findall(r"\w+", data.root.name), place])
+
+
+def _parameters(request: Request, dask: str | None) -> dict[str, Any]:
+    def absolute(location: str | None) -> str | None:
+        return (
+            location if not location or location == OFFICIAL or is_url(location) else str(request.data.root / location)
+        )
+
+    given = request.given
+    parameters = {
+        "sources": list(map(absolute, given.sources)),
+        "data": str(request.data.root),
+        "crates": list(given.crates),
+        "advisories": absolute(given.advisories),
+        "dump": absolute(given.dump),
+        "models": absolute(given.models),
+        "memory": given.memory,
+        "strict": request.strict,
+        "allow_shrink": request.allow_shrink,
+        "dask": dask,
+    }
+    return {name: value for name, value in parameters.items() if value}

@@ -1,0 +1,37 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from prefect_api import Api
+
+
+@pytest.fixture(scope="session")
+def shared_server():
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    from cratehouse.orchestration.server import OwnServer
+
+    server = OwnServer(None)
+    yield Api(server.address)
+    APILogWorker.drain_all()
+    EventsWorker.drain_all()
+    server.stop()
+
+
+@pytest.fixture
+def api(shared_server, monkeypatch):
+    """A real Prefect server, configured as a user's own would be, here and in child processes."""
+    from prefect.settings import PREFECT_API_URL, PREFECT_TASKS_DEFAULT_RETRY_DELAY_SECONDS, temporary_settings
+
+    monkeypatch.setenv("PREFECT_API_URL", shared_server.url)
+    with temporary_settings({PREFECT_API_URL: shared_server.url, PREFECT_TASKS_DEFAULT_RETRY_DELAY_SECONDS: 0.01}):
+        yield shared_server
+
+
+@pytest.fixture
+def stored(shared_server):
+    """Gives all the bytes in Prefect's home: its database, its log and its results."""
+    home = Path(os.environ["PREFECT_HOME"])
+    return lambda: b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())

@@ -1,0 +1,115 @@
+import base64
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager, suppress
+
+import httpx
+import psutil
+import pytest
+
+from cratehouse.layout import DataFolder
+from cratehouse.outcome import last_outcome
+from prefect_api import Api, eventually, has_ended
+from registry_server import Registry
+from support import cli, release
+
+
+@contextmanager
+def serving(*arguments):
+    """Yields the process and the address that it printed."""
+    command = [sys.executable, "-m", "cratehouse", "serve", *map(str, arguments)]
+    environment = os.environ | {"PREFECT_RUNNER_POLL_FREQUENCY": "1"}
+    with psutil.Popen(command, env=environment, stdout=subprocess.PIPE, text=True, start_new_session=True) as service:
+        try:
+            yield service, service.stdout.readline().removeprefix("Prefect's UI: ").strip()
+        finally:
+            if service.poll() is None:
+                kill(service)
+
+
+def kill(service):
+    for process in (service, *service.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def stop(service, send):
+    started = service.children(recursive=True)
+    send()
+    assert service.wait(120) == 0
+    assert eventually(lambda: all(map(has_ended, started)), 30)
+
+
+@pytest.fixture
+def registry():
+    with Registry() as registry:
+        yield registry.hold(release("app"))
+
+
+def test_scheduled_runs_fire_without_overlap_and_sigterm_stops_everything(registry, warehouse, stored, capfd):
+    registry.authorization = "Basic " + base64.b64encode(b"me:s3cret").decode()
+    source = registry.source.replace("://", "://me:s3cret@")
+    go_on = threading.Event()
+    registry.before_reply = lambda _: go_on.wait(20)
+    # A sixth field counts seconds.
+    options = ["--crate", "app", "--data", warehouse.data, "--cron", "* * * * * */5", "--port", 0]
+    with serving(source, *options) as (service, address):
+        api = Api(address)
+
+        def scheduled(state):
+            return [run for run in api.runs(warehouse.data) if run["auto_scheduled"] and run["state_type"] == state]
+
+        assert address.startswith("http://127.0.0.1:")
+        assert "<html" in httpx.get(address, headers={"Accept": "text/html"}, follow_redirects=True).text
+        foreign = httpx.get(f"{api.url}/health", headers={"Origin": "https://example.invalid"})
+        assert "access-control-allow-origin" not in foreign.headers
+
+        assert "concurrency limit" in eventually(lambda: scheduled("CANCELLED"))[0]["state"]["message"]
+        go_on.set()
+        eventually(lambda: [run for run in api.runs(warehouse.data) if run["state_type"] == "COMPLETED"])
+        registry.hold(release("app"), release("app", "1.1.0"))
+        eventually(lambda: warehouse.rows("FROM events") and scheduled("COMPLETED"))
+        assert warehouse.rows("SELECT version, event FROM events") == [("1.1.0", "published")]
+        assert not scheduled("FAILED")
+        stop(service, service.terminate)
+    assert b"s3cret" not in stored()
+    assert "s3cret" not in capfd.readouterr().err
+
+
+def test_a_configured_server_is_used_and_a_killed_run_does_not_block_the_next(api, registry, warehouse, capfd):
+    arguments = [registry.source, "--crate", "app", "--data", warehouse.data, "--cron", "0 0 1 1 *"]
+
+    def states():
+        return [run["state_type"] for run in api.runs(warehouse.data) if not run["auto_scheduled"]]
+
+    registry.faults["config.json"] = ["stall"] * 2
+    with serving(*arguments) as (service, address):
+        assert api.url.startswith(address)
+        eventually(lambda: registry.requests)
+        second = cli("serve", *arguments)
+        assert (second.returncode, "Another `cratehouse serve` is running" in second.stderr) == (1, True)
+        kill(service)
+
+    registry.requests.clear()
+    registry.faults["config.json"] = ["stall"] * 5
+    with serving(*arguments) as (service, _):
+        eventually(lambda: registry.requests)
+        assert states() == ["CRASHED", "RUNNING"]
+        stop(service, lambda: os.killpg(service.pid, signal.SIGINT))
+    assert states()[1] in ("CANCELLED", "CRASHED")
+    assert "stopped" in last_outcome(DataFolder(warehouse.data)).error
+    [deployment] = [each for each in api.find("deployments") if each["parameters"].get("data") == str(warehouse.data)]
+    assert deployment["paused"]
+    assert "Traceback" not in capfd.readouterr().err
+
+
+def test_wrong_usage_and_a_busy_port_are_messages(warehouse):
+    done = cli("serve", "--data", warehouse.data, "--cron", "hourly", "--port", 0)
+    assert (done.returncode, "--cron" in done.stderr) == (2, True)
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        done = cli("serve", "--data", warehouse.data, "--port", busy.getsockname()[1])
+    assert (done.returncode, "Choose another --port" in done.stderr) == (1, True)
