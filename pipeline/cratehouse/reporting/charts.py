@@ -123,7 +123,7 @@ def timeline(rows: Columns) -> Figure:
     axes.grid(axis="y")
     figure.legend(loc="outside upper right", ncols=3, handletextpad=0.1)
     if dated:
-        _dates_across(axes, across)
+        _dates_across(axes, rows["published_at"])
     else:
         ticks = _thinned(count, 8)
         axes.set_xticks(ticks, [_label(rows["version"][count - 1 - tick], 16) for tick in ticks])
@@ -136,7 +136,7 @@ def _figure(height: float) -> tuple[Figure, Axes]:
 
 
 def _count_upwards(axes: Axes) -> None:
-    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     axes.set_ylim(bottom=0)
     axes.grid(axis="y")
