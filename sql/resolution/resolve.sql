@@ -9,9 +9,7 @@ dated AS NOT MATERIALIZED (SELECT internal.utc(as_of) AS until WHERE as_of IS NO
 undated AS NOT MATERIALIZED (SELECT true WHERE as_of IS NULL),
 releases_by_then AS NOT MATERIALIZED (
     -- A release without a time ranks like any other, and is an error only if it turns up in the answer.
-    SELECT hash(crate, version) AS release, version_key
-    FROM versions, dated
-    WHERE (published_at IS NULL OR published_at <= until) AND crate IN (SELECT dependency FROM internal.matches)
+    SELECT rank, release FROM internal.wanted_releases, dated WHERE published_at IS NULL OR published_at <= until
 ),
 the_picks AS MATERIALIZED (
     SELECT requirement, release, live_count, problem FROM internal.picks, undated

@@ -1,26 +1,24 @@
 -- Rows of `crate` and `version`: the default versions that resolve today, and could not if this release were yanked.
 CREATE MACRO yank_impact(name, vers) AS TABLE
 WITH
-the_yanked AS MATERIALIZED (
-    SELECT hash(crate, version) AS release, 0 AS cause FROM internal.request(name, vers, [], true, NULL)
-),
+the_yanked AS MATERIALIZED (FROM internal.request(name, vers, [], true, NULL)),
 
-live_choices AS MATERIALIZED (
-    SELECT requirement, release, live_count AS choice_count
-    FROM (
-        SELECT requirement, unnest(candidates) AS release, live_count
-        FROM internal.matches
-        JOIN (SELECT requirement, live_count FROM internal.picks) USING (requirement)
-    )
-    ANTI JOIN internal.dead_releases USING (release)
+the_lost AS MATERIALIZED (
+    SELECT rank, 0::UBIGINT AS cause
+    FROM internal.wanted_releases
+    JOIN the_yanked USING (crate, version)
+    UNION ALL
+    FROM internal.dead_releases
 ),
 
 starved_now AS (
     SELECT requirement
-    FROM live_choices
-    JOIN internal.starve('the_yanked', 'live_choices') USING (release)
+    FROM internal.matches
+    JOIN internal.starve('the_lost') USING (rank)
+    JOIN internal.supply USING (requirement)
+    WHERE usable
     GROUP BY requirement
-    HAVING count(*) = min(choice_count)
+    HAVING count(*) = min(candidate_count)
 )
 
 SELECT crate, version

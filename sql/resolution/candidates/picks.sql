@@ -5,8 +5,4 @@
 -- column live_count: How many candidates are no dead end.
 -- column problem: What stands in the way of the highest candidate, or NULL.
 CREATE TABLE internal.picks AS
-WITH every_release AS MATERIALIZED (
-    SELECT hash(crate, version) AS release, version_key FROM versions WHERE crate IN (SELECT dependency FROM internal.matches)
-)
-
-SELECT requirement, dependency, release, live_count, problem FROM internal.choose('every_release');
+SELECT requirement, dependency, release, live_count, problem FROM internal.choose('internal.wanted_releases');

@@ -1,31 +1,27 @@
 -- The releases in `lost`, and those that are lost with them: a release is lost when a dependency that it always
--- needs has only lost candidates.
--- `lost` has `release` and `cause`; `choices` has `requirement`, `release` and `choice_count`.
--- Returns rows of `release` and `cause`.
-CREATE MACRO internal.starve(lost, choices) AS TABLE
+-- needs has only lost candidates. `lost` and the result have `rank` and `cause`.
+CREATE MACRO internal.starve(lost) AS TABLE
 WITH RECURSIVE
--- Only a release that is some requirement's candidate can pass the loss on.
-firm_needs AS MATERIALIZED (
-    SELECT release, unnest(required) AS requirement
-    FROM internal.needs
-    WHERE release IN (SELECT release FROM query_table(choices))
-),
+firm AS MATERIALIZED (FROM internal.firm_needs),
+choices AS MATERIALIZED (SELECT requirement, rank FROM internal.matches WHERE usable),
+counts AS MATERIALIZED (SELECT requirement, candidate_count FROM internal.supply),
 
-gone(release, cause) USING KEY (release) AS (
-    SELECT release, min(cause) FROM query_table(lost) GROUP BY release
+gone(rank, cause) USING KEY (rank) AS (
+    SELECT rank, min(cause) FROM query_table(lost) GROUP BY rank
     UNION
-    SELECT firm_needs.release, min(starved.cause)
+    SELECT firm.rank, min(starved.cause)
     FROM (
-        SELECT choice.requirement, min(known.cause) AS cause
-        FROM query_table(choices) AS choice
-        JOIN recurring.gone AS known USING (release)
-        LEFT JOIN gone AS fresh USING (release)
-        GROUP BY choice.requirement
-        HAVING count(*) = min(choice.choice_count) AND count(fresh.cause) > 0
+        SELECT requirement, min(known.cause) AS cause, count(*) AS lost_count
+        FROM choices
+        JOIN recurring.gone AS known USING (rank)
+        LEFT JOIN gone AS fresh USING (rank)
+        GROUP BY requirement
+        HAVING count(fresh.cause) > 0
     ) AS starved
-    JOIN firm_needs USING (requirement)
-    ANTI JOIN recurring.gone AS known ON known.release = firm_needs.release
-    GROUP BY firm_needs.release
+    JOIN counts ON counts.requirement = starved.requirement AND candidate_count = lost_count
+    JOIN firm ON firm.requirement = starved.requirement
+    ANTI JOIN recurring.gone AS known ON known.rank = firm.rank
+    GROUP BY firm.rank
 )
 
-SELECT release, cause FROM gone;
+SELECT rank, cause FROM gone;

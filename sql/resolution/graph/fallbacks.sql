@@ -6,7 +6,11 @@ WITH picked AS MATERIALIZED (
 ),
 
 candidates AS (
-    SELECT requirement, target, unnest(candidates) AS release FROM internal.matches JOIN picked USING (requirement)
+    SELECT requirement, target, release
+    FROM internal.matches
+    JOIN picked USING (requirement)
+    JOIN (SELECT rank, release FROM internal.wanted_releases) USING (rank)
+    WHERE usable
 )
 
 SELECT requirement, lower.package

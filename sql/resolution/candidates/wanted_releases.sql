@@ -1,0 +1,17 @@
+-- One row per release of a crate that some requirement names.
+-- key: rank
+-- column rank: The release's place among them all, by crate and then in version order.
+-- column release: The hash of `crate` and `version`.
+-- column usable: Whether Cargo may choose it: it is valid and not yanked.
+CREATE TABLE internal.wanted_releases AS
+SELECT
+    (row_number() OVER (ORDER BY crate, version_key))::INTEGER AS rank,
+    hash(crate, version) AS release,
+    crate,
+    version,
+    version_key,
+    yanked,
+    NOT yanked AND invalid_reason IS NULL AS usable,
+    published_at
+FROM versions
+WHERE version_key IS NOT NULL AND crate IN (SELECT dependency FROM internal.wanted);
