@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OLD_DUCKDB := $(VENV)/duckdb-1.4
 
 .PHONY: run test lint conformance bench
 
@@ -8,8 +9,8 @@ run: $(VENV)/installed
 	$(BIN)/cratehouse build data/raw --data data
 	$(BIN)/cratehouse sql --data data -f docs/tour.sql
 
-test: $(VENV)/installed-test
-	$(BIN)/pytest
+test: $(VENV)/installed-test $(OLD_DUCKDB)/installed
+	CRATEHOUSE_OLD_PYTHON=$(abspath $(OLD_DUCKDB))/bin/python $(BIN)/pytest
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .
@@ -22,6 +23,11 @@ conformance: $(VENV)/installed-test
 	CRATEHOUSE_REFERENCE=$(REFERENCE) CRATEHOUSE_ANSWERS=$(or $(ANSWERS),$(REFERENCE)/answers) \
 		$(BIN)/pytest -o addopts=--import-mode=importlib tests/conformance
 
+# ONLY names sections of benchmarks/run.py. All of them take about 45 minutes on two cores.
+bench: $(VENV)/installed-bench
+	$(if $(REFERENCE),,$(error Name the reference data: make bench REFERENCE=DIR [ONLY="build queries"]))
+	$(BIN)/python benchmarks/run.py $(REFERENCE) $(ONLY)
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Cratehouse needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
@@ -32,4 +38,10 @@ $(VENV)/installed: pyproject.toml | $(BIN)/python
 
 $(VENV)/installed-%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
+
+# The catalog must open in the oldest DuckDB series that we support.
+$(OLD_DUCKDB)/installed: | $(BIN)/python
+	$(BIN)/python -m venv $(OLD_DUCKDB)
+	$(OLD_DUCKDB)/bin/pip install --quiet 'duckdb>=1.4.2,<1.5'
 	touch $@
