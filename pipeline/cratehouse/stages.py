@@ -54,7 +54,7 @@ class Build:
         self.remembered = self.before.settings if self.before else Settings()
         settings = request.settings(self.remembered)
         self.users_models = data.root / settings.models if settings.models else None
-        self.manifest = Manifest(snapshots.new_id(data, self.now), self.now, settings, code=_code(self.users_models))
+        self.manifest = Manifest(snapshots.new_id(data, self.now), self.now, settings, code=_code())
 
         self.staging = Staging(data.scratch / "snapshot", data.scratch / "work", memory_bytes(settings.memory))
         cleanup.callback(shutil.rmtree, data.scratch, ignore_errors=True)
@@ -71,6 +71,8 @@ class Build:
         self.advisory_input = Advisories(advisories_of(settings), data, self.staging, known)
         self.dump_input = Dump(dump_of(settings), data, self.staging, known)
         self.side_inputs: list[SideInput] = [self.advisory_input, self.dump_input]
+        self.manifest.inputs["models"] = _digest(model_files(self.users_models)) if self.users_models else ""
+        self.models_changed = self.manifest.inputs["models"] != known.get("models")
         self.has_news = True
         self.published = False
 
@@ -140,7 +142,7 @@ class Build:
         """Replace the catalog, and prune old snapshots."""
         manifest = self.manifest
         manifest.sources, manifest.boundaries = self.loader.states, self.loader.boundaries
-        manifest.inputs = {each.option: each.fingerprint for each in self.side_inputs}
+        manifest.inputs |= {each.option: each.fingerprint for each in self.side_inputs}
         manifest.entries = self.runner.entries
         self.runner.db.close()
         shutil.rmtree(self.staging.work)
@@ -172,7 +174,7 @@ class Build:
         return Runner(db, self.staging, all_models(self.users_models))
 
     def _must_publish(self) -> bool:
-        return not self.staging.reusable or self.manifest.settings != self.remembered
+        return not self.staging.reusable or self.models_changed or self.manifest.settings != self.remembered
 
     def _refuse_rejects(self, manifest: Manifest, first: list[str]) -> None:
         if self.request.strict and first:
@@ -242,10 +244,13 @@ def _explained() -> Iterator[None]:
         raise
 
 
-def _code(users_models: Path | None) -> str:
-    """A fingerprint of all that turns input into tables. Work is reused only while it stays the same."""
+def _code() -> str:
+    """A fingerprint of all that turns input into our tables. Work is reused only while it stays the same."""
     files = [*sorted(shipped.PACKAGE.rglob("*.py")), shipped.PACKAGE / "glossary.toml", *model_files(shipped.SQL)]
-    digest = hashlib.sha256(f"{duckdb.__version__} {pl.__version__}".encode())
-    for file in files + (model_files(users_models) if users_models else []):
-        digest.update(file.name.encode() + b"\0" + file.read_bytes())
-    return digest.hexdigest()
+    return f"{_digest(files)} duckdb {duckdb.__version__} polars {pl.__version__}"
+
+
+def _digest(files: list[Path]) -> str:
+    return hashlib.sha256(
+        b"\0".join(part for file in files for part in (file.name.encode(), file.read_bytes()))
+    ).hexdigest()
