@@ -2,14 +2,19 @@
 
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 import tomllib
 from pathlib import Path
 
+import pytest
+
 
 def cargo_lock(index, crate, version, features=(), defaults=True, as_of=None, timeout=60):
     """The depth of each `name version` in Cargo's lockfile, or None where Cargo fails."""
+    if not shutil.which("cargo"):
+        pytest.skip("needs Cargo")
     with tempfile.TemporaryDirectory() as scratch:
         home, registry, package = (Path(scratch) / name for name in ("home", "registry", "package"))
         for folder in (home, registry, package):
@@ -32,6 +37,8 @@ def cargo_lock(index, crate, version, features=(), defaults=True, as_of=None, ti
         dated = ["-Zunstable-options", "--publish-time", as_of] if as_of else []
         command = ["cargo", "generate-lockfile", "--offline", *dated]
         done = subprocess.run(command, cwd=package, env=environment, capture_output=True, text=True, timeout=timeout)
+        if "unexpected argument '--publish-time'" in done.stderr:
+            pytest.skip("needs a Cargo that has --publish-time")
         if done.returncode:
             assert any(sign in done.stderr for sign in _RESOLVER_ERRORS), done.stderr
             return None

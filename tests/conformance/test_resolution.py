@@ -68,7 +68,8 @@ def test_no_failing_lock_is_exact(whole, answers):
 def test_resolve_agrees_with_lockfiles(whole):
     with connect(whole.data) as db:
         drawn = db.execute(
-            "SELECT crate FROM resolutions WHERE package_count > 50 QUALIFY row_number() OVER (PARTITION BY status ORDER BY md5(crate)) <= 3"
+            "SELECT crate FROM resolutions WHERE package_count > 50 "
+            "QUALIFY row_number() OVER (PARTITION BY status ORDER BY md5(crate)) <= 3"
         ).fetchall()
         for (crate, _), (status, depths) in stored(db, [crate for (crate,) in drawn]).items():
             rows = db.execute("SELECT crate || ' ' || version, depth, status FROM resolve(?)", [crate]).fetchall()
@@ -79,7 +80,8 @@ def test_random_crates_against_cargo(whole, reference):
     """CRATEHOUSE_DRAW picks another sample. Cargo cannot be asked for a yanked root, so none is drawn."""
     with connect(whole.data) as db:
         drawn = db.execute(
-            "SELECT crate FROM resolutions JOIN versions USING (crate, version) WHERE NOT yanked ORDER BY md5(crate || ?) LIMIT 500",
+            "SELECT crate FROM resolutions JOIN versions USING (crate, version) WHERE NOT yanked "
+            "ORDER BY md5(crate || ?) LIMIT 500",
             [os.environ.get("CRATEHOUSE_DRAW", "draw")],
         ).fetchall()
         ours = stored(db, [crate for (crate,) in drawn])

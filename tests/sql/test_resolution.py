@@ -156,7 +156,10 @@ def test_resolve_agrees_with_lockfiles(registry):
 
 
 def test_resolve_takes_columns_as_arguments(registry):
-    counts = "SELECT t.crate, count(*) FROM (FROM resolutions WHERE crate IN ('plain', 'pinned')) AS t, resolve(crate, version) GROUP BY ALL"
+    counts = """
+        SELECT t.crate, count(*)
+        FROM (FROM resolutions WHERE crate IN ('plain', 'pinned')) AS t, resolve(crate, version)
+        GROUP BY ALL"""
     assert dict(registry.rows(counts)) == {"plain": 3, "pinned": 5}
 
 
@@ -245,7 +248,8 @@ def random_registry(rng):
 def test_every_promise_holds_on_a_random_registry(warehouse, tmp_path, seed):
     index = write_index(tmp_path / "index", random_registry(random.Random(seed)))
     promised = warehouse.build(index).rows(
-        "SELECT crate, version, status FROM resolutions JOIN versions USING (crate, version) WHERE status <> 'approximate' AND NOT yanked"
+        "SELECT crate, version, status FROM resolutions JOIN versions USING (crate, version) "
+        "WHERE status <> 'approximate' AND NOT yanked"
     )
     assert len(promised) >= 20
     for crate, version, status in promised:
