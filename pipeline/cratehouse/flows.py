@@ -11,6 +11,7 @@ from typing import Any
 from prefect import State, get_run_logger, task
 from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
+from prefect.context import FlowRunContext
 from prefect.settings import get_current_settings
 
 from cratehouse.errors import TransientError
@@ -62,10 +63,18 @@ def build(
             for stage in run.stages():
                 done = [_run_as_task(stage, after=done)]
             summary = run.summary()
+    _record(summary)
+    return summary
+
+
+def _record(summary: Summary) -> None:
     get_run_logger().info(printable_lines(str(summary)))
     rows = [{"table": table, "rows": count} for table, count in summary.row_counts.items()]
     create_table_artifact(rows, key="cratehouse-row-counts", description=f"Rows in snapshot {summary.snapshot}")
-    return summary
+    # The list of runs then shows what each one did, where Prefect would show a random name.
+    name = f"{'published' if summary.published else 'unchanged'} {summary.snapshot}"
+    if (context := FlowRunContext.get()) and context.flow_run:
+        context.client.update_flow_run(context.flow_run.id, name=name)
 
 
 def _run_as_task(stage: Stage, after: list[State[None]]) -> State[None]:

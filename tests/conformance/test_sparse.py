@@ -6,6 +6,7 @@ from cratehouse.index_layout import index_path_of
 from cratehouse.layout import DataFolder
 from cratehouse.sources.sparse import SparseRegistry
 from registry_server import Registry
+from support import Warehouse
 
 
 class RealRegistry(Registry):
@@ -24,6 +25,13 @@ def test_a_crawl_holds_cargos_lockfiles_and_little_of_the_registry(reference, an
         for lock in locks:
             sparse = SparseRegistry(registry.source, (lock["crate"],), DataFolder(tmp_path), is_only=True)
             sparse.update(None)
-            print(lock["crate"], len(sparse.listing()))
             assert {index_path_of(package.split()[0]) for package in lock["packages"]} <= sparse.listing().keys()
             assert len(sparse.listing()) < 4000
+
+
+def test_a_crawled_warehouse_has_the_lockfiles_of_the_whole_index(reference, whole, tmp_path):
+    with RealRegistry(reference / "index") as registry:
+        crawled = Warehouse(tmp_path).build(registry.source, crates=["reqwest"])
+    query = "FROM lockfiles WHERE list_contains(?, root) ORDER BY ALL"
+    crates = [crawled.column("SELECT crate FROM crates")]
+    assert crawled.rows(query, crates) == whole.rows(query, crates)

@@ -43,6 +43,8 @@ def test_a_run_has_a_task_per_stage_with_logs_and_row_counts(api, warehouse, sam
     assert {row["table"]: row["rows"] for row in json.loads(artifact["data"])} == warehouse.summary.row_counts
 
     assert not flows.build(data=warehouse.data).published
+    snapshot = warehouse.summary.snapshot
+    assert [run["name"] for run in api.runs(warehouse.data)] == [f"published {snapshot}", f"unchanged {snapshot}"]
 
 
 def test_an_expected_failure_is_a_message_and_is_not_retried(api, warehouse, registry):

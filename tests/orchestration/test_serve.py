@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from cratehouse.layout import DataFolder
+from cratehouse.orchestration.schedule import is_cron
 from cratehouse.outcome import last_outcome
 from prefect_api import Api, eventually, has_ended
 from registry_server import Registry
@@ -105,6 +106,11 @@ def test_a_configured_server_is_used_and_a_killed_run_does_not_block_the_next(ap
     [deployment] = [each for each in api.find("deployments") if each["parameters"].get("data") == str(warehouse.data)]
     assert deployment["paused"]
     assert "Traceback" not in capfd.readouterr().err
+
+
+def test_a_schedule_must_fall_due():
+    assert all(map(is_cron, ["0 * * * *", "0 0 29 2 *", "@daily"]))
+    assert not any(map(is_cron, ["", "61 * * * *", "0 0 30 2 *"]))
 
 
 def test_wrong_usage_and_a_busy_port_are_messages(warehouse):

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from functools import partial
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +23,18 @@ _CONNECT_SECONDS, _WORKER_SECONDS = 10, 60
 _SAME_EVERYWHERE = ("cratehouse", "duckdb", "polars", "pyarrow")
 
 
+def require_extra() -> None:
+    if not find_spec("prefect_dask"):
+        raise CratehouseError(
+            "--dask needs the `dask` extra. In Cratehouse's source folder, run: pip install '.[dask]'"
+        )
+
+
 class Cluster:
     def __init__(self, address: str, data: DataFolder) -> None:
-        try:
-            from prefect_dask import DaskTaskRunner
-        except ImportError as error:
-            raise CratehouseError(
-                "--dask needs the `dask` extra. In Cratehouse's source folder, run: pip install '.[dask]'"
-            ) from error
+        require_extra()
+        from prefect_dask import DaskTaskRunner
+
         self.address = address
         self.data = data
         self.runner = DaskTaskRunner(address=address, client_kwargs={"timeout": _CONNECT_SECONDS})

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
+import httpx
 from prefect import Flow
 
 from cratehouse import credentials
@@ -17,7 +18,12 @@ class GuardedFlow(Flow[P, R]):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         server.require_answer()
-        return super().__call__(*_hidden(args), **_hidden(kwargs))
+        try:
+            return super().__call__(*_hidden(args), **_hidden(kwargs))
+        except httpx.HTTPError:
+            # The server may have gone away during the run.
+            server.require_answer()
+            raise
 
     def to_deployment(self, *args: Any, **kwargs: Any) -> Any:
         return super().to_deployment(*_hidden(args), **_hidden(kwargs))

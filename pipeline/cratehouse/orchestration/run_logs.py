@@ -31,10 +31,17 @@ def _without_traceback(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], CratehouseError))
 
 
+def _without_plain_success(record: logging.LogRecord) -> bool:
+    """Each stage logs its own result, so this line would only double the log."""
+    return record.msg != "Finished in state Completed()"
+
+
 @contextmanager
 def forwarded() -> Iterator[None]:
     for name in ("prefect.flow_runs", "prefect.task_runs"):
         logging.getLogger(name).addFilter(_without_traceback)
+    task_log = logging.getLogger("prefect.task_runs")
+    task_log.addFilter(_without_plain_success)
     handler, level, propagate = _ToRun(), log.level, log.propagate
     log.addHandler(handler)
     log.setLevel(level or logging.INFO)
@@ -46,6 +53,7 @@ def forwarded() -> Iterator[None]:
         handler.flow_log.error(printable_lines(str(error)))
         raise
     finally:
+        task_log.removeFilter(_without_plain_success)
         log.removeHandler(handler)
         log.setLevel(level)
         log.propagate = propagate

@@ -18,6 +18,7 @@ from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.runner import Runner
 from prefect.schedules import Cron
+from prefect.server.schemas.schedules import CronSchedule
 from prefect.settings import get_current_settings
 from prefect.states import Crashed
 from prefect.types.entrypoint import EntrypointType
@@ -25,20 +26,22 @@ from prefect.types.entrypoint import EntrypointType
 from cratehouse import credentials
 from cratehouse.errors import CratehouseError
 from cratehouse.layout import DataFolder
-from cratehouse.orchestration import server
+from cratehouse.orchestration import cluster, server
 from cratehouse.request import OFFICIAL, Request, is_url
 from cratehouse.terminal import log
 
 
 def is_cron(expression: str) -> bool:
+    """False also for one that is well formed and never falls due, such as the 30th of February."""
     try:
-        Cron(expression)
+        return bool(asyncio.run(CronSchedule(cron=expression, timezone="UTC").get_dates(n=1)))
     except ValueError:
         return False
-    return True
 
 
 def serve(request: Request, dask: str | None, cron: str, port: int) -> None:
+    if dask:
+        cluster.require_extra()
     with _only_service(request.data), server.configured_or_own(port) as own:
         from cratehouse.flows import build
 

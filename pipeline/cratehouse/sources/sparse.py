@@ -3,7 +3,9 @@
 import hashlib
 import io
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 
 from cratehouse.errors import CratehouseError
 from cratehouse.index_layout import index_path_of
@@ -13,7 +15,6 @@ from cratehouse.sources.base import Document, Listing, Source
 from cratehouse.sources.sparse_client import CONFIG, Client, find_token
 from cratehouse.sources.sparse_reach import Reach, is_crate_name
 from cratehouse.sources.sparse_store import Store
-from cratehouse.staging import threaded
 from cratehouse.terminal import log, progress
 
 _CONCURRENT_REQUESTS = 16
@@ -40,12 +41,17 @@ class SparseRegistry(Source):
 
     def update(self, previous: SourceState | None) -> SourceState:
         self.fingerprints, self.absent = {}, set()
-        with closing(Client(self.name, self.token)) as client, closing(Reach(self.roots)) as reach:
+        # The client closes before the pool is awaited, so that Ctrl-C does not sit through retries.
+        with (
+            ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool,
+            closing(Client(self.name, self.token)) as client,
+            closing(Reach(self.roots)) as reach,
+        ):
             self.fingerprints[CONFIG] = self.store.keep(CONFIG, client.fetch_config(self.store.held(CONFIG)))
             with progress("crates fetched") as advance:
                 while crates := reach.missing():
                     units = [index_path_of(crate) for crate in crates]
-                    for _ in threaded(lambda unit: self._fetch(client, unit), units, _CONCURRENT_REQUESTS):
+                    for _ in pool.map(partial(self._fetch, client), units):
                         advance(1)
                     reach.add(crates, self.read(units))
         self._check_roots()

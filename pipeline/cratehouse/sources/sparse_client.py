@@ -76,6 +76,7 @@ class Client:
         )
 
     def close(self) -> None:
+        self._give_up(CratehouseError("The crawl was stopped."))
         self.http.close()
 
     def fetch_config(self, held: Fetched | None) -> Fetched:
@@ -101,9 +102,13 @@ class Client:
         try:
             return self._retrying(path, held)
         except CratehouseError as error:
-            self.failure = self.failure or error
-            self.failed.set()
-            raise self.failure from None
+            raise self._give_up(error) from None
+
+    def _give_up(self, cause: CratehouseError) -> CratehouseError:
+        """Wakes the threads that are pausing, and returns the first cause."""
+        self.failure = self.failure or cause
+        self.failed.set()
+        return self.failure
 
     def _retrying(self, path: str, held: Fetched | None) -> Fetched:
         retrying = tenacity.Retrying(
