@@ -15,7 +15,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
@@ -68,8 +68,7 @@ def model_files(folder: Path) -> list[Path]:
 
 
 def read_models(folder: Path) -> list[Model]:
-    with open_database(threads=1) as db:
-        return [_read(path, db) for path in model_files(folder)]
+    return [_read(path) for path in model_files(folder)]
 
 
 def in_dependency_order(models: list[Model]) -> list[Model]:
@@ -93,7 +92,7 @@ def read_sql(path: Path) -> str:
         raise CratehouseError(f"{path} is not UTF-8: {error}. Save it as UTF-8.") from None
 
 
-def _read(path: Path, db: Connection) -> Model:
+def _read(path: Path) -> Model:
     text = read_sql(path)
     header = _COMMENTS.match(text)
     assert header
@@ -122,7 +121,7 @@ def _read(path: Path, db: Connection) -> Model:
         key=tuple(column.strip() for field, value in fields if field == "key" for column in value.split(",")),
         references=tuple(value for field, value in fields if field == "references"),
         partitioned=("partitioned", "true") in fields,
-        uses=_names_used(path, f"SELECT {query}" if kind == "macro" else query, db),
+        uses=_names_used(path, f"SELECT {query}" if kind == "macro" else query),
     )
 
 
@@ -140,8 +139,16 @@ def _describe(header: str) -> tuple[str, list[tuple[str, str]]]:
     return " ".join(description), fields
 
 
-def _names_used(path: Path, query: str, db: Connection) -> frozenset[str]:
-    tree = json.loads(scalar(db, "SELECT json_serialize_sql(?::VARCHAR)", [query]))
+@cache
+def _parser() -> Connection:
+    return open_database(threads=1)
+
+
+# Each batch of a build reads the macros again.
+@lru_cache(maxsize=1024)
+def _names_used(path: Path, query: str) -> frozenset[str]:
+    with _parser().cursor() as db:
+        tree = json.loads(scalar(db, "SELECT json_serialize_sql(?::VARCHAR)", [query]))
     if tree["error"]:
         raise CratehouseError(f"The model {path} is not one query, view, table or macro: {tree['error_message']}")
     if len(tree["statements"]) != 1:
