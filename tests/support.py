@@ -1,20 +1,31 @@
 """Builders for small registries. A fixture names only what matters to its test."""
 
+import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 from collections import defaultdict
+from datetime import UTC, datetime
 from pathlib import Path
+
+import polars as pl
+import pytest
 
 from cratehouse import connect
 from cratehouse.index_layout import index_path_of
+from cratehouse.normalize.scanner import Scanner
 from cratehouse.request import Request
+from cratehouse.sources.archives import unpack
+from cratehouse.sources.base import Document
 from cratehouse.stages import build_directly
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "data" / "raw"
 HISTORY_TABLES = ("events", "removed_versions")
+
+needs_cargo = pytest.mark.skipif(not shutil.which("cargo"), reason="Cargo is not installed")
 
 
 def dep(name, req="^1", **fields):
@@ -28,6 +39,34 @@ def release(name, vers="1.0.0", *deps, **fields):
 
 def line(record):
     return json.dumps(record, separators=(",", ":"), ensure_ascii=False)
+
+
+def lines(*records):
+    return "".join(line(record) + "\n" for record in records).encode()
+
+
+def sidecar(record):
+    extra = {"crate_file": f"{record['name']}-{record['vers']}.crate", "index_path": index_path_of(record["name"])}
+    return json.dumps(record | extra, indent=2, sort_keys=True).encode()
+
+
+def scan(content, path="file"):
+    """The records and rejects of one file, in its order, without the cost of a build."""
+    documents = ((0, Document(path, name, stream)) for name, stream in unpack(path, io.BytesIO(content)))
+    batches = [batch.scan() for batch in Scanner().batches(documents)]
+    return [pl.concat(frames).sort("path", "line", maintain_order=True) for frames in zip(*batches, strict=True)]
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder
+
+
+def cache_file(*records, header=b"\x03\x02\0\0\0"):
+    """A crate's file as Cargo caches it."""
+    return header + b'etag: "1"\0' + "".join(f"{each['vers']}\0{line(each)}\0" for each in records).encode()
 
 
 def index_files(records):
@@ -64,6 +103,28 @@ def cli(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
 
 
+class GitRegistry:
+    """A git index whose commits are a minute apart."""
+
+    def __init__(self, path):
+        self.path, self.url, self.time = path, path.as_uri(), 1_700_000_000
+        git(path.parent, "init", "-b", "master", path)
+
+    def commit(self, *records, files=None):
+        """Makes the index hold these records, then these files. Returns the commit's time."""
+        write_files(write_index(self.path, records), files or {})
+        self.time += 60
+        git(self.path, "add", "--all")
+        git(self.path, "commit", "--allow-empty", "-m", "Update", time=self.time)
+        return datetime.fromtimestamp(self.time, UTC).replace(tzinfo=None)
+
+    def squash(self):
+        self.time += 60
+        git(self.path, "reset", git(self.path, "commit-tree", "-m", "Collapse", "HEAD^{tree}", time=self.time))
+        git(self.path, "reflog", "expire", "--expire=now", "--all")
+        git(self.path, "gc", "--prune=now")
+
+
 class Warehouse:
     def __init__(self, data):
         self.data = data
@@ -85,6 +146,12 @@ class Warehouse:
     def value(self, query, parameters=None):
         [(value,)] = self.rows(query, parameters)
         return value
+
+    def events(self):
+        return self.column("SELECT concat_ws(' ', event, crate, version) FROM events")
+
+    def releases(self):
+        return self.column("SELECT crate || ' ' || version FROM versions")
 
     def tables(self, without=HISTORY_TABLES):
         """The rows of each public table, in stored order."""

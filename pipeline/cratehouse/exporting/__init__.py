@@ -1,0 +1,1 @@
+"""Writes a warehouse back in its input formats."""
