@@ -1,0 +1,32 @@
+import csv
+
+from cratehouse import connect
+from support import Warehouse, git
+
+# `whole` was also given the advisories.
+INDEX_TABLES = "versions dependencies features feature_values rejects crates requirements lockfiles resolutions"
+
+
+def fingerprints(warehouse):
+    with connect(warehouse.data) as db:
+        query = "SELECT count(*), sum(hash(each)) FROM {} AS each"
+        return {table: db.execute(query.format(table)).fetchall() for table in INDEX_TABLES.split()}
+
+
+def test_refreshing_over_the_real_commits(reference, answers, whole, tmp_path):
+    index = tmp_path / "index.git"
+    git(tmp_path, "clone", "--bare", "--shared", reference / "index.git", index)
+    last, *_, first = git(index, "rev-list", "--first-parent", "HEAD").split()
+    git(index, "update-ref", "HEAD", first)
+    warehouse = Warehouse(tmp_path / "data").build(index)
+    git(index, "update-ref", "HEAD", last)
+    warehouse.build()
+
+    with (answers / "events.tsv").open() as file:
+        _, *expected = map(tuple, csv.reader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+    assert len(expected) == 4107
+    assert sorted(warehouse.rows("SELECT observed_at::VARCHAR, crate, version, event FROM events")) == sorted(expected)
+    fleeting = """SELECT count(*) FROM (FROM events WHERE event = 'published')
+        SEMI JOIN removed_versions USING (crate, version)"""
+    assert warehouse.value(fleeting) == 12
+    assert fingerprints(warehouse) == fingerprints(whole)
