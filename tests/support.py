@@ -103,6 +103,13 @@ def cli(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
 
 
+def differing_tables(one, other, tables=None):
+    """Compares by a hash that ignores order, for tables too large to fetch. By default, all public ones."""
+    query = "SELECT count(*), sum(hash(each)) FROM {} AS each"
+    names = tables or one.summary.row_counts
+    return [name for name in names if one.rows(query.format(name)) != other.rows(query.format(name))]
+
+
 class GitRegistry:
     """A git index whose commits are a minute apart."""
 

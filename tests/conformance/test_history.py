@@ -1,16 +1,9 @@
 import csv
 
-from cratehouse import connect
-from support import Warehouse, git
+from support import Warehouse, differing_tables, git
 
 # `whole` was also given the advisories.
 INDEX_TABLES = "versions dependencies features feature_values rejects crates requirements lockfiles resolutions"
-
-
-def fingerprints(warehouse):
-    with connect(warehouse.data) as db:
-        query = "SELECT count(*), sum(hash(each)) FROM {} AS each"
-        return {table: db.execute(query.format(table)).fetchall() for table in INDEX_TABLES.split()}
 
 
 def test_refreshing_over_the_real_commits(reference, answers, whole, tmp_path):
@@ -29,4 +22,4 @@ def test_refreshing_over_the_real_commits(reference, answers, whole, tmp_path):
     fleeting = """SELECT count(*) FROM (FROM events WHERE event = 'published')
         SEMI JOIN removed_versions USING (crate, version)"""
     assert warehouse.value(fleeting) == 12
-    assert fingerprints(warehouse) == fingerprints(whole)
+    assert differing_tables(warehouse, whole, INDEX_TABLES.split()) == []

@@ -4,7 +4,7 @@ import json
 import pyarrow as pa
 
 from cratehouse import connect
-from support import Warehouse
+from support import Warehouse, differing_tables
 
 
 def test_totals(whole, answers):
