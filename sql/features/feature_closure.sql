@@ -1,14 +1,15 @@
--- What each row of `wanted` turns on within its own release. `wanted` has `package` and `feature`; `owners` has
--- `package`, `crate` and `version`; `optionals` has the `package` and `alias` of each optional dependency.
--- Returns, for each `package` and `wanted_feature`, every `feature` reached with each of its values, or once without any.
-CREATE MACRO internal.feature_closure(wanted, owners, optionals) AS TABLE
+-- What each row of `wanted` turns on within its own release. `wanted` has `package` and `feature`; `tables` is
+-- from `internal.feature_tables`; `optionals` has the `package` and `alias` of each optional dependency.
+-- Returns, for each `package` and `wanted_feature`, every `feature` reached with each of its values.
+-- A feature without values comes once.
+CREATE MACRO internal.feature_closure(wanted, tables, optionals) AS TABLE
 WITH RECURSIVE
 defined AS MATERIALIZED (
-    SELECT package, feature FROM features JOIN query_table(owners) USING (crate, version)
+    SELECT DISTINCT package, feature FROM query_table(tables)
 ),
 
-own_values AS MATERIALIZED (
-    SELECT package, feature, kind, alias, enabled_feature, weak FROM feature_values JOIN query_table(owners) USING (crate, version)
+own_values AS NOT MATERIALIZED (
+    FROM query_table(tables) WHERE kind IS NOT NULL
 ),
 
 implications AS MATERIALIZED (

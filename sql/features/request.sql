@@ -23,8 +23,10 @@ chosen AS MATERIALIZED (
         count(*) AS release_count,
         count_if(named) AS named_count,
         count_if(named AND published_at IS NULL) AS undated_count,
-        arg_max({version: version, invalid_reason: invalid_reason}, internal.default_rank(invalid_reason, yanked, prerelease, version_key, version))
-            FILTER (named AND published) AS release
+        arg_max(
+            {version: version, invalid_reason: invalid_reason},
+            internal.default_rank(invalid_reason, yanked, prerelease, version_key, version)
+        ) FILTER (named AND published) AS release
     FROM releases
 ),
 
@@ -45,9 +47,10 @@ FROM checked
 WHERE CASE
     WHEN release_count = 0 THEN error(concat('There is no crate named `', asked_crate, '` in this index.'))
     WHEN named_count = 0 THEN error(concat('`', asked_crate, '` has no version `', asked_version, '`.'))
-    WHEN cutoff IS NOT NULL AND undated_count > 0
-        THEN error(concat('as_of needs publish times, and this index has none for `', asked_crate, '`. Build with --dump to add them.'))
-    WHEN release IS NULL THEN error(concat('`', concat_ws(' ', asked_crate, asked_version), '` was not published by ', cutoff, '.'))
-    WHEN len(unknown) > 0 THEN error(concat('`', asked_crate, ' ', release.version, '` has no feature `', unknown[1], '`.'))
+    WHEN cutoff IS NOT NULL AND undated_count > 0 THEN internal.undated(asked_crate)
+    WHEN release IS NULL
+        THEN error(concat('`', concat_ws(' ', asked_crate, asked_version), '` was not published by ', cutoff, '.'))
+    WHEN len(unknown) > 0
+        THEN error(concat('`', asked_crate, ' ', release.version, '` has no feature `', unknown[1], '`.'))
     ELSE true
 END;

@@ -4,7 +4,8 @@
 CREATE TABLE internal.crate_summaries AS
 SELECT
     crate,
-    arg_max(version, internal.default_rank(invalid_reason, yanked, prerelease, version_key, version)) AS default_version,
+    arg_max(version, internal.default_rank(invalid_reason, yanked, prerelease, version_key, version))
+        AS default_version,
     count(*)::INTEGER AS version_count,
     count_if(yanked)::INTEGER AS yanked_count,
     min(published_at) AS first_published_at,

@@ -1,4 +1,5 @@
--- One row per record that was not loaded: unreadable input or advisory, and the loser of two differing records of one release.
+-- One row per record that was not loaded: unreadable input or advisory,
+-- and the loser of two differing records of one release.
 -- column source: The source, as `build` was given it.
 -- column reason: Why the record was not loaded.
 -- column raw: The text as it was read. Bytes that are not UTF-8 are spelled `\xff`, and oversized input is cut short.

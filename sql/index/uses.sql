@@ -6,7 +6,10 @@
 -- column default_kind_bits: The same for the default version.
 CREATE TABLE internal.uses AS
 WITH defaults AS (
-    SELECT crate, arg_max(version, internal.default_rank(invalid_reason, yanked, prerelease, version_key, version)) AS default_version
+    SELECT
+        crate,
+        arg_max(version, internal.default_rank(invalid_reason, yanked, prerelease, version_key, version))
+            AS default_version
     FROM versions
     GROUP BY crate
 )
@@ -17,7 +20,7 @@ SELECT
     req,
     bool_or(version = default_version) AS in_default,
     bit_or(internal.kind_bit(kind)) AS kind_bits,
-    bit_or(if(version = default_version, internal.kind_bit(kind), 0)) AS default_kind_bits
+    bit_or(CASE WHEN version = default_version THEN internal.kind_bit(kind) ELSE 0 END) AS default_kind_bits
 FROM dependencies
 JOIN defaults USING (crate)
 WHERE registry IS NULL

@@ -28,8 +28,7 @@ JOIN the_packages AS listed USING (package)
 CROSS JOIN (SELECT status, reason FROM the_lock WHERE depth = 0) AS verdict
 CROSS JOIN (SELECT cutoff FROM the_root)
 WHERE CASE
-    WHEN cutoff IS NOT NULL AND listed.published_at IS NULL
-    THEN error('as_of needs publish times, and this index has none for `' || listed.crate || ' ' || listed.version || '`. Build with --dump to add them.')
+    WHEN cutoff IS NOT NULL AND listed.published_at IS NULL THEN internal.undated(listed.crate)
     ELSE true
 END
 ORDER BY the_lock.depth, listed.crate, listed.version_key;

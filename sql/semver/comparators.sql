@@ -5,7 +5,8 @@ CREATE MACRO internal.comparators(req) AS list_transform(
     lambda _text: regexp_extract(
         _text,
         '^ *(>=|<=|[=><~^]|) *(0|[1-9]\d*)'
-            || '(?:\.(0|[1-9]\d*)(?:\.(0|[1-9]\d*)' || internal.suffix_pattern() || '|(\.[*xX]))?|((?:\.[*xX]){1,2}))? *$',
+            || '(?:\.(0|[1-9]\d*)(?:\.(0|[1-9]\d*)' || internal.suffix_pattern()
+            || '|(\.[*xX]))?|((?:\.[*xX]){1,2}))? *$',
         ['op', 'major', 'minor', 'patch', 'prerelease', 'build', 'any_patch', 'any_minor']
     )
 );

@@ -5,7 +5,8 @@ CREATE MACRO internal.identifiers_key(identifiers) AS list_aggregate(
         lambda _id: CASE
             -- Among equal numbers in build metadata, the one with fewer leading zeros comes first.
             WHEN regexp_full_match(_id, '\d+')
-            THEN '0' || internal.number_key(length(ltrim(_id, '0'))) || ltrim(_id, '0') || internal.number_key(length(_id))
+            THEN '0' || internal.number_key(length(ltrim(_id, '0'))) || ltrim(_id, '0')
+                || internal.number_key(length(_id))
             ELSE '1' || _id
         END
     ),

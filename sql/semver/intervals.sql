@@ -5,7 +5,11 @@ CREATE MACRO internal.intervals(req) AS list_transform(
         list_transform(
             internal.comparators(req),
             lambda _c: {
-                op: CASE WHEN _c.op <> '' THEN _c.op WHEN concat(_c.any_patch, _c.any_minor) <> '' THEN '=' ELSE '^' END,
+                op: CASE
+                    WHEN _c.op <> '' THEN _c.op
+                    WHEN concat(_c.any_patch, _c.any_minor) <> '' THEN '='
+                    ELSE '^'
+                END,
                 major: internal.number_key(_c.major),
                 minor: internal.number_key(nullif(_c.minor, '')),
                 patch: internal.number_key(nullif(_c.patch, '')),

@@ -8,8 +8,9 @@ CREATE MACRO internal.req_bounds(req) AS CASE WHEN internal.is_req(req) THEN lis
         prerelease_numbers: list_transform(
             list_filter(
                 _all,
-                lambda _i: _i.names_prerelease
-                    AND len(list_filter(_all, lambda _other: _other.stable_only AND starts_with(_i.numbers, _other.numbers))) = 0
+                lambda _i: _i.names_prerelease AND len(list_filter(
+                    _all, lambda _other: _other.stable_only AND starts_with(_i.numbers, _other.numbers)
+                )) = 0
             ),
             lambda _i: _i.numbers
         )

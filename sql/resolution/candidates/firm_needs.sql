@@ -1,7 +1,7 @@
 -- One row per release that some requirement could choose, and requirement that it has whatever the features.
 -- column rank: The release's number in `internal.wanted_releases`.
 -- column requirement: The hash of the dependency and its `req`.
-CREATE VIEW internal.firm_needs AS
+CREATE TABLE internal.firm_needs AS
 SELECT rank, unnest(required) AS requirement
 FROM internal.needs
 JOIN internal.wanted_releases USING (release)

@@ -2,8 +2,11 @@
 -- `target` is the picked package. A dependency on another registry has none.
 CREATE MACRO internal.declarations(packages, picks) AS TABLE
 WITH declared AS (
-    SELECT package, alias, dependency, req, optional, default_features, features, registry, hash(dependency, req) AS requirement
-    FROM dependencies
+    SELECT
+        package, alias, dependency, req, optional, default_features, features, registry,
+        hash(dependency, req) AS requirement
+    -- A filter on one column reaches the Parquet scan, and that of the join on two does not.
+    FROM (FROM dependencies WHERE crate IN (SELECT crate FROM query_table(packages)))
     JOIN query_table(packages) USING (crate, version)
     WHERE kind <> 'dev'
 )

@@ -8,6 +8,10 @@ own AS NOT MATERIALIZED (
     FROM query_table(declarations)
 ),
 
+own_tables AS MATERIALIZED (
+    FROM internal.feature_tables(packages)
+),
+
 starts AS MATERIALIZED (
     SELECT package, requested, defaults FROM query_table(roots) JOIN query_table(packages) USING (crate, version)
 ),
@@ -17,8 +21,7 @@ asks AS MATERIALIZED (
     SELECT requirement, target, unnest(features) AS feature FROM own
     UNION
     SELECT requirement, own.target, enabled_feature
-    FROM feature_values
-    JOIN query_table(packages) USING (crate, version)
+    FROM own_tables
     JOIN own USING (package, alias)
     WHERE kind = 'dependency_feature'
 ),
@@ -32,7 +35,8 @@ askees AS MATERIALIZED (
 ),
 
 numbered AS MATERIALIZED (
-    SELECT feature, (1 + row_number() OVER (ORDER BY feature))::INTEGER AS request FROM (SELECT DISTINCT feature FROM askees)
+    SELECT feature, (1 + row_number() OVER (ORDER BY feature))::INTEGER AS request
+    FROM (SELECT DISTINCT feature FROM askees)
 ),
 
 requests AS MATERIALIZED (
@@ -47,7 +51,7 @@ own_optionals AS (
 
 turned_on AS MATERIALIZED (
     SELECT closure.*, requests.request
-    FROM internal.feature_closure('requests', packages, 'own_optionals') AS closure
+    FROM internal.feature_closure('requests', 'own_tables', 'own_optionals') AS closure
     JOIN requests ON requests.package = closure.package AND requests.feature = closure.wanted_feature
 ),
 
@@ -104,7 +108,11 @@ askee_nodes AS MATERIALIZED (
 consequential(requirement, request) AS (
     SELECT requirement, request
     FROM askee_nodes
-    WHERE node IN (SELECT internal.node(package, request) FROM activated WHERE request > 1 UNION ALL SELECT internal.node(package, request) FROM faults)
+    WHERE node IN (
+        SELECT internal.node(package, request) FROM activated WHERE request > 1
+        UNION ALL
+        SELECT internal.node(package, request) FROM faults
+    )
     UNION
     SELECT askee_nodes.requirement, askee_nodes.request
     FROM consequential
@@ -122,7 +130,9 @@ SELECT
     CASE WHEN problem IS NOT NULL THEN dependency END AS dependency
 FROM activated
 UNION ALL
-SELECT node, requirement, target, request, live_count, NULL, NULL FROM feature_steps SEMI JOIN consequential USING (requirement, request)
+SELECT node, requirement, target, request, live_count, NULL, NULL
+FROM feature_steps
+SEMI JOIN consequential USING (requirement, request)
 UNION ALL
 SELECT internal.node(package, request), NULL, NULL, NULL, NULL, problem, NULL FROM faults
 UNION ALL

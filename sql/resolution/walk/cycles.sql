@@ -8,7 +8,9 @@ peeling(parent, child, round, before, size) AS (
     UNION ALL
     SELECT parent, child, round + 1, size, count(*) OVER ()
     FROM peeling
-    WHERE size IS DISTINCT FROM before AND child IN (SELECT parent FROM peeling) AND parent IN (SELECT child FROM peeling)
+    WHERE size IS DISTINCT FROM before
+        AND child IN (SELECT parent FROM peeling)
+        AND parent IN (SELECT child FROM peeling)
 ),
 
 suspects AS MATERIALIZED (

@@ -8,7 +8,9 @@ beginnings AS MATERIALIZED (
     SELECT package AS root, invalid_reason FROM query_table(roots) JOIN query_table(packages) USING (crate, version)
 ),
 valid_roots AS MATERIALIZED (SELECT root FROM beginnings WHERE invalid_reason IS NULL),
-all_moves AS MATERIALIZED (SELECT node, requirement, target, request, live_count FROM query_table(steps) WHERE target IS NOT NULL),
+all_moves AS MATERIALIZED (
+    SELECT node, requirement, target, request, live_count FROM query_table(steps) WHERE target IS NOT NULL
+),
 obstacles AS MATERIALIZED (
     SELECT node, live_count, title || ' ' || problem AS reason, dependency
     FROM query_table(steps)
@@ -43,9 +45,11 @@ findings AS (
     FROM beginnings JOIN named ON package = root
     WHERE invalid_reason IS NOT NULL
     UNION ALL
-    SELECT root, CASE WHEN node >> 32 = root THEN 1 ELSE 2 END, reason FROM forced_nodes JOIN obstacles USING (node) WHERE live_count = 0
+    SELECT root, CASE WHEN node >> 32 = root THEN 1 ELSE 2 END, reason
+    FROM forced_nodes JOIN obstacles USING (node)
+    WHERE live_count = 0
     UNION ALL
-    SELECT root, 3, 'version conflict: both ' || low.title || ' and ' || high.title || ' are needed in one compatible range'
+    SELECT root, 3, 'version conflict: both ' || low.title || ' and ' || high.title || ' are needed'
     FROM settled
     JOIN named AS low USING (package)
     JOIN named AS high ON high.package = rival
@@ -74,7 +78,10 @@ findings AS (
 ),
 
 verdicts AS (
-    SELECT root, CASE WHEN min(rank) <= 2 THEN 'unresolvable' ELSE 'approximate' END AS status, min(rank || reason)[2:] AS reason
+    SELECT
+        root,
+        CASE WHEN min(rank) <= 2 THEN 'unresolvable' ELSE 'approximate' END AS status,
+        min(rank || reason)[2:] AS reason
     FROM findings
     GROUP BY root
 ),
@@ -93,7 +100,9 @@ consultations AS (
         ANTI JOIN (FROM members SEMI JOIN final_overrides USING (root)) USING (root, package)
         JOIN named USING (package)
         UNION
-        SELECT root, dependency FROM settled JOIN obstacles ON obstacles.node = coalesce(settled.node, abandoned) WHERE dependency IS NOT NULL
+        SELECT root, dependency
+        FROM settled JOIN obstacles ON obstacles.node = coalesce(settled.node, abandoned)
+        WHERE dependency IS NOT NULL
     )
     GROUP BY root
 )
