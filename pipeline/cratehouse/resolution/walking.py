@@ -15,7 +15,8 @@ from cratehouse.resolution.graph import Graph
 from cratehouse.resolution.tables import LOCKFILES, NOTES, RESOLUTIONS
 from cratehouse.schema import Table
 
-_ROOTS_PER_WALK = 3000
+# Of a worker's memory, per root of a walk. Larger walks spread the cost of planning, and take longer to repeat.
+_BYTES_PER_ROOT = 330_000
 
 
 @dataclass(frozen=True)
@@ -58,11 +59,11 @@ def walk_batch(batch: Batch) -> int:
         .sort("package")
         .select("crate", "version", "order")
     )
-    with open_database(threads=1, memory_limit=f"{batch.memory // 2}B", temp_directory="") as db:
+    with open_database(threads=1, memory_limit=f"{batch.memory * 6 // 10}B", temp_directory="") as db:
         db.execute("CREATE SCHEMA internal")
         for model in in_dependency_order(read_models(shipped.SQL / "resolution" / "walk")):
             db.execute(model.statement)
-        for parts in evenly(batch.parts, _ROOTS_PER_WALK):
+        for parts in evenly(batch.parts, min(batch.memory // _BYTES_PER_ROOT, 5000)):
             _write(batch, parts, names, _lock(db, graph, [root for part in parts for root in part.roots]))
     return sum(len(part.roots) for part in batch.parts)
 
