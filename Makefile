@@ -10,7 +10,7 @@ run: $(VENV)/installed
 	$(BIN)/cratehouse sql --data data -f docs/tour.sql
 
 test: $(VENV)/installed-test $(OLD_DUCKDB)/installed
-	CRATEHOUSE_OLD_PYTHON=$(abspath $(OLD_DUCKDB))/bin/python $(BIN)/pytest
+	CRATEHOUSE_OLD_PYTHON=$(abspath $(OLD_DUCKDB))/bin/python $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .
