@@ -132,7 +132,7 @@ def test_a_full_disk(outdated, small_disk):
     for room in (0, 80_000, catalog // 2 + 150_000, catalog + 200_000):
         filler.write_bytes(b"")
         filler.write_bytes(bytes(shutil.disk_usage(small_disk).free - room))
-        with pytest.raises(CratehouseError, match="No space left"):
+        with pytest.raises(CratehouseError, match="The disk is full"):
             warehouse.build()
         assert state(warehouse) == OLD
     filler.unlink()

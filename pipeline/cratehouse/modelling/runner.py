@@ -112,4 +112,6 @@ def _blaming(model: Model) -> Iterator[None]:
     except (duckdb.OutOfMemoryException, duckdb.InterruptException):
         raise
     except duckdb.Error as error:
+        if "No space left" in str(error):
+            raise
         raise CratehouseError(f"The model {model.path} failed: {error}") from error
