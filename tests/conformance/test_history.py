@@ -19,7 +19,7 @@ def test_refreshing_over_the_real_commits(reference, answers, whole, tmp_path):
         _, *expected = map(tuple, csv.reader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
     assert len(expected) == 4107
     assert sorted(warehouse.rows("SELECT observed_at::VARCHAR, crate, version, event FROM events")) == sorted(expected)
-    fleeting = """SELECT count(*) FROM (FROM events WHERE event = 'published')
+    fleeting = """SELECT count(DISTINCT (crate, version)) FROM (FROM events WHERE event = 'published')
         SEMI JOIN removed_versions USING (crate, version)"""
     assert warehouse.value(fleeting) == 12
     assert differing_tables(warehouse, whole, INDEX_TABLES.split()) == []
