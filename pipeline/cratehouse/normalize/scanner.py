@@ -16,7 +16,7 @@ from cratehouse.normalize.splitter import Piece, Splitter
 from cratehouse.schema import FLAG, ORIGIN, RELEASE, TEXT, UNREADABLE, Columns
 from cratehouse.sources.base import Document
 
-BATCH_SIZE = 32 << 20
+BATCH_SIZE = 24 << 20
 RECORD_COLUMNS: Columns = RELEASE | ORIGIN | {"sidecar": FLAG, "canonical": FLAG, "record": TEXT}
 _BINARY_EXCERPT = 200
 # No JSON value holds a `}` and a `{` with only space between them, so text can be cut there.

@@ -16,7 +16,7 @@ from cratehouse.reporting.charts import as_svg
 from cratehouse.reporting.crate import crate_outline
 from cratehouse.reporting.outline import Inputs, Outline, Section
 from cratehouse.reporting.registry import registry_outline
-from cratehouse.terminal import printable
+from cratehouse.terminal import printable, printable_lines
 from cratehouse.warehouse import connect
 
 _LONGEST_CELL = 400
@@ -114,4 +114,4 @@ def _prose(text: str) -> Markup:
 
 
 def _sql(text: str) -> str:
-    return "\n".join(map(printable, dedent(text).strip().split("\n"))) + ";"
+    return printable_lines(dedent(text).strip()) + ";"

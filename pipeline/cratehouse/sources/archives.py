@@ -8,6 +8,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import IO, Any
 
 import pyarrow as pa
@@ -103,6 +104,19 @@ class _StrictHeader(tarfile.TarInfo):
             if type(error).__name__ == "EOFHeaderError":
                 raise
             raise tarfile.ReadError(str(error)) from None
+
+    @classmethod
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Any:
+        """Of a plain file or folder only the name and size are used. Parsing every field doubles the reading time."""
+        if len(buf) == _BLOCK and buf[156] in b"05" and not buf[345]:  # Its type; no prefix to its name.
+            with suppress(ValueError):
+                size, checksum = (int(field.rstrip(b"\0 "), 8) for field in (buf[124:136], buf[148:156]))
+                # The checksum counts its own field as spaces.
+                if size >= 0 and checksum == sum(buf) - sum(buf[148:156]) + 8 * ord(" "):
+                    member = cls(buf[:100].partition(b"\0")[0].decode(encoding, errors))
+                    member.size, member.type = size, bytes(buf[156:157])
+                    return member
+        return super().frombuf(buf, encoding, errors)
 
 
 class _Forward:

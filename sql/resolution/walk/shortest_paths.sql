@@ -4,11 +4,18 @@ CREATE MACRO internal.shortest_paths(walkers, edges) AS TABLE
 WITH RECURSIVE placed(root, package, depth, parent) USING KEY (root, package) AS (
     SELECT root, root, 0, NULL::INTEGER FROM query_table(walkers)
     UNION
-    SELECT edge.root, edge.child, min(placed.depth) + 1, min(edge.parent)
-    FROM placed
-    JOIN query_table(edges) AS edge ON edge.root = placed.root AND edge.parent = placed.package
-    ANTI JOIN recurring.placed AS known ON known.root = edge.root AND known.package = edge.child
-    GROUP BY edge.root, edge.child
+    FROM (
+        WITH offers AS MATERIALIZED (
+            SELECT edge.root, edge.child AS package, min(placed.depth) + 1 AS depth, min(edge.parent) AS parent
+            FROM placed
+            JOIN query_table(edges) AS edge ON edge.root = placed.root AND edge.parent = placed.package
+            GROUP BY edge.root, edge.child
+        )
+
+        -- An inner join looks its keys up. An anti join would read all that is placed again in every round.
+        FROM offers
+        ANTI JOIN (SELECT root, package FROM offers JOIN recurring.placed USING (root, package)) USING (root, package)
+    )
 )
 
 SELECT root, package, depth, parent FROM placed;
