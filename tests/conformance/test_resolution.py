@@ -3,6 +3,8 @@ import os
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
+
 from cargo_oracle import cargo_lock
 from cratehouse import connect
 
@@ -36,19 +38,25 @@ def answered(warehouse, wanted):
 
 
 def agreement(warehouse, path):
-    agree = [packages == set(case["packages"]) for case, _, packages in answered(warehouse, cases(path))]
+    agree = [
+        status == "unresolvable" if "error" in case else packages == set(case["packages"]) and status != "unresolvable"
+        for case, status, packages in answered(warehouse, cases(path))
+    ]
     print(f"{path.name}: {sum(agree)} of {len(agree)} agree")
     return sum(agree) / len(agree)
 
 
 def test_features(whole, answers):
+    wanted = cases(answers / "features.jsonl")
     with connect(whole.data) as db:
-        for case in cases(answers / "features.jsonl"):
-            arguments = [case["crate"], case["version"], case["request"], case["default_features"]]
-            features = db.execute("FROM enabled_features(?, ?, ?, ?)", arguments).fetchall()
-            used = db.execute("SELECT DISTINCT dependency FROM enabled_dependencies(?, ?, ?, ?)", arguments).fetchall()
-            assert sorted(name for (name,) in features) == sorted(case["features"]), arguments
-            assert sorted(name for (name,) in used) == sorted(case["deps"]), arguments
+        db.register("asked", pa.Table.from_pylist([case | {"number": number} for number, case in enumerate(wanted)]))
+        for macro, column, key in (
+            ("enabled_features", "feature", "features"),
+            ("enabled_dependencies", "alias", "deps"),
+        ):
+            call = f"{macro}(crate, version, request, default_features)"
+            found = db.execute(f"SELECT number, {column} FROM asked, {call}").fetchall()
+            assert set(found) == {(number, name) for number, case in enumerate(wanted) for name in case[key]}
 
 
 def test_locks(whole, answers):
