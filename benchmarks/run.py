@@ -87,9 +87,9 @@ class Benchmark:
         self._queries(self.data, LOOKUPS + QUESTIONS)
 
     def advisories(self) -> None:
-        whole = self.whole
-        cost = self._build(self.scratch / "advised", self.archive, "--advisories", self.reference / "advisory-db")
-        row("Whole build with advisories", cost, whole, "whole build")
+        """Two whole builds differ by more than advisories cost, so they are added to a finished one."""
+        cost = self._build(self._copy("advised"), "--advisories", self.reference / "advisory-db")
+        row("Adding the advisories", cost, self.whole, "whole build")
         for name, crate in (("registry", ()), ("`serde`", ("serde",))):
             page = self.scratch / "report.html"
             cost = cratehouse("report", *crate, "-o", page, "--data", self.scratch / "advised")
@@ -117,9 +117,8 @@ class Benchmark:
 
     def dump(self) -> None:
         """The dump dates the real releases at random, so the date queries can be timed at full size."""
-        _ = self.whole
-        path = dump.generate(self.scratch / "db-dump.tar.gz", like=self.data)
-        data = Path(shutil.copytree(self.data, self.scratch / "dumped", symlinks=True))
+        data = self._copy("dumped")
+        path = dump.generate(self.scratch / "db-dump.tar.gz", like=data)
         row("Adding a synthetic dump of 2 million versions", self._build(data, "--dump", path))
         self._queries(data, DATED, "Synthetic dates: ")
 
@@ -157,6 +156,12 @@ class Benchmark:
         archive = tenfold.generate(self.data, self.scratch / "tenfold.tar.zst")
         row("Synthetic: ten times the registry", self._build(self.scratch / "tenfold", archive), whole, "whole build")
         self._queries(self.scratch / "tenfold", DATED, "Synthetic, ten times: ")
+
+    def _copy(self, name: str) -> Path:
+        _ = self.whole
+        data = Path(shutil.copytree(self.data, self.scratch / name, symlinks=True))
+        connect(data).close()  # Links the catalog to the copy, which is no part of what is timed.
+        return data
 
     def _build(self, data: Path, *arguments: object) -> Cost:
         return cratehouse("build", "--direct", "--data", data, *arguments)

@@ -45,8 +45,10 @@ def sql(
                     raise CratehouseError(
                         f"`sql` is read-only and does not run {statement.type.name}. To save a result, use --format."
                     )
-            for statement in statements:
-                if (result := db.sql(statement)) is not None:
-                    print_result(result, format)
+            results = (result for statement in statements if (result := db.sql(statement)) is not None)
+            for number, result in enumerate(results):
+                if number and format is Format.table:
+                    print()
+                print_result(result, format)
         except duckdb.Error as error:
             raise CratehouseError(str(error)) from error
