@@ -8,7 +8,7 @@ defined AS MATERIALIZED (
     SELECT DISTINCT package, feature FROM query_table(tables)
 ),
 
-own_values AS NOT MATERIALIZED (
+own_values AS (
     FROM query_table(tables) WHERE kind IS NOT NULL
 ),
 
@@ -24,7 +24,10 @@ implications AS MATERIALIZED (
 ),
 
 closure(package, wanted_feature, feature) AS (
-    SELECT package, feature, feature FROM query_table(wanted) JOIN defined USING (package, feature)
+    SELECT package, feature, feature
+    FROM query_table(wanted)
+    JOIN defined USING (package, feature)
+    WHERE internal.computed((SELECT count(*) FROM implications))
     UNION
     SELECT package, wanted_feature, implied FROM closure JOIN implications USING (package, feature)
 )

@@ -7,7 +7,10 @@ choices AS MATERIALIZED (SELECT requirement, rank FROM internal.matches WHERE us
 counts AS MATERIALIZED (SELECT requirement, candidate_count FROM internal.supply),
 
 gone(rank, cause) USING KEY (rank) AS (
-    SELECT rank, min(cause) FROM query_table(lost) GROUP BY rank
+    SELECT rank, min(cause)
+    FROM query_table(lost)
+    WHERE internal.computed((SELECT count(*) FROM firm) + (SELECT count(*) FROM choices))
+    GROUP BY rank
     UNION
     SELECT firm.rank, min(starved.cause)
     FROM (

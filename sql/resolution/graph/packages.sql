@@ -13,7 +13,7 @@ pickable AS MATERIALIZED (
 ),
 
 nearby(release) AS (
-    SELECT hash(crate, version) FROM query_table(roots)
+    SELECT hash(crate, version) FROM query_table(roots) WHERE internal.computed((SELECT count(*) FROM pickable))
     UNION
     SELECT picked.release
     FROM (SELECT unnest(requirements) AS requirement FROM pickable SEMI JOIN nearby USING (release))
