@@ -24,7 +24,10 @@ def write_run(records: pl.DataFrame, path: Path) -> list[Slice]:
     if records.is_empty():
         return []
     records = records.sort("crate", maintain_order=True)
-    numbers = records["record"].str.len_bytes().cast(pl.Int64).cum_sum() // _SLICE_SIZE
+    # An index is in the order of lower-case paths, so a batch holds `Zip` beside `zip`. A slice with both would span
+    # nearly every partition and be read by each, so slices also end where the first letter changes.
+    filled = pl.col("record").str.len_bytes().cast(pl.Int64).cum_sum() // _SLICE_SIZE
+    numbers = records.select(pl.struct(filled, pl.col("crate").str.head(1)).rle_id()).to_series()
     table = records.to_arrow().combine_chunks()
     slices: list[Slice] = []
     start = 0
