@@ -23,7 +23,7 @@ conformance: $(VENV)/installed-test
 	CRATEHOUSE_REFERENCE=$(REFERENCE) CRATEHOUSE_ANSWERS=$(or $(ANSWERS),$(REFERENCE)/answers) \
 		$(BIN)/pytest -o addopts=--import-mode=importlib tests/conformance
 
-# ONLY names sections of benchmarks/run.py. All of them take about 45 minutes on two cores.
+# ONLY names sections of benchmarks/run.py.
 bench: $(VENV)/installed-bench
 	$(if $(REFERENCE),,$(error Name the reference data: make bench REFERENCE=DIR [ONLY="build queries"]))
 	$(BIN)/python benchmarks/run.py $(REFERENCE) $(ONLY)
