@@ -76,8 +76,7 @@ class Loader:
         sizes, count = [self.sizes], 0
         with progress("records read") as advance:
             batches = enumerate(scanner.batches(self._documents()))
-            # Reading holds Python's lock, so it keeps one core and the scanning gets the others.
-            for slices, run_sizes, unreadable in threaded(self._spill, batches, max(1, self.staging.workers - 1)):
+            for slices, run_sizes, unreadable in threaded(self._spill, batches, self.staging.workers):
                 self.slices += slices
                 sizes.append(run_sizes.drop("records"))
                 rejects.append(unreadable)

@@ -6,6 +6,7 @@ Such a line can then be cut at fixed marks, with no JSON parser. Every line of t
 
 import polars as pl
 
+from cratehouse.arrays import dictionary
 from cratehouse.normalize.parsed import Parsed
 
 _CHARACTER = r"[ !#-Z^-z|~]"
@@ -29,7 +30,7 @@ _LINE = (
     rf'(?:,"rust_version":{_TEXT})?(?:,"pubtime":{_TIME})?(?:,"v":[0-9])?\}}$'
 )
 _DEPENDENCY_FIELDS = (
-    r'^"name":"(?<name>[^"]*)","req":"(?<req>[^"]*)","features":\[(?<features>[^\]]*)\],'
+    r'^,?\{"name":"(?<name>[^"]*)","req":"(?<req>[^"]*)","features":\[(?<features>[^\]]*)\],'
     r'"optional":(?<optional>[a-z]+),"default_features":(?<default_features>[a-z]+),'
     r'"target":(?:null|"(?<target>(?:[^"\\]|\\")*)"),"kind":"(?<kind>[^"]*)"(?:,"package":"(?<package>[^"]*)")?'
 )
@@ -39,11 +40,9 @@ def is_canonical(line: pl.Expr) -> pl.Expr:
     return line.str.contains(_LINE)
 
 
-def identify(line: pl.Expr) -> list[pl.Expr]:
+def identify(line: pl.Expr) -> pl.Expr:
     """The `crate` and `version` of a canonical line."""
-    crate = line.str.slice(len('{"name":"'), _find(line, '","vers":"') - len('{"name":"'))
-    start = _find(line, '","vers":"') + len('","vers":"')
-    return [crate.alias("crate"), line.str.slice(start, _find(line, '","deps":[') - start).alias("version")]
+    return line.str.extract_groups(r'^\{"name":"(?<crate>[^"]*)","vers":"(?<version>[^"]*)').struct.unnest()
 
 
 def parse(lines: pl.DataFrame) -> Parsed:
@@ -53,7 +52,8 @@ def parse(lines: pl.DataFrame) -> Parsed:
         lines.with_columns(start=_find(record, '","deps":[') + len('","deps":['), end=_find(record, '],"cksum":"'))
         .select(
             "release",
-            deps=record.str.slice(pl.col("start"), pl.col("end") - pl.col("start")),
+            # The last `}` is left out, so that splitting at the others leaves no empty piece.
+            deps=record.str.slice(pl.col("start"), (pl.col("end") - pl.col("start") - 1).clip(0)),
             rest=record.str.slice(pl.col("end") + len('],"cksum":"')),
         )
         .with_columns(start=_find(rest, '","features":{'), end=_find(rest, '},"yanked":'))
@@ -82,12 +82,12 @@ def _dependencies(sections: pl.DataFrame) -> pl.DataFrame:
     text = pl.col("deps")
     declared = (
         sections.filter(text != "")
-        .select("release", text.str.strip_prefix("{").str.split(",{"))
+        .select("release", text.str.split("}"))
         .with_columns(position=pl.int_ranges(1, text.list.len() + 1, dtype=pl.Int32))
         .explode("deps", "position")
     )
     # Releases of a crate repeat their declarations: nine in ten need not be taken apart again.
-    distinct, index = _dictionary(declared["deps"])
+    distinct, index = dictionary(declared["deps"])
     fields = (
         distinct.str.extract_groups(_DEPENDENCY_FIELDS)
         .struct.unnest()
@@ -113,7 +113,7 @@ def _features(sections: pl.DataFrame) -> pl.DataFrame:
         .select("release", pl.col("from_features2") == 1, entry=tables.str.strip_suffix("]").str.split("]"))
         .explode("entry")
     )
-    distinct, index = _dictionary(declared["entry"])
+    distinct, index = dictionary(declared["entry"])
     fields = (
         distinct.to_frame("entry")
         .select(entry.str.strip_prefix(",").str.slice(1).str.split_exact('":[', 1).struct.unnest())
@@ -124,12 +124,6 @@ def _features(sections: pl.DataFrame) -> pl.DataFrame:
 
 def _texts(inside_brackets: pl.Expr) -> pl.Expr:
     return inside_brackets.str.extract_all('"[^"]*"').list.eval(pl.element().str.strip_chars('"'))
-
-
-def _dictionary(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The distinct texts, and the place of each text among them."""
-    encoded = texts.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode()
-    return pl.Series(encoded.dictionary), pl.Series(encoded.indices)
 
 
 def _find(text: pl.Expr, mark: str) -> pl.Expr:

@@ -31,7 +31,7 @@ def write_run(records: pl.DataFrame, path: Path) -> list[Slice]:
     table = records.to_arrow().combine_chunks()
     slices: list[Slice] = []
     start = 0
-    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", compression_level=-1), use_threads=False)
     with pa.ipc.new_file(str(path), table.schema, options=options) as writer:
         for length in numbers.rle().struct.field("len"):
             writer.write_table(table.slice(start, length))

@@ -19,6 +19,8 @@ from cratehouse.sources.base import Document
 BATCH_SIZE = 24 << 20
 RECORD_COLUMNS: Columns = RELEASE | ORIGIN | {"sidecar": FLAG, "canonical": FLAG, "record": TEXT}
 _BINARY_EXCERPT = 200
+# Bytes that stay in the processor's cache.
+_CACHED = 256 << 10
 # No JSON value holds a `}` and a `{` with only space between them, so text can be cut there.
 _LAST_CUT = re.compile(rb".*\}\s*\n(?=\{)", re.DOTALL)
 
@@ -80,7 +82,7 @@ class Batch:
         records = pl.concat(
             [
                 lines.filter("canonical")
-                .with_columns(*canonical.identify(pl.col("record")), sidecar=False)
+                .with_columns(canonical.identify(pl.col("record")), sidecar=False)
                 .select(list(RECORD_COLUMNS)),
                 split.with_columns(canonical=canonical.is_canonical(pl.col("record"))),
             ]
@@ -88,16 +90,13 @@ class Batch:
         return Scanned(records, pl.DataFrame(self.rejects, UNREADABLE.columns, orient="row"))
 
     def _lines(self) -> pl.DataFrame:
-        # NumPy finds the line ends in a third of the time that Polars or Arrow take to split, and copies nothing.
-        content = b"".join(self.texts)
-        offsets = np.concatenate([[0], np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n")) + 1])
-        lines = pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(content))
+        offsets, lines = _split(b"".join(self.texts))
         first_lines = np.searchsorted(offsets, np.cumsum([0, *map(len, self.texts)]))
         text = np.repeat(np.arange(len(self.texts)), np.diff(first_lines))
         return pl.DataFrame(self.origins, ORIGIN, orient="row")[text].with_columns(
             line=pl.col("line") + pl.Series(np.arange(len(lines)) - first_lines[text]),
             text=pl.Series(text),
-            record=pl.Series(lines).str.strip_chars_end("\r\n"),
+            record=lines,
         )
 
 
@@ -147,6 +146,17 @@ class Scanner:
         for piece in Splitter(chain([text], blocks), origin.line):
             self.batch.add_piece(origin, piece)
             yield
+
+
+def _split(content: bytes) -> tuple[np.ndarray, pl.Series]:
+    """Where each line starts, and the lines. NumPy takes a third of the time of Polars or Arrow, and copies nothing."""
+    codes = np.frombuffer(content, np.uint8)
+    ends = [np.flatnonzero(codes[at : at + _CACHED] == ord("\n")) + at for at in range(0, len(codes), _CACHED)]
+    # Lines and their line feeds take turns.
+    offsets = np.append(0, (np.concatenate([np.empty(0, np.int64), *ends])[:, None] + [0, 1]).ravel())
+    pieces = pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(content))
+    lines = pl.Series(pieces).gather_every(2)
+    return offsets[::2], lines.str.strip_chars_end("\r") if b"\r" in content else lines
 
 
 def _is_utf8(text: bytes) -> bool:

@@ -4,6 +4,7 @@ import polars as pl
 
 from cratehouse import index_layout, schema
 from cratehouse.normalize import canonical, features, semver, validity
+from cratehouse.normalize.likeness import Likeness
 from cratehouse.normalize.parsed import Parsed, parse_strictly
 
 
@@ -20,9 +21,13 @@ def tabulate(
         dependency=pl.coalesce("package", "alias")
     )
 
-    declared = features.merge_tables(parsed.features)
+    # Two releases in three have the features and aliases of the one before them.
+    aliases = dependencies.select("release", "alias", "optional")
+    likeness = Likeness(len(records), aliases, parsed.features)
+    aliases = likeness.originals(aliases)
+    declared = features.merge_tables(likeness.originals(parsed.features))
     declared_values = features.values_of(declared)
-    implicit = features.implicit_features(dependencies, declared, declared_values)
+    implicit = features.implicit_features(aliases, declared, declared_values)
     all_features = pl.concat([declared.with_columns(implicit=False), implicit.with_columns(implicit=True)])
     all_features = all_features.sort("release", "feature")
     values = pl.concat([declared_values, features.values_of(implicit)]).sort("release", "feature", maintain_order=True)
@@ -33,9 +38,13 @@ def tabulate(
         .join(semver.parse_versions(records["version"]), on="version", how="left", maintain_order="left")
         .join(dates, on=["crate", "version"], how="left", maintain_order="left")
     )
-    invalid = validity.invalid_reasons(
-        releases, dependencies, all_features, values, semver.invalid_reqs(dependencies["req"])
-    )
+    invalid = pl.concat(
+        [
+            validity.of_releases(releases),
+            validity.of_dependencies(dependencies),
+            likeness.spread(validity.of_features(aliases, all_features, values)),
+        ]
+    ).unique("release", keep="first", maintain_order=True)
     versions = releases.join(invalid, on="release", how="left", maintain_order="left").with_columns(
         published_at=pl.col("pubtime")
         .str.to_datetime("%Y-%m-%dT%H:%M:%SZ", time_unit="us")
@@ -53,8 +62,8 @@ def tabulate(
     return [
         (schema.VERSIONS, versions),
         (schema.DEPENDENCIES, named(dependencies)),
-        (schema.FEATURES, named(all_features)),
-        (schema.FEATURE_VALUES, named(values)),
+        (schema.FEATURES, named(likeness.spread(all_features))),
+        (schema.FEATURE_VALUES, named(likeness.spread(values))),
     ]
 
 

@@ -1,9 +1,10 @@
-"""Why Cargo would refuse a release. Each check gives rows of `release` and `invalid_reason`."""
+"""Why Cargo would refuse a release. Each check gives rows of `release` and `invalid_reason`, first reason first."""
 
 import re
 
 import polars as pl
 
+from cratehouse.normalize import semver
 from cratehouse.normalize.targets import is_valid_target
 
 _NEWEST_SCHEMA = 2
@@ -11,23 +12,7 @@ _FEATURE_NAME = r"^[\p{XID_Start}_0-9][\p{XID_Continue}+.-]*$"
 _RUST_VERSION = re.compile(r" *(0|[1-9][0-9]{0,19})(\.(0|[1-9][0-9]{0,19})){0,2} *")
 
 
-def invalid_reasons(
-    releases: pl.DataFrame,
-    dependencies: pl.DataFrame,
-    features: pl.DataFrame,
-    values: pl.DataFrame,
-    invalid_reqs: list[str],
-) -> pl.DataFrame:
-    """The first reason of each invalid release."""
-    found = [
-        _of_releases(releases),
-        _of_dependencies(dependencies, invalid_reqs),
-        *_of_features(dependencies, features, values),
-    ]
-    return pl.concat(found).unique("release", keep="first", maintain_order=True)
-
-
-def _of_releases(releases: pl.DataFrame) -> pl.DataFrame:
+def of_releases(releases: pl.DataFrame) -> pl.DataFrame:
     invalid_rust = [text for text in releases["rust_version"].drop_nulls().unique() if not _is_rust_version(text)]
     return _first(
         releases,
@@ -41,7 +26,8 @@ def _is_rust_version(text: str) -> bool:
     return bool(_RUST_VERSION.fullmatch(text)) and all(int(number) < 2**64 for number in text.split("."))
 
 
-def _of_dependencies(dependencies: pl.DataFrame, invalid_reqs: list[str]) -> pl.DataFrame:
+def of_dependencies(dependencies: pl.DataFrame) -> pl.DataFrame:
+    invalid_reqs = semver.invalid_reqs(dependencies["req"])
     invalid_targets = [target for target in dependencies["target"].drop_nulls().unique() if not is_valid_target(target)]
     return _first(
         dependencies,
@@ -51,7 +37,7 @@ def _of_dependencies(dependencies: pl.DataFrame, invalid_reqs: list[str]) -> pl.
     )
 
 
-def _of_features(dependencies: pl.DataFrame, features: pl.DataFrame, values: pl.DataFrame) -> list[pl.DataFrame]:
+def of_features(dependencies: pl.DataFrame, features: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
     aliases = (
         dependencies.filter(pl.col("release").is_in(features["release"].unique().implode()))
         .group_by("release", "alias")
@@ -70,7 +56,7 @@ def _of_features(dependencies: pl.DataFrame, features: pl.DataFrame, values: pl.
         ((kind != "feature") & optional.is_null(), "which names no dependency"),
         (((kind == "dependency") | pl.col("weak")) & ~optional, "but that dependency is not optional"),
     ]
-    return [
+    found = [
         _first(
             features,
             (
@@ -82,6 +68,7 @@ def _of_features(dependencies: pl.DataFrame, features: pl.DataFrame, values: pl.
         _first(values, *((broken, includes + why, "feature", "value") for broken, why in problems)),
         _first(unused, (pl.col("optional"), "the optional dependency `{}` is in no feature", "alias")),
     ]
+    return pl.concat(found).sort("release", maintain_order=True)
 
 
 def _first(rows: pl.DataFrame, *rules: tuple[pl.Expr, str, *tuple[str, ...]]) -> pl.DataFrame:
