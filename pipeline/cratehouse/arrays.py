@@ -4,10 +4,11 @@ import numpy as np
 import polars as pl
 
 
-def spans(offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """All positions from `offsets[row]` up to `offsets[row + 1]`, for each row."""
-    lengths = offsets[rows + 1] - offsets[rows]
-    return np.asarray(np.repeat(offsets[rows + 1] - lengths.cumsum(), lengths) + np.arange(lengths.sum()))
+def spans(first: np.ndarray, beyond: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A row for each number from `first[i]` up to `beyond[i]`: its `i`, and the number."""
+    lengths = beyond - first
+    owner = np.repeat(np.arange(len(lengths)), lengths)
+    return owner, (beyond - lengths.cumsum())[owner] + np.arange(len(owner))
 
 
 def dictionary(texts: pl.Series) -> tuple[pl.Series, pl.Series]:

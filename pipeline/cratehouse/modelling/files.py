@@ -82,6 +82,11 @@ def in_dependency_order(models: list[Model]) -> list[Model]:
         raise CratehouseError(f"These models depend on each other in a circle: {circle}") from None
 
 
+def create_macros(db: Connection, folder: Path) -> None:
+    for model in in_dependency_order(read_models(folder)):
+        db.execute(model.statement)
+
+
 def read_sql(path: Path) -> str:
     content = path.read_bytes()
     try:

@@ -31,5 +31,5 @@ class Likeness:
         """Gives every release the `rows` of its original."""
         models = np.flatnonzero(self.original)[self.original.cumsum() - 1]
         offsets = np.searchsorted(rows["release"].to_numpy(), np.arange(len(models) + 1))
-        release = np.repeat(np.arange(len(models), dtype=np.uint32), np.diff(offsets)[models])
-        return rows[spans(offsets, models)].with_columns(release=release)
+        release, row = spans(offsets[models], offsets[models + 1])
+        return rows[row].with_columns(release=release.astype(np.uint32))

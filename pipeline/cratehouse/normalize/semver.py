@@ -6,7 +6,7 @@ import polars as pl
 
 from cratehouse import shipped
 from cratehouse.engine import Connection, open_database
-from cratehouse.modelling.files import in_dependency_order, read_models
+from cratehouse.modelling.files import create_macros
 
 _local = threading.local()
 
@@ -31,6 +31,5 @@ def _query(query: str, values: pl.Series) -> pl.DataFrame:
 def _with_macros() -> Connection:
     db = open_database(threads=1)
     db.execute("CREATE SCHEMA internal")
-    for model in in_dependency_order(read_models(shipped.SQL / "semver")):
-        db.execute(model.statement)
+    create_macros(db, shipped.SQL / "semver")
     return db

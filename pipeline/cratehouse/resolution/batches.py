@@ -6,6 +6,7 @@ One graph serves a group of partitions. Its roots are walked in batches, each of
 import shutil
 from bisect import bisect_right
 from itertools import pairwise
+from uuid import uuid4
 
 import polars as pl
 
@@ -22,8 +23,9 @@ from cratehouse.terminal import progress
 
 # The memory that one root needs while its graph is made, measured on the real index.
 _GRAPH_BYTES_PER_ROOT = 12_000
-# Each batch loads the whole graph, so there are only as many as keep the workers evenly busy.
-_ROOTS_PER_BATCH = 26_000
+# The same while it is walked. Larger batches spread the cost of planning.
+_WALK_BYTES_PER_ROOT = 160_000
+_MOST_ROOTS_PER_BATCH = 10_000
 
 
 def resolve_crates(runner: Runner, loader: Loader, run_all: RunAll) -> int:
@@ -46,14 +48,15 @@ def resolve_crates(runner: Runner, loader: Loader, run_all: RunAll) -> int:
         else:
             pending.append(Part(number, first, beyond, roots.get(number, []), old if previous else None))
 
-    graph = staging.work / "graph"
     share = staging.memory // staging.workers
     with progress("crates resolved", len(stale)) as advance:
         for group in evenly(pending, staging.memory // _GRAPH_BYTES_PER_ROOT):
+            # A worker knows a graph by its path.
+            graph = staging.work / f"graph-{uuid4()}"
             write_graph(db, [root for part in group for root in part.roots], graph)
             batches = [
                 Batch(parts, graph, staging.snapshot, staging.reusable, share)
-                for parts in evenly(group, _ROOTS_PER_BATCH, staging.workers)
+                for parts in evenly(group, min(share // _WALK_BYTES_PER_ROOT, _MOST_ROOTS_PER_BATCH), staging.workers)
             ]
             for count in run_all(walk_batch, batches):
                 advance(count)

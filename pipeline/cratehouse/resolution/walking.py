@@ -4,19 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import duckdb
 import polars as pl
 
-from cratehouse import shipped
-from cratehouse.engine import Connection, open_database
 from cratehouse.layout import part_path
-from cratehouse.modelling.files import in_dependency_order, read_models
-from cratehouse.resolution.graph import Graph
 from cratehouse.resolution.tables import LOCKFILES, NOTES, RESOLUTIONS
+from cratehouse.resolution.walker import Walker
 from cratehouse.schema import Table
-
-# Of a worker's memory, per root of a walk. Larger walks spread the cost of planning, and take longer to repeat.
-_BYTES_PER_ROOT = 330_000
 
 
 @dataclass(frozen=True)
@@ -51,46 +44,19 @@ def evenly(parts: list[Part], most_roots: int, multiple: int = 1) -> Iterator[li
 
 
 def walk_batch(batch: Batch) -> int:
-    graph = Graph(batch.graph)
-    # Packages are numbered from 1, so a name is found by position. `order` is the package's place in key order.
-    names = (
-        graph.packages.sort("crate", "version")
-        .with_row_index("order")
-        .sort("package")
-        .select("crate", "version", "order")
-    )
-    with open_database(threads=1, memory_limit=f"{batch.memory * 6 // 10}B", temp_directory="") as db:
-        db.execute("CREATE SCHEMA internal")
-        for model in in_dependency_order(read_models(shipped.SQL / "resolution" / "walk")):
-            db.execute(model.statement)
-        for parts in evenly(batch.parts, min(batch.memory // _BYTES_PER_ROOT, 5000)):
-            _write(batch, parts, names, _lock(db, graph, [root for part in parts for root in part.roots]))
-    return sum(len(part.roots) for part in batch.parts)
+    walker = Walker.of(batch.graph, batch.memory * 6 // 10)
+    roots = [root for part in batch.parts for root in part.roots]
+    _write(batch, walker.names, walker.lock(roots))
+    return len(roots)
 
 
-def _lock(db: Connection, graph: Graph, crates: list[str]) -> pl.DataFrame:
-    try:
-        for name, rows in graph.near(crates).items():
-            # The planner knows the size of a table, and only guesses that of an Arrow scan.
-            db.register("given", rows.to_arrow())
-            db.execute(f"CREATE OR REPLACE TABLE near_{name} AS FROM given")
-        locks = db.sql("FROM internal.lock('near_roots', 'near_packages', 'near_steps', 'near_fallbacks')")
-        return pl.DataFrame(locks.to_arrow_table())
-    except duckdb.OutOfMemoryException:
-        # Lockfiles differ a hundredfold in size, and the large ones come in families.
-        if len(crates) < 2:
-            raise
-    half = len(crates) // 2
-    return pl.concat([_lock(db, graph, crates[:half]), _lock(db, graph, crates[half:])])
-
-
-def _write(batch: Batch, parts: list[Part], names: pl.DataFrame, locks: pl.DataFrame) -> None:
+def _write(batch: Batch, names: pl.DataFrame, locks: pl.DataFrame) -> None:
     heads = locks.filter(pl.col("depth") == 0).sort("root")
     members = locks.select("root", "package", "depth", "parent", order=names["order"].gather(locks["package"] - 1))
     members = members.sort(pl.col("root").cast(pl.Int64) * 2**32 + pl.col("order"))
     sizes = members["root"].rle().struct.field("len")
     heads = heads.hstack(names[heads["root"] - 1]).with_columns(package_count=sizes)
-    for part in parts:
+    for part in batch.parts:
         own = heads.filter(_in_range(part, "crate"))
         rows = members.filter(pl.col("root").is_between(own["root"].min() or 0, own["root"].max() or 0))
         lockfiles = pl.DataFrame(

@@ -1,5 +1,5 @@
 -- Every release that could appear in a lockfile of `roots` under `picks`, whatever the features.
--- `package` numbers them by crate and then in version order, and `slot` numbers the compatible ranges.
+-- `package` numbers them by crate and then in version order, and `slot` is the highest in its compatible range.
 CREATE MACRO internal.packages(roots, picks) AS TABLE
 WITH RECURSIVE
 picked AS MATERIALIZED (
@@ -16,18 +16,21 @@ nearby(release) AS (
     SELECT hash(crate, version) FROM query_table(roots) WHERE internal.computed((SELECT count(*) FROM pickable))
     UNION
     SELECT picked.release
-    FROM (SELECT unnest(requirements) AS requirement FROM pickable SEMI JOIN nearby USING (release))
+    FROM (SELECT unnest(requirements) AS requirement FROM nearby JOIN pickable USING (release))
     JOIN picked USING (requirement)
 )
 
 SELECT
-    (row_number() OVER (ORDER BY crate, version_key, version))::INTEGER AS package,
-    (dense_rank() OVER (ORDER BY crate, compatible_range(major, minor, patch)))::INTEGER AS slot,
+    package,
+    max(package) OVER (PARTITION BY crate, compatible_range(major, minor, patch)) AS slot,
     hash(crate, version) AS release,
     crate,
     version,
     version_key,
     links,
     published_at
-FROM versions
-WHERE hash(crate, version) IN (SELECT release FROM nearby);
+FROM (
+    SELECT *, (row_number() OVER (ORDER BY crate, version_key, version))::INTEGER AS package
+    FROM versions
+    WHERE hash(crate, version) IN (SELECT release FROM nearby)
+);

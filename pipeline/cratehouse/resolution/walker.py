@@ -1,0 +1,61 @@
+"""Runs `internal.lock` over a graph on disk."""
+
+import threading
+from pathlib import Path
+
+import duckdb
+import polars as pl
+
+from cratehouse import shipped
+from cratehouse.engine import open_database, read_files
+from cratehouse.modelling.files import create_macros
+from cratehouse.resolution.graph import WALKED
+from cratehouse.resolution.search import Search
+
+_local = threading.local()
+
+
+class Walker:
+    def __init__(self, graph: Path, memory: int) -> None:
+        self.graph = graph
+        # The planner cannot size what a search returns, so each join builds on its right side, as written.
+        self.db = db = open_database(
+            threads=1,
+            memory_limit=f"{memory}B",
+            temp_directory="",
+            disabled_optimizers="join_order,build_side_probe_side",
+        )
+        db.execute("CREATE SCHEMA internal")
+        for name in WALKED:
+            db.execute(f"CREATE TABLE {name} AS FROM {read_files([graph / name])}")
+        steps = pl.scan_parquet(graph / "steps", glob=False).drop("problem", "dependency")
+        Search(steps.collect().rechunk(), pl.read_parquet(graph / "fallbacks", glob=False)).lend_to(db)
+        create_macros(db, shipped.SQL / "resolution" / "walk")
+        # Packages are numbered from 1, so a name is found by position. `order` is the package's place in key order.
+        self.names = (
+            pl.read_parquet(graph / "packages", columns=["crate", "version"], glob=False)
+            .with_columns(order=pl.arg_sort_by("crate", "version").arg_sort())
+            .rechunk()
+        )
+
+    @classmethod
+    def of(cls, graph: Path, memory: int) -> "Walker":
+        """A thread keeps its walker from batch to batch, because loading a graph costs as much as walking one."""
+        if getattr(_local, "walker", None) is None or _local.walker.graph != graph:
+            _local.walker = None
+            _local.walker = cls(graph, memory)
+        walker: Walker = _local.walker
+        return walker
+
+    def lock(self, crates: list[str]) -> pl.DataFrame:
+        try:
+            self.db.register("given", pl.DataFrame({"crate": crates}, {"crate": pl.String}).to_arrow())
+            self.db.execute("CREATE OR REPLACE TABLE batch AS FROM roots SEMI JOIN given USING (crate)")
+            locks = self.db.sql("FROM internal.lock('batch', 'packages', 'steps', 'fallbacks')")
+            return pl.DataFrame(locks.to_arrow_table())
+        except duckdb.OutOfMemoryException:
+            # Lockfiles differ a hundredfold in size, and the large ones come in families.
+            if len(crates) < 2:
+                raise
+        half = len(crates) // 2
+        return pl.concat([self.lock(crates[:half]), self.lock(crates[half:])])
