@@ -77,6 +77,10 @@ class Runner:
     def _build_parts(self, model: Model) -> None:
         staging = self.staging
         inputs = sorted(model.uses & self.partitioned)
+        query = _sorted(model)
+        for name in inputs:
+            # A CTE has no schema, so `internal.x` becomes one quoted name.
+            query = query.replace(name, quoted(name)) if "." in name else query
 
         def build_part(part: int) -> None:
             # A CTE hides the view of the same name, so the model's query sees one part of each input.
@@ -85,7 +89,7 @@ class Runner:
                 for name in inputs
             )
             with self.db.cursor() as db:
-                copy_to(db, f"WITH {narrowed} FROM ({_sorted(model)})", new_part(staging.snapshot, model.name, part))
+                copy_to(db, f"WITH {narrowed} FROM ({query})", new_part(staging.snapshot, model.name, part))
 
         staging.keep_parts(model.name)
         staging.in_threads(build_part, staging.rebuilt_parts())

@@ -1,5 +1,7 @@
 """Scanned records on disk, each batch sorted by crate, so that any range of crates can be read back cheaply."""
 
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,11 +43,8 @@ def write_run(records: pl.DataFrame, path: Path) -> list[Slice]:
 
 
 def read_slices(slices: list[Slice], wanted: pl.Expr) -> pl.DataFrame:
-    frames = [pl.DataFrame(schema=RECORD_COLUMNS)]
-    for piece in slices:
-        with pa.ipc.open_file(str(piece.path), options=pa.ipc.IpcReadOptions(use_threads=False)) as reader:
-            frame = pl.DataFrame(reader.get_batch(piece.number))
-        kept = frame.filter(wanted)
-        # A filtered frame holds on to the whole slice's text unless it is copied.
-        frames.append(kept if 2 * len(kept) > len(frame) else pl.DataFrame(kept.to_arrow()))
-    return pl.concat(frames)
+    batches = [pl.DataFrame(schema=RECORD_COLUMNS).to_arrow()]
+    for path, pieces in groupby(slices, attrgetter("path")):
+        with pa.ipc.open_file(pa.memory_map(str(path)), options=pa.ipc.IpcReadOptions(use_threads=False)) as reader:
+            batches.append(pa.Table.from_batches([reader.get_batch(piece.number) for piece in pieces]))
+    return pl.DataFrame(pa.concat_tables(batches)).filter(wanted)

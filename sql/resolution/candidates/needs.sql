@@ -1,5 +1,4 @@
 -- One row per release that has dependencies on this index outside `dev`, with the hashes of its requirements.
--- key: release
 -- partitioned: true
 -- column release: The hash of the release's crate and version.
 -- column required: The requirements that hold whatever the features.

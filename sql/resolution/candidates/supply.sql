@@ -16,15 +16,15 @@ WITH matched AS (
     GROUP BY requirement
 ),
 
-invalid AS (
-    SELECT req FROM (SELECT DISTINCT req FROM internal.wanted) WHERE NOT internal.is_req(req)
+judged AS MATERIALIZED (
+    SELECT req, internal.is_req(req) AS valid FROM (SELECT DISTINCT req FROM internal.wanted)
 )
 
 SELECT
     dependency,
     req,
     requirement,
-    CASE WHEN req NOT IN (FROM invalid) THEN coalesce(match_count, 0) END AS match_count,
+    CASE WHEN valid THEN coalesce(match_count, 0) END AS match_count,
     coalesce(candidate_count, 0) AS candidate_count,
     best.version AS best_version,
     CASE
@@ -35,5 +35,6 @@ SELECT
         ELSE 'that crate is absent from this index'
     END AS shortage
 FROM internal.wanted
+JOIN judged USING (req)
 LEFT JOIN matched USING (requirement)
 LEFT JOIN internal.wanted_releases AS best USING (rank);
