@@ -17,9 +17,9 @@ from cratehouse import connect
 from cratehouse.index_layout import index_path_of
 from cratehouse.normalize.scanner import Scanner
 from cratehouse.request import Request
+from cratehouse.running import build_directly
 from cratehouse.sources.archives import unpack
 from cratehouse.sources.base import Document
-from cratehouse.stages import build_directly
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "data" / "raw"

@@ -79,6 +79,9 @@ def test_a_failing_model_publishes_nothing(modelled, tmp_path, text, message):
     [
         ("(1, 'a'), (2, 'a'), (3, NULL)", "(name) -> parent (id)", None),
         ("(1, 'a'), (1, 'a')", "(name) -> parent (id)", r"its key \(n\).* at \(1,\)"),
+        ("('b', 'a'), ('a', 'a'), ('c', 'a')", "(name) -> parent (id)", None),
+        ("('b', 'a'), ('a', 'a'), ('b', 'a')", "(name) -> parent (id)", r"its key \(n\).* at \('b',\)"),
+        ("('a', 'a'), (NULL, 'a')", "(name) -> parent (id)", r"its key \(n\).* at \(None,\)"),
         ("(NULL::INTEGER, 'a')", "(name) -> parent (id)", r"its key \(n\).* at \(None,\)"),
         ("(1, 'a'), (2, 'z')", "(name) -> parent (id)", r"is broken, at \('z',\)"),
         ("(1, 'a')", "name references parent", "Write it as"),

@@ -19,7 +19,8 @@ from cratehouse.orchestration import run_logs
 from cratehouse.orchestration.cluster import Cluster
 from cratehouse.orchestration.guarded_flow import guarded_flow
 from cratehouse.request import Request
-from cratehouse.stages import Stage, building, run_stage
+from cratehouse.running import building, run_stage
+from cratehouse.stages import Stage
 from cratehouse.summary import Summary
 from cratehouse.terminal import log, printable_lines
 

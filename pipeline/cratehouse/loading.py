@@ -16,6 +16,7 @@ from cratehouse.manifest import Manifest, SourceState
 from cratehouse.normalize import planning
 from cratehouse.normalize.dates import redated_crates
 from cratehouse.normalize.partitions import FILE, UNIT, Inputs, normalize_partition
+from cratehouse.normalize.ranges import Range
 from cratehouse.normalize.runs import Slice, write_run
 from cratehouse.normalize.scanner import Batch, Scanner
 from cratehouse.sources.base import Document, Source
@@ -37,10 +38,14 @@ class Loader:
         self.staging = staging
         self.earlier = earlier
         self.states: list[SourceState] = []
-        self.boundaries: list[str] = []
+        self.ranges: list[Range] = []
         self.old_units = self.units = self.stale = schema.UNITS.empty()
         self.slices: list[Slice] = []
         self.sizes = pl.DataFrame(schema={"crate": pl.String, "size": pl.Int64})
+
+    @property
+    def boundaries(self) -> list[str]:
+        return [each.first for each in self.ranges]
 
     def survey(self) -> int:
         """Fetches remote sources and finds the units that changed. Returns how many sources have news."""
@@ -112,13 +117,13 @@ class Loader:
         partitions, touched = planning.plan(
             inputs, self.sizes, self.slices, earlier.manifest.boundaries if earlier else [], self._redated()
         )
-        self.boundaries = [partition.first for partition in partitions]
-        staging.kept_parts = [partition.previous_part for partition in partitions]
-        pending = [partition for partition in partitions if partition.number in touched]
+        self.ranges = [partition.range for partition in partitions]
+        staging.kept_parts = [each.previous_part for each in self.ranges]
+        pending = [partition for partition in partitions if partition.range.number in touched]
         with progress("partitions", len(pending)) as advance:
             for partition, written in zip(pending, run_all(normalize_partition, pending), strict=True):
                 if written:
-                    staging.kept_parts[partition.number] = None
+                    staging.kept_parts[partition.range.number] = None
                 advance(1)
         for run in {piece.path for piece in self.slices}:
             run.unlink()

@@ -1,18 +1,15 @@
 """A build, as a sequence of stages. `--direct` calls them in a loop, and the flow makes a task of each."""
 
-import hashlib
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import cached_property
-from pathlib import Path
 
-import duckdb
 import polars as pl
 
-from cratehouse import schema, shipped
+from cratehouse import fingerprints, schema
 from cratehouse.advisories.loading import Advisories
 from cratehouse.dump.loading import Dump
 from cratehouse.engine import qualified, scalar
@@ -21,10 +18,8 @@ from cratehouse.layout import part_path
 from cratehouse.loading import Earlier, Loader
 from cratehouse.manifest import Manifest, Settings
 from cratehouse.modelling.checks import check_tables
-from cratehouse.modelling.files import model_files
 from cratehouse.modelling.runner import Runner, all_models
-from cratehouse.outcome import UNFINISHED, record_outcome
-from cratehouse.publishing import locks, retention, snapshots
+from cratehouse.publishing import retention, snapshots
 from cratehouse.request import Request, advisories_of, dropped, dump_of, memory_bytes
 from cratehouse.resolution.batches import resolve_crates
 from cratehouse.resolution.tables import RESOLVED
@@ -32,7 +27,6 @@ from cratehouse.side_inputs import SideInput
 from cratehouse.sources import open_sources
 from cratehouse.staging import RunAll, Staging, threaded
 from cratehouse.summary import Summary, first_rejects
-from cratehouse.terminal import log
 from cratehouse.warehouse import connect
 
 Stage = Callable[[], str]
@@ -54,7 +48,7 @@ class Build:
         self.remembered = self.before.settings if self.before else Settings()
         settings = request.settings(self.remembered)
         self.users_models = data.root / settings.models if settings.models else None
-        self.manifest = Manifest(snapshots.new_id(data, self.now), self.now, settings, code=_code())
+        self.manifest = Manifest(snapshots.new_id(data, self.now), self.now, settings, code=fingerprints.of_code())
 
         self.staging = Staging(data.scratch / "snapshot", data.scratch / "work", memory_bytes(settings.memory))
         cleanup.callback(shutil.rmtree, data.scratch, ignore_errors=True)
@@ -71,7 +65,7 @@ class Build:
         self.advisory_input = Advisories(advisories_of(settings), data, self.staging, known)
         self.dump_input = Dump(dump_of(settings), data, self.staging, known)
         self.side_inputs: list[SideInput] = [self.advisory_input, self.dump_input]
-        self.manifest.inputs["models"] = _digest(model_files(self.users_models)) if self.users_models else ""
+        self.manifest.inputs["models"] = fingerprints.of_models(self.users_models)
         self.models_changed = self.manifest.inputs["models"] != known.get("models")
         self.has_news = True
         self.published = False
@@ -196,61 +190,3 @@ class Build:
                 f"{gone:,} of the warehouse's {len(before):,} crates are gone from the sources, so nothing was "
                 "published. If that is right, build again with --allow-shrink."
             )
-
-
-@contextmanager
-def building(request: Request, run_all: RunAll | None = None) -> Iterator[Build]:
-    """Holds the writer lock, records the outcome, and clears up after the build however it ends."""
-    data = request.data
-    with _explained(), locks.writer_lock(data):
-        record_outcome(data, UNFINISHED)
-        try:
-            with _explained(), ExitStack() as cleanup:
-                yield Build(request, cleanup, run_all)
-        except BaseException as error:
-            record_outcome(data, str(error) or f"The build was stopped by {type(error).__name__}.")
-            raise
-        record_outcome(data, None)
-
-
-def run_stage(stage: Stage) -> str:
-    started = time.monotonic()
-    with _explained():
-        result = stage()
-    line = f"{stage.__name__:<10} {result} ({time.monotonic() - started:.1f} s)"
-    log.info(line)
-    return line
-
-
-def build_directly(request: Request) -> Summary:
-    with building(request) as build:
-        for stage in build.stages():
-            run_stage(stage)
-        return build.summary()
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    """Turns the failures that come from the machine into messages."""
-    try:
-        yield
-    except duckdb.OutOfMemoryException as error:
-        raise CratehouseError(f"The build ran out of memory. Allow more with --memory. ({error})") from error
-    except (OSError, duckdb.Error, pl.exceptions.PolarsError) as error:
-        if "No space left" in str(error):
-            raise CratehouseError(f"The disk is full. Free some space and build again. ({error})") from error
-        if isinstance(error, OSError | duckdb.IOException):
-            raise CratehouseError(f"A file could not be read or written: {error}") from error
-        raise
-
-
-def _code() -> str:
-    """A fingerprint of all that turns input into our tables. Work is reused only while it stays the same."""
-    files = [*sorted(shipped.PACKAGE.rglob("*.py")), shipped.PACKAGE / "glossary.toml", *model_files(shipped.SQL)]
-    return f"{_digest(files)} duckdb {duckdb.__version__} polars {pl.__version__}"
-
-
-def _digest(files: list[Path]) -> str:
-    return hashlib.sha256(
-        b"\0".join(part for file in files for part in (file.name.encode(), file.read_bytes()))
-    ).hexdigest()

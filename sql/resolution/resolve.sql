@@ -28,7 +28,7 @@ JOIN the_packages AS listed USING (package)
 CROSS JOIN (SELECT status, reason FROM the_lock WHERE depth = 0) AS verdict
 CROSS JOIN (SELECT cutoff FROM the_root)
 WHERE CASE
-    WHEN cutoff IS NOT NULL AND listed.published_at IS NULL THEN internal.undated(listed.crate)
+    WHEN cutoff IS NOT NULL AND listed.published_at IS NULL THEN internal.no_publish_times('`' || listed.crate || '`')
     ELSE true
 END
 ORDER BY the_lock.depth, listed.crate, listed.version_key;

@@ -11,7 +11,7 @@ import pytest
 
 from cratehouse import CratehouseError
 from cratehouse.request import Request
-from cratehouse.stages import building
+from cratehouse.running import building
 from support import Warehouse, cli, release, write_index
 
 OLD = (["old 1.0.0"], [], ["old"])
@@ -23,7 +23,7 @@ import subprocess, sys
 from itertools import count
 from cratehouse import CratehouseError
 from cratehouse.request import Request
-from cratehouse.stages import building
+from cratehouse.running import building
 data, album = sys.argv[1:]
 numbers, stage = count(), None
 def photograph(event, arguments):

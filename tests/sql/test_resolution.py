@@ -6,6 +6,7 @@ import duckdb
 import pytest
 
 from cargo_oracle import cargo_lock
+from cratehouse.resolution import search
 from support import Warehouse, dep, release, write_index
 
 
@@ -208,7 +209,7 @@ def test_the_unknown_is_an_error(registry, call, message):
 def test_as_of_needs_publish_times(warehouse):
     warehouse.load(release("dated", "1.0.0", dep("undated"), pubtime=at(2020)), release("undated"))
     for root in ("dated", "undated"):
-        with pytest.raises(duckdb.Error, match=r"as_of needs publish times.*`undated"):
+        with pytest.raises(duckdb.Error, match=r"no publish times for `undated"):
             warehouse.rows("FROM resolve(?, as_of := '2021-01-01')", [root])
 
 
@@ -224,7 +225,7 @@ def test_yank_impact(registry):
     assert registry.column("SELECT crate FROM yank_impact('tool', '1.0.0')") == []
 
 
-def random_registry(rng):
+def random_registry(rng, circular=False):
     records = []
     for number in range(40):
         for vers in rng.sample(["1.0.0", "1.1.0", "1.2.0", "2.0.0"], rng.randint(2, 4)):
@@ -236,7 +237,7 @@ def random_registry(rng):
                     default_features=rng.random() < 0.7,
                     features=rng.choice([[], [], ["a"], ["b"]]),
                 )
-                for other in rng.sample(range(number), min(number, rng.randint(0, 3)))
+                for other in rng.sample(range(number + 3 * circular), min(number, rng.randint(0, 3)))
             ]
             values = [each["name"] + rng.choice(["", "/a", "?/b"] if each["optional"] else ["/a"]) for each in deps]
             features = {name: [value for value in values if rng.random() < 0.4] for name in ("default", "a", "b")}
@@ -254,3 +255,37 @@ def test_every_promise_holds_on_a_random_registry(warehouse, tmp_path, seed):
     assert len(promised) >= 20
     for crate, version, status in promised:
         assert cargo_lock(index, crate, version) == (lockfile(warehouse, crate) if status == "exact" else None), crate
+
+
+LOCKED_IN_SQL = """
+    WITH
+    all_roots AS (
+        SELECT crate, version, NULL AS invalid_reason, []::VARCHAR[] AS requested, true AS defaults FROM resolutions
+    ),
+    all_packages AS MATERIALIZED (FROM internal.packages('all_roots', 'internal.picks')),
+    all_declarations AS MATERIALIZED (FROM internal.declarations('all_packages', 'internal.picks')),
+    all_fallbacks AS MATERIALIZED (FROM internal.fallbacks('all_packages', 'all_declarations')),
+    all_steps AS MATERIALIZED (FROM internal.steps('all_roots', 'all_packages', 'all_declarations', 'all_fallbacks'))
+
+    SELECT top.crate, listed.crate, listed.version, depth, above.crate, above.version, status, reason
+    FROM internal.lock('all_roots', 'all_packages', 'all_steps', 'all_fallbacks') AS locked
+    JOIN all_packages AS top ON top.package = root
+    JOIN all_packages AS listed ON listed.package = locked.package
+    LEFT JOIN all_packages AS above ON above.package = parent
+    ORDER BY ALL
+"""
+LOCKED_BY_THE_BUILD = """
+    SELECT root, lockfiles.crate, lockfiles.version, depth, parent, parent_version, status, reason
+    FROM lockfiles
+    LEFT JOIN resolutions ON resolutions.crate = root AND depth = 0
+    ORDER BY ALL
+"""
+
+
+@pytest.mark.parametrize("seed", [4, 5])
+def test_the_builds_searches_give_what_the_sql_searches_do(warehouse, monkeypatch, seed):
+    monkeypatch.setattr(search, "_WALKERS_AT_ONCE", 7)
+    warehouse.load(*random_registry(random.Random(seed), circular=True))
+    assert warehouse.rows(LOCKED_BY_THE_BUILD) == warehouse.rows(LOCKED_IN_SQL)
+    assert warehouse.value("SELECT max(depth) FROM lockfiles") >= 4
+    assert warehouse.value("SELECT count(*) FROM resolutions WHERE reason LIKE '%cycle%'") > 0

@@ -39,7 +39,7 @@ def build(
     if direct and dask:
         raise typer.BadParameter("It runs on Prefect's task runner, so leave out --direct.", param_hint="--dask")
     if direct:
-        from cratehouse.stages import build_directly
+        from cratehouse.running import build_directly
 
         summary = build_directly(Request.of(**parameters))
     else:

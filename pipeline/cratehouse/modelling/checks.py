@@ -9,6 +9,9 @@ from typing import Any
 
 import duckdb
 import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from cratehouse.engine import Connection, qualified, quoted, read_files
 from cratehouse.errors import CratehouseError
@@ -45,24 +48,40 @@ def _references(entry: Entry) -> Iterator[re.Match[str]]:
 
 def _check_part(db: Connection, snapshot: Path, entry: Entry, references: list[re.Match[str]], part: int) -> None:
     @cache
-    def read(table: str, column: str) -> pl.Series:
-        return pl.read_parquet(part_path(snapshot, table, part), columns=[column], glob=False).to_series()
+    def read(table: str, column: str) -> pa.Array:
+        with pq.ParquetFile(part_path(snapshot, table, part), read_dictionary=[column]) as file:
+            return file.read([column], use_threads=False)[column].combine_chunks()
 
-    # Polars cannot order every type that a user's model may have, or not as DuckDB sorted it. Grouping decides then.
+    @cache
+    def ranks(column: str) -> pl.Series:
+        """Numbers that order as the column's texts do, and compare ten times as fast."""
+        values = read(entry.name, column)
+        if pa.types.is_dictionary(values.type):
+            values = pc.rank(values.dictionary, tiebreaker="dense").take(values.indices)
+        return pl.Series(column, values)
+
+    # Not every type of a user's model can be ordered here as DuckDB sorted it. Grouping decides then.
     proven = not entry.key
-    with suppress(pl.exceptions.PolarsError):
-        proven = proven or _ascends(pl.DataFrame([read(entry.name, column) for column in entry.key]))
+    with suppress(pl.exceptions.PolarsError, pa.ArrowException, KeyError):
+        proven = proven or _ascends(pl.DataFrame([ranks(column) for column in entry.key]))
     if not proven:
         _check_key(db, snapshot, entry, part)
     for reference in references:
-        used, known = (
-            pl.DataFrame([read(table, column) for column in re.split(r", *", reference[side])])
-            for table, side in ((entry.name, "columns"), (reference["table"], "targets"))
-        )
-        used = used.filter(pl.any_horizontal(pl.all().ne_missing(pl.all().shift()))).drop_nulls()
-        missing = used.join(known, left_on=used.columns, right_on=known.columns, how="anti")
+        columns, targets = (re.split(r", *", reference[side]) for side in ("columns", "targets"))
+        changes = pl.any_horizontal(pl.all().ne_missing(pl.all().shift()))
+        firsts = pl.DataFrame(map(ranks, columns)).select(changes.arg_true()).to_series().to_arrow()
+        used = _plain({column: read(entry.name, column).take(firsts) for column in columns}).drop_nulls()
+        known = _plain({column: read(reference["table"], column) for column in targets})
+        missing = used.join(known, left_on=columns, right_on=targets, how="anti")
         if len(missing):
             raise _failed(entry, f"the reference {reference[0]} is broken", missing.row(0))
+
+
+def _plain(columns: dict[str, pa.Array]) -> pl.DataFrame:
+    return pl.DataFrame(
+        pl.Series(name, values.dictionary_decode() if pa.types.is_dictionary(values.type) else values)
+        for name, values in columns.items()
+    )
 
 
 def _check_key(db: Connection, snapshot: Path, entry: Entry, part: int) -> None:

@@ -9,6 +9,7 @@ from cratehouse import schema
 from cratehouse.layout import part_path
 from cratehouse.normalize.dates import dump_dates
 from cratehouse.normalize.duplicates import KEY, conflicting_losers, mark_winners
+from cratehouse.normalize.ranges import Range
 from cratehouse.normalize.runs import Slice, read_slices
 from cratehouse.normalize.tables import tabulate
 
@@ -44,45 +45,42 @@ class Inputs:
 @dataclass(frozen=True)
 class Partition:
     inputs: Inputs
-    number: int
-    first: str
-    beyond: str | None
+    range: Range
     slices: list[Slice]
-    # The previous snapshot's part that holds this range, and whether it holds no more than that.
-    previous_part: int | None
-    same_range: bool
     # Whether the dump's publication times changed for this range, though its records may not have.
     redated: bool
+
+    @property
+    def may_be_kept(self) -> bool:
+        return self.inputs.reusable and self.range.as_before and not self.redated
 
 
 def normalize_partition(partition: Partition) -> bool:
     """Writes the partition's part of each table. Returns false, and writes nothing, if the previous parts will do."""
-    inputs = partition.inputs
-    in_range = pl.col("crate") >= partition.first
-    if partition.beyond is not None:
-        in_range &= pl.col("crate") < partition.beyond
+    inputs, own = partition.inputs, partition.range
+    in_range = own.holds("crate")
     size = pl.col("record").str.len_bytes()
     records = schema.RECORDS.conform(read_slices(partition.slices, in_range).with_columns(winner=True, size=size))
 
     old = None
-    if inputs.previous and partition.previous_part is not None:
-        old = _read(part_path(inputs.previous, schema.RECORDS.name, partition.previous_part)).filter(in_range)
+    if inputs.previous and own.previous_part is not None:
+        old = _read(part_path(inputs.previous, schema.RECORDS.name, own.previous_part)).filter(in_range)
         stale = _read(inputs.stale_units)
         records = pl.concat([old.join(stale, on=UNIT, how="anti", maintain_order="left"), records])
         records = pl.concat([records, _last_good(old, records, _read(inputs.damaged_files))])
     records = mark_winners(records)
 
     if old is not None:
-        if inputs.reusable and partition.same_range and not partition.redated and records.equals(old):
+        if partition.may_be_kept and records.equals(old):
             return False
-        _changes(old, records).write_parquet(inputs.changes(partition.number))
+        _changes(old, records).write_parquet(inputs.changes(own.number))
     dates = dump_dates(inputs.snapshot).filter(in_range).collect()
     for table, rows in [
         (schema.RECORDS, records),
         (schema.DUPLICATES, conflicting_losers(records)),
         *tabulate(records.filter("winner"), inputs.downloads, dates),
     ]:
-        table.write(rows, inputs.snapshot, partition.number)
+        table.write(rows, inputs.snapshot, own.number)
     return True
 
 

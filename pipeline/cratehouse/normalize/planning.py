@@ -8,6 +8,7 @@ import polars as pl
 from cratehouse import schema
 from cratehouse.layout import parts
 from cratehouse.normalize.partitions import UNIT, Inputs, Partition
+from cratehouse.normalize.ranges import range_numbers, ranges_of
 from cratehouse.normalize.runs import Slice
 
 # Bytes of index lines. This gives about 100,000 dependencies, which is one Parquet row group.
@@ -39,32 +40,18 @@ def plan(
         crates = pl.concat([crates, old.collect(engine="streaming")], how="vertical_relaxed")
     crates = crates.group_by("crate").agg(pl.sum("size"), pl.col("touched").any()).sort("crate")
 
-    boundaries = _boundaries(crates, previous if inputs.previous else [])
+    boundaries = _boundaries(crates, previous)
     by_part = defaultdict(list)
     for piece in slices:
         for part in range(bisect_right(boundaries, piece.first) - 1, bisect_right(boundaries, piece.last)):
             by_part[part].append(piece)
     redated_parts = set(range_numbers(boundaries, redated).unique())
-    old_ranges = set(zip(previous, [*previous[1:], None], strict=False))
     partitions = [
-        Partition(
-            inputs,
-            number,
-            first,
-            beyond,
-            by_part[number],
-            previous_part=bisect_right(previous, first) - 1 if inputs.previous else None,
-            same_range=(first, beyond) in old_ranges,
-            redated=number in redated_parts,
-        )
-        for number, (first, beyond) in enumerate(zip(boundaries, [*boundaries[1:], None], strict=True))
+        Partition(inputs, each, by_part[each.number], redated=each.number in redated_parts)
+        for each in ranges_of(boundaries, previous)
     ]
-    touched = set(range_numbers(boundaries, crates.filter("touched")["crate"]).unique()) | redated_parts
-    return partitions, touched | {each.number for each in partitions if not (inputs.reusable and each.same_range)}
-
-
-def range_numbers(boundaries: list[str], crates: pl.Series) -> pl.Series:
-    return pl.Series(boundaries).search_sorted(crates, side="right") - 1
+    touched = set(range_numbers(boundaries, crates.filter("touched")["crate"]).unique())
+    return partitions, touched | {each.range.number for each in partitions if not each.may_be_kept}
 
 
 def _boundaries(crates: pl.DataFrame, previous: list[str]) -> list[str]:

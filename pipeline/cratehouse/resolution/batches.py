@@ -4,8 +4,7 @@ One graph serves a group of partitions. Its roots are walked in batches, each of
 """
 
 import shutil
-from bisect import bisect_right
-from itertools import pairwise
+from collections.abc import Iterator
 from uuid import uuid4
 
 import polars as pl
@@ -13,11 +12,11 @@ import polars as pl
 from cratehouse.layout import new_part, part_path
 from cratehouse.loading import Loader
 from cratehouse.modelling.runner import Runner
-from cratehouse.normalize.planning import range_numbers
+from cratehouse.normalize.ranges import range_numbers
 from cratehouse.resolution.graph import write_graph
 from cratehouse.resolution.stale import find_stale_roots
 from cratehouse.resolution.tables import RESOLVED
-from cratehouse.resolution.walking import Batch, Part, evenly, walk_batch
+from cratehouse.resolution.walking import Batch, Part, walk_batch
 from cratehouse.staging import RunAll
 from cratehouse.terminal import progress
 
@@ -37,26 +36,24 @@ def resolve_crates(runner: Runner, loader: Loader, run_all: RunAll) -> int:
     roots = dict(stale.group_by("part").agg("crate").iter_rows())
 
     previous = staging.reusable
-    before = loader.earlier.manifest.boundaries if previous and loader.earlier else []
-    old_ranges = set(pairwise([*before, None]))
     pending = []
-    for number, (first, beyond) in enumerate(zip(loader.boundaries, [*loader.boundaries[1:], None], strict=True)):
-        old = bisect_right(before, first) - 1
-        if previous and (first, beyond) in old_ranges and number not in roots:
+    for each in loader.ranges:
+        if previous and each.previous_part is not None and each.as_before and each.number not in roots:
             for table in RESOLVED:
-                new_part(staging.snapshot, table.name, number).hardlink_to(part_path(previous, table.name, old))
+                kept = part_path(previous, table.name, each.previous_part)
+                new_part(staging.snapshot, table.name, each.number).hardlink_to(kept)
         else:
-            pending.append(Part(number, first, beyond, roots.get(number, []), old if previous else None))
+            pending.append(Part(each, roots.get(each.number, [])))
 
     share = staging.memory // staging.workers
     with progress("crates resolved", len(stale)) as advance:
-        for group in evenly(pending, staging.memory // _GRAPH_BYTES_PER_ROOT):
+        for group in _evenly(pending, staging.memory // _GRAPH_BYTES_PER_ROOT):
             # A worker knows a graph by its path.
             graph = staging.work / f"graph-{uuid4()}"
             write_graph(db, [root for part in group for root in part.roots], graph)
             batches = [
                 Batch(parts, graph, staging.snapshot, staging.reusable, share)
-                for parts in evenly(group, min(share // _WALK_BYTES_PER_ROOT, _MOST_ROOTS_PER_BATCH), staging.workers)
+                for parts in _evenly(group, min(share // _WALK_BYTES_PER_ROOT, _MOST_ROOTS_PER_BATCH), staging.workers)
             ]
             for count in run_all(walk_batch, batches):
                 advance(count)
@@ -66,3 +63,15 @@ def resolve_crates(runner: Runner, loader: Loader, run_all: RunAll) -> int:
     if pending:
         staging.changed |= {table.name for table in RESOLVED}
     return len(stale)
+
+
+def _evenly(parts: list[Part], most_roots: int, multiple: int = 1) -> Iterator[list[Part]]:
+    """Cuts `parts` into runs with about equally many roots: as few runs as will do, rounded up to a `multiple`."""
+    total = sum(len(part.roots) + 1 for part in parts)
+    count = -(-total // (most_roots * multiple)) * multiple
+    runs: dict[int, list[Part]] = {}
+    before = 0
+    for part in parts:
+        runs.setdefault(before * count // total, []).append(part)
+        before += len(part.roots) + 1
+    return iter(runs.values())

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from duckdb.func import FunctionNullHandling, PythonUDFType
 
 from cratehouse.arrays import spans
 from cratehouse.engine import Connection
@@ -75,10 +76,10 @@ class Search:
             db.create_function(
                 f"search_{function.__name__}",
                 _on_lists(function),
-                parameters,
+                list(map(db.sqltype, parameters)),
                 result,
-                type="arrow",
-                null_handling="special",
+                type=PythonUDFType.ARROW,
+                null_handling=FunctionNullHandling.SPECIAL,
                 side_effects=True,
             )
         db.execute(_MACROS)

@@ -1,12 +1,12 @@
 """Walks one batch of roots over a graph on disk. It needs only paths, so it can run in another process."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
 from cratehouse.layout import part_path
+from cratehouse.normalize.ranges import Range
 from cratehouse.resolution.tables import LOCKFILES, NOTES, RESOLUTIONS
 from cratehouse.resolution.walker import Walker
 from cratehouse.schema import Table
@@ -14,12 +14,9 @@ from cratehouse.schema import Table
 
 @dataclass(frozen=True)
 class Part:
-    number: int
-    first: str
-    beyond: str | None
-    # The crates to resolve again or to drop. The others keep their rows from `previous_part`.
+    range: Range
+    # The crates to resolve again or to drop. The others keep their rows from the previous snapshot.
     roots: list[str]
-    previous_part: int | None
 
 
 @dataclass(frozen=True)
@@ -29,18 +26,6 @@ class Batch:
     snapshot: Path
     previous: Path | None
     memory: int
-
-
-def evenly(parts: list[Part], most_roots: int, multiple: int = 1) -> Iterator[list[Part]]:
-    """Cuts `parts` into runs with about equally many roots: as few runs as will do, rounded up to a `multiple`."""
-    total = sum(len(part.roots) + 1 for part in parts)
-    count = -(-total // (most_roots * multiple)) * multiple
-    runs: dict[int, list[Part]] = {}
-    before = 0
-    for part in parts:
-        runs.setdefault(before * count // total, []).append(part)
-        before += len(part.roots) + 1
-    return iter(runs.values())
 
 
 def walk_batch(batch: Batch) -> int:
@@ -57,7 +42,7 @@ def _write(batch: Batch, names: pl.DataFrame, locks: pl.DataFrame) -> None:
     sizes = members["root"].rle().struct.field("len")
     heads = heads.hstack(names[heads["root"] - 1]).with_columns(package_count=sizes)
     for part in batch.parts:
-        own = heads.filter(_in_range(part, "crate"))
+        own = heads.filter(part.range.holds("crate"))
         rows = members.filter(pl.col("root").is_between(own["root"].min() or 0, own["root"].max() or 0))
         lockfiles = pl.DataFrame(
             {
@@ -70,17 +55,12 @@ def _write(batch: Batch, names: pl.DataFrame, locks: pl.DataFrame) -> None:
             }
         )
         for table, fresh in ((LOCKFILES, lockfiles), (RESOLUTIONS, own), (NOTES, own)):
-            table.write(_with_kept_rows(batch, part, table, table.conform(fresh)), batch.snapshot, part.number)
+            table.write(_with_kept_rows(batch, part, table, table.conform(fresh)), batch.snapshot, part.range.number)
 
 
 def _with_kept_rows(batch: Batch, part: Part, table: Table, fresh: pl.DataFrame) -> pl.DataFrame:
-    if batch.previous is None or part.previous_part is None:
+    if batch.previous is None or part.range.previous_part is None:
         return fresh
     root = table.key[0]
-    old = pl.read_parquet(part_path(batch.previous, table.name, part.previous_part), glob=False)
-    return old.filter(_in_range(part, root), ~pl.col(root).is_in(part.roots)).merge_sorted(fresh, root)
-
-
-def _in_range(part: Part, column: str) -> pl.Expr:
-    from_first = pl.col(column) >= part.first
-    return from_first if part.beyond is None else from_first & (pl.col(column) < part.beyond)
+    old = pl.read_parquet(part_path(batch.previous, table.name, part.range.previous_part), glob=False)
+    return old.filter(part.range.holds(root), ~pl.col(root).is_in(part.roots)).merge_sorted(fresh, root)

@@ -45,9 +45,9 @@ checked AS (
 SELECT asked_crate AS crate, release.version, release.invalid_reason, requested, defaults, cutoff
 FROM checked
 WHERE CASE
-    WHEN release_count = 0 THEN error(concat('There is no crate named `', asked_crate, '` in this index.'))
+    WHEN release_count = 0 THEN internal.no_such_crate(asked_crate, NULL)
     WHEN named_count = 0 THEN error(concat('`', asked_crate, '` has no version `', asked_version, '`.'))
-    WHEN cutoff IS NOT NULL AND undated_count > 0 THEN internal.undated(asked_crate)
+    WHEN cutoff IS NOT NULL AND undated_count > 0 THEN internal.no_publish_times('`' || asked_crate || '`')
     WHEN release IS NULL
         THEN error(concat('`', concat_ws(' ', asked_crate, asked_version), '` was not published by ', cutoff, '.'))
     WHEN len(unknown) > 0

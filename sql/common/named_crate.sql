@@ -9,11 +9,8 @@ WITH given AS (
 SELECT CASE
     WHEN given_name IN (SELECT crate FROM crates) THEN given_name
     WHEN arg_or_dependency AND given_name IN (SELECT dependency FROM requirements) THEN given_name
-    ELSE error(concat(
-        'The index has no crate named ', coalesce('`' || given_name || '`', 'NULL'), '.',
-        ' Did you mean `' || (
-            SELECT min(crate) FROM crates WHERE replace(lower(crate), '_', '-') = replace(lower(given_name), '_', '-')
-        ) || '`?'
+    ELSE internal.no_such_crate(given_name, (
+        SELECT min(crate) FROM crates WHERE replace(lower(crate), '_', '-') = replace(lower(given_name), '_', '-')
     ))
 END AS arg_name
 FROM given;
