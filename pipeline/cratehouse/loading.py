@@ -17,7 +17,7 @@ from cratehouse.normalize import planning
 from cratehouse.normalize.dates import redated_crates
 from cratehouse.normalize.partitions import FILE, UNIT, Inputs, normalize_partition
 from cratehouse.normalize.ranges import Range
-from cratehouse.normalize.runs import Slice, write_run
+from cratehouse.normalize.runs import CONTENTS, run_path, write_run
 from cratehouse.normalize.scanner import Batch, Scanner
 from cratehouse.sources.base import Document, Source
 from cratehouse.staging import RunAll, Staging, threaded
@@ -40,8 +40,7 @@ class Loader:
         self.states: list[SourceState] = []
         self.ranges: list[Range] = []
         self.old_units = self.units = self.stale = schema.UNITS.empty()
-        self.slices: list[Slice] = []
-        self.sizes = pl.DataFrame(schema={"crate": pl.String, "size": pl.Int64})
+        self.contents = pl.DataFrame(schema=CONTENTS)
 
     @property
     def boundaries(self) -> list[str]:
@@ -78,16 +77,14 @@ class Loader:
         """Scans the changed units into sorted runs. Returns the number of records."""
         scanner = Scanner()
         rejects = [self._unchanged(schema.UNREADABLE)]
-        sizes, count = [self.sizes], 0
+        contents = [self.contents]
         with progress("records read") as advance:
             batches = enumerate(scanner.batches(self._documents()))
-            for slices, run_sizes, unreadable in threaded(self._spill, batches, self.staging.workers):
-                self.slices += slices
-                sizes.append(run_sizes.drop("records"))
+            for run, unreadable in threaded(self._spill, batches, self.staging.workers):
+                contents.append(run)
                 rejects.append(unreadable)
-                advance(records := int(run_sizes["records"].sum()))
-                count += records
-        self.sizes = pl.concat(sizes)
+                advance(int(run["records"].sum()))
+        self.contents = pl.concat(contents)
         configs = pl.concat(
             [self._unchanged(schema.CONFIGS), pl.DataFrame(scanner.configs, schema.CONFIGS.columns, orient="row")]
         )
@@ -101,7 +98,7 @@ class Loader:
         schema.SOURCES.write(pl.DataFrame({"source_name": names}).with_row_index("source"), snapshot)
         if not self.staging.reusable or not self._staged(schema.UNREADABLE).equals(self._previous(schema.UNREADABLE)):
             self.staging.changed.add(schema.UNREADABLE.name)
-        return count
+        return int(self.contents["records"].sum())
 
     def normalize(self, run_all: RunAll) -> int:
         """Writes the partitions that changed and shares the rest. Returns how many were written."""
@@ -115,7 +112,7 @@ class Loader:
         self.stale.write_parquet(inputs.stale_units)
         self._staged(schema.UNREADABLE).select(FILE).unique().write_parquet(inputs.damaged_files)
         partitions, touched = planning.plan(
-            inputs, self.sizes, self.slices, earlier.manifest.boundaries if earlier else [], self._redated()
+            inputs, self.contents, earlier.manifest.boundaries if earlier else [], self._redated()
         )
         self.ranges = [partition.range for partition in partitions]
         staging.kept_parts = [each.previous_part for each in self.ranges]
@@ -125,8 +122,8 @@ class Loader:
                 if written:
                     staging.kept_parts[partition.range.number] = None
                 advance(1)
-        for run in {piece.path for piece in self.slices}:
-            run.unlink()
+        for run in self.contents["run"].unique():
+            run_path(staging.work, run).unlink()
         for table in schema.PARTITIONED:
             staging.keep_parts(table.name)
         if staging.rebuilt_parts():
@@ -180,14 +177,10 @@ class Loader:
                 for document in source.read(units):
                     yield number, document
 
-    def _spill(self, numbered: tuple[int, Batch]) -> tuple[list[Slice], pl.DataFrame, pl.DataFrame]:
+    def _spill(self, numbered: tuple[int, Batch]) -> tuple[pl.DataFrame, pl.DataFrame]:
         number, batch = numbered
         records, rejects = batch.scan()
-        sizes = records.group_by("crate").agg(
-            size=pl.col("record").str.len_bytes().cast(pl.Int64).sum(), records=pl.len()
-        )
-        # Through Arrow, the names stop pointing into the batch's text, which can then be freed.
-        return write_run(records, self.staging.work / f"run-{number}.arrow"), pl.DataFrame(sizes.to_arrow()), rejects
+        return write_run(records, self.staging.work, number), rejects
 
     def _download(self, number: int, found: set[str]) -> str | None:
         if len({download_template(dl) for dl in found}) > 1:

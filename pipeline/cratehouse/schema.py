@@ -5,13 +5,17 @@ Columns are described once, in `glossary.toml`. Derived tables are declared in t
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 from polars.datatypes import DataTypeClass
 
 from cratehouse.layout import new_part
 
 Columns = dict[str, pl.DataType | DataTypeClass]
+Rows: TypeAlias = pl.DataFrame | pa.Table
 
 TEXT = pl.String
 TEXTS = pl.List(pl.String)
@@ -38,9 +42,15 @@ class Table:
     def conform(self, rows: pl.DataFrame) -> pl.DataFrame:
         return rows.select(pl.col(name).cast(dtype) for name, dtype in self.columns.items())
 
-    def write(self, rows: pl.DataFrame, snapshot: Path, part: int = 0) -> None:
-        """`rows` must be in key order."""
-        self.conform(rows).write_parquet(new_part(snapshot, self.name, part), compression_level=1)
+    def write(self, rows: Rows, snapshot: Path, part: int = 0) -> None:
+        """`rows` must be in key order. An Arrow table has exactly the columns, and may hold dictionaries."""
+        path = new_part(snapshot, self.name, part)
+        if isinstance(rows, pl.DataFrame):
+            self.conform(rows).write_parquet(path, compression_level=1)
+        else:
+            # Without Arrow's own schema in the file, a dictionary reads back as plain text.
+            options = {"compression": "zstd", "compression_level": 1, "write_statistics": list(self.key[:1])}
+            pq.write_table(rows, path, store_schema=False, **options)
 
 
 VERSIONS = Table(

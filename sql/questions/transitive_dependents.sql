@@ -5,7 +5,12 @@ WITH args AS MATERIALIZED (
     FROM internal.named_crate(name)
 )
 
-SELECT root AS crate, root_version AS version, lockfiles.version AS locked_version, depth, parent
-FROM lockfiles
-JOIN args ON lockfiles.crate = arg_name
-WHERE root <> lockfiles.crate;
+-- Each column of `lockfiles` costs a fifth of the time, so the root's version comes from `crates`.
+SELECT root AS crate, default_version AS version, locked_version, depth, parent
+FROM (
+    SELECT root, version AS locked_version, depth, parent
+    FROM lockfiles
+    JOIN args ON crate = arg_name
+    WHERE root <> crate
+)
+JOIN crates ON crates.crate = root;

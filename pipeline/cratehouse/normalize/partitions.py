@@ -60,7 +60,9 @@ def normalize_partition(partition: Partition) -> bool:
     inputs, own = partition.inputs, partition.range
     in_range = own.holds("crate")
     size = pl.col("record").str.len_bytes()
-    records = schema.RECORDS.conform(read_slices(partition.slices, in_range).with_columns(winner=True, size=size))
+    records = schema.RECORDS.conform(
+        read_slices(inputs.work, partition.slices, in_range).with_columns(winner=True, size=size)
+    )
 
     old = None
     if inputs.previous and own.previous_part is not None:

@@ -1,6 +1,5 @@
 """Divides the crates into ranges of about equal size, and finds the ranges that a refresh touches."""
 
-from bisect import bisect_right
 from collections import defaultdict
 
 import polars as pl
@@ -16,14 +15,14 @@ PARTITION_SIZE = 16 << 20
 
 
 def plan(
-    inputs: Inputs, sizes: pl.DataFrame, slices: list[Slice], previous: list[str], redated: pl.Series
+    inputs: Inputs, contents: pl.DataFrame, previous: list[str], redated: pl.Series
 ) -> tuple[list[Partition], set[int]]:
     """The partitions, and the numbers of those that may have changed.
 
-    `sizes` gives the `size` of each `crate` just read. `previous` holds the boundaries of `inputs.previous`.
+    `contents` lists the runs just read. `previous` holds the boundaries of `inputs.previous`.
     `redated` names the crates whose publication times the dump changes.
     """
-    crates = sizes.select("crate", "size", touched=True)
+    crates = contents.select("crate", "size", touched=True)
     if inputs.previous:
         stale = pl.scan_parquet(inputs.stale_units, glob=False).with_columns(touched=True)
         old = (
@@ -42,9 +41,9 @@ def plan(
 
     boundaries = _boundaries(crates, previous)
     by_part = defaultdict(list)
-    for piece in slices:
-        for part in range(bisect_right(boundaries, piece.first) - 1, bisect_right(boundaries, piece.last)):
-            by_part[part].append(piece)
+    needed = contents.select("run", "slice", part=range_numbers(boundaries, contents["crate"])).unique()
+    for run, number, part in needed.sort("run", "slice").iter_rows():
+        by_part[part].append(Slice(run, number))
     redated_parts = set(range_numbers(boundaries, redated).unique())
     partitions = [
         Partition(inputs, each, by_part[each.number], redated=each.number in redated_parts)

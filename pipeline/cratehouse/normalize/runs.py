@@ -1,7 +1,5 @@
 """Scanned records on disk, each batch sorted by crate, so that any range of crates can be read back cheaply."""
 
-from itertools import groupby
-from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,42 +7,48 @@ import polars as pl
 import pyarrow as pa
 
 from cratehouse.normalize.scanner import RECORD_COLUMNS
+from cratehouse.schema import TEXT, Columns
 
+# One row per crate and slice that holds some of its records, with their number and size.
+CONTENTS: Columns = {"crate": TEXT, "run": pl.Int32, "slice": pl.Int32, "records": pl.Int64, "size": pl.Int64}
 _SLICE_SIZE = 1 << 20
 
 
 class Slice(NamedTuple):
-    """A record batch of an Arrow file, and the least and greatest crate in it."""
+    """A record batch of a run's Arrow file."""
 
-    path: Path
+    run: int
     number: int
-    first: str
-    last: str
 
 
-def write_run(records: pl.DataFrame, path: Path) -> list[Slice]:
-    if records.is_empty():
-        return []
+def run_path(folder: Path, run: int) -> Path:
+    return folder / f"run-{run}.arrow"
+
+
+def write_run(records: pl.DataFrame, folder: Path, run: int) -> pl.DataFrame:
+    """Returns the run's `CONTENTS`."""
     records = records.sort("crate", maintain_order=True)
-    # An index is in the order of lower-case paths, so a batch holds `Zip` beside `zip`. A slice with both would span
-    # nearly every partition and be read by each, so slices also end where the first letter changes.
-    filled = pl.col("record").str.len_bytes().cast(pl.Int64).cum_sum() // _SLICE_SIZE
-    numbers = records.select(pl.struct(filled, pl.col("crate").str.head(1)).rle_id()).to_series()
+    size = pl.col("record").str.len_bytes().cast(pl.Int64)
+    places = records.select("crate", size=size, slice=(size.cum_sum() // _SLICE_SIZE).rle_id())
     table = records.to_arrow().combine_chunks()
-    slices: list[Slice] = []
-    start = 0
     options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", compression_level=-1), use_threads=False)
-    with pa.ipc.new_file(str(path), table.schema, options=options) as writer:
-        for length in numbers.rle().struct.field("len"):
+    with pa.ipc.new_file(str(run_path(folder, run)), table.schema, options=options) as writer:
+        start = 0
+        for length in places["slice"].rle().struct.field("len"):
             writer.write_table(table.slice(start, length))
-            slices.append(Slice(path, len(slices), records["crate"][start], records["crate"][start + length - 1]))
             start += length
-    return slices
+    contents = places.group_by("crate", "slice").agg(pl.sum("size"), records=pl.len()).with_columns(run=run)
+    # Through Arrow, the names stop pointing into the batch's text, which can then be freed.
+    return pl.DataFrame(contents.select(pl.col(name).cast(dtype) for name, dtype in CONTENTS.items()).to_arrow())
 
 
-def read_slices(slices: list[Slice], wanted: pl.Expr) -> pl.DataFrame:
-    batches = [pl.DataFrame(schema=RECORD_COLUMNS).to_arrow()]
-    for path, pieces in groupby(slices, attrgetter("path")):
-        with pa.ipc.open_file(pa.memory_map(str(path)), options=pa.ipc.IpcReadOptions(use_threads=False)) as reader:
-            batches.append(pa.Table.from_batches([reader.get_batch(piece.number) for piece in pieces]))
-    return pl.DataFrame(pa.concat_tables(batches)).filter(wanted)
+def read_slices(folder: Path, slices: list[Slice], wanted: pl.Expr) -> pl.DataFrame:
+    tables = [pl.DataFrame(schema=RECORD_COLUMNS).to_arrow()]
+    for piece in slices:
+        file = pa.memory_map(str(run_path(folder, piece.run)))
+        with file, pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False)) as reader:
+            rows = reader.get_batch(piece.number)
+        kept = pl.Series("crate", rows["crate"]).to_frame().select(wanted).to_series()
+        # Arrow's filter copies, so that a few rows do not hold on to the whole slice.
+        tables.append(pa.table(rows if kept.all() else rows.filter(kept.to_arrow())))
+    return pl.DataFrame(pa.concat_tables(tables))

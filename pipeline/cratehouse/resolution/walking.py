@@ -1,15 +1,17 @@
 """Walks one batch of roots over a graph on disk. It needs only paths, so it can run in another process."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
 
 from cratehouse.layout import part_path
 from cratehouse.normalize.ranges import Range
 from cratehouse.resolution.tables import LOCKFILES, NOTES, RESOLUTIONS
 from cratehouse.resolution.walker import Walker
-from cratehouse.schema import Table
+from cratehouse.schema import Rows, Table
 
 
 @dataclass(frozen=True)
@@ -41,26 +43,28 @@ def _write(batch: Batch, names: pl.DataFrame, locks: pl.DataFrame) -> None:
     members = members.sort(pl.col("root").cast(pl.Int64) * 2**32 + pl.col("order"))
     sizes = members["root"].rle().struct.field("len")
     heads = heads.hstack(names[heads["root"] - 1]).with_columns(package_count=sizes)
+    start = 0
     for part in batch.parts:
         own = heads.filter(part.range.holds("crate"))
-        rows = members.filter(pl.col("root").is_between(own["root"].min() or 0, own["root"].max() or 0))
-        lockfiles = pl.DataFrame(
-            {
-                **names[rows["root"] - 1].select(root="crate", root_version="version").to_dict(),
-                **names[rows["package"] - 1].to_dict(),
-                "depth": rows["depth"],
-                **names.select(pl.all().gather(rows["parent"] - 1))
-                .select(parent="crate", parent_version="version")
-                .to_dict(),
-            }
-        )
+        rows = members.slice(start, int(own["package_count"].sum()))
+        start += len(rows)
+        columns = [*_named(names, rows["root"]), *_named(names, rows["package"]), rows["depth"].to_arrow()]
+        lockfiles = pa.table([*columns, *_named(names, rows["parent"])], list(LOCKFILES.columns))
         for table, fresh in ((LOCKFILES, lockfiles), (RESOLUTIONS, own), (NOTES, own)):
-            table.write(_with_kept_rows(batch, part, table, table.conform(fresh)), batch.snapshot, part.range.number)
+            table.write(_with_kept_rows(batch, part, table, fresh), batch.snapshot, part.range.number)
 
 
-def _with_kept_rows(batch: Batch, part: Part, table: Table, fresh: pl.DataFrame) -> pl.DataFrame:
+def _named(names: pl.DataFrame, packages: pl.Series) -> Iterator[pa.DictionaryArray]:
+    """The crate and the version of each package. Only the distinct texts are ever hashed or copied."""
+    numbers = packages.to_arrow().dictionary_encode()
+    for texts in names.select("crate", "version")[pl.Series(numbers.dictionary) - 1]:
+        yield texts.to_arrow().dictionary_encode().take(numbers.indices)
+
+
+def _with_kept_rows(batch: Batch, part: Part, table: Table, fresh: Rows) -> Rows:
     if batch.previous is None or part.range.previous_part is None:
         return fresh
     root = table.key[0]
     old = pl.read_parquet(part_path(batch.previous, table.name, part.range.previous_part), glob=False)
-    return old.filter(part.range.holds(root), ~pl.col(root).is_in(part.roots)).merge_sorted(fresh, root)
+    kept = old.filter(part.range.holds(root), ~pl.col(root).is_in(part.roots))
+    return kept.merge_sorted(table.conform(pl.DataFrame(fresh)), root)

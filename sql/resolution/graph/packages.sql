@@ -18,19 +18,19 @@ nearby(release) AS (
     SELECT picked.release
     FROM (SELECT unnest(requirements) AS requirement FROM nearby JOIN pickable USING (release))
     JOIN picked USING (requirement)
+),
+
+found AS (
+    SELECT release, crate, version, version_key, compatible_range, links, published_at
+    FROM internal.wanted_releases
+    SEMI JOIN nearby USING (release)
+    -- A root may be a release that nothing wants.
+    UNION
+    SELECT
+        hash(crate, version), crate, version, version_key, compatible_range(major, minor, patch), links, published_at
+    FROM versions
+    SEMI JOIN query_table(roots) USING (crate, version)
 )
 
-SELECT
-    package,
-    max(package) OVER (PARTITION BY crate, compatible_range(major, minor, patch)) AS slot,
-    hash(crate, version) AS release,
-    crate,
-    version,
-    version_key,
-    links,
-    published_at
-FROM (
-    SELECT *, (row_number() OVER (ORDER BY crate, version_key, version))::INTEGER AS package
-    FROM versions
-    WHERE hash(crate, version) IN (SELECT release FROM nearby)
-);
+SELECT * EXCLUDE (compatible_range), max(package) OVER (PARTITION BY crate, compatible_range) AS slot
+FROM (SELECT (row_number() OVER (ORDER BY crate, version_key, version))::INTEGER AS package, * FROM found);
