@@ -8,7 +8,7 @@ from cratehouse import connect
 from cratehouse.layout import DataFolder
 from cratehouse.manifest import Entry, Manifest
 from cratehouse.request import Request
-from cratehouse.stages import build_directly
+from cratehouse.running import build_directly
 from cratehouse.warehouse import published_snapshot
 
 DOCS = Path(__file__).parent

@@ -4,6 +4,7 @@ from cratehouse import prefect_defaults as _prefect_defaults
 
 _prefect_defaults.apply()
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
 from prefect.settings import get_current_settings
 
+from cratehouse import head_start
 from cratehouse.errors import TransientError
 from cratehouse.orchestration import run_logs
 from cratehouse.orchestration.cluster import Cluster
@@ -56,13 +58,14 @@ def build(
             allow_shrink=allow_shrink,
         )
         cluster = Cluster(dask, request.data) if dask else None
+        early = head_start.current.get()
         with (
-            building(request, cluster.run_all if cluster else None) as run,
+            nullcontext(early.build) if early else building(request, cluster.run_all if cluster else None) as run,
             cluster.connected() if cluster else nullcontext(),
         ):
             done: list[State[None]] = []
             for stage in run.stages():
-                done = [_run_as_task(stage, after=done)]
+                done = [_run_as_task(stage, early.finish if early else run_stage, after=done)]
             summary = run.summary()
     _record(summary)
     return summary
@@ -78,7 +81,7 @@ def _record(summary: Summary) -> None:
         context.client.update_flow_run(context.flow_run.id, name=name)
 
 
-def _run_as_task(stage: Stage, after: list[State[None]]) -> State[None]:
+def _run_as_task(stage: Stage, perform: Callable[[Stage], None], after: list[State[None]]) -> State[None]:
     users_delay: Any = get_current_settings().tasks.default_retry_delay_seconds
 
     @task(
@@ -92,7 +95,7 @@ def _run_as_task(stage: Stage, after: list[State[None]]) -> State[None]:
         retry_condition_fn=_is_transient,
     )
     def run() -> None:
-        run_stage(stage)
+        perform(stage)
 
     state: State[None] = run(wait_for=after, return_state=True)
     state.result()

@@ -32,13 +32,11 @@ def building(request: Request, run_all: RunAll | None = None) -> Iterator[Build]
         record_outcome(data, None)
 
 
-def run_stage(stage: Stage) -> str:
+def run_stage(stage: Stage) -> None:
     started = time.monotonic()
     with _explained():
         result = stage()
-    line = f"{stage.__name__:<10} {result} ({time.monotonic() - started:.1f} s)"
-    log.info(line)
-    return line
+    log.info(f"{stage.__name__:<10} {result} ({time.monotonic() - started:.1f} s)")
 
 
 def build_directly(request: Request) -> Summary:

@@ -1,4 +1,5 @@
 import os
+from contextlib import nullcontext
 from typing import Annotated, Any
 
 import typer
@@ -38,18 +39,20 @@ def build(
     }
     if direct and dask:
         raise typer.BadParameter("It runs on Prefect's task runner, so leave out --direct.", param_hint="--dask")
+    request = Request.of(**parameters)
     if direct:
         from cratehouse.running import build_directly
 
-        summary = build_directly(Request.of(**parameters))
+        summary = build_directly(request)
     else:
         # The run's log goes to Prefect's server, and the terminal gets the same lines as with --direct.
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
         from cratehouse.orchestration import server
 
-        with server.configured_or_own():
-            # Imported here, so that it loads while the server starts.
-            from cratehouse import flows
+        with server.configured_or_own() as own:
+            # Imported here, so that they load while the server starts.
+            from cratehouse import flows, head_start
 
-            summary = flows.build(**parameters, dask=dask)
+            with head_start.taken(request) if own and not dask else nullcontext():
+                summary = flows.build(**parameters, dask=dask)
     print(printable_lines(str(summary)))
