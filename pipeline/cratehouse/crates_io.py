@@ -1,9 +1,10 @@
 """The addresses of the official registry's parts."""
 
+INDEX = "https://github.com/rust-lang/crates.io-index"
 ADVISORIES = "https://github.com/rustsec/advisory-db"
 DUMP = "https://static.crates.io/db-dump.tar.gz"
 
-_SOURCE_IDS = ("registry+https://github.com/rust-lang/crates.io-index", "sparse+https://index.crates.io")
+_SOURCE_IDS = (f"registry+{INDEX}", "sparse+https://index.crates.io")
 
 
 def is_official(source: str) -> bool:

@@ -3,12 +3,10 @@
 import polars as pl
 import pytest
 
-from cratehouse import schema
 from cratehouse.normalize.duplicates import mark_winners
 from cratehouse.normalize.tables import tabulate
 from support import dep, lines, release, scan
 
-NO_DATES = pl.DataFrame(schema=schema.RELEASE | {"dumped_at": schema.TIME})
 LOG, FEATURES = dep("log", optional=True), {"a": ["log/std", "b"], "b": []}
 VARIANTS = {
     "the same": ([LOG], {"features": FEATURES}),
@@ -26,7 +24,7 @@ VARIANTS = {
 
 
 def tables(*records):
-    return [table.conform(rows) for table, rows in tabulate(mark_winners(scan(lines(*records))[0]), [None], NO_DATES)]
+    return [table.conform(rows) for table, rows in tabulate(mark_winners(scan(lines(*records))[0]))]
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

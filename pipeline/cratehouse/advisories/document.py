@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from cratehouse import crates_io
+from cratehouse import crates_io, saved_text
 
 # The longest real advisory has 10 kB.
 LARGEST = 1 << 20
@@ -97,10 +97,9 @@ def _decode(content: bytes) -> str:
     if len(content) > LARGEST:
         raise Unreadable(f"it is longer than {LARGEST >> 20} MiB")
     try:
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return saved_text.decode(content)
     except UnicodeDecodeError as error:
         raise Unreadable(f"it is not UTF-8: {error.reason}", content.count(b"\n", 0, error.start) + 1) from None
-    return text.replace("\r\n", "\n")
 
 
 def _front_matter(text: str, block: re.Match[str]) -> _FrontMatter:

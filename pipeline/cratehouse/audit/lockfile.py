@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from cratehouse import saved_text
 from cratehouse.errors import CratehouseError
 
 _VERSIONS = range(1, 5)
@@ -92,8 +93,7 @@ def _parse(path: Path) -> _Document:
     except OSError as error:
         raise CratehouseError(f"Cannot read {path}: {error.strerror}. Give the path of a Cargo.lock.") from None
     try:
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        fields: dict[str, Any] = tomllib.loads(text)
+        fields: dict[str, Any] = tomllib.loads(saved_text.decode(content))
         if (version := fields.get("version", 1)) not in _VERSIONS:
             raise CratehouseError(
                 f"{path} has lockfile version {version!r}, and this Cratehouse reads 1 to {_VERSIONS[-1]}. "

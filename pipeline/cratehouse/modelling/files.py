@@ -20,7 +20,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
-from cratehouse import shipped
+from cratehouse import saved_text, shipped
 from cratehouse.engine import Connection, open_database, qualified, scalar
 from cratehouse.errors import CratehouseError
 from cratehouse.manifest import Kind
@@ -82,17 +82,19 @@ def in_dependency_order(models: list[Model]) -> list[Model]:
         raise CratehouseError(f"These models depend on each other in a circle: {circle}") from None
 
 
-def create_macros(db: Connection, folder: Path) -> None:
-    for model in in_dependency_order(read_models(folder)):
+def create_macros(db: Connection, *places: str) -> Connection:
+    """Gives `db` the macros of these files and folders of `sql/`."""
+    paths = [shipped.SQL / place for place in places]
+    models = [model for path in paths for model in (read_models(path) if path.is_dir() else [_read(path)])]
+    db.execute("CREATE SCHEMA IF NOT EXISTS internal")
+    for model in in_dependency_order(models):
         db.execute(model.statement)
+    return db
 
 
 def read_sql(path: Path) -> str:
-    content = path.read_bytes()
     try:
-        return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig").replace(
-            "\r\n", "\n"
-        )
+        return saved_text.decode(path.read_bytes())
     except UnicodeDecodeError as error:
         raise CratehouseError(f"{path} is not UTF-8: {error}. Save it as UTF-8.") from None
 

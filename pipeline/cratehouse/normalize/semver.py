@@ -4,7 +4,6 @@ import threading
 
 import polars as pl
 
-from cratehouse import shipped
 from cratehouse.engine import Connection, open_database
 from cratehouse.modelling.files import create_macros
 
@@ -22,14 +21,7 @@ def invalid_reqs(reqs: pl.Series) -> list[str]:
 
 def _query(query: str, values: pl.Series) -> pl.DataFrame:
     if not hasattr(_local, "db"):
-        _local.db = _with_macros()
+        _local.db = create_macros(open_database(threads=1), "semver")
     db: Connection = _local.db
     db.register("given", values.unique().to_frame().to_arrow())
     return pl.DataFrame(db.sql(query).to_arrow_table())
-
-
-def _with_macros() -> Connection:
-    db = open_database(threads=1)
-    db.execute("CREATE SCHEMA internal")
-    create_macros(db, shipped.SQL / "semver")
-    return db

@@ -1,5 +1,7 @@
 """From one record per release to the rows of `versions`, `dependencies`, `features` and `feature_values`."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from cratehouse import index_layout, schema
@@ -7,9 +9,11 @@ from cratehouse.normalize import canonical, features, semver, validity
 from cratehouse.normalize.likeness import Likeness
 from cratehouse.normalize.parsed import Parsed, parse_strictly
 
+_NO_DATES = pl.DataFrame(schema=schema.RELEASE | {"dumped_at": schema.TIME})
+
 
 def tabulate(
-    records: pl.DataFrame, downloads: list[str | None], dates: pl.DataFrame
+    records: pl.DataFrame, downloads: Sequence[str | None] = (None,), dates: pl.DataFrame = _NO_DATES
 ) -> list[tuple[schema.Table, pl.DataFrame]]:
     """`records` is in key order, and so is each result.
 

@@ -23,6 +23,8 @@ _OVERRIDES = "STRUCT(root INTEGER, requirement UBIGINT, package INTEGER)[]"
 _NODES = "STRUCT(root INTEGER, node BIGINT)[]"
 _MEMBERS = "STRUCT(root INTEGER, package INTEGER, depth INTEGER, parent INTEGER)[]"
 _MACROS = """
+    CREATE SCHEMA IF NOT EXISTS internal;
+
     CREATE MACRO internal.reach(walkers, steps, overrides, only_forced) AS TABLE
     SELECT unnest(search_reach(
         (SELECT list({root: root}) FROM query_table(walkers)),

@@ -6,7 +6,6 @@ from pathlib import Path
 import duckdb
 import polars as pl
 
-from cratehouse import shipped
 from cratehouse.engine import open_database, read_files
 from cratehouse.modelling.files import create_macros
 from cratehouse.resolution.graph import WALKED
@@ -25,12 +24,11 @@ class Walker:
             temp_directory="",
             disabled_optimizers="join_order,build_side_probe_side",
         )
-        db.execute("CREATE SCHEMA internal")
         for name in WALKED:
             db.execute(f"CREATE TABLE {name} AS FROM {read_files([graph / name])}")
         steps = pl.scan_parquet(graph / "steps", glob=False).drop("problem", "dependency")
         Search(steps.collect().rechunk(), pl.read_parquet(graph / "fallbacks", glob=False)).lend_to(db)
-        create_macros(db, shipped.SQL / "resolution" / "walk")
+        create_macros(db, "resolution/walk")
         # Packages are numbered from 1, so a name is found by position. `order` is the package's place in key order.
         self.names = (
             pl.read_parquet(graph / "packages", columns=["crate", "version"], glob=False)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cratehouse import shipped
+from cratehouse import crates_io, shipped
 from cratehouse.errors import CratehouseError
 from cratehouse.layout import DataFolder
 from cratehouse.manifest import Settings
@@ -11,8 +11,6 @@ from cratehouse.sources import cargo_cache, git
 from cratehouse.sources.base import Source
 from cratehouse.sources.files import Files
 from cratehouse.terminal import log
-
-OFFICIAL_INDEX = "https://github.com/rust-lang/crates.io-index"
 
 
 def open_sources(settings: Settings, data: DataFolder) -> list[Source]:
@@ -37,7 +35,7 @@ def _open(name: str, settings: Settings, data: DataFolder) -> Source:
 
         return SparseRegistry(name, settings.crates, data, is_only=sum(map(_is_sparse, settings.sources)) == 1)
     if name == OFFICIAL:
-        return git.RemoteIndex(name, OFFICIAL_INDEX, data)
+        return git.RemoteIndex(name, crates_io.INDEX, data)
     if is_url(name):
         return git.RemoteIndex(name, name, data)
     return _open_path(name, data.root / name, data)

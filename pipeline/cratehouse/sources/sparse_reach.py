@@ -10,9 +10,9 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from cratehouse import schema, shipped
+from cratehouse import schema
 from cratehouse.engine import open_database
-from cratehouse.modelling.files import in_dependency_order, read_models
+from cratehouse.modelling.files import create_macros
 from cratehouse.normalize.duplicates import mark_winners
 from cratehouse.normalize.scanner import Scanner
 from cratehouse.normalize.tables import tabulate
@@ -81,7 +81,6 @@ _REACHED = """
 
     SELECT DISTINCT crate FROM reached
 """
-_NO_DATES = pl.DataFrame(schema=schema.RELEASE | {"dumped_at": schema.TIME})
 
 
 def is_crate_name(name: str) -> bool:
@@ -95,11 +94,7 @@ class Reach:
     def __init__(self, roots: list[str]) -> None:
         self.roots = roots
         self.added: set[str] = set()
-        self.db = open_database()
-        self.db.execute("CREATE SCHEMA internal")
-        ranking = [model for model in read_models(shipped.SQL / "index") if model.name == "internal.default_rank"]
-        for model in in_dependency_order(read_models(shipped.SQL / "semver") + ranking):
-            self.db.execute(model.statement)
+        self.db = create_macros(open_database(), "semver", "index/default_rank.sql")
         self.db.execute(_TABLES)
 
     def close(self) -> None:
@@ -115,7 +110,7 @@ class Reach:
             records = batch.scan().records
             if records.is_empty():
                 continue
-            for table, rows in tabulate(mark_winners(records).filter(pl.col("winner")), [None], _NO_DATES):
+            for table, rows in tabulate(mark_winners(records).filter(pl.col("winner"))):
                 if table is not schema.FEATURES:
                     self.db.register(table.name, table.conform(rows).to_arrow())
             self.db.execute(_ADD)

@@ -14,7 +14,9 @@ SELECT root, slot, min(package) AS lowest, max(package) AS highest
 FROM (
     FROM below_top
     UNION ALL
-    SELECT root, package, package FROM held SEMI JOIN (SELECT root, slot AS package FROM below_top) USING (root, package)
+    SELECT root, package, package
+    FROM held
+    SEMI JOIN (SELECT root, slot AS package FROM below_top) USING (root, package)
 )
 GROUP BY root, slot
 HAVING lowest < highest;

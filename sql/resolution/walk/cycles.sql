@@ -13,7 +13,9 @@ taken AS MATERIALIZED (
 possible AS MATERIALIZED (
     SELECT parent, target AS child FROM taken
     UNION ALL
-    SELECT parent, package FROM taken JOIN (SELECT DISTINCT requirement, package FROM query_table(overrides)) USING (requirement)
+    SELECT parent, package
+    FROM taken
+    JOIN (SELECT DISTINCT requirement, package FROM query_table(overrides)) USING (requirement)
 ),
 
 -- An edge of a cycle has another before it and after it. Peeling off those that do not leaves next to nothing.
