@@ -16,6 +16,7 @@ from cratehouse.index_layout import index_path
 
 _FIRST_RELEASE = datetime(2015, 1, 1)
 _SPAN_SECONDS = 10 * 365 * 86400
+_MARK = "\t"
 
 
 def generate(data: Path, archive: Path, copies: int = 10) -> Path:
@@ -37,22 +38,34 @@ def generate(data: Path, archive: Path, copies: int = 10) -> Path:
 
 
 def _dated(records: pl.DataFrame) -> pl.DataFrame:
-    """Spreads each crate's releases over ten years, and gives every dependency a `package` that can be renamed."""
+    """Spreads each crate's releases over ten years."""
     share = pl.int_range(pl.len()).over("crate") * _SPAN_SECONDS // pl.len().over("crate")
     pubtime = (pl.lit(_FIRST_RELEASE) + pl.duration(seconds=share)).dt.strftime("%Y-%m-%dT%H:%M:%SZ")
     record = pl.col("record")
     schema_version = record.str.extract(r'(,"v":\d)\}$').fill_null("")
     dated = record.str.replace(r'(,"v":\d)?\}$', "") + ',"pubtime":"' + pubtime + '"' + schema_version + "}"
-    aliased = pl.col("plain").str.replace_all(
-        r'(\{"name":"([^"]*)","req":[^{}]*"kind":"[a-z]*")\}', '${1},"package":"${2}"}'
+    return records.select("crate", plain=dated).with_columns(marked=_marked(pl.col("plain")))
+
+
+def _marked(line: pl.Expr) -> pl.Expr:
+    """Puts `_MARK` before each crate's name. An alias that a feature may use stays, and gets a `package` instead."""
+
+    def aliased(optional: str) -> pl.Expr:
+        dependency = rf'(\{{"name":"([^"]*)","req":[^{{}}]*"optional":{optional}[^{{}}]*"kind":"[^"]*")\}}'
+        return line.str.replace_all(dependency, '${1},"package":"${2}"}')
+
+    return (
+        pl.when(line.str.contains("/", literal=True))
+        .then(aliased(""))
+        .otherwise(aliased("true"))
+        .str.replace_all(r'\{"name":"([^{}]*"kind":"[^"]*"\})', '{"name":"' + _MARK + "${1}")
+        .str.replace_all('"package":"', '"package":"' + _MARK, literal=True)
+        .str.replace('{"name":"', '{"name":"' + _MARK, literal=True)
     )
-    return records.select("crate", plain=dated).with_columns(aliased=aliased)
 
 
 def _files(lines: pl.DataFrame, prefix: str) -> pl.DataFrame:
-    # Features refer to a dependency by its alias, so only `package` changes.
-    renamed = pl.col("aliased").str.replace_all('"package":"', f'"package":"{prefix}', literal=True)
-    line = renamed.str.replace('{"name":"', f'{{"name":"{prefix}', literal=True) if prefix else pl.col("plain")
+    line = pl.col("marked").str.replace_all(_MARK, prefix, literal=True) if prefix else pl.col("plain")
     return (
         lines.select(path=index_path(prefix + pl.col("crate")), text=line + "\n")
         .group_by("path", maintain_order=True)

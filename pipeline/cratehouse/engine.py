@@ -1,7 +1,8 @@
 """DuckDB connections, and text made safe to stand in SQL."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,23 @@ import duckdb
 
 Connection = duckdb.DuckDBPyConnection
 
+# With these optimizers disabled, each join runs as written and hashes its right side.
+JOIN_PLANNERS = "join_order,build_side_probe_side"
+
 
 def open_database(path: Path | str = ":memory:", *, read_only: bool = False, **settings: Any) -> Connection:
     db = duckdb.connect(path, read_only=read_only, config={"autoinstall_known_extensions": False, **settings})
     db.execute("SET enable_progress_bar = false")
     return db
+
+
+@contextmanager
+def joins_as_written(db: Connection) -> Iterator[None]:
+    db.execute(f"SET disabled_optimizers = '{JOIN_PLANNERS}'")
+    try:
+        yield
+    finally:
+        db.execute("RESET disabled_optimizers")
 
 
 def literal(text: object) -> str:

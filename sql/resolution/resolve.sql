@@ -12,9 +12,9 @@ releases_by_then AS NOT MATERIALIZED (
     SELECT rank, release FROM internal.wanted_releases, dated WHERE published_at IS NULL OR published_at <= until
 ),
 the_picks AS MATERIALIZED (
-    SELECT requirement, release, live_count, problem FROM internal.picks, undated
+    SELECT requirement, dependency, release, live_count, problem FROM internal.picks, undated
     UNION ALL
-    SELECT requirement, release, live_count, problem FROM internal.choose('releases_by_then'), dated
+    SELECT requirement, dependency, release, live_count, problem FROM internal.choose('releases_by_then'), dated
 ),
 the_packages AS MATERIALIZED (FROM internal.packages('the_root', 'the_picks')),
 the_declarations AS MATERIALIZED (FROM internal.declarations('the_packages', 'the_picks')),

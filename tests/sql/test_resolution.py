@@ -6,7 +6,8 @@ import duckdb
 import pytest
 
 from cargo_oracle import cargo_lock
-from cratehouse.resolution import search
+from cratehouse.normalize import planning
+from cratehouse.resolution import batches, search
 from support import Warehouse, dep, release, write_index
 
 
@@ -289,3 +290,11 @@ def test_the_builds_searches_give_what_the_sql_searches_do(warehouse, monkeypatc
     assert warehouse.rows(LOCKED_BY_THE_BUILD) == warehouse.rows(LOCKED_IN_SQL)
     assert warehouse.value("SELECT max(depth) FROM lockfiles") >= 4
     assert warehouse.value("SELECT count(*) FROM resolutions WHERE reason LIKE '%cycle%'") > 0
+
+
+def test_a_registry_resolved_in_groups_gives_the_same_tables(warehouse, tmp_path, monkeypatch):
+    records = random_registry(random.Random(4), circular=True) + REGISTRY
+    warehouse.load(*records)
+    monkeypatch.setattr(planning, "PARTITION_SIZE", 4000)
+    monkeypatch.setattr(batches, "_GRAPH_BYTES_PER_ROOT", 10**8)
+    assert Warehouse(tmp_path / "grouped").load(*records).tables() == warehouse.tables()

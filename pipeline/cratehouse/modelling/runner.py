@@ -9,7 +9,7 @@ import duckdb
 from cratehouse import shipped
 from cratehouse.advisories.tables import ADVISORY_TABLES
 from cratehouse.dump.tables import DUMP_TABLES
-from cratehouse.engine import Connection, copy_to, qualified, quoted, read_files
+from cratehouse.engine import Connection, copy_to, joins_as_written, qualified, quoted, read_files
 from cratehouse.errors import CratehouseError
 from cratehouse.layout import keep_table, new_part, part_path
 from cratehouse.manifest import Entry
@@ -70,9 +70,18 @@ class Runner:
             elif staging.reusable and not stale:
                 keep_table(staging.reusable, staging.snapshot, model.name)
             else:
-                copy_to(self.db, _sorted(model), new_part(staging.snapshot, model.name))
+                self._build_whole(model)
         sql = "" if model.kind == "table" else model.statement
         self._add(Entry(model.name, model.kind, model.description, sql, model.columns, model.key, model.references))
+
+    def _build_whole(self, model: Model) -> None:
+        path = new_part(self.staging.snapshot, model.name)
+        try:
+            copy_to(self.db, _sorted(model), path)
+        except duckdb.OutOfMemoryException:
+            # For a recursion the planner hashes the side that stays the same, however large, and that cannot spill.
+            with joins_as_written(self.db):
+                copy_to(self.db, _sorted(model), path)
 
     def _build_parts(self, model: Model) -> None:
         staging = self.staging

@@ -9,10 +9,10 @@ from uuid import uuid4
 
 import polars as pl
 
+from cratehouse.engine import scalar
 from cratehouse.layout import new_part, part_path
 from cratehouse.loading import Loader
 from cratehouse.modelling.runner import Runner
-from cratehouse.normalize.ranges import range_numbers
 from cratehouse.resolution.graph import write_graph
 from cratehouse.resolution.stale import find_stale_roots
 from cratehouse.resolution.tables import RESOLVED
@@ -21,7 +21,7 @@ from cratehouse.staging import RunAll
 from cratehouse.terminal import progress
 
 # The memory that one root needs while its graph is made, measured on the real index.
-_GRAPH_BYTES_PER_ROOT = 12_000
+_GRAPH_BYTES_PER_ROOT = 13_500
 # The same while it is walked. Larger batches spread the cost of planning.
 _WALK_BYTES_PER_ROOT = 160_000
 _MOST_ROOTS_PER_BATCH = 10_000
@@ -31,26 +31,28 @@ def resolve_crates(runner: Runner, loader: Loader, run_all: RunAll) -> int:
     """Returns the number of crates that had to be resolved."""
     db, staging = runner.db, runner.staging
     find_stale_roots(db, staging, loader.changes())
-    stale = pl.DataFrame(db.sql("FROM stale_roots ORDER BY crate").to_arrow_table())
-    stale = stale.with_columns(part=range_numbers(loader.boundaries, stale["crate"]))
-    roots = dict(stale.group_by("part").agg("crate").iter_rows())
+    stale = pl.DataFrame(db.sql("FROM stale_roots ORDER BY crate").to_arrow_table())["crate"]
+    starts = [*stale.search_sorted(pl.Series(loader.boundaries), side="left"), len(stale)]
 
     previous = staging.reusable
     pending = []
     for each in loader.ranges:
-        if previous and each.previous_part is not None and each.as_before and each.number not in roots:
+        roots = stale[starts[each.number] : starts[each.number + 1]]
+        if previous and each.previous_part is not None and each.as_before and roots.is_empty():
             for table in RESOLVED:
                 kept = part_path(previous, table.name, each.previous_part)
                 new_part(staging.snapshot, table.name, each.number).hardlink_to(kept)
         else:
-            pending.append(Part(each, roots.get(each.number, [])))
+            pending.append(Part(each, roots))
 
     share = staging.memory // staging.workers
+    most_roots = staging.memory // _GRAPH_BYTES_PER_ROOT
+    narrow = scalar(db, "SELECT count(*) FROM crates") > most_roots
     with progress("crates resolved", len(stale)) as advance:
-        for group in _evenly(pending, staging.memory // _GRAPH_BYTES_PER_ROOT):
+        for group in _evenly(pending, most_roots):
             # A worker knows a graph by its path.
             graph = staging.work / f"graph-{uuid4()}"
-            write_graph(db, [root for part in group for root in part.roots], graph)
+            write_graph(db, pl.concat(part.roots for part in group), graph, narrow)
             batches = [
                 Batch(parts, graph, staging.snapshot, staging.reusable, share)
                 for parts in _evenly(group, min(share // _WALK_BYTES_PER_ROOT, _MOST_ROOTS_PER_BATCH), staging.workers)

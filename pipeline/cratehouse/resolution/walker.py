@@ -6,9 +6,9 @@ from pathlib import Path
 import duckdb
 import polars as pl
 
-from cratehouse.engine import open_database, read_files
+from cratehouse.engine import JOIN_PLANNERS, open_database, read_files
 from cratehouse.modelling.files import create_macros
-from cratehouse.resolution.graph import WALKED
+from cratehouse.resolution.graph import TABLES
 from cratehouse.resolution.search import Search
 
 _local = threading.local()
@@ -22,9 +22,9 @@ class Walker:
             threads=1,
             memory_limit=f"{memory}B",
             temp_directory="",
-            disabled_optimizers="join_order,build_side_probe_side",
+            disabled_optimizers=JOIN_PLANNERS,
         )
-        for name in WALKED:
+        for name in TABLES:
             db.execute(f"CREATE TABLE {name} AS FROM {read_files([graph / name])}")
         steps = pl.scan_parquet(graph / "steps", glob=False).drop("problem", "dependency")
         Search(steps.collect().rechunk(), pl.read_parquet(graph / "fallbacks", glob=False)).lend_to(db)
@@ -45,9 +45,9 @@ class Walker:
         walker: Walker = _local.walker
         return walker
 
-    def lock(self, crates: list[str]) -> pl.DataFrame:
+    def lock(self, crates: pl.Series) -> pl.DataFrame:
         try:
-            self.db.register("given", pl.DataFrame({"crate": crates}, {"crate": pl.String}).to_arrow())
+            self.db.register("given", crates.to_frame("crate").to_arrow())
             self.db.execute("CREATE OR REPLACE TABLE batch AS FROM roots SEMI JOIN given USING (crate)")
             locks = self.db.sql("FROM internal.lock('batch', 'packages', 'steps', 'fallbacks')")
             return pl.DataFrame(locks.to_arrow_table())

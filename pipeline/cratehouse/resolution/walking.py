@@ -18,7 +18,7 @@ from cratehouse.schema import Rows, Table
 class Part:
     range: Range
     # The crates to resolve again or to drop. The others keep their rows from the previous snapshot.
-    roots: list[str]
+    roots: pl.Series
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Batch:
 
 def walk_batch(batch: Batch) -> int:
     walker = Walker.of(batch.graph, batch.memory * 6 // 10)
-    roots = [root for part in batch.parts for root in part.roots]
+    roots = pl.concat(part.roots for part in batch.parts)
     _write(batch, walker.names, walker.lock(roots))
     return len(roots)
 
@@ -66,5 +66,5 @@ def _with_kept_rows(batch: Batch, part: Part, table: Table, fresh: Rows) -> Rows
         return fresh
     root = table.key[0]
     old = pl.read_parquet(part_path(batch.previous, table.name, part.range.previous_part), glob=False)
-    kept = old.filter(part.range.holds(root), ~pl.col(root).is_in(part.roots))
+    kept = old.filter(part.range.holds(root), ~pl.col(root).is_in(part.roots.implode()))
     return kept.merge_sorted(table.conform(pl.DataFrame(fresh)), root)

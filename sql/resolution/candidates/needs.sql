@@ -5,9 +5,10 @@
 -- column optional: The requirements that a feature turns on.
 CREATE TABLE internal.needs AS
 SELECT
+    crate,
     hash(crate, version) AS release,
     list(hash(dependency, req)) FILTER (NOT optional) AS required,
     list(hash(dependency, req)) FILTER (optional) AS optional
 FROM dependencies
 WHERE kind <> 'dev' AND registry IS NULL
-GROUP BY release;
+GROUP BY crate, release;

@@ -12,17 +12,22 @@ gone(rank, cause) USING KEY (rank) AS (
     WHERE internal.computed((SELECT count(*) FROM firm) + (SELECT count(*) FROM choices))
     GROUP BY rank
     UNION
+    -- The smaller side of each join stands on its right.
     SELECT firm.rank, min(starved.cause)
-    FROM (
-        SELECT requirement, min(known.cause) AS cause, count(*) AS lost_count
-        FROM choices
-        JOIN recurring.gone AS known USING (rank)
-        LEFT JOIN gone AS fresh USING (rank)
-        GROUP BY requirement
-        HAVING count(fresh.cause) > 0
-    ) AS starved
-    JOIN counts ON counts.requirement = starved.requirement AND candidate_count = lost_count
-    JOIN firm ON firm.requirement = starved.requirement
+    FROM firm
+    JOIN (
+        SELECT requirement, cause
+        FROM counts
+        JOIN (
+            SELECT requirement, min(known.cause) AS cause, count(*) AS lost_count
+            FROM choices
+            JOIN recurring.gone AS known USING (rank)
+            LEFT JOIN gone AS fresh USING (rank)
+            GROUP BY requirement
+            HAVING count(fresh.cause) > 0
+        ) USING (requirement)
+        WHERE candidate_count = lost_count
+    ) AS starved USING (requirement)
     ANTI JOIN recurring.gone AS known ON known.rank = firm.rank
     GROUP BY firm.rank
 )

@@ -3,12 +3,16 @@
 CREATE MACRO internal.packages(roots, picks) AS TABLE
 WITH RECURSIVE
 picked AS MATERIALIZED (
-    SELECT requirement, release FROM query_table(picks) WHERE release IS NOT NULL
+    SELECT requirement, dependency, release FROM query_table(picks) WHERE release IS NOT NULL
 ),
 
 pickable AS MATERIALIZED (
     SELECT release, list_concat(required, optional) AS requirements
-    FROM internal.needs
+    FROM (
+        -- Unlike the hashes, the names come in runs, and the scan skips whole vectors by them.
+        FROM internal.needs
+        WHERE crate IN (SELECT DISTINCT dependency FROM picked UNION ALL SELECT crate FROM query_table(roots))
+    )
     WHERE release IN (SELECT release FROM picked UNION ALL SELECT hash(crate, version) FROM query_table(roots))
 ),
 
@@ -28,7 +32,7 @@ found AS (
     UNION
     SELECT
         hash(crate, version), crate, version, version_key, compatible_range(major, minor, patch), links, published_at
-    FROM versions
+    FROM (FROM versions WHERE crate IN (SELECT crate FROM query_table(roots)))
     SEMI JOIN query_table(roots) USING (crate, version)
 )
 
