@@ -3,19 +3,25 @@ CREATE MACRO yank_impact(name, vers) AS TABLE
 WITH
 the_yanked AS MATERIALIZED (FROM internal.request(name, vers, [], true, NULL)),
 
+-- DuckDB hashes a copy in memory once for all rounds, which halves the time. The build cannot afford the memory.
+the_matches AS MATERIALIZED (SELECT requirement, rank, usable FROM internal.matches),
+the_supply AS MATERIALIZED (SELECT requirement, candidate_count FROM internal.supply),
+the_needs AS MATERIALIZED (FROM internal.firm_needs),
+
 the_lost AS MATERIALIZED (
     SELECT rank, 0::UBIGINT AS cause
     FROM internal.wanted_releases
     JOIN the_yanked USING (crate, version)
+    WHERE internal.computed((SELECT count(*) FROM the_needs))
     UNION ALL
     FROM internal.dead_releases
 ),
 
 starved_now AS (
     SELECT requirement
-    FROM internal.matches
-    JOIN internal.starve('the_lost') USING (rank)
-    JOIN internal.supply USING (requirement)
+    FROM the_matches
+    JOIN internal.starve('the_lost', 'the_matches', 'the_supply', 'the_needs') USING (rank)
+    JOIN the_supply USING (requirement)
     WHERE usable
     GROUP BY requirement
     HAVING count(*) = min(candidate_count)

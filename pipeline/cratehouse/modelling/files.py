@@ -4,6 +4,7 @@
 -- key: crate, version                                   checked, and a table is sorted by it
 -- references: (crate, v) -> versions (crate, version)   checked
 -- partitioned: true                                     built for each range of crates on its own
+-- joins: as written                                     each hashes its right side, whatever the planner prefers
 -- column name: What it holds.                           unless the glossary says so
 CREATE TABLE name AS SELECT ...                          or VIEW, or MACRO; a bare query is a view
 
@@ -26,7 +27,7 @@ from cratehouse.errors import CratehouseError
 from cratehouse.manifest import Kind
 
 _COMMENTS = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*", re.DOTALL)
-_FIELD = re.compile(r"(key|references|partitioned|column \w+): *(.*)")
+_FIELD = re.compile(r"(key|references|partitioned|joins|column \w+): *(.*)")
 _NAME = r'(?P<name>(?:\w+\.)?(?:\w+|"[^"./]+"))'
 _CREATE = re.compile(rf"CREATE\s+(?:OR\s+REPLACE\s+)?(?P<kind>TABLE|VIEW)\s+{_NAME}\s+AS\b", re.IGNORECASE)
 _CREATE_MACRO = re.compile(
@@ -48,6 +49,7 @@ class Model:
     key: tuple[str, ...]
     references: tuple[str, ...]
     partitioned: bool
+    joins_as_written: bool
     # The tables and functions that the query names.
     uses: frozenset[str]
 
@@ -128,6 +130,7 @@ def _read(path: Path) -> Model:
         key=tuple(column.strip() for field, value in fields if field == "key" for column in value.split(",")),
         references=tuple(value for field, value in fields if field == "references"),
         partitioned=("partitioned", "true") in fields,
+        joins_as_written=("joins", "as written") in fields,
         uses=_names_used(path, f"SELECT {query}" if kind == "macro" else query),
     )
 

@@ -1,7 +1,7 @@
 """Builds models over a staged snapshot, and collects the catalog's entries on the way."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import duckdb
@@ -70,18 +70,10 @@ class Runner:
             elif staging.reusable and not stale:
                 keep_table(staging.reusable, staging.snapshot, model.name)
             else:
-                self._build_whole(model)
+                with joins_as_written(self.db) if model.joins_as_written else nullcontext():
+                    copy_to(self.db, _sorted(model), new_part(staging.snapshot, model.name))
         sql = "" if model.kind == "table" else model.statement
         self._add(Entry(model.name, model.kind, model.description, sql, model.columns, model.key, model.references))
-
-    def _build_whole(self, model: Model) -> None:
-        path = new_part(self.staging.snapshot, model.name)
-        try:
-            copy_to(self.db, _sorted(model), path)
-        except duckdb.OutOfMemoryException:
-            # For a recursion the planner hashes the side that stays the same, however large, and that cannot spill.
-            with joins_as_written(self.db):
-                copy_to(self.db, _sorted(model), path)
 
     def _build_parts(self, model: Model) -> None:
         staging = self.staging
