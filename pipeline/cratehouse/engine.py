@@ -52,7 +52,8 @@ def read_folder(folder: Path) -> str:
 
 
 def copy_to(db: Connection, query: str, path: Path) -> None:
-    db.execute(f"COPY ({query}\n) TO {literal(path)} (FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1)")
+    options = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, WRITE_BLOOM_FILTER false"
+    db.execute(f"COPY ({query}\n) TO {literal(path)} ({options})")
 
 
 def scalar(db: Connection, query: str, parameters: object = None) -> Any:

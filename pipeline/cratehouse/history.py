@@ -149,11 +149,8 @@ def append(events: pl.DataFrame, previous: Path | None, snapshot: Path) -> None:
 
 def _winners(snapshot: Path, releases: pl.DataFrame) -> pl.DataFrame:
     wanted = pl.col("crate").is_in(releases["crate"].unique().implode())
-    found = []
-    for part in parts(snapshot, schema.RECORDS.name):
-        if len(pl.read_parquet(part, columns=["crate"], glob=False).filter(wanted)):
-            found.append(pl.DataFrame(pl.read_parquet(part, glob=False).filter(wanted, "winner").to_arrow()))
-    return pl.concat([schema.RECORDS.empty(), *found]).select(*KEY, "record")
+    records = pl.scan_parquet(parts(snapshot, schema.RECORDS.name), glob=False)
+    return records.filter(wanted, "winner").select(*KEY, "record").collect(engine="streaming")
 
 
 def _yanked(lines: pl.Series) -> pl.Series:

@@ -42,6 +42,11 @@ class Table:
     def conform(self, rows: pl.DataFrame) -> pl.DataFrame:
         return rows.select(pl.col(name).cast(dtype) for name, dtype in self.columns.items())
 
+    def beside(self, rows: Rows, part: Path, kept: pl.Expr) -> pl.DataFrame:
+        """`rows`, and the `kept` rows of an earlier `part`. No value of the key's first column may be in both."""
+        old = pl.read_parquet(part, glob=False).filter(kept)
+        return old.merge_sorted(self.conform(pl.DataFrame(rows)), self.key[0])
+
     def write(self, rows: Rows, snapshot: Path, part: int = 0) -> None:
         """`rows` must be in key order. An Arrow table has exactly the columns, and may hold dictionaries."""
         path = new_part(snapshot, self.name, part)

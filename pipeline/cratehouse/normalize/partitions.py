@@ -76,14 +76,31 @@ def normalize_partition(partition: Partition) -> bool:
         if partition.may_be_kept and records.equals(old):
             return False
         _changes(old, records).write_parquet(inputs.changes(own.number))
-    dates = dump_dates(inputs.snapshot).filter(in_range).collect()
     for table, rows in [
         (schema.RECORDS, records),
         (schema.DUPLICATES, conflicting_losers(records)),
-        *tabulate(records.filter("winner"), inputs.downloads, dates),
+        *_tables(partition, records, old),
     ]:
         table.write(rows, inputs.snapshot, own.number)
     return True
+
+
+def _tables(
+    partition: Partition, records: pl.DataFrame, old: pl.DataFrame | None
+) -> list[tuple[schema.Table, pl.DataFrame]]:
+    """Where it can, it takes apart only the crates that changed, and keeps the rows of the others."""
+    inputs, own, winners = partition.inputs, partition.range, records.filter("winner")
+    dates = dump_dates(inputs.snapshot).filter(own.holds("crate")).collect()
+    if not partition.may_be_kept or old is None or inputs.previous is None or own.previous_part is None:
+        return tabulate(winners, inputs.downloads, dates)
+    # A release's download address follows its source.
+    moved = winners.join(old.filter("winner"), on=[*KEY, "source"], how="anti")
+    differing = pl.concat([_read(inputs.changes(own.number))["crate"], moved["crate"]])
+    changed = pl.col("crate").is_in(differing.unique().implode())
+    return [
+        (table, table.beside(rows, part_path(inputs.previous, table.name, own.previous_part), ~changed))
+        for table, rows in tabulate(winners.filter(changed), inputs.downloads, dates)
+    ]
 
 
 def _last_good(old: pl.DataFrame, records: pl.DataFrame, damaged: pl.DataFrame) -> pl.DataFrame:

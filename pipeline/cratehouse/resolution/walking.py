@@ -65,6 +65,5 @@ def _with_kept_rows(batch: Batch, part: Part, table: Table, fresh: Rows) -> Rows
     if batch.previous is None or part.range.previous_part is None:
         return fresh
     root = table.key[0]
-    old = pl.read_parquet(part_path(batch.previous, table.name, part.range.previous_part), glob=False)
-    kept = old.filter(part.range.holds(root), ~pl.col(root).is_in(part.roots.implode()))
-    return kept.merge_sorted(table.conform(pl.DataFrame(fresh)), root)
+    kept = part.range.holds(root) & ~pl.col(root).is_in(part.roots.implode())
+    return table.beside(fresh, part_path(batch.previous, table.name, part.range.previous_part), kept)

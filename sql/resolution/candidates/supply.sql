@@ -1,5 +1,4 @@
 -- One row per distinct requirement on this index, with what there is to satisfy it.
--- key: dependency, req
 -- column requirement: The hash of `dependency` and `req`.
 -- column match_count: How many releases satisfy it, yanked ones included. NULL for an invalid requirement.
 -- column candidate_count: How many of those Cargo may choose.
