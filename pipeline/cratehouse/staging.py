@@ -34,14 +34,13 @@ class Staging:
 
     @property
     def workers(self) -> int:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return max(1, min(cores, self.memory // _MEMORY_PER_WORKER))
+        """One more than the cores, because a worker often waits for Python's lock."""
+        return max(1, min(_cores() + 1, self.memory // _MEMORY_PER_WORKER))
 
     def open_database(self) -> Connection:
         """DuckDB gets half of the budget: it undercounts, and Python, Polars and Arrow hold the rest."""
-        return open_database(
-            memory_limit=f"{self.memory // 2}B", threads=self.workers, temp_directory=str(self.work / "spill")
-        )
+        threads, spill = min(_cores(), self.workers), str(self.work / "spill")
+        return open_database(memory_limit=f"{self.memory // 2}B", threads=threads, temp_directory=spill)
 
     def rebuilt_parts(self) -> list[int]:
         return [part for part, kept in enumerate(self.kept_parts) if kept is None]
@@ -72,3 +71,7 @@ def threaded(function: Callable[[Item], Result], items: Iterable[Item], workers:
             yield future.result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

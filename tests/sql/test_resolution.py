@@ -7,7 +7,7 @@ import pytest
 
 from cargo_oracle import cargo_lock
 from cratehouse.normalize import planning
-from cratehouse.resolution import batches, search
+from cratehouse.resolution import batches, breadth_first
 from support import Warehouse, dep, release, write_index
 
 
@@ -285,7 +285,7 @@ LOCKED_BY_THE_BUILD = """
 
 @pytest.mark.parametrize("seed", [4, 5])
 def test_the_builds_searches_give_what_the_sql_searches_do(warehouse, monkeypatch, seed):
-    monkeypatch.setattr(search, "_WALKERS_AT_ONCE", 7)
+    monkeypatch.setattr(breadth_first, "_STARTS_AT_ONCE", 7)
     warehouse.load(*random_registry(random.Random(seed), circular=True))
     assert warehouse.rows(LOCKED_BY_THE_BUILD) == warehouse.rows(LOCKED_IN_SQL)
     assert warehouse.value("SELECT max(depth) FROM lockfiles") >= 4

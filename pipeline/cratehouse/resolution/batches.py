@@ -16,6 +16,7 @@ from cratehouse.modelling.runner import Runner
 from cratehouse.resolution.graph import write_graph
 from cratehouse.resolution.stale import find_stale_roots
 from cratehouse.resolution.tables import RESOLVED
+from cratehouse.resolution.walker import Walker
 from cratehouse.resolution.walking import Batch, Part, walk_batch
 from cratehouse.staging import RunAll
 from cratehouse.terminal import progress
@@ -23,7 +24,7 @@ from cratehouse.terminal import progress
 # The memory that one root needs while its graph is made, measured on the real index.
 _GRAPH_BYTES_PER_ROOT = 13_500
 # The same while it is walked. Larger batches spread the cost of planning.
-_WALK_BYTES_PER_ROOT = 160_000
+_WALK_BYTES_PER_ROOT = 120_000
 _MOST_ROOTS_PER_BATCH = 10_000
 
 
@@ -45,7 +46,7 @@ def resolve_crates(runner: Runner, loader: Loader, run_all: RunAll) -> int:
         else:
             pending.append(Part(each, roots))
 
-    share = staging.memory // staging.workers
+    batch_roots = min(staging.memory // staging.workers // _WALK_BYTES_PER_ROOT, _MOST_ROOTS_PER_BATCH)
     most_roots = staging.memory // _GRAPH_BYTES_PER_ROOT
     narrow = scalar(db, "SELECT count(*) FROM crates") > most_roots
     with progress("crates resolved", len(stale)) as advance:
@@ -54,11 +55,14 @@ def resolve_crates(runner: Runner, loader: Loader, run_all: RunAll) -> int:
             graph = staging.work / f"graph-{uuid4()}"
             write_graph(db, pl.concat(part.roots for part in group), graph, narrow)
             batches = [
-                Batch(parts, graph, staging.snapshot, staging.reusable, share)
-                for parts in _evenly(group, min(share // _WALK_BYTES_PER_ROOT, _MOST_ROOTS_PER_BATCH), staging.workers)
+                Batch(parts, graph, staging.snapshot, staging.reusable, staging.memory // 2)
+                for parts in _evenly(group, batch_roots, staging.workers)
             ]
-            for count in run_all(walk_batch, batches):
-                advance(count)
+            try:
+                for count in run_all(walk_batch, batches):
+                    advance(count)
+            finally:
+                Walker.release()
             shutil.rmtree(graph)
     for table in RESOLVED:
         runner.add_table(table)

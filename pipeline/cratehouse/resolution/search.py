@@ -5,8 +5,6 @@ rows by sorting. They hold none of Cargo's rules, and the SQL that does runs on 
 """
 
 from collections.abc import Callable
-from itertools import count
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,10 +13,9 @@ from duckdb.func import FunctionNullHandling, PythonUDFType
 
 from cratehouse.arrays import spans
 from cratehouse.engine import Connection
+from cratehouse.resolution.breadth_first import breadth_first, look_up
 
 _REQUEST = 2**32 - 1
-# Their arrays then fit the processor's cache.
-_WALKERS_AT_ONCE = 1000
 _OVERRIDES = "STRUCT(root INTEGER, requirement UBIGINT, package INTEGER)[]"
 _NODES = "STRUCT(root INTEGER, node BIGINT)[]"
 _MEMBERS = "STRUCT(root INTEGER, package INTEGER, depth INTEGER, parent INTEGER)[]"
@@ -99,7 +96,7 @@ class Search:
             return origin, walker << self.bits | ends
 
         starts = self._places(roots, roots, np.searchsorted(self.nodes, -roots.astype(np.int64)))
-        walker, vertex = self._apart(_search(starts, follow).places[len(starts) :])
+        walker, vertex = self._apart(breadth_first(starts, follow).places[len(starts) :])
         return pl.DataFrame({"root": roots[walker], "node": self.nodes[vertex]})
 
     def shortest_paths(self, walkers: pl.DataFrame, nodes: pl.DataFrame, overrides: pl.DataFrame) -> pl.DataFrame:
@@ -118,7 +115,7 @@ class Search:
             children[moved] = packages
             return place[origin], walker << self.bits | children
 
-        found = _search(self._places(roots, roots, roots), follow)
+        found = breadth_first(self._places(roots, roots, roots), follow)
         (walker, package), (_, parent) = self._apart(found.places), self._apart(found.origins)
         members = pl.DataFrame({"root": roots[walker], "package": package, "depth": found.depths, "parent": parent})
         return members.cast(pl.Int32).with_columns(parent=pl.when(pl.col("depth") > 0).then("parent"))
@@ -145,7 +142,7 @@ class Search:
         def overridden(walker: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             at = np.flatnonzero(concerned[walker])
             at = at[chosen[self.choices[step[at]]]]
-            found, is_there = _look_up(walker[at] * size + self.choices[step[at]], keys)
+            found, is_there = look_up(walker[at] * size + self.choices[step[at]], keys)
             return at[is_there], packages[found[is_there]]
 
         return overridden
@@ -158,46 +155,12 @@ class Search:
         return vertices
 
     def _places(self, roots: np.ndarray, root: np.ndarray, vertex: np.ndarray) -> np.ndarray:
-        return np.asarray(np.searchsorted(roots, root) << self.bits | vertex)
+        walkers = np.zeros(roots.max(initial=0) + 1, np.int64)
+        walkers[roots] = np.arange(len(roots)) << self.bits
+        return np.asarray(walkers.take(root) | vertex)
 
     def _apart(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return places >> self.bits, places & ((1 << self.bits) - 1)
-
-
-class _Found(NamedTuple):
-    places: np.ndarray
-    depths: np.ndarray
-    # The lowest place of the depth before that leads to each.
-    origins: np.ndarray
-
-
-def _search(starts: np.ndarray, follow: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]) -> _Found:
-    """Breadth first from the sorted `starts`, which come first in the result.
-
-    `follow` gives each way on from some places: the position that it leaves, and the place where it ends.
-    """
-    levels = [_Found(starts, np.zeros_like(starts), starts)]
-    for block in range(0, len(starts), _WALKERS_AT_ONCE):
-        seen = frontier = starts[block : block + _WALKERS_AT_ONCE]
-        for depth in count(1):
-            origin, places = follow(frontier)
-            bits = len(frontier).bit_length()
-            ways = np.sort(places << bits | origin)
-            ways = ways[np.flatnonzero(np.diff(ways >> bits, prepend=-1))]
-            ways = ways[np.flatnonzero(~_look_up(ways >> bits, seen)[1])]
-            if not len(ways):
-                break
-            frontier, origins = ways >> bits, frontier[ways & ((1 << bits) - 1)]
-            levels.append(_Found(frontier, np.full_like(frontier, depth), origins))
-            # A stable sort merges two sorted runs in one pass.
-            seen = np.sort(np.concatenate([seen, frontier]), kind="stable")
-    return _Found(*map(np.concatenate, zip(*levels, strict=True)))
-
-
-def _look_up(wanted: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The position of each wanted number among the sorted `known`, and whether it is there."""
-    found = np.searchsorted(known, wanted)
-    return found, known.take(found, mode="clip") == wanted
 
 
 def _node(packages: np.ndarray, requests: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import threading
 from pathlib import Path
+from typing import ClassVar
 
 import duckdb
 import polars as pl
@@ -11,10 +12,13 @@ from cratehouse.modelling.files import create_macros
 from cratehouse.resolution.graph import TABLES
 from cratehouse.resolution.search import Search
 
-_local = threading.local()
-
 
 class Walker:
+    """The threads of a process share one, because loading a graph takes 0.4 GB and as long as a batch."""
+
+    _loaded: ClassVar["Walker | None"] = None
+    _loading = threading.Lock()
+
     def __init__(self, graph: Path, memory: int) -> None:
         self.graph = graph
         # The planner cannot size what a search returns, so each join builds on its right side, as written.
@@ -38,19 +42,23 @@ class Walker:
 
     @classmethod
     def of(cls, graph: Path, memory: int) -> "Walker":
-        """A thread keeps its walker from batch to batch, because loading a graph costs as much as walking one."""
-        if getattr(_local, "walker", None) is None or _local.walker.graph != graph:
-            _local.walker = None
-            _local.walker = cls(graph, memory)
-        walker: Walker = _local.walker
-        return walker
+        with cls._loading:
+            if not cls._loaded or cls._loaded.graph != graph:
+                cls.release()
+                cls._loaded = cls(graph, memory)
+            return cls._loaded
+
+    @classmethod
+    def release(cls) -> None:
+        cls._loaded = None
 
     def lock(self, crates: pl.Series) -> pl.DataFrame:
         try:
-            self.db.register("given", crates.to_frame("crate").to_arrow())
-            self.db.execute("CREATE OR REPLACE TABLE batch AS FROM roots SEMI JOIN given USING (crate)")
-            locks = self.db.sql("FROM internal.lock('batch', 'packages', 'steps', 'fallbacks')")
-            return pl.DataFrame(locks.to_arrow_table())
+            with self.db.cursor() as db:
+                db.register("given", crates.to_frame("crate").to_arrow())
+                db.execute("CREATE TEMP TABLE batch AS FROM roots SEMI JOIN given USING (crate)")
+                locks = db.sql("FROM internal.lock('batch', 'packages', 'steps', 'fallbacks')")
+                return pl.DataFrame(locks.to_arrow_table())
         except duckdb.OutOfMemoryException:
             # Lockfiles differ a hundredfold in size, and the large ones come in families.
             if len(crates) < 2:

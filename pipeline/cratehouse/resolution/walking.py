@@ -27,11 +27,12 @@ class Batch:
     graph: Path
     snapshot: Path
     previous: Path | None
+    # DuckDB's limit in a process that walks.
     memory: int
 
 
 def walk_batch(batch: Batch) -> int:
-    walker = Walker.of(batch.graph, batch.memory * 6 // 10)
+    walker = Walker.of(batch.graph, batch.memory)
     roots = pl.concat(part.roots for part in batch.parts)
     _write(batch, walker.names, walker.lock(roots))
     return len(roots)
