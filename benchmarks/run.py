@@ -14,7 +14,6 @@ from pathlib import Path
 import duckdb
 
 import dump
-import tenfold
 from cratehouse import connect
 from measuring import Cost, cratehouse, heading, query, row, run
 
@@ -112,8 +111,12 @@ class Benchmark:
         row(f"Refresh after the last hour ({LAST_HOUR} commits)", self._build(data), whole, "build from git")
         row("Refresh with nothing changed", direct := self._build(data), whole, "build from git")
         for run_number in ("first", "second"):
-            flow = cratehouse("build", "--data", data, PREFECT_HOME=str(self.scratch / "prefect"), PREFECT_API_URL="")
+            flow = self._flow(data)
             row(f"What Prefect adds to that with no server, {run_number} run", Cost(flow.seconds - direct.seconds))
+        subprocess.run(["git", "-C", repository, "update-ref", "HEAD", f"{head}~{LAST_HOUR}"], check=True)
+        row(
+            "Whole build from git as a flow run", self._flow(self.scratch / "flow", repository), whole, "build from git"
+        )
 
     def dump(self) -> None:
         """The dump dates the real releases at random, so the date queries can be timed at full size."""
@@ -152,8 +155,8 @@ class Benchmark:
         row("The same, extrapolated to every crate", Cost(each * crate_count), self.whole, "whole build")
 
     def tenfold(self) -> None:
-        whole = self.whole
-        archive = tenfold.generate(self.data, self.scratch / "tenfold.tar.zst")
+        whole, archive = self.whole, self.scratch / "tenfold.tar.zst"
+        run(sys.executable, HERE / "tenfold.py", self.data, archive)
         row("Synthetic: ten times the registry", self._build(self.scratch / "tenfold", archive), whole, "whole build")
         self._queries(self.scratch / "tenfold", DATED, "Synthetic, ten times: ")
 
@@ -165,6 +168,10 @@ class Benchmark:
 
     def _build(self, data: Path, *arguments: object) -> Cost:
         return cratehouse("build", "--direct", "--data", data, *arguments)
+
+    def _flow(self, data: Path, *arguments: object) -> Cost:
+        home = str(self.scratch / "prefect")
+        return cratehouse("build", "--data", data, *arguments, PREFECT_HOME=home, PREFECT_API_URL="")
 
     def _queries(self, data: Path, queries: tuple[str, ...], label: str = "") -> None:
         group_by = self.group_by
