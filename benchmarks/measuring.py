@@ -17,21 +17,28 @@ class Cost:
     gigabytes: float = 0
 
 
+# A child's peak counts that of the process that forked it, so a small process stands between.
+_MEASURE = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
 def run(*command: object, **environment: str) -> Cost:
-    started = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=sys.stderr, env=os.environ | environment)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, process.args)
-    return Cost(time.perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9)
+    figures = subprocess.check_output(
+        [sys.executable, "-c", _MEASURE, *map(str, command)], env=os.environ | environment
+    )
+    seconds, peak = map(float, figures.split())
+    return Cost(seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9)
 
 
 def cratehouse(*arguments: object, **environment: str) -> Cost:
     return run(sys.executable, "-m", "cratehouse", *arguments, **environment)
 
 
-def query(db: duckdb.DuckDBPyConnection, sql: str, repeats: int = 3) -> Cost:
+def query(db: duckdb.DuckDBPyConnection, sql: str, repeats: int = 5) -> Cost:
     """The median time to fetch the whole result."""
     times = []
     for _ in range(repeats):
@@ -47,5 +54,5 @@ def heading() -> None:
 
 def row(work: str, cost: Cost, yardstick: Cost | None = None, of: str = "") -> None:
     memory = f"{cost.gigabytes:.2f}" if cost.gigabytes else ""
-    ratio = f"{cost.seconds / yardstick.seconds:.2f}" if yardstick else ""
+    ratio = f"{cost.seconds / yardstick.seconds:.3g}" if yardstick else ""
     print(f"| {work} | {cost.seconds:.{2 if cost.seconds < 10 else 0}f} | {memory} | {ratio} | {of} |", flush=True)

@@ -24,6 +24,11 @@ CALLS = (
     "enabled_dependencies('cubecl-hip', NULL, with_defaults := false)",
     "resolutions AS t, enabled_features(crate, version)",
     "yank_impact('cubecl-ir', '0.9.0')",
+    "resolve('serde')",
+    "transitive_dependents('serde')",
+    "dependents('serde', any_release := true)",
+    "potential_dependents('serde')",
+    "lockstep_crates('cubecl-hip')",
 )
 
 

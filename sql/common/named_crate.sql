@@ -3,14 +3,25 @@
 CREATE MACRO internal.named_crate(name, or_dependency := false) AS TABLE
 WITH given AS (
     SELECT name::VARCHAR AS given_name, or_dependency AS arg_or_dependency
+),
+
+-- A join with no row of `given` does not read its table.
+sightings AS (
+    SELECT count(*) AS sighting_count
+    FROM (
+        SELECT 1 FROM crates JOIN given ON crate = given_name
+        UNION ALL
+        SELECT 1 FROM requirements JOIN (FROM given WHERE arg_or_dependency) ON dependency = given_name
+    )
+),
+
+lookalike AS (
+    SELECT min(crate) AS alike
+    FROM crates
+    JOIN (FROM given, sightings WHERE sighting_count = 0)
+        ON replace(lower(crate), '_', '-') = replace(lower(given_name), '_', '-')
 )
 
 -- The check yields the name. As a filter, the optimizer would drop it for a name outside the files' statistics.
-SELECT CASE
-    WHEN given_name IN (SELECT crate FROM crates) THEN given_name
-    WHEN arg_or_dependency AND given_name IN (SELECT dependency FROM requirements) THEN given_name
-    ELSE internal.no_such_crate(given_name, (
-        SELECT min(crate) FROM crates WHERE replace(lower(crate), '_', '-') = replace(lower(given_name), '_', '-')
-    ))
-END AS arg_name
-FROM given;
+SELECT CASE WHEN sighting_count > 0 THEN given_name ELSE internal.no_such_crate(given_name, alike) END AS arg_name
+FROM given, sightings, lookalike;

@@ -25,15 +25,18 @@ nearby(release) AS (
 ),
 
 found AS (
-    SELECT release, crate, version, version_key, compatible_range, links, published_at
-    FROM internal.wanted_releases
-    SEMI JOIN nearby USING (release)
-    -- A root may be a release that nothing wants.
-    UNION
-    SELECT
-        hash(crate, version), crate, version, version_key, compatible_range(major, minor, patch), links, published_at
-    FROM (FROM versions WHERE crate IN (SELECT crate FROM query_table(roots)))
-    SEMI JOIN query_table(roots) USING (crate, version)
+    SELECT DISTINCT * FROM (
+        SELECT release, crate, version, version_key, compatible_range, links, published_at
+        FROM internal.wanted_releases
+        SEMI JOIN nearby USING (release)
+        -- A root may be a release that nothing wants.
+        UNION ALL
+        SELECT
+            hash(crate, version), crate, version, version_key, compatible_range(major, minor, patch), links,
+            published_at
+        FROM (FROM versions WHERE crate IN (SELECT crate FROM query_table(roots)))
+        SEMI JOIN query_table(roots) USING (crate, version)
+    )
 )
 
 SELECT * EXCLUDE (compatible_range), max(package) OVER (PARTITION BY crate, compatible_range) AS slot

@@ -18,12 +18,14 @@ starts AS MATERIALIZED (
 
 -- The features that anything here may ask of another package, and the packages that may be asked.
 asks AS MATERIALIZED (
-    SELECT requirement, target, unnest(features) AS feature FROM own
-    UNION
-    SELECT requirement, own.target, enabled_feature
-    FROM own_tables
-    JOIN own USING (package, alias)
-    WHERE kind = 'dependency_feature'
+    SELECT DISTINCT * FROM (
+        SELECT requirement, target, unnest(features) AS feature FROM own
+        UNION ALL
+        SELECT requirement, own.target, enabled_feature
+        FROM own_tables
+        JOIN own USING (package, alias)
+        WHERE kind = 'dependency_feature'
+    )
 ),
 
 askees AS MATERIALIZED (
@@ -56,13 +58,15 @@ turned_on AS MATERIALIZED (
 ),
 
 entrances AS (
-    SELECT target AS package, default_features::INTEGER AS request FROM own
-    UNION
-    SELECT package, request
-    FROM (SELECT DISTINCT requirement, default_features::INTEGER AS request FROM own)
-    JOIN query_table(fallbacks) USING (requirement)
-    UNION
-    SELECT package, defaults::INTEGER FROM starts
+    SELECT DISTINCT * FROM (
+        SELECT target AS package, default_features::INTEGER AS request FROM own
+        UNION ALL
+        SELECT package, request
+        FROM (SELECT DISTINCT requirement, default_features::INTEGER AS request FROM own)
+        JOIN query_table(fallbacks) USING (requirement)
+        UNION ALL
+        SELECT package, defaults::INTEGER FROM starts
+    )
 ),
 
 -- Unlike a build, a lockfile takes in the `a` of `a?/b`.
