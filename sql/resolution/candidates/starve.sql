@@ -13,7 +13,7 @@ WITH RECURSIVE gone(rank, cause) USING KEY (rank) AS (
         FROM query_table(supply)
         JOIN (
             SELECT requirement, min(known.cause) AS cause, count(*) AS lost_count
-            FROM (FROM query_table(matches) WHERE rank IN (SELECT rank FROM recurring.gone))
+            FROM query_table(matches)
             JOIN recurring.gone AS known USING (rank)
             LEFT JOIN gone AS fresh USING (rank)
             WHERE usable
