@@ -54,7 +54,7 @@ def _check_part(db: Connection, snapshot: Path, entry: Entry, references: list[r
 
     @cache
     def ranks(column: str) -> pl.Series:
-        """Numbers that order as the column's texts do, and compare ten times as fast."""
+        """Numbers that order as the column's texts do, and are quicker to compare."""
         values = read(entry.name, column)
         if pa.types.is_dictionary(values.type):
             values = pc.rank(values.dictionary, tiebreaker="dense").take(values.indices)

@@ -25,7 +25,7 @@ def tabulate(
         dependency=pl.coalesce("package", "alias")
     )
 
-    # Two releases in three have the features and aliases of the one before them.
+    # A release often has the features and aliases of the one before them.
     aliases = dependencies.select("release", "alias", "optional")
     likeness = Likeness(len(records), aliases, parsed.features)
     aliases = likeness.originals(aliases)

@@ -1,6 +1,6 @@
 """The two graph searches of `sql/resolution/search/`, on arrays, for thousands of roots at once.
 
-A recursive query spends several hash lookups on each of the registry's 100 million steps. These macros give the same
+A recursive query spends several hash lookups on each step that each root takes. These macros give the same
 rows by sorting. They hold none of Cargo's rules, and the SQL that does runs on either pair.
 """
 
