@@ -16,6 +16,7 @@ lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 # REFERENCE is the folder of unpacked reference data, and ANSWERS that of the answers from the real tools.
 conformance: $(VENV)/installed-test

@@ -12,7 +12,7 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 
-from cratehouse.index_layout import index_path
+from cratehouse.common.index_layout import index_path
 
 _FIRST_RELEASE = datetime(2015, 1, 1)
 _SPAN_SECONDS = 10 * 365 * 86400

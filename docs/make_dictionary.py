@@ -5,11 +5,11 @@ import tempfile
 from pathlib import Path
 
 from cratehouse import connect
-from cratehouse.layout import DataFolder
-from cratehouse.manifest import Entry, Manifest
-from cratehouse.request import Request
-from cratehouse.running import build_directly
-from cratehouse.warehouse import published_snapshot
+from cratehouse.builder.build import run_build
+from cratehouse.builder.options import BuildOptions
+from cratehouse.connection import published_snapshot
+from cratehouse.warehouse.layout import DataFolder
+from cratehouse.warehouse.manifest import Entry, Manifest
 
 DOCS = Path(__file__).parent
 INTRODUCTION = """\
@@ -61,5 +61,5 @@ def _relation(entry: Entry, db) -> str:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        build_directly(Request.of([DOCS.parent / "data" / "raw"], folder))
+        run_build(BuildOptions([DOCS.parent / "data" / "raw"], folder))
         (DOCS / "dictionary.md").write_text(dictionary(Path(folder)), encoding="utf-8")

@@ -4,7 +4,7 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
-from cratehouse import prefect_defaults
+from cratehouse import orchestration
 from support import SAMPLE, Warehouse
 
 settings.register_profile(
@@ -23,7 +23,7 @@ def pytest_configure(config):
             patch.delenv(name)
     patch.setenv("PREFECT_HOME", home.name)
     patch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")
-    prefect_defaults.apply()
+    orchestration.apply_defaults()
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import duckdb
 
-from cratehouse.manifest import FORMAT_VERSION
+from cratehouse.warehouse.manifest import FORMAT_VERSION
 from support import Warehouse, dep, release, write_index
 
 FORMATS = Path(__file__).parent / "fixtures" / "formats"

@@ -14,12 +14,11 @@ import polars as pl
 import pytest
 
 from cratehouse import connect
-from cratehouse.index_layout import index_path_of
-from cratehouse.normalize.scanner import Scanner
-from cratehouse.request import Request
-from cratehouse.running import build_directly
+from cratehouse.builder.build import run_build
+from cratehouse.builder.options import BuildOptions
+from cratehouse.common.index_layout import index_path_of
+from cratehouse.parsing.scanner import Document, Scanner
 from cratehouse.sources.archives import unpack
-from cratehouse.sources.base import Document
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "data" / "raw"
@@ -137,7 +136,7 @@ class Warehouse:
         self.data = data
 
     def build(self, *sources, **options):
-        self.summary = build_directly(Request.of(sources, self.data, **options))
+        self.summary = run_build(BuildOptions(list(sources), self.data, **options))
         return self
 
     def load(self, *records, **options):

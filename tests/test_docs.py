@@ -14,7 +14,7 @@ from typer.main import get_command
 
 from advisory_support import write_advisories
 from cratehouse.cli import app
-from cratehouse.engine import open_database
+from cratehouse.common.database import open_database
 from manual_registry import ADVISORIES, RELEASES
 from support import ROOT, SAMPLE, Warehouse, cli, write_index
 

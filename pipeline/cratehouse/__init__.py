@@ -4,7 +4,7 @@ The Python interface is `cratehouse.connect`, `cratehouse.CratehouseError` and `
 Every other module is internal and may change.
 """
 
-from cratehouse.errors import CratehouseError
-from cratehouse.warehouse import connect
+from cratehouse.common.errors import CratehouseError
+from cratehouse.connection import connect
 
 __all__ = ["CratehouseError", "connect"]

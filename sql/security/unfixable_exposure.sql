@@ -18,7 +18,7 @@ safe_releases AS MATERIALIZED (
     SELECT advisory, crate, version, version_key
     FROM versions
     JOIN internal.advisory_ranges USING (crate)
-    WHERE NOT yanked AND invalid_reason IS NULL AND NOT internal.is_affected(version_key, safe)
+    WHERE internal.is_candidate(invalid_reason, yanked) AND NOT internal.is_affected(version_key, safe)
 ),
 
 fixes AS (

@@ -2,9 +2,9 @@
 
 import json
 
-from cratehouse.index_layout import index_path_of
-from cratehouse.layout import DataFolder
-from cratehouse.sources.sparse import SparseRegistry
+from cratehouse.common.index_layout import index_path_of
+from cratehouse.sources.sparse.registry import SparseRegistry
+from cratehouse.warehouse.layout import DataFolder
 from registry_server import Registry
 from support import Warehouse
 

@@ -7,7 +7,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from cratehouse import CratehouseError, flows
-from cratehouse.normalize import planning
+from cratehouse.ingest.index import planning
 from cratehouse.orchestration import cluster as cluster_module
 from support import SAMPLE, Warehouse, cli, dep, release, write_index
 
@@ -39,7 +39,8 @@ def test_a_cluster_gives_the_same_tables_also_when_a_worker_is_killed(api, clust
         return api.tasks(*api.runs(warehouse.data))
 
     def die_in_the_middle_of_a_batch():
-        from cratehouse.schema import VERSIONS, Table
+        from cratehouse.warehouse.schema.index import VERSIONS
+        from cratehouse.warehouse.schema.table import Table
 
         write = Table.write
 

@@ -10,12 +10,11 @@ from contextlib import closing
 import psutil
 import pytest
 
-from cratehouse import CratehouseError, flows, head_start
-from cratehouse.errors import TransientError
-from cratehouse.layout import DataFolder
-from cratehouse.outcome import last_outcome
-from cratehouse.request import Request
-from cratehouse.sources import sparse_client
+from cratehouse import CratehouseError, flows
+from cratehouse.common.errors import TransientError
+from cratehouse.sources.sparse import client as sparse_client
+from cratehouse.warehouse.last_build import last_outcome
+from cratehouse.warehouse.layout import DataFolder
 from prefect_api import eventually, has_ended
 from registry_server import Registry
 from support import SAMPLE, cli, release
@@ -86,28 +85,6 @@ def test_retries_and_warnings_are_logged_and_a_password_is_not(api, warehouse, r
     assert registry.source.encode() in stored()
     assert b"s3cret" not in stored()
     assert "s3cret" not in "".join(capfd.readouterr())
-
-
-def test_the_flow_takes_over_a_head_start(api, warehouse, registry, caplog):
-    caplog.set_level("INFO", "cratehouse")
-    parameters = {"sources": [registry.source], "data": warehouse.data, "crates": ["app", "typo"]}
-    with head_start.taken(Request.of(**parameters)):
-        registry.faults["config.json"] = [403]
-        assert flows.build(**parameters).published
-    [run] = api.runs(warehouse.data)
-    names = {task["id"]: task["name"] for task in api.tasks(run)}
-    logs = [(names.get(log["task_run_id"]), log["message"]) for log in api.logs(run)]
-    assert [name for name, message in logs if "no crate named typo" in message] == ["fetch"]
-    assert [name for name, message in logs if "1 records" in message] == ["read"]
-    assert last_outcome(DataFolder(warehouse.data)).error is None
-
-
-def test_the_flow_repeats_a_head_start_that_failed(api, warehouse, registry):
-    registry.faults["config.json"] = [503]
-    parameters = {"sources": [registry.source], "data": warehouse.data, "crates": ["app"]}
-    with head_start.taken(Request.of(**parameters)):
-        assert "HTTP 503" in last_outcome(DataFolder(warehouse.data)).error
-        assert flows.build(**parameters).published
 
 
 def test_an_unreachable_server_is_a_message(warehouse):

@@ -11,9 +11,9 @@ import httpx
 import psutil
 import pytest
 
-from cratehouse.layout import DataFolder
 from cratehouse.orchestration.schedule import is_cron
-from cratehouse.outcome import last_outcome
+from cratehouse.warehouse.last_build import last_outcome
+from cratehouse.warehouse.layout import DataFolder
 from prefect_api import Api, eventually, has_ended
 from registry_server import Registry
 from support import cli, release

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from cratehouse import crates_io, credentials
 from cratehouse.audit.findings import AdvisoryFinding, Audit, ChecksumMismatch, Deleted, Finding, NotChecked
 from cratehouse.audit.lockfile import Lockfile, Package
-from cratehouse.engine import Connection, scalar
-from cratehouse.errors import CratehouseError
+from cratehouse.common import crates_io, credentials
+from cratehouse.common.database import Connection, scalar
+from cratehouse.common.errors import CratehouseError
 
 _LOCKED = """
     CREATE TEMP TABLE locked AS
@@ -28,7 +28,7 @@ _ADVISORIES = """
         (
             SELECT internal.lowest_fix(locked.version_key, later.version, later.version_key)
             FROM releases AS later
-            WHERE later.crate = locked.crate AND NOT yanked AND invalid_reason IS NULL
+            WHERE later.crate = locked.crate AND internal.is_candidate(invalid_reason, yanked)
                 AND NOT internal.is_affected(later.version_key, safe)
         )
     FROM locked

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from cratehouse import saved_text
-from cratehouse.errors import CratehouseError
+from cratehouse.common import saved_text
+from cratehouse.common.errors import CratehouseError
 
 _VERSIONS = range(1, 5)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from cratehouse.audit.findings import AdvisoryFinding, Audit, Finding
-from cratehouse.terminal import printable
+from cratehouse.common.terminal import printable
 
 
 def as_json(audit: Audit) -> str:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import polars as pl
 
+from cratehouse.common.index_layout import CRATES_IO_DOWNLOADS, is_crates_io
+from cratehouse.common.terminal import log
 from cratehouse.exporting.selection import ORDER, Selection
-from cratehouse.index_layout import CRATES_IO_DOWNLOADS, is_crates_io
-from cratehouse.manifest import Manifest
-from cratehouse.terminal import log
+from cratehouse.warehouse.manifest import Manifest
 
 _CRATES_IO = {"dl": CRATES_IO_DOWNLOADS, "api": "https://crates.io"}
 

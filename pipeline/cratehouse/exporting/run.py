@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from cratehouse.engine import scalar
-from cratehouse.errors import CratehouseError
+from cratehouse.common.database import scalar
+from cratehouse.common.errors import CratehouseError
+from cratehouse.connection import connect
 from cratehouse.exporting.selection import Selection
-from cratehouse.layout import DataFolder
-from cratehouse.warehouse import connect
+from cratehouse.warehouse.layout import DataFolder
 
 
 def run_export(

@@ -6,12 +6,11 @@ from pathlib import Path
 
 import polars as pl
 
-from cratehouse import schema
-from cratehouse.engine import Connection, scalar
-from cratehouse.errors import CratehouseError
-from cratehouse.layout import parts
-from cratehouse.normalize.duplicates import KEY
-from cratehouse.terminal import log, progress
+from cratehouse.common.database import Connection, scalar
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.terminal import log, progress
+from cratehouse.warehouse.layout import parts
+from cratehouse.warehouse.schema.index import KEY, RECORDS
 
 ORDER = ["source", "path", "line", *KEY]
 # Cargo allows no other crate name, and such a name cannot leave its folder or outgrow a file name.
@@ -58,7 +57,7 @@ class Selection:
 
     def batches(self) -> Iterator[pl.DataFrame]:
         """All of a crate's releases are in one batch, in the order in which they were read."""
-        files = parts(self.snapshot, schema.RECORDS.name)
+        files = parts(self.snapshot, RECORDS.name)
         with progress("partitions", len(files)) as advance:
             for file in files:
                 records = pl.scan_parquet(file, glob=False)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cratehouse.exporting.selection import Selection
-from cratehouse.normalize.record import SIDECAR_KEYS, sidecar_document
+from cratehouse.parsing.record import SIDECAR_KEYS, sidecar_document
 
 
 def write_sidecars(selection: Selection, folder: Path) -> None:

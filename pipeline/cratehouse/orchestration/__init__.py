@@ -1,5 +1,24 @@
-"""What `flows` and `serve` need of Prefect: a server, run logs, a schedule and a Dask cluster."""
+"""What a flow run needs of Prefect: a server, tasks, run logs, a schedule and a Dask cluster.
 
-from cratehouse import prefect_defaults
+Importing this puts the settings below into the environment, where Prefect reads them. The user's own values win.
+"""
 
-prefect_defaults.apply()
+import os
+
+DEFAULTS = {
+    # Prefect reports usage to its makers unless both are set.
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "DO_NOT_TRACK": "1",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    # Called from Python with no server configured, Prefect starts a temporary one. A busy machine needs over its 20 s.
+    "PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "true",
+    "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
+}
+
+
+def apply_defaults() -> None:
+    for name, value in DEFAULTS.items():
+        os.environ.setdefault(name, value)
+
+
+apply_defaults()

@@ -16,8 +16,8 @@ from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
-from cratehouse.errors import CratehouseError
-from cratehouse.layout import DataFolder
+from cratehouse.common.errors import CratehouseError
+from cratehouse.warehouse.layout import DataFolder
 
 _CONNECT_SECONDS, _WORKER_SECONDS = 10, 60
 _SAME_EVERYWHERE = ("cratehouse", "duckdb", "polars", "pyarrow")
@@ -92,6 +92,7 @@ class Cluster:
                 future.wrapped_future.cancel()
 
     def _check_workers(self) -> None:
+        self.data.state.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=self.data.state, prefix="dask-") as marker:
             try:
                 answers = self.runner.client.run(_look, Path(marker.name))

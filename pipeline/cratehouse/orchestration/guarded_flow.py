@@ -6,7 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 import httpx
 from prefect import Flow
 
-from cratehouse import credentials
+from cratehouse.common import credentials
 from cratehouse.orchestration import server
 
 P = ParamSpec("P")

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from prefect import get_run_logger
 from prefect.exceptions import MissingContextError
 
-from cratehouse import credentials
-from cratehouse.errors import CratehouseError
-from cratehouse.terminal import log, printable_lines
+from cratehouse.common import credentials
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.terminal import log, printable_lines
 
 
 class _ToRun(logging.Handler):

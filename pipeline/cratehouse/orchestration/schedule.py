@@ -8,10 +8,12 @@ import signal
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from typing import Any
 from uuid import UUID
 
 from filelock import FileLock, Timeout
+from prefect import Flow
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
 from prefect.client.schemas.filters import FlowRunFilter
@@ -23,12 +25,12 @@ from prefect.settings import get_current_settings
 from prefect.states import Crashed
 from prefect.types.entrypoint import EntrypointType
 
-from cratehouse import credentials
-from cratehouse.errors import CratehouseError
-from cratehouse.layout import DataFolder
+from cratehouse.builder.options import BuildOptions
+from cratehouse.common import credentials
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.terminal import log
 from cratehouse.orchestration import cluster, server
-from cratehouse.request import OFFICIAL, Request, is_url
-from cratehouse.terminal import log
+from cratehouse.warehouse.layout import DataFolder
 
 
 def is_cron(expression: str) -> bool:
@@ -39,26 +41,26 @@ def is_cron(expression: str) -> bool:
         return False
 
 
-def serve(request: Request, dask: str | None, cron: str, port: int) -> None:
-    if dask:
+def serve(flow: Flow[..., Any], options: BuildOptions, cron: str, port: int) -> None:
+    """The paths in `options` must be absolute, because each run is a new process."""
+    if options.dask:
         cluster.require_extra()
-    with _only_service(request.data), server.configured_or_own(port) as own:
-        from cratehouse.flows import build
-
+    data = options.folder
+    with _only_service(data), server.configured_or_own(port) as own:
         server.require_answer()
         runner = Runner(name="cratehouse", pause_on_shutdown=True)
         deployment = runner.add_flow(
-            build,
-            name=_deployment_name(request.data),
-            description=f"Keeps the warehouse in `{request.data.root}` current.",
+            flow,
+            name=_deployment_name(data),
+            description=f"Keeps the warehouse in `{data.root}` current.",
             schedule=Cron(cron, timezone="UTC"),
-            parameters=_parameters(request, dask),
+            parameters={name: value for name, value in asdict(options).items() if value},
             concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
         assert isinstance(deployment, UUID)
         _start_afresh(deployment)
-        log.info(f"Building {request.data.root} now, and then at '{cron}' (UTC). Ctrl-C stops.")
+        log.info(f"Building {data.root} now, and then at '{cron}' (UTC). Ctrl-C stops.")
         settings = get_current_settings()
         print(f"Prefect's UI: {credentials.redact(settings.ui_url or settings.api.url or '')}", flush=True)
         asyncio.run(_run(runner, own))
@@ -103,25 +105,3 @@ def _deployment_name(data: DataFolder) -> str:
     """Each data folder has its own deployment, also where several machines share a server."""
     place = hashlib.sha256(os.fsencode(f"{socket.gethostname()}:{data.root}")).hexdigest()[:8]
     return "-".join([*re.findall(r"\w+", data.root.name), place])
-
-
-def _parameters(request: Request, dask: str | None) -> dict[str, Any]:
-    def absolute(location: str | None) -> str | None:
-        return (
-            location if not location or location == OFFICIAL or is_url(location) else str(request.data.root / location)
-        )
-
-    given = request.given
-    parameters = {
-        "sources": list(map(absolute, given.sources)),
-        "data": str(request.data.root),
-        "crates": list(given.crates),
-        "advisories": absolute(given.advisories),
-        "dump": absolute(given.dump),
-        "models": absolute(given.models),
-        "memory": given.memory,
-        "strict": request.strict,
-        "allow_shrink": request.allow_shrink,
-        "dask": dask,
-    }
-    return {name: value for name, value in parameters.items() if value}

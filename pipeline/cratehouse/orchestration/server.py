@@ -11,9 +11,9 @@ from pathlib import Path
 import httpx
 from prefect.settings import PREFECT_API_URL, PREFECT_UI_URL, get_current_settings, temporary_settings
 
-from cratehouse import credentials
-from cratehouse.errors import CratehouseError
-from cratehouse.terminal import log
+from cratehouse.common import credentials
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.terminal import log
 
 _HOST = "127.0.0.1"
 _STOP_SECONDS = 20

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
+from cratehouse.common.terminal import printable
 from cratehouse.reporting.outline import Chart, Columns
-from cratehouse.terminal import printable
 
 _BLUE, _AMBER, _RED, _GREY, _FAINT = "#2f6690", "#d9922e", "#c0392b", "#55606b", "#e3e7eb"
 _WIDTH_INCHES = 9.6

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from cratehouse.engine import literal
+from cratehouse.common.database import literal
 from cratehouse.reporting import charts
 from cratehouse.reporting.outline import Inputs, Outline, Section
 

@@ -10,14 +10,14 @@ import duckdb
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from cratehouse.engine import Connection, literal, scalar
-from cratehouse.errors import CratehouseError
+from cratehouse.common.database import Connection, literal, scalar
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.terminal import printable, printable_lines
+from cratehouse.connection import connect
 from cratehouse.reporting.charts import as_svg
 from cratehouse.reporting.crate import crate_outline
 from cratehouse.reporting.outline import Inputs, Outline, Section
 from cratehouse.reporting.registry import registry_outline
-from cratehouse.terminal import printable, printable_lines
-from cratehouse.warehouse import connect
 
 _LONGEST_CELL = 400
 

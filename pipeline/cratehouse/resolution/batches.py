@@ -9,17 +9,18 @@ from uuid import uuid4
 
 import polars as pl
 
-from cratehouse.engine import scalar
-from cratehouse.layout import new_part, part_path
-from cratehouse.loading import Loader
-from cratehouse.modelling.runner import Runner
+from cratehouse.common.database import Connection, scalar
+from cratehouse.common.parallel import RunAll
+from cratehouse.common.terminal import progress
+from cratehouse.ingest.index.normalizing import Normalized
 from cratehouse.resolution.graph import write_graph
 from cratehouse.resolution.stale import find_stale_roots
-from cratehouse.resolution.tables import RESOLVED
 from cratehouse.resolution.walker import Walker
 from cratehouse.resolution.walking import Batch, Part, walk_batch
-from cratehouse.staging import RunAll
-from cratehouse.terminal import progress
+from cratehouse.warehouse.manifest import Snapshot
+from cratehouse.warehouse.ranges import keep_other_parts
+from cratehouse.warehouse.schema.resolution import RESOLVED
+from cratehouse.warehouse.staging import Staging, Written
 
 # The memory that one root needs while its graph is made, measured on the real index.
 _GRAPH_BYTES_PER_ROOT = 13_500
@@ -28,23 +29,19 @@ _WALK_BYTES_PER_ROOT = 120_000
 _MOST_ROOTS_PER_BATCH = 10_000
 
 
-def resolve_crates(runner: Runner, loader: Loader, run_all: RunAll) -> int:
-    """Returns the number of crates that had to be resolved."""
-    db, staging = runner.db, runner.staging
-    find_stale_roots(db, staging, loader.changes())
+def resolve_crates(
+    db: Connection, staging: Staging, normalized: Normalized, reusable: Snapshot | None, run_all: RunAll
+) -> tuple[Written, int]:
+    """Also returns the number of crates that had to be resolved."""
+    previous, ranges = reusable.path if reusable else None, normalized.ranges
+    find_stale_roots(db, previous, normalized.changes)
     stale = pl.DataFrame(db.sql("FROM stale_roots ORDER BY crate").to_arrow_table())["crate"]
-    starts = [*stale.search_sorted(pl.Series(loader.boundaries), side="left"), len(stale)]
-
-    previous = staging.reusable
-    pending = []
-    for each in loader.ranges:
-        roots = stale[starts[each.number] : starts[each.number + 1]]
-        if previous and each.previous_part is not None and each.as_before and roots.is_empty():
-            for table in RESOLVED:
-                kept = part_path(previous, table.name, each.previous_part)
-                new_part(staging.snapshot, table.name, each.number).hardlink_to(kept)
-        else:
-            pending.append(Part(each, roots))
+    starts = [*stale.search_sorted(pl.Series([each.first for each in ranges]), side="left"), len(stale)]
+    parts = [Part(each, stale[starts[each.number] : starts[each.number + 1]]) for each in ranges]
+    pending = [part for part in parts if len(part.roots) or not (previous and part.range.as_before)]
+    rewritten = frozenset(part.range.number for part in pending)
+    for table in RESOLVED:
+        keep_other_parts(ranges, rewritten, reusable, staging.snapshot, table.name)
 
     batch_roots = min(staging.memory // staging.workers // _WALK_BYTES_PER_ROOT, _MOST_ROOTS_PER_BATCH)
     most_roots = staging.memory // _GRAPH_BYTES_PER_ROOT
@@ -55,7 +52,7 @@ def resolve_crates(runner: Runner, loader: Loader, run_all: RunAll) -> int:
             graph = staging.work / f"graph-{uuid4()}"
             write_graph(db, pl.concat(part.roots for part in group), graph, narrow)
             batches = [
-                Batch(parts, graph, staging.snapshot, staging.reusable, staging.memory // 2)
+                Batch(parts, graph, staging.snapshot, previous, staging.memory // 2)
                 for parts in _evenly(group, batch_roots, staging.workers)
             ]
             try:
@@ -64,11 +61,7 @@ def resolve_crates(runner: Runner, loader: Loader, run_all: RunAll) -> int:
             finally:
                 Walker.release()
             shutil.rmtree(graph)
-    for table in RESOLVED:
-        runner.add_table(table)
-    if pending:
-        staging.changed |= {table.name for table in RESOLVED}
-    return len(stale)
+    return {table.name: rewritten for table in RESOLVED}, len(stale)
 
 
 def _evenly(parts: list[Part], most_roots: int, multiple: int = 1) -> Iterator[list[Part]]:

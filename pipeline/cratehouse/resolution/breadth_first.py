@@ -41,6 +41,13 @@ def breadth_first(starts: np.ndarray, follow: Callable[[np.ndarray], tuple[np.nd
     return Found(*map(np.concatenate, zip(*levels, strict=True)))
 
 
+def spans(first: np.ndarray, beyond: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A row for each number from `first[i]` up to `beyond[i]`: its `i`, and the number."""
+    lengths = beyond - first
+    owner = np.repeat(np.arange(len(lengths)), lengths)
+    return owner, (beyond - lengths.cumsum())[owner] + np.arange(len(owner))
+
+
 def look_up(wanted: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The position of each wanted number among the sorted `known`, and whether it is there."""
     found = np.searchsorted(known, wanted)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from cratehouse.engine import Connection, copy_to, joins_as_written, read_files
+from cratehouse.common.database import Connection, copy_to, joins_as_written, read_files
 
 TABLES = {
     "roots": """

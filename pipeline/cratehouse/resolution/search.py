@@ -11,9 +11,8 @@ import polars as pl
 import pyarrow as pa
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
-from cratehouse.arrays import spans
-from cratehouse.engine import Connection
-from cratehouse.resolution.breadth_first import breadth_first, look_up
+from cratehouse.common.database import Connection
+from cratehouse.resolution.breadth_first import breadth_first, look_up, spans
 
 _REQUEST = 2**32 - 1
 _OVERRIDES = "STRUCT(root INTEGER, requirement UBIGINT, package INTEGER)[]"

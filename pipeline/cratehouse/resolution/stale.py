@@ -2,15 +2,13 @@
 
 from pathlib import Path
 
-from cratehouse.engine import Connection, read_files
-from cratehouse.layout import parts
-from cratehouse.resolution.tables import LOCKFILES, NOTES
-from cratehouse.staging import Staging
+from cratehouse.common.database import Connection, read_files
+from cratehouse.warehouse.layout import parts
+from cratehouse.warehouse.schema.resolution import LOCKFILES, NOTES
 
 
-def find_stale_roots(db: Connection, staging: Staging, changes: list[Path]) -> None:
+def find_stale_roots(db: Connection, previous: Path | None, changes: list[Path]) -> None:
     """Makes the table `stale_roots`. It also names the crates that are gone, whose rows must go too."""
-    previous = staging.reusable
     if not previous:
         db.execute("CREATE TEMP TABLE stale_roots AS SELECT crate FROM crates")
         return

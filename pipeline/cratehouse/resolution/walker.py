@@ -7,8 +7,8 @@ from typing import ClassVar
 import duckdb
 import polars as pl
 
-from cratehouse.engine import JOIN_PLANNERS, open_database, read_files
-from cratehouse.modelling.files import create_macros
+from cratehouse.common.database import JOIN_PLANNERS, open_database, read_files
+from cratehouse.models.sql_files import create_macros
 from cratehouse.resolution.graph import TABLES
 from cratehouse.resolution.search import Search
 

@@ -7,11 +7,10 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 
-from cratehouse.layout import part_path
-from cratehouse.normalize.ranges import Range
-from cratehouse.resolution.tables import LOCKFILES, NOTES, RESOLUTIONS
 from cratehouse.resolution.walker import Walker
-from cratehouse.schema import Rows, Table
+from cratehouse.warehouse.ranges import Range
+from cratehouse.warehouse.schema.resolution import LOCKFILES, NOTES, RESOLUTIONS
+from cratehouse.warehouse.schema.table import Rows, Table
 
 
 @dataclass(frozen=True)
@@ -67,4 +66,4 @@ def _with_kept_rows(batch: Batch, part: Part, table: Table, fresh: Rows) -> Rows
         return fresh
     root = table.key[0]
     kept = part.range.holds(root) & ~pl.col(root).is_in(part.roots.implode())
-    return table.beside(fresh, part_path(batch.previous, table.name, part.range.previous_part), kept)
+    return table.merged(table.read(batch.previous, part.range.previous_part).filter(kept), fresh)

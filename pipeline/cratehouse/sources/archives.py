@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from cratehouse.errors import CratehouseError
+from cratehouse.common.errors import CratehouseError
 
 _TOOL_FOLDERS = frozenset({".git", ".github", ".hg", ".svn", "__MACOSX"})
 _BLOCK = 512

@@ -1,24 +1,33 @@
 """What every kind of source offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import IO, ClassVar, NamedTuple
+from pathlib import Path
+from typing import ClassVar
 
-from cratehouse.manifest import SourceState
+from cratehouse.parsing.scanner import Document
+from cratehouse.warehouse.layout import DataFolder
+from cratehouse.warehouse.manifest import SourceState
 
-# A unit is the least that a source can read again: a file, or a whole archive.
-# A listing gives each unit a fingerprint that changes with its content.
+# A listing gives each unit, which is a file or a whole archive, a fingerprint that changes with its content.
 Listing = dict[str, str]
 
 
-class Document(NamedTuple):
-    """A file's content. `stream` is valid until the next document is taken."""
+@dataclass(frozen=True)
+class Named:
+    """A source as the user named it."""
 
-    unit: str
-    path: str
-    stream: IO[bytes]
+    name: str
+    data: DataFolder
+    # The values of `--crate`, and the names of all the build's sources.
+    crates: Sequence[str] = ()
+    all_names: Sequence[str] = ()
+
+    @property
+    def path(self) -> Path:
+        return self.data.root / self.name
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,21 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from cratehouse.errors import CratehouseError
-from cratehouse.index_layout import download_template
-from cratehouse.normalize.companions import download_address
-from cratehouse.sources.base import Document, Listing, Source
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.index_layout import download_template
+from cratehouse.common.terminal import log
+from cratehouse.parsing.companions import download_address
+from cratehouse.parsing.scanner import Document
+from cratehouse.sources.base import Listing, Named, Source
 from cratehouse.sources.files import walk
-from cratehouse.terminal import log
 
 
-def find_registries(path: Path) -> list[Path]:
+def recognise(named: Named) -> Source | None:
+    registries = _find_registries(named.path)
+    return CargoCache(named.name, named.path, registries) if registries else None
+
+
+def _find_registries(path: Path) -> list[Path]:
     """The registry folders, each with a `.cache`, if `path` is a Cargo home or lies in one."""
     if not path.is_dir():
         return []

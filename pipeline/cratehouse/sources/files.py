@@ -4,10 +4,15 @@ import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from cratehouse.errors import CratehouseError
-from cratehouse.layout import DataFolder
+from cratehouse.common.errors import CratehouseError
+from cratehouse.parsing.scanner import Document
 from cratehouse.sources.archives import is_tool_folder, unpack
-from cratehouse.sources.base import Document, Listing, Source
+from cratehouse.sources.base import Listing, Named, Source
+from cratehouse.warehouse.layout import DataFolder
+
+
+def recognise(named: Named) -> Source | None:
+    return Files(named.name, named.path, named.data) if named.path.exists() else None
 
 
 class Files(Source):

@@ -6,16 +6,26 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
 
-from cratehouse.errors import CratehouseError
-from cratehouse.layout import DataFolder
-from cratehouse.manifest import SourceState
+from cratehouse.common import crates_io
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.locations import OFFICIAL, is_remote
+from cratehouse.common.terminal import log
+from cratehouse.parsing.scanner import Document
 from cratehouse.sources.archives import is_tool_folder
-from cratehouse.sources.base import Document, Listing, Source, Step
+from cratehouse.sources.base import Listing, Named, Source, Step
 from cratehouse.sources.repository import Mirror, Repository
-from cratehouse.terminal import log
+from cratehouse.warehouse.layout import DataFolder
+from cratehouse.warehouse.manifest import SourceState
 
 # The new blob of each changed path, or None where it is gone.
 Changes = dict[str, str | None]
+
+
+def recognise(named: Named) -> Source | None:
+    if is_remote(named.name):
+        return RemoteIndex(named.name, crates_io.INDEX if named.name == OFFICIAL else named.name, named.data)
+    repository = committed_repository(named.path)
+    return GitIndex(named.name, repository) if repository else None
 
 
 def committed_repository(path: Path) -> Repository | None:
@@ -92,8 +102,8 @@ class GitIndex(Source):
         # A side branch that was merged in lacks what `previous` had, so only descendants count.
         if known and (descendants := self._log("--ancestry-path", *known)):
             return [(commit, time) for commit, time, _ in descendants]
-        # A rewritten history may retell the past. Walking that would delete releases and publish them again.
-        # A rebase gives old commits a new time, but keeps their author's.
+        # After a force-push, the new history may hold copies of commits that we have seen. Walking those would delete
+        # releases and publish them again. A rebase gives such a copy a new commit time, but keeps its author time.
         since = previous.revision_time
         return [(commit, time) for commit, time, authored in self._log(*known) if min(time, authored) >= since]
 

@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from cratehouse import credentials
-from cratehouse.errors import CratehouseError, TransientError
-from cratehouse.layout import DataFolder
+from cratehouse.common import credentials
+from cratehouse.common.errors import CratehouseError, TransientError
+from cratehouse.warehouse.layout import DataFolder
 
 _FETCHED = "refs/heads/fetched"
 # Trimming repacks the whole copy, so it waits until this many fetches have piled up: daily, when run hourly.

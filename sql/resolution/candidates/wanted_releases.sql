@@ -12,7 +12,7 @@ SELECT
     version,
     version_key,
     yanked,
-    NOT yanked AND invalid_reason IS NULL AS usable,
+    internal.is_candidate(invalid_reason, yanked) AS usable,
     compatible_range(major, minor, patch) AS compatible_range,
     links,
     published_at

@@ -1,1 +1,0 @@
-"""Reads the RustSec advisory database."""

@@ -1,0 +1,1 @@
+"""A build: its options, its stages, their order and its summary."""

@@ -1,0 +1,29 @@
+"""Reasons to refuse a snapshot whose tables are sound."""
+
+from pathlib import Path
+
+import polars as pl
+
+from cratehouse.common.errors import CratehouseError
+from cratehouse.warehouse.layout import part_path
+
+_SHRINK_SHARE, _SHRINK_COUNT = 0.1, 100
+
+
+def refuse_rejects(count: int, first: list[str]) -> None:
+    if count:
+        listed = "".join(f"\n  {reject}" for reject in first)
+        raise CratehouseError(f"--strict allows no reject, and there are {count:,}:{listed}")
+
+
+def refuse_shrinkage(published: Path, staged: Path) -> None:
+    before, after = (
+        pl.read_parquet(part_path(snapshot, "crates"), columns=["crate"], glob=False)
+        for snapshot in (published, staged)
+    )
+    gone = len(before.join(after, on="crate", how="anti"))
+    if gone > _SHRINK_COUNT and gone > _SHRINK_SHARE * len(before):
+        raise CratehouseError(
+            f"{gone:,} of the warehouse's {len(before):,} crates are gone from the sources, so nothing was "
+            "published. If that is right, build again with --allow-shrink."
+        )

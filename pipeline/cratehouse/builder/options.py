@@ -1,0 +1,158 @@
+"""The options of a build. Each is declared here once, for the commands `build` and `serve` and for the flow."""
+
+import inspect
+import os
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, fields, replace
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar, get_args
+
+from pydantic import ByteSize, TypeAdapter, ValidationError
+
+from cratehouse.common import credentials
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.locations import is_remote
+from cratehouse.warehouse.layout import DataFolder
+from cratehouse.warehouse.manifest import Settings
+
+Result = TypeVar("Result")
+
+DEFAULT_MEMORY = "3GB"
+_LEAST_MEMORY = 10**9
+
+
+def memory_bytes(size: str | None) -> int:
+    try:
+        budget = int(TypeAdapter(ByteSize).validate_python(size or DEFAULT_MEMORY))
+    except ValidationError:
+        raise CratehouseError(f"--memory {size} is not a size. Write it like 2GB or 1500MB.") from None
+    if budget < _LEAST_MEMORY:
+        raise CratehouseError(f"--memory {size} is too little. Allow at least 1GB.")
+    return budget
+
+
+@dataclass(frozen=True)
+class Option:
+    # As it is typed, such as `--memory SIZE`. Without a leading dash it is the command's argument.
+    usage: str
+    help: str
+    # Whether a successful build stores the value, so that later builds use it too.
+    remembered: bool = False
+    # Whether each value is a path or a URL.
+    is_location: bool = False
+    # Raises `CratehouseError` for a wrong value.
+    check: Callable[[Any], object] = lambda value: None
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    """The flow takes these in this order, so a new one goes last."""
+
+    sources: Annotated[
+        list[str | Path] | None,
+        Option(
+            "[SOURCE]...",
+            "A file, folder or archive, a Cargo home, a git index, a `sparse+https://` registry, or `crates.io`. "
+            "Default: the sources of the last build, or DATA/raw.",
+            remembered=True,
+            is_location=True,
+        ),
+    ] = None
+    data: Annotated[
+        str | Path | None, Option("--data DIR", "The data folder. Default: CRATEHOUSE_DATA, or ./data.")
+    ] = None
+    crates: Annotated[
+        list[str] | None, Option("--crate NAME", "With a sparse registry: a crate to start from.", remembered=True)
+    ] = None
+    advisories: Annotated[
+        str | Path | None, Option("--advisories PATH|URL", "The RustSec database.", remembered=True, is_location=True)
+    ] = None
+    dump: Annotated[
+        str | Path | None, Option("--dump PATH|URL", "The crates.io database dump.", remembered=True, is_location=True)
+    ] = None
+    models: Annotated[
+        str | Path | None,
+        Option("--models DIR", "Your own SQL models, built after ours.", remembered=True, is_location=True),
+    ] = None
+    memory: Annotated[
+        str | None,
+        Option("--memory SIZE", f"A memory budget. Default: {DEFAULT_MEMORY}.", remembered=True, check=memory_bytes),
+    ] = None
+    strict: Annotated[bool, Option("--strict", "Fail on any rejected record.")] = False
+    allow_shrink: Annotated[
+        bool, Option("--allow-shrink", "Accept that more than 10% of the crates, and more than 100, are gone.")
+    ] = False
+    dask: Annotated[
+        str | None, Option("--dask ADDRESS", "Normalize and resolve on a Dask cluster that shares the data folder.")
+    ] = None
+
+    @property
+    def folder(self) -> DataFolder:
+        return DataFolder.at(self.data)
+
+    def with_absolute_paths(self) -> Self:
+        """The same options for any working directory, with passwords taken out of URLs."""
+        return replace(self, data=str(self.folder.root), **_with_locations(asdict(self), _absolute))
+
+    def settings(self, remembered: Settings) -> Settings:
+        """What this build uses and remembers. Naming sources replaces all that was remembered."""
+        given = asdict(self) | _with_locations(asdict(self), lambda text: self.folder.portable(_absolute(text)))
+        kept = {} if self.sources else remembered
+        settings = {name: given[name] or kept.get(name) for name, option in OPTIONS.items() if option.remembered}
+        return {name: _distinct(value) for name, value in settings.items() if value}
+
+
+OPTIONS: dict[str, Option] = {field.name: get_args(field.type)[1] for field in fields(BuildOptions)}
+
+
+def as_typed(settings: Settings) -> list[str]:
+    """Each remembered value as it stands on the command line."""
+    return [
+        f"{option.usage.split()[0]} {value}" if option.usage.startswith("-") else value
+        for name, option in OPTIONS.items()
+        if (given := settings.get(name))
+        for value in (given if isinstance(given, list) else [given])
+    ]
+
+
+def with_each_option_as_a_parameter(
+    function: Callable[..., Result], annotation: Callable[[Any, Option], Any] = lambda type, option: type
+) -> Callable[..., Result]:
+    """`function` takes `BuildOptions` first. Typer and Prefect read signatures, so each option gets a parameter."""
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    signature = inspect.signature(function)
+    parameters = [
+        inspect.Parameter(field.name, kind, default=field.default, annotation=annotation(*get_args(field.type)))
+        for field in fields(BuildOptions)
+    ]
+    signature = signature.replace(parameters=[*parameters, *list(signature.parameters.values())[1:]])
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Result:
+        given = signature.bind(*args, **kwargs).arguments
+        return function(BuildOptions(**{name: given.pop(name) for name in OPTIONS if name in given}), **given)
+
+    call.__signature__ = signature  # type: ignore[attr-defined]
+    call.__annotations__ = {name: parameter.annotation for name, parameter in signature.parameters.items()}
+    return call
+
+
+def _with_locations(values: dict[str, Any], spell: Callable[[str], str]) -> dict[str, Any]:
+    return {
+        name: spell(os.fspath(value)) if isinstance(value, str | os.PathLike) else [spell(str(each)) for each in value]
+        for name, value in values.items()
+        if value and OPTIONS[name].is_location
+    }
+
+
+def _absolute(location: str) -> str:
+    if is_remote(location):
+        return credentials.hide(location)
+    path = Path(location).expanduser().absolute()
+    # The last link is kept, because it may be pointed at a newer file before each refresh.
+    return str(path.resolve() if path.name == ".." else path.parent.resolve() / path.name)
+
+
+def _distinct(value: Any) -> str | list[str]:
+    return value if isinstance(value, str) else list(dict.fromkeys(value))

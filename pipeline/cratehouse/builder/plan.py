@@ -1,0 +1,82 @@
+"""What a build knows before its first stage: its settings, its sources, and what it may take from the last build."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from cratehouse.builder import fingerprints
+from cratehouse.builder.options import BuildOptions, memory_bytes
+from cratehouse.common.parallel import RunAll, threaded
+from cratehouse.sources import open_sources
+from cratehouse.sources.base import Source
+from cratehouse.warehouse import snapshots
+from cratehouse.warehouse.layout import DataFolder
+from cratehouse.warehouse.manifest import Settings, Snapshot
+from cratehouse.warehouse.staging import Staging
+
+
+@dataclass(frozen=True)
+class Plan:
+    options: BuildOptions
+    data: DataFolder
+    now: datetime
+    settings: Settings
+    sources: list[Source]
+    staging: Staging
+    run_all: RunAll
+    code_fingerprint: str
+    models_folder: Path | None
+    models_fingerprint: str
+    # The snapshot that readers see now.
+    published: Snapshot | None
+
+    @property
+    def remembered(self) -> Settings:
+        return (
+            {name: value for name, value in self.published.manifest.settings.items() if value} if self.published else {}
+        )
+
+    @property
+    def comparable(self) -> Snapshot | None:
+        """The published snapshot, if it has the same list of sources. Only then is a difference from it an event."""
+        names = [source.name for source in self.sources]
+        is_same = self.published and [source.name for source in self.published.manifest.sources] == names
+        return self.published if is_same else None
+
+    @property
+    def reusable(self) -> Snapshot | None:
+        """The comparable snapshot, if the same code made it. The new snapshot shares its unchanged files."""
+        return self.comparable if self.comparable and self.comparable.manifest.code == self.code_fingerprint else None
+
+    @property
+    def must_publish(self) -> bool:
+        """Whether a new snapshot is due even if no input changed."""
+        return (
+            not self.reusable
+            or self.reusable.manifest.inputs.get("models") != self.models_fingerprint
+            or self.settings != self.remembered
+        )
+
+
+def make_plan(options: BuildOptions, run_all: RunAll | None) -> Plan:
+    """Needs the writer lock."""
+    data = options.folder
+    published = Snapshot.load(path) if (path := snapshots.recover(data)) else None
+    settings = options.settings(published.manifest.settings if published else {})
+    staging = Staging(data.scratch / "snapshot", data.scratch / "work", memory_bytes(settings.get("memory")))
+    staging.work.mkdir(parents=True)
+    models_folder = data.root / settings["models"] if "models" in settings else None
+    return Plan(
+        options=options,
+        data=data,
+        now=datetime.now(UTC).replace(microsecond=0),
+        settings=settings,
+        sources=open_sources(settings.get("sources", []), settings.get("crates", []), data),
+        staging=staging,
+        run_all=run_all or partial(threaded, workers=staging.workers),
+        code_fingerprint=fingerprints.of_code(),
+        models_folder=models_folder,
+        models_fingerprint=fingerprints.of_models(models_folder),
+        published=published,
+    )

@@ -1,0 +1,97 @@
+"""The stages of a build. Each takes what earlier ones returned, and returns its own result and a line for the log.
+
+They all write into the staged snapshot. Only `publish` changes anything that a reader can see.
+"""
+
+import shutil
+
+from cratehouse.builder.guards import refuse_rejects, refuse_shrinkage
+from cratehouse.builder.plan import Plan
+from cratehouse.builder.summary import first_rejects
+from cratehouse.common.database import Connection, qualified, scalar
+from cratehouse.ingest.advisories.rustsec import Advisories, advisories_of
+from cratehouse.ingest.dump.archive import Dump
+from cratehouse.ingest.index.history import record_history
+from cratehouse.ingest.index.listing import Listed, list_changes
+from cratehouse.ingest.index.normalizing import Normalized, normalize_records
+from cratehouse.ingest.index.reading import Read, read_changes
+from cratehouse.ingest.optional_input import Loaded, load
+from cratehouse.models.checks import check_tables
+from cratehouse.models.runner import Modelled, Runner, all_models
+from cratehouse.resolution.batches import resolve_crates
+from cratehouse.warehouse import retention, snapshots
+from cratehouse.warehouse.manifest import Manifest
+from cratehouse.warehouse.staging import Written
+
+
+def fetch(plan: Plan) -> tuple[Listed, str]:
+    """Fetch remote sources and find the files that changed."""
+    listed = list_changes(plan.sources, plan.comparable, reuse=bool(plan.reusable))
+    return listed, f"{len(listed.stale):,} changed of {len(listed.units):,} files"
+
+
+def advisories(plan: Plan) -> tuple[Loaded, str]:
+    """Read the RustSec advisories."""
+    return load(Advisories, advisories_of(plan.settings), plan.data, plan.staging, plan.reusable)
+
+
+def dump(plan: Plan) -> tuple[Loaded, str]:
+    """Read the crates.io database dump."""
+    return load(Dump, plan.settings.get("dump"), plan.data, plan.staging, plan.reusable)
+
+
+def read(plan: Plan, listed: Listed) -> tuple[Read, str]:
+    """Read the changed files, and tell records from rejects."""
+    records = read_changes(listed, plan.staging)
+    return records, f"{records.contents['records'].sum():,} records"
+
+
+def normalize(plan: Plan, records: Read, dump: Loaded) -> tuple[Normalized, str]:
+    """Turn records into Parquet tables."""
+    normalized = normalize_records(records, dump.written, plan.staging, plan.run_all)
+    return normalized, f"{len(normalized.written['versions']):,} of {len(normalized.ranges):,} partitions written"
+
+
+def history(plan: Plan, listed: Listed, normalized: Normalized) -> tuple[Written, str]:
+    """Record what changed since the last snapshot."""
+    written, count = record_history(listed, normalized.changes, plan.published, plan.staging.snapshot, plan.now)
+    return written, f"{count:,} events" if plan.comparable else "a new baseline, so no events"
+
+
+def models(plan: Plan, db: Connection, normalized: Normalized, loaded: Written) -> tuple[Modelled, str]:
+    """Build the SQL models that need no lockfile."""
+    runner = Runner(db, plan.staging, normalized.ranges, plan.reusable)
+    return runner.build(Modelled(all_models(plan.models_folder)), loaded)
+
+
+def resolve(plan: Plan, db: Connection, normalized: Normalized) -> tuple[Written, str]:
+    """Resolve each crate's lockfile."""
+    written, count = resolve_crates(db, plan.staging, normalized, plan.reusable, plan.run_all)
+    return written, f"{count:,} crates resolved"
+
+
+def views(
+    plan: Plan, db: Connection, normalized: Normalized, modelled: Modelled, more: Written
+) -> tuple[Modelled, str]:
+    """Build the models that read lockfiles, and the user's own."""
+    return Runner(db, plan.staging, normalized.ranges, plan.reusable).build(modelled, more)
+
+
+def check(plan: Plan, db: Connection, modelled: Modelled) -> tuple[dict[str, int], str]:
+    """Check keys, references, rejects and shrinkage, and count the rows of each public table."""
+    checks = check_tables(db, plan.staging, modelled)
+    public = [entry.name for entry in modelled.entries if entry.kind == "table" and "." not in entry.name]
+    row_counts = {name: scalar(db, f"SELECT count(*) FROM {qualified(name)}") for name in public}
+    if plan.options.strict:
+        refuse_rejects(row_counts["rejects"], first_rejects(db))
+    if plan.published and not plan.options.allow_shrink:
+        refuse_shrinkage(plan.published.path, plan.staging.snapshot)
+    return row_counts, f"{checks} checks passed"
+
+
+def publish(plan: Plan, manifest: Manifest) -> tuple[Manifest, str]:
+    """Replace the catalog, and prune old snapshots."""
+    shutil.rmtree(plan.staging.work)
+    snapshot = snapshots.publish(plan.data, plan.staging.snapshot, manifest, plan.published)
+    retention.prune(plan.data, snapshot)
+    return manifest, f"snapshot {manifest.id}"

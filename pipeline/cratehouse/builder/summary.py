@@ -1,0 +1,40 @@
+"""What a build reports when it ends."""
+
+from dataclasses import dataclass, field
+
+from cratehouse.common.database import Connection
+
+_SHOWN_REJECTS = 5
+
+
+@dataclass(frozen=True)
+class Summary:
+    snapshot: str
+    published: bool
+    seconds: float
+    row_counts: dict[str, int]
+    first_rejects: list[str] = field(default_factory=list)
+    dropped: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        if self.published:
+            lines = [f"Published snapshot {self.snapshot} in {self.seconds:.1f} s."]
+        else:
+            lines = [f"Nothing changed. Snapshot {self.snapshot} stays current."]
+        lines += count_lines(self.row_counts)
+        if rejects := self.row_counts["rejects"]:
+            lines += [f"{rejects:,} rejected. See them all with: cratehouse sql 'FROM rejects'"]
+            lines += [f"  {reject}" for reject in self.first_rejects]
+        if self.dropped:
+            lines += [f"Dropped from the remembered settings: {', '.join(self.dropped)}"]
+        return "\n".join(lines)
+
+
+def count_lines(row_counts: dict[str, int]) -> list[str]:
+    width = max(map(len, row_counts))
+    return [f"  {table:{width}}  {count:>12,}" for table, count in row_counts.items()]
+
+
+def first_rejects(db: Connection) -> list[str]:
+    rows = db.execute(f"SELECT path, line, reason FROM rejects LIMIT {_SHOWN_REJECTS}").fetchall()
+    return [f"{path} line {line}: {reason}" for path, line, reason in rows]

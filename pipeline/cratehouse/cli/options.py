@@ -1,0 +1,37 @@
+"""Turns the declared options of a build into Typer's."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, get_args, get_origin
+
+import typer
+
+from cratehouse.builder.options import OPTIONS, Option, with_each_option_as_a_parameter
+from cratehouse.common.errors import CratehouseError
+
+
+def with_build_options(command: Callable[..., None]) -> Callable[..., None]:
+    return with_each_option_as_a_parameter(command, _annotation)
+
+
+def _annotation(declared: Any, option: Option) -> Any:
+    """Typer takes no union of types, so a path arrives as text."""
+    repeats = any(get_origin(choice) is list for choice in get_args(declared))
+    return Annotated[bool if declared is bool else (list[str] if repeats else str) | None, _parameter(option)]
+
+
+def _parameter(option: Option) -> Any:
+    def checked(value: Any) -> Any:
+        try:
+            option.check(value)
+        except CratehouseError as error:
+            raise typer.BadParameter(str(error)) from None
+        return value
+
+    flag, _, metavar = option.usage.partition(" ")
+    if not flag.startswith("-"):
+        return typer.Argument(metavar=flag, help=option.help, callback=checked)
+    return typer.Option(flag, metavar=metavar or None, help=option.help, callback=checked)
+
+
+Data = Annotated[Path | None, _parameter(OPTIONS["data"])]

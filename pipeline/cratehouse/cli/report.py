@@ -1,0 +1,24 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cratehouse.cli import options
+from cratehouse.common.terminal import log
+
+
+def report(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.html", help="Where to write the page.")],
+    crate: Annotated[
+        str | None, typer.Argument(metavar="[CRATE]", help="The crate to report on. Default: the whole registry.")
+    ] = None,
+    data: options.Data = None,
+) -> None:
+    """Write one self-contained HTML page with charts, about the registry or one crate.
+
+    Example: `cratehouse report serde -o serde.html`
+    """
+    from cratehouse.reporting.page import write_report
+
+    write_report(data, crate, output)
+    log.info(f"Wrote {output}.")

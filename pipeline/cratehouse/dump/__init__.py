@@ -1,1 +1,0 @@
-"""Reads the crates.io database dump."""

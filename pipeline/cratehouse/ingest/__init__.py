@@ -1,0 +1,1 @@
+"""Turns each input into tables, and decides what has to be read again."""

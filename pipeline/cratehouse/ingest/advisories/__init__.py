@@ -1,0 +1,1 @@
+"""The RustSec advisory database."""

@@ -1,0 +1,1 @@
+"""The crates.io database dump."""

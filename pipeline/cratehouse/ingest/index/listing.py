@@ -1,0 +1,48 @@
+"""Finds the units of the sources that changed since the previous snapshot."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from cratehouse.sources.base import Source
+from cratehouse.warehouse.manifest import Snapshot, SourceState
+from cratehouse.warehouse.schema.index import UNIT, UNITS
+
+
+@dataclass(frozen=True)
+class Listed:
+    sources: list[Source]
+    states: list[SourceState]
+    # The snapshot that the sources were compared with, and whether what it made of unchanged units still holds.
+    previous: Snapshot | None
+    reuse: bool
+    # The rows of `internal.units`, now and in the previous snapshot.
+    units: pl.DataFrame
+    old_units: pl.DataFrame
+    # The units that have to be read again, and those that are gone.
+    stale: pl.DataFrame
+
+    @property
+    def has_changed(self) -> bool:
+        """A new revision counts even if no unit differs, because a commit and its undoing are both history."""
+        before = [state.revision for state in self.previous.manifest.sources] if self.previous else []
+        return not self.stale.is_empty() or before != [state.revision for state in self.states]
+
+
+def list_changes(sources: list[Source], previous: Snapshot | None, reuse: bool) -> Listed:
+    """Fetches the remote sources first. Without `reuse`, every unit is stale."""
+    old_units = UNITS.read(previous.path) if previous else UNITS.empty()
+    states, listings = [], []
+    for number, source in enumerate(sources):
+        old = previous.manifest.sources[number] if previous else None
+        states.append(state := source.update(old))
+        if reuse and old and state.revision and state.revision == old.revision:
+            listings.append(old_units.filter(source=number))
+        else:
+            listing = source.listing()
+            rows = pl.DataFrame({"unit": list(listing), "fingerprint": list(listing.values())})
+            listings.append(UNITS.conform(rows.with_columns(source=number)).sort("unit"))
+    units = pl.concat(listings)
+    changed = units.join(old_units, on=units.columns, how="anti") if reuse else units
+    stale = pl.concat([changed, old_units.join(units, on=UNIT, how="anti")]).select(UNIT)
+    return Listed(sources, states, previous, reuse, units, old_units, stale)

@@ -1,0 +1,70 @@
+"""Writes the partitions that hold a changed record, and shares the others with the previous snapshot."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.parallel import RunAll
+from cratehouse.common.terminal import progress
+from cratehouse.ingest.index import planning
+from cratehouse.ingest.index.dates import redated_crates
+from cratehouse.ingest.index.partitions import Inputs, normalize_partition
+from cratehouse.ingest.index.reading import Read
+from cratehouse.ingest.index.runs import run_path
+from cratehouse.warehouse.manifest import SourceState
+from cratehouse.warehouse.ranges import Range, keep_other_parts
+from cratehouse.warehouse.schema.dump import VERSION_METADATA
+from cratehouse.warehouse.schema.index import FILE, PARTITIONED, RECORDS, UNREADABLE
+from cratehouse.warehouse.staging import Staging, Written
+
+
+@dataclass(frozen=True)
+class Normalized:
+    ranges: list[Range]
+    # Files that list each `crate` and `version` whose line is not what it was.
+    changes: list[Path]
+    written: Written
+
+
+def normalize_records(read: Read, dump: Written, staging: Staging, run_all: RunAll) -> Normalized:
+    previous = read.listed.previous
+    downloads = [state.download for state in read.states]
+    reusable, redated = False, pl.Series(dtype=pl.String)
+    if previous and read.listed.reuse:
+        reusable = downloads == [state.download for state in previous.manifest.sources]
+        if dump[VERSION_METADATA.name]:
+            redated = redated_crates(previous.path, staging.snapshot)
+    inputs = Inputs(staging.snapshot, staging.work, previous.path if previous else None, reusable, downloads)
+    read.listed.stale.write_parquet(inputs.stale_units)
+    UNREADABLE.read(staging.snapshot).select(FILE).unique().write_parquet(inputs.damaged_files)
+
+    partitions, touched = planning.plan(
+        inputs, read.contents, previous.manifest.boundaries if previous else [], redated
+    )
+    pending = [partition for partition in partitions if partition.range.number in touched]
+    rewritten = set()
+    with progress("partitions", len(pending)) as advance:
+        for partition, differs in zip(pending, run_all(normalize_partition, pending), strict=True):
+            rewritten |= {partition.range.number} if differs else set()
+            advance(1)
+    for run in read.contents["run"].unique():
+        run_path(staging.work, run).unlink()
+    ranges = [partition.range for partition in partitions]
+    for table in PARTITIONED:
+        keep_other_parts(ranges, rewritten, previous, staging.snapshot, table.name)
+    _require_releases(read.states, staging.snapshot)
+    changes = [inputs.changes(part) for part in sorted(rewritten)] if previous else []
+    return Normalized(ranges, changes, {table.name: frozenset(rewritten) for table in PARTITIONED})
+
+
+def _require_releases(sources: list[SourceState], snapshot: Path) -> None:
+    with_releases = set(RECORDS.scan(snapshot).select(pl.col("source").unique()).collect()["source"])
+    for number, source in enumerate(sources):
+        if number not in with_releases:
+            rejects = UNREADABLE.read(snapshot).filter(source=number).select("path", "line", "reason").head(1)
+            first = "".join(f" The first reject is {path} line {line}: {why}." for path, line, why in rejects.rows())
+            raise CratehouseError(
+                f"The source {source.name} holds no release.{first} Check that it is a registry index."
+            )

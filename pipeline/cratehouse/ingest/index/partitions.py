@@ -1,0 +1,120 @@
+"""Normalizes one range of crate names: the unit of bounded memory, of parallel work and of reuse."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from cratehouse.ingest.index.dates import dump_dates
+from cratehouse.ingest.index.duplicates import conflicting_losers, mark_winners
+from cratehouse.ingest.index.rows import tabulate
+from cratehouse.ingest.index.runs import Slice, read_slices
+from cratehouse.warehouse.ranges import Range
+from cratehouse.warehouse.schema.index import DUPLICATES, FILE, KEY, RECORDS, UNIT
+from cratehouse.warehouse.schema.table import Table
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What all partitions of a build share. It holds only paths, so that another process can do the work."""
+
+    snapshot: Path
+    work: Path
+    # The previous snapshot, unless this build is a new baseline.
+    previous: Path | None
+    reusable: bool
+    downloads: list[str | None]
+
+    @property
+    def stale_units(self) -> Path:
+        """The units that were read again or are gone."""
+        return self.work / "stale_units.parquet"
+
+    @property
+    def damaged_files(self) -> Path:
+        """The files that have unreadable lines."""
+        return self.work / "damaged_files.parquet"
+
+    def changes(self, part: int) -> Path:
+        return self.work / f"changes-{part:05}.parquet"
+
+
+@dataclass(frozen=True)
+class Partition:
+    inputs: Inputs
+    range: Range
+    slices: list[Slice]
+    # Whether the dump's publication times changed for this range, though its records may not have.
+    redated: bool
+
+    @property
+    def may_be_kept(self) -> bool:
+        return self.inputs.reusable and self.range.as_before and not self.redated
+
+
+def normalize_partition(partition: Partition) -> bool:
+    """Writes the partition's part of each table. Returns false, and writes nothing, if the previous parts will do."""
+    inputs, own = partition.inputs, partition.range
+    in_range = own.holds("crate")
+    size = pl.col("record").str.len_bytes()
+    records = RECORDS.conform(read_slices(inputs.work, partition.slices, in_range).with_columns(winner=True, size=size))
+
+    old = None
+    if inputs.previous and own.previous_part is not None:
+        old = RECORDS.read(inputs.previous, own.previous_part).filter(in_range)
+        stale = _read(inputs.stale_units)
+        records = pl.concat([old.join(stale, on=UNIT, how="anti", maintain_order="left"), records])
+        records = pl.concat([records, _last_good(old, records, _read(inputs.damaged_files))])
+    records = mark_winners(records)
+
+    if old is not None:
+        if partition.may_be_kept and records.equals(old):
+            return False
+        _changes(old, records).write_parquet(inputs.changes(own.number))
+    for table, rows in [
+        (RECORDS, records),
+        (DUPLICATES, conflicting_losers(records)),
+        *_tables(partition, records, old),
+    ]:
+        table.write(rows, inputs.snapshot, own.number)
+    return True
+
+
+def _tables(partition: Partition, records: pl.DataFrame, old: pl.DataFrame | None) -> list[tuple[Table, pl.DataFrame]]:
+    """Where it can, it takes apart only the crates that changed, and keeps the rows of the others."""
+    inputs, own, winners = partition.inputs, partition.range, records.filter("winner")
+    dates = dump_dates(inputs.snapshot).filter(own.holds("crate")).collect()
+    if not partition.may_be_kept or old is None or inputs.previous is None or own.previous_part is None:
+        return tabulate(winners, inputs.downloads, dates)
+    # A release's download address follows its source.
+    moved = winners.join(old.filter("winner"), on=[*KEY, "source"], how="anti")
+    differing = pl.concat([_read(inputs.changes(own.number))["crate"], moved["crate"]])
+    changed = pl.col("crate").is_in(differing.unique().implode())
+    return [
+        (table, table.merged(table.read(inputs.previous, own.previous_part).filter(~changed), rows))
+        for table, rows in tabulate(winners.filter(changed), inputs.downloads, dates)
+    ]
+
+
+def _last_good(old: pl.DataFrame, records: pl.DataFrame, damaged: pl.DataFrame) -> pl.DataFrame:
+    """The releases missing from a file with unreadable lines. They are kept, since those lines may be theirs."""
+    # A file is also known by its name, because an archive's top folder may be named after its date.
+    named = damaged.select("source", name=pl.col("path").str.extract("[^/]*$", 0).str.to_lowercase())
+    in_damaged_file = pl.concat([old, records]).join(damaged, on=FILE, how="semi")
+    suspects = pl.concat([named, in_damaged_file.select("source", name=pl.col("crate").str.to_lowercase())])
+    return (
+        old.filter("winner")
+        .join(records, on=KEY, how="anti")
+        .join(suspects, left_on=["source", pl.col("crate").str.to_lowercase()], right_on=["source", "name"], how="semi")
+    )
+
+
+def _changes(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """Each release whose line differs, with the line and its origin before and after."""
+    before, after = (records.filter("winner").select(*KEY, *UNIT, "record") for records in (old, new))
+    joined = after.join(before, on=KEY, how="full", coalesce=True, suffix="_before")
+    return joined.filter(pl.col("record").ne_missing(pl.col("record_before")))
+
+
+def _read(path: Path) -> pl.DataFrame:
+    return pl.read_parquet(path, glob=False)

@@ -1,0 +1,68 @@
+"""Divides the crates into ranges of about equal size, and finds the ranges that a refresh touches."""
+
+from collections import defaultdict
+
+import polars as pl
+
+from cratehouse.ingest.index.partitions import Inputs, Partition
+from cratehouse.ingest.index.runs import Slice
+from cratehouse.warehouse.ranges import range_numbers, ranges_of
+from cratehouse.warehouse.schema.index import RECORDS, UNIT
+
+# Bytes of index lines. This gives about 100,000 dependencies, which is one Parquet row group.
+PARTITION_SIZE = 16 << 20
+
+
+def plan(
+    inputs: Inputs, contents: pl.DataFrame, previous: list[str], redated: pl.Series
+) -> tuple[list[Partition], set[int]]:
+    """The partitions, and the numbers of those that may have changed.
+
+    `contents` lists the runs just read. `previous` holds the boundaries of `inputs.previous`.
+    `redated` names the crates whose publication times the dump changes.
+    """
+    crates = contents.select("crate", "size", touched=True)
+    if inputs.previous:
+        stale = pl.scan_parquet(inputs.stale_units, glob=False).with_columns(touched=True)
+        old = (
+            RECORDS.scan(inputs.previous)
+            .group_by("crate", *UNIT)
+            .agg(pl.sum("size"))
+            .join(stale, on=UNIT, how="left")
+            .select(
+                "crate",
+                pl.when(pl.col("touched")).then(0).otherwise("size").alias("size"),
+                pl.col("touched").fill_null(False),
+            )
+        )
+        crates = pl.concat([crates, old.collect(engine="streaming")], how="vertical_relaxed")
+    crates = crates.group_by("crate").agg(pl.sum("size"), pl.col("touched").any()).sort("crate")
+
+    boundaries = _boundaries(crates, previous)
+    by_part = defaultdict(list)
+    needed = contents.select("run", "slice", part=range_numbers(boundaries, contents["crate"])).unique()
+    for run, number, part in needed.sort("run", "slice").iter_rows():
+        by_part[part].append(Slice(run, number))
+    redated_parts = set(range_numbers(boundaries, redated).unique())
+    partitions = [
+        Partition(inputs, each, by_part[each.number], redated=each.number in redated_parts)
+        for each in ranges_of(boundaries, previous)
+    ]
+    touched = set(range_numbers(boundaries, crates.filter("touched")["crate"]).unique())
+    return partitions, touched | {each.range.number for each in partitions if not each.may_be_kept}
+
+
+def _boundaries(crates: pl.DataFrame, previous: list[str]) -> list[str]:
+    """Keeps the previous boundaries, so that parts can be reused, and cuts a range that has doubled."""
+    size = pl.col("size")
+    limit = 2 * PARTITION_SIZE if previous else 0
+    kept = previous or [""]
+    cuts = (
+        crates.with_columns(range=range_numbers(kept, crates["crate"]))
+        .filter(size.sum().over("range") > limit)
+        .with_columns(piece=(size.cum_sum() - size).over("range") // PARTITION_SIZE)
+        .filter(pl.col("piece") > 0)
+        .group_by("range", "piece")
+        .agg(pl.min("crate"))
+    )
+    return sorted({*kept, *cuts["crate"]})

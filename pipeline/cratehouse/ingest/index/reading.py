@@ -1,0 +1,76 @@
+"""Reads the stale units into runs of records, and writes the tables that describe the sources."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import polars as pl
+from msgspec.structs import replace
+
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.index_layout import download_template
+from cratehouse.common.parallel import threaded
+from cratehouse.common.terminal import progress
+from cratehouse.ingest.index.listing import Listed
+from cratehouse.ingest.index.runs import write_run
+from cratehouse.parsing.scanner import Batch, Document, Scanner
+from cratehouse.warehouse.manifest import SourceState
+from cratehouse.warehouse.schema.index import CONFIGS, FILE, SOURCES, UNIT, UNITS, UNREADABLE
+from cratehouse.warehouse.schema.table import Table
+from cratehouse.warehouse.staging import Staging, Written, whole_table
+
+
+@dataclass(frozen=True)
+class Read:
+    listed: Listed
+    # The sources' states, now with their download addresses.
+    states: list[SourceState]
+    # Which crates lie where in the runs, as `runs.CONTENTS`.
+    contents: pl.DataFrame
+    written: Written
+
+
+def read_changes(listed: Listed, staging: Staging) -> Read:
+    def scan(numbered: tuple[int, Batch]) -> tuple[pl.DataFrame, pl.DataFrame]:
+        number, batch = numbered
+        records, rejects = batch.scan()
+        return write_run(records, staging.work, number), rejects
+
+    scanner = Scanner()
+    contents, rejects = [], [_of_unchanged_units(UNREADABLE, listed)]
+    with progress("records read") as advance:
+        for run, rejected in threaded(scan, enumerate(scanner.batches(_documents(listed))), staging.workers):
+            contents.append(run)
+            rejects.append(rejected)
+            advance(int(run["records"].sum()))
+    unreadable = pl.concat(rejects).sort(*FILE, "line", maintain_order=True)
+    new_configs = pl.DataFrame(scanner.configs, CONFIGS.columns, orient="row")
+    configs = pl.concat([_of_unchanged_units(CONFIGS, listed), new_configs])
+    names = pl.DataFrame({"source_name": [source.name for source in listed.sources]}).with_row_index("source")
+    for table, rows in ((UNREADABLE, unreadable), (CONFIGS, configs), (UNITS, listed.units), (SOURCES, names)):
+        table.write(rows, staging.snapshot)
+
+    states = [_with_download(state, configs.filter(source=number)) for number, state in enumerate(listed.states)]
+    # No model reads the units or the configs, so a file that was only touched does not lead to a new snapshot.
+    written = {table.name: whole_table(not listed.reuse) for table in (SOURCES, UNITS, CONFIGS)}
+    same_rejects = listed.reuse and listed.previous and unreadable.equals(UNREADABLE.read(listed.previous.path))
+    return Read(listed, states, pl.concat(contents), written | {UNREADABLE.name: whole_table(not same_rejects)})
+
+
+def _documents(listed: Listed) -> Iterator[tuple[int, Document]]:
+    wanted = listed.units.join(listed.stale, on=UNIT, how="semi", maintain_order="left")
+    for number, source in enumerate(listed.sources):
+        if units := wanted.filter(source=number)["unit"].to_list():
+            for document in source.read(units):
+                yield number, document
+
+
+def _of_unchanged_units(table: Table, listed: Listed) -> pl.DataFrame:
+    rows = table.read(listed.previous.path) if listed.previous else table.empty()
+    return rows.join(listed.stale, on=UNIT, how="anti", maintain_order="left")
+
+
+def _with_download(state: SourceState, configs: pl.DataFrame) -> SourceState:
+    found = sorted(set(configs["download"]))
+    if len({download_template(dl) for dl in found}) > 1:
+        raise CratehouseError(f"{state.name} holds several registries ({', '.join(found)}). Name the folder of one.")
+    return replace(state, download=min(found, default=None))

@@ -1,0 +1,58 @@
+"""What the advisories and the dump have in common: their tables are written whole, or kept from the last snapshot."""
+
+import filecmp
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from cratehouse.warehouse.layout import DataFolder, keep_table, part_path
+from cratehouse.warehouse.manifest import Snapshot
+from cratehouse.warehouse.schema.table import Table
+from cratehouse.warehouse.staging import Staging, Written, whole_table
+
+_NOT_GIVEN = "not given"
+
+
+class OptionalInput(ABC):
+    # The option that names the input, and its key in `Manifest.inputs`.
+    option: ClassVar[str]
+    tables: ClassVar[tuple[Table, ...]]
+    # A text that changes with the input, found without reading all of it. Empty where the input cannot tell.
+    fingerprint: str
+
+    @abstractmethod
+    def __init__(self, location: str, data: DataFolder) -> None:
+        """Finds the input and its fingerprint."""
+
+    @abstractmethod
+    def write_tables(self, staging: Staging) -> str:
+        """Returns a line for the log."""
+
+
+@dataclass(frozen=True)
+class Loaded:
+    fingerprint: str
+    written: Written
+
+
+def load(
+    kind: type[OptionalInput], location: str | None, data: DataFolder, staging: Staging, reusable: Snapshot | None
+) -> tuple[Loaded, str]:
+    """Puts the input's tables into the staged snapshot. They are empty where no `location` is given."""
+    found = kind(location, data) if location else None
+    fingerprint = found.fingerprint if found else _NOT_GIVEN
+    if reusable and fingerprint and fingerprint == reusable.manifest.inputs.get(kind.option):
+        line = "unchanged" if found else _NOT_GIVEN
+        for table in kind.tables:
+            keep_table(reusable.path, staging.snapshot, table.name)
+    elif found:
+        line = found.write_tables(staging)
+    else:
+        line = _NOT_GIVEN
+        for table in kind.tables:
+            table.write(table.empty(), staging.snapshot)
+
+    def differs(table: str) -> bool:
+        return not (reusable and filecmp.cmp(part_path(reusable.path, table), part_path(staging.snapshot, table)))
+
+    return Loaded(fingerprint, {table.name: whole_table(differs(table.name)) for table in kind.tables}), line

@@ -1,0 +1,142 @@
+"""Builds models over a staged snapshot, and collects the catalog's entries on the way."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import duckdb
+
+from cratehouse.common import shipped
+from cratehouse.common.database import Connection, copy_to, joins_as_written, qualified, quoted, read_files
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.parallel import threaded
+from cratehouse.models.sql_files import Model, glossary, in_dependency_order, read_models
+from cratehouse.warehouse.catalog import definition
+from cratehouse.warehouse.layout import keep_table, new_part, part_path
+from cratehouse.warehouse.manifest import Entry, Snapshot
+from cratehouse.warehouse.ranges import Range, keep_other_parts
+from cratehouse.warehouse.schema import TABLES
+from cratehouse.warehouse.staging import Staging, Written, whole_table
+
+
+def all_models(users: Path | None) -> list[Model]:
+    """Ours in dependency order, then the user's."""
+    ours, theirs = read_models(shipped.SQL), read_models(users) if users else []
+    taken = dict.fromkeys(TABLES, "a table of Cratehouse")
+    for model in ours + theirs:
+        if model.name in taken:
+            raise CratehouseError(
+                f"The model {model.path} makes `{model.name}`, and so does {taken[model.name]}. Rename it."
+            )
+        taken[model.name] = str(model.path) if model.is_users else "Cratehouse"
+    return in_dependency_order(ours) + in_dependency_order(theirs)
+
+
+@dataclass(frozen=True)
+class Modelled:
+    """How far the models of a build have come."""
+
+    # The models that read a table which no stage has written yet.
+    waiting: list[Model]
+    entries: list[Entry] = field(default_factory=list)
+    # A view or a macro counts as one part, which differs if anything that it reads does.
+    written: Written = field(default_factory=dict)
+    partitioned: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Runner:
+    db: Connection
+    staging: Staging
+    ranges: list[Range]
+    reusable: Snapshot | None
+
+    def build(self, before: Modelled, tables: Written) -> tuple[Modelled, str]:
+        """Adds the `tables` that stages have just written, and builds each waiting model whose inputs are there."""
+        self.db.execute("CREATE SCHEMA IF NOT EXISTS internal")
+        entries, written, partitioned = [*before.entries], before.written | tables, set(before.partitioned)
+        for table in (table for table in TABLES.values() if table.name in tables):
+            entry = Entry(table.name, "table", table.description, "", table.notes, table.key, table.references)
+            entries.append(self._define(entry))
+            partitioned |= {table.name} if table.partitioned else set()
+        missing, waiting = TABLES.keys() - written.keys(), []
+        for model in before.waiting:
+            if missing & model.uses or (missing and model.is_users):
+                missing.add(model.name)
+                waiting.append(model)
+                continue
+            with _blaming(model):
+                if model.partitioned and not model.is_users:
+                    written[model.name] = self._build_parts(model, written, partitioned)
+                    partitioned.add(model.name)
+                else:
+                    written[model.name] = self._build_whole(model, written)
+                sql = "" if model.kind == "table" else model.statement
+                entry = Entry(
+                    model.name, model.kind, model.description, sql, model.columns, model.key, model.references
+                )
+                entries.append(self._define(entry))
+        modelled = Modelled(waiting, entries, written, frozenset(partitioned))
+        return modelled, f"{len(before.waiting) - len(waiting)} models"
+
+    def _build_whole(self, model: Model, written: Written) -> frozenset[int]:
+        # A user's model may read anything, such as a file or the clock.
+        stale = not self.reusable or model.is_users or any(map(written.get, model.uses))
+        if model.kind == "table" and stale:
+            with joins_as_written(self.db) if model.joins_as_written else nullcontext():
+                copy_to(self.db, _sorted(model), new_part(self.staging.snapshot, model.name))
+        elif model.kind == "table" and self.reusable:
+            keep_table(self.reusable.path, self.staging.snapshot, model.name)
+        return whole_table(stale)
+
+    def _build_parts(self, model: Model, written: Written, partitioned: set[str]) -> frozenset[int]:
+        """A part is built again if that part of a partitioned input changed, or if any other input did."""
+        snapshot, inputs = self.staging.snapshot, sorted(model.uses & partitioned)
+        if self.reusable and inputs and not any(map(written.get, model.uses - partitioned)):
+            stale = frozenset(part for name in inputs for part in written[name])
+        else:
+            stale = frozenset(each.number for each in self.ranges)
+        query = _sorted(model)
+        for name in inputs:
+            # A CTE has no schema, so `internal.x` becomes one quoted name.
+            query = query.replace(name, quoted(name)) if "." in name else query
+
+        def build_part(part: int) -> None:
+            # A CTE hides the view of the same name, so the model's query sees one part of each input.
+            narrowed = ", ".join(
+                f"{quoted(name)} AS NOT MATERIALIZED (FROM {read_files([part_path(snapshot, name, part)])})"
+                for name in inputs
+            )
+            with self.db.cursor() as db:
+                copy_to(db, f"WITH {narrowed} FROM ({query})", new_part(snapshot, model.name, part))
+
+        keep_other_parts(self.ranges, stale, self.reusable, snapshot, model.name)
+        list(threaded(build_part, sorted(stale), self.staging.workers))
+        return stale
+
+    def _define(self, entry: Entry) -> Entry:
+        """Makes the entry known to the build's database, and gives each of its columns a description."""
+        self.db.execute(definition(entry, self.staging.snapshot))
+        if entry.kind in ("table", "view"):
+            described = glossary() | entry.columns
+            names = self.db.sql(f"FROM {qualified(entry.name)}").columns
+            entry.columns = {name: described.get(name, "") for name in names}
+        return entry
+
+
+def _sorted(model: Model) -> str:
+    order = f" ORDER BY {', '.join(map(quoted, model.key))}" if model.key else ""
+    return f"FROM ({model.query}\n){order}"
+
+
+@contextmanager
+def _blaming(model: Model) -> Iterator[None]:
+    try:
+        yield
+    except (duckdb.OutOfMemoryException, duckdb.InterruptException):
+        raise
+    except duckdb.Error as error:
+        if "No space left" in str(error):
+            raise
+        raise CratehouseError(f"The model {model.path} failed: {error}") from error

@@ -1,0 +1,1 @@
+"""Turns bytes into records or rejects. It knows no file and no table."""

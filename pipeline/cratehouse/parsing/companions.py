@@ -1,0 +1,39 @@
+"""Files that belong beside an index and hold no release."""
+
+import re
+
+import msgspec
+
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.index_layout import index_path_of
+
+_COMPANION = re.compile(
+    r"\..*|(readme|licen[cs]e|copying|notice|changelog)([-.].*)?|.*\.md|thumbs\.db|desktop\.ini|cachedir\.tag"
+    # Cargo's tokens would otherwise be copied into `rejects`, from a folder or archive that holds a Cargo home.
+    r"|credentials(\.toml)?",
+    re.IGNORECASE,
+)
+_RECORD_START = re.compile(rb"[\s\[]*\{")
+
+
+def is_companion(path: str, head: bytes) -> bool:
+    name = path.rpartition("/")[2]
+    if not _COMPANION.fullmatch(name) or _RECORD_START.match(head):
+        return False
+    # `readme` and `license` are crates too, and damage to their files must not pass unseen.
+    return not f"/{path}".endswith(f"/{index_path_of(name)}")
+
+
+def is_config(path: str, head: bytes) -> bool:
+    return path.rpartition("/")[2] == "config.json" and b'"vers"' not in head
+
+
+class _Config(msgspec.Struct):
+    dl: str | None = None
+
+
+def download_address(path: str, content: bytes) -> str | None:
+    try:
+        return msgspec.json.decode(content.removeprefix(b"\xef\xbb\xbf"), type=_Config).dl
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise CratehouseError(f"{path} is not a registry's config.json: {error}. Repair or remove it.") from error

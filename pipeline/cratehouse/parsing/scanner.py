@@ -1,0 +1,178 @@
+"""Sorts documents into records and rejects, in batches of bounded size."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from cratehouse.common.columns import FLAG, ORIGIN, REJECT, RELEASE, TEXT, Columns
+from cratehouse.parsing import canonical, companions, record
+from cratehouse.parsing.encodings import BLOCK_SIZE, utf8_blocks
+from cratehouse.parsing.splitter import Piece, Splitter
+
+BATCH_SIZE = 24 << 20
+RECORD_COLUMNS: Columns = RELEASE | ORIGIN | {"sidecar": FLAG, "canonical": FLAG, "record": TEXT}
+_BINARY_EXCERPT = 200
+# Bytes that stay in the processor's cache.
+_CACHED = 256 << 10
+# No JSON value holds a `}` and a `{` with only space between them, so text can be cut there.
+_LAST_CUT = re.compile(rb".*\}\s*\n(?=\{)", re.DOTALL)
+
+
+class Document(NamedTuple):
+    """A file's content. `stream` is valid until the next document is taken."""
+
+    unit: str
+    path: str
+    stream: IO[bytes]
+
+
+class Origin(NamedTuple):
+    source: int
+    unit: str
+    path: str
+    line: int
+
+
+class Scanned(NamedTuple):
+    records: pl.DataFrame
+    rejects: pl.DataFrame
+
+
+@dataclass
+class Batch:
+    """Input in the order it came: runs of whole lines not yet looked at, and pieces already split."""
+
+    origins: list[Origin] = field(default_factory=list)
+    texts: list[bytes] = field(default_factory=list)
+    records: list[tuple[Any, ...]] = field(default_factory=list)
+    rejects: list[tuple[Any, ...]] = field(default_factory=list)
+    size: int = 0
+
+    def add_lines(self, origin: Origin, text: bytes) -> None:
+        self.origins.append(origin)
+        self.texts.append(text if text.endswith(b"\n") else text + b"\n")
+        self.size += len(text)
+
+    def add_piece(self, origin: Origin, piece: Piece) -> None:
+        origin = origin._replace(line=piece.line)
+        # Python objects take several times the room of the text.
+        self.size += 4 * len(piece.text) + 500
+        try:
+            if piece.problem:
+                raise record.NotARecord(piece.problem)
+            record.check(piece.value, piece.text)
+        except record.NotARecord as problem:
+            self.rejects.append((*origin, _as_text(str(problem)), _as_text(piece.text)))
+            return
+        sidecar = record.is_sidecar(piece.value)
+        line = record.index_line(piece.value) if sidecar or "\n" in piece.text or "\r" in piece.text else piece.text
+        self.records.append((piece.value["name"], piece.value["vers"], *origin, sidecar, False, line))
+
+    def scan(self) -> Scanned:
+        lines = self._lines().with_columns(canonical=canonical.is_canonical(pl.col("record")))
+        others = lines.filter(~pl.col("canonical"))
+        # Neighbouring lines are split together, since a document may span them.
+        run = (pl.col("text").diff() != 0) | (pl.col("line").diff() != 1)
+        runs = others.group_by(run.fill_null(True).cum_sum().alias("run"), maintain_order=True).agg(
+            pl.first("text", "line"), pl.col("record").str.join("\n")
+        )
+        for _, text, line, content in runs.iter_rows():
+            for piece in Splitter([content.encode()], line):
+                self.add_piece(self.origins[text], piece)
+        split = pl.DataFrame(self.records, RECORD_COLUMNS, orient="row")
+        records = pl.concat(
+            [
+                lines.filter("canonical")
+                .with_columns(canonical.identify(pl.col("record")), sidecar=False)
+                .select(list(RECORD_COLUMNS)),
+                split.with_columns(canonical=canonical.is_canonical(pl.col("record"))),
+            ]
+        )
+        return Scanned(records, pl.DataFrame(self.rejects, REJECT, orient="row"))
+
+    def _lines(self) -> pl.DataFrame:
+        offsets, lines = _split(b"".join(self.texts))
+        first_lines = np.searchsorted(offsets, np.cumsum([0, *map(len, self.texts)]))
+        text = np.repeat(np.arange(len(self.texts)), np.diff(first_lines))
+        return pl.DataFrame(self.origins, ORIGIN, orient="row")[text].with_columns(
+            line=pl.col("line") + pl.Series(np.arange(len(lines)) - first_lines[text]),
+            text=pl.Series(text),
+            record=lines,
+        )
+
+
+class Scanner:
+    def __init__(self) -> None:
+        self.batch = Batch()
+        # The source, unit and `dl` of each config.json met.
+        self.configs: list[tuple[int, str, str]] = []
+
+    def batches(self, documents: Iterable[tuple[int, Document]]) -> Iterator[Batch]:
+        for source, document in documents:
+            for _ in self._add(Origin(source, document.unit, document.path, 1), document):
+                if self.batch.size >= BATCH_SIZE:
+                    yield self.batch
+                    self.batch = Batch()
+        yield self.batch
+
+    def _add(self, origin: Origin, document: Document) -> Iterator[None]:
+        """Pauses wherever a batch may end."""
+        blocks = utf8_blocks(origin.path, document.stream)
+        text = next(blocks, b"")
+        if not text or companions.is_companion(origin.path, text):
+            return
+        if companions.is_config(origin.path, text):
+            if download := companions.download_address(origin.path, text):
+                self.configs.append((origin.source, origin.unit, download))
+            return
+        if b"\0" in text[:_BINARY_EXCERPT] and b'{"' not in text:
+            excerpt = text[:_BINARY_EXCERPT].decode(errors="surrogateescape")
+            self.batch.add_piece(
+                origin, Piece(1, excerpt, problem="a binary file, or UTF-16 without a byte-order mark")
+            )
+            return
+        while text.startswith(b'{"'):
+            following = next(blocks, b"")
+            cut = _LAST_CUT.match(text) if following else None
+            lines = text[: cut.end()] if cut else text
+            if (following and not cut) or len(lines) > 4 * BLOCK_SIZE or not _is_utf8(lines):
+                text += following
+                break
+            self.batch.add_lines(origin, lines)
+            yield
+            if not following:
+                return
+            origin = origin._replace(line=origin.line + lines.count(b"\n"))
+            text = text[len(lines) :] + following
+        for piece in Splitter(chain([text], blocks), origin.line):
+            self.batch.add_piece(origin, piece)
+            yield
+
+
+def _split(content: bytes) -> tuple[np.ndarray, pl.Series]:
+    """Where each line starts, and the lines. NumPy takes a third of the time of Polars or Arrow, and copies nothing."""
+    codes = np.frombuffer(content, np.uint8)
+    ends = [np.flatnonzero(codes[at : at + _CACHED] == ord("\n")) + at for at in range(0, len(codes), _CACHED)]
+    # Lines and their line feeds take turns.
+    offsets = np.append(0, (np.concatenate([np.empty(0, np.int64), *ends])[:, None] + [0, 1]).ravel())
+    pieces = pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(content))
+    lines = pl.Series(pieces).gather_every(2)
+    return offsets[::2], lines.str.strip_chars_end("\r") if b"\r" in content else lines
+
+
+def _is_utf8(text: bytes) -> bool:
+    return text.isascii() or text.decode(errors="replace").encode() == text
+
+
+def _as_text(text: str) -> str:
+    """Bytes that are not UTF-8 are spelled as `\\xff`."""
+    try:
+        return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    except UnicodeEncodeError:
+        return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,80 @@
+"""Why Cargo would refuse a release. Each check gives rows of `release` and `invalid_reason`, first reason first."""
+
+import re
+
+import polars as pl
+
+from cratehouse.parsing import semver
+from cratehouse.parsing.targets import is_valid_target
+
+_NEWEST_SCHEMA = 2
+_FEATURE_NAME = r"^[\p{XID_Start}_0-9][\p{XID_Continue}+.-]*$"
+_RUST_VERSION = re.compile(r" *(0|[1-9][0-9]{0,19})(\.(0|[1-9][0-9]{0,19})){0,2} *")
+
+
+def of_releases(releases: pl.DataFrame) -> pl.DataFrame:
+    invalid_rust = [text for text in releases["rust_version"].drop_nulls().unique() if not _is_rust_version(text)]
+    return _first(
+        releases,
+        (pl.col("schema_version") > _NEWEST_SCHEMA, "the record's schema version {} is unknown", "schema_version"),
+        (pl.col("version_key").is_null(), "the version `{}` is not valid", "version"),
+        (pl.col("rust_version").is_in(invalid_rust), "the rust_version `{}` is not valid", "rust_version"),
+    )
+
+
+def _is_rust_version(text: str) -> bool:
+    return bool(_RUST_VERSION.fullmatch(text)) and all(int(number) < 2**64 for number in text.split("."))
+
+
+def of_dependencies(dependencies: pl.DataFrame) -> pl.DataFrame:
+    invalid_reqs = semver.invalid_reqs(dependencies["req"])
+    invalid_targets = [target for target in dependencies["target"].drop_nulls().unique() if not is_valid_target(target)]
+    return _first(
+        dependencies,
+        (pl.col("req").is_in(invalid_reqs), "the requirement `{}` on `{}` is not valid", "req", "alias"),
+        (pl.col("target").is_in(invalid_targets), "the target `{}` of `{}` is not valid", "target", "alias"),
+        (pl.col("optional") & (pl.col("kind") == "dev"), "the dev-dependency `{}` is optional", "alias"),
+    )
+
+
+def of_features(dependencies: pl.DataFrame, features: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
+    aliases = (
+        dependencies.filter(pl.col("release").is_in(features["release"].unique().implode()))
+        .group_by("release", "alias")
+        .agg(pl.col("optional").any())
+    )
+    names = features.select("release", enabled_feature="feature", defined=True)
+    values = values.join(aliases, on=["release", "alias"], how="left", maintain_order="left").join(
+        names, on=["release", "enabled_feature"], how="left", maintain_order="left"
+    )
+    unused = aliases.filter("optional").join(values, on=["release", "alias"], how="anti").sort("release", "alias")
+    invalid_names = features["feature"].unique().to_frame().filter(~pl.col("feature").str.contains(_FEATURE_NAME))
+    kind, optional, includes = pl.col("kind"), pl.col("optional"), "the feature `{}` includes `{}`, "
+    problems = [
+        ((kind == "feature") & pl.col("defined").is_null(), "which is neither a feature nor an optional dependency"),
+        (pl.col("enabled_feature").str.contains("/", literal=True), "which has more than one slash"),
+        ((kind != "feature") & optional.is_null(), "which names no dependency"),
+        (((kind == "dependency") | pl.col("weak")) & ~optional, "but that dependency is not optional"),
+    ]
+    found = [
+        _first(
+            features,
+            (
+                pl.col("feature").is_in(invalid_names["feature"].implode()),
+                "the feature name `{}` is not valid",
+                "feature",
+            ),
+        ),
+        _first(values, *((broken, includes + why, "feature", "value") for broken, why in problems)),
+        _first(unused, (pl.col("optional"), "the optional dependency `{}` is in no feature", "alias")),
+    ]
+    return pl.concat(found).sort("release", maintain_order=True)
+
+
+def _first(rows: pl.DataFrame, *rules: tuple[pl.Expr, str, *tuple[str, ...]]) -> pl.DataFrame:
+    """Each rule is a condition, a message and the columns that fill it."""
+    broken = rows.filter(pl.any_horizontal(rule[0] for rule in rules))
+    if broken.is_empty():
+        return pl.DataFrame(schema={"release": pl.UInt32, "invalid_reason": pl.String})
+    reasons = (pl.when(condition).then(pl.format(message, *columns)) for condition, message, *columns in rules)
+    return broken.select("release", invalid_reason=pl.coalesce(reasons))

@@ -1,1 +1,0 @@
-"""Makes a staged snapshot the one that readers see, and retires old ones."""

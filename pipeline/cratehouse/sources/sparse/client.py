@@ -1,0 +1,220 @@
+"""Cargo's sparse protocol over HTTP: credentials, conditional requests and retries."""
+
+import os
+import re
+import threading
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from importlib.metadata import version
+
+import httpx
+import msgspec
+import tenacity
+
+from cratehouse.common import credentials
+from cratehouse.common.errors import CratehouseError, TransientError
+from cratehouse.sources.sparse.store import Fetched
+
+CONFIG = "config.json"
+TOKEN_VARIABLE = "CRATEHOUSE_REGISTRY_TOKEN"
+
+ATTEMPTS = 5
+FIRST_PAUSE_SECONDS = 0.5
+TIMEOUT_SECONDS = 30.0
+LONGEST_PAUSE_SECONDS = 300
+MOST_BYTES = 256 << 20
+_NO_SUCH_FILE = (404, 410, 451)
+
+
+class _Config(msgspec.Struct, rename="kebab"):
+    dl: str
+    auth_required: bool | None = None
+
+
+class _Refused(CratehouseError):
+    """HTTP 401."""
+
+
+def find_token(registry: str, is_only_registry: bool) -> str | None:
+    """Cargo's variables tie a token to an address. Ours names none, so it counts only where there is no choice."""
+    variable = TOKEN_VARIABLE if is_only_registry else None
+    for name, index in os.environ.items():
+        if re.fullmatch(r"CARGO_REGISTRIES_\w+_INDEX", name) and index.rstrip("/") == registry.rstrip("/"):
+            paired = name.removesuffix("INDEX") + "TOKEN"
+            variable = paired if paired in os.environ else variable
+    token = os.environ.get(variable, "").strip() if variable else ""
+    # The HTTP library would quote a bad header in its error.
+    if not (token.isascii() and token.isprintable()):
+        raise CratehouseError(f"{variable} holds a character that cannot stand in an HTTP header. Set it again.")
+    return token or None
+
+
+class Client:
+    """Shared by the threads of one crawl. A pause that the server asks for, or a failure, applies to them all."""
+
+    def __init__(self, name: str, token: str | None) -> None:
+        url = httpx.URL()
+        with suppress(httpx.InvalidURL):
+            url = httpx.URL(credentials.reveal(name).removeprefix("sparse+"))
+        if url.scheme not in ("http", "https") or not url.host or url.query or url.fragment:
+            raise CratehouseError(
+                f"{name} is not a sparse registry's address. Write it like sparse+https://host/index/"
+            )
+        self.base = str(url.copy_with(userinfo=b"")).rstrip("/") + "/"
+        self.token = token
+        self.not_before = 0.0
+        self.failure: CratehouseError | None = None
+        self.failed = threading.Event()
+        # httpx drops `Authorization` from a redirect to another origin.
+        self.http = httpx.Client(
+            auth=(url.username, url.password) if url.userinfo else None,
+            headers={"User-Agent": f"cratehouse/{version('cratehouse')}", "Cargo-Protocol": "version=1"},
+            timeout=TIMEOUT_SECONDS,
+            follow_redirects=True,
+        )
+
+    def close(self) -> None:
+        self._give_up(CratehouseError("The crawl was stopped."))
+        self.http.close()
+
+    def fetch_config(self, held: Fetched | None) -> Fetched:
+        """Comes first. The token is sent only to a registry that asks for one."""
+        try:
+            file = self._retrying(CONFIG, held)
+        except _Refused:
+            if not self.token:
+                raise
+            self.http.headers["Authorization"] = self.token
+            file = self._retrying(CONFIG, held)
+        try:
+            config = msgspec.json.decode(file.content.removeprefix(b"\xef\xbb\xbf"), type=_Config)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            cause = f"is not a registry's ({error})" if file.content else "does not exist"
+            raise CratehouseError(f"{self.base}{CONFIG} {cause}. Check the registry's address.") from error
+        if config.auth_required and self.token:
+            self.http.headers["Authorization"] = self.token
+        return file
+
+    def fetch_crate(self, path: str, held: Fetched | None) -> Fetched:
+        """The content is empty where the registry says that there is no such crate."""
+        try:
+            return self._retrying(path, held)
+        except CratehouseError as error:
+            raise self._give_up(error) from None
+
+    def _give_up(self, cause: CratehouseError) -> CratehouseError:
+        """Wakes the threads that are pausing, and returns the first cause."""
+        self.failure = self.failure or cause
+        self.failed.set()
+        return self.failure
+
+    def _retrying(self, path: str, held: Fetched | None) -> Fetched:
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(TransientError),
+            stop=tenacity.stop_after_attempt(ATTEMPTS) | tenacity.stop_when_event_set(self.failed),
+            wait=tenacity.wait_exponential(FIRST_PAUSE_SECONDS) + tenacity.wait_random(0, FIRST_PAUSE_SECONDS),
+            sleep=tenacity.sleep_using_event(self.failed),
+            reraise=True,
+        )
+        try:
+            return retrying(self._attempt, self.base + path, held)
+        except TransientError:
+            # The flow retries the whole stage, and must not come back sooner than the server asked either.
+            self._wait_for_server()
+            raise
+
+    def _wait_for_server(self) -> None:
+        while (pause := self.not_before - time.monotonic()) > 0 and not self.failed.wait(pause):
+            pass
+
+    def _attempt(self, url: str, held: Fetched | None) -> Fetched:
+        self._wait_for_server()
+        if self.failure:
+            raise self.failure
+        condition = {}
+        if held and held.etag:
+            condition = {b"If-None-Match": held.etag}
+        elif held and held.last_modified:
+            condition = {b"If-Modified-Since": held.last_modified}
+        try:
+            with self.http.stream("GET", url, headers=condition) as reply:
+                if reply.status_code == 200:
+                    return _receive(url, reply, held)
+                # A connection is reused only once its reply has been read.
+                _body(url, reply)
+        except (httpx.TransportError, httpx.DecodingError) as error:
+            raise _transient(url, str(error) or type(error).__name__) from error
+        except (httpx.TooManyRedirects, httpx.InvalidURL) as error:
+            raise CratehouseError(f"Cannot follow the redirects of {url}. Check the registry's address.") from error
+        if reply.status_code == 304 and held and condition:
+            return held
+        if reply.status_code in _NO_SUCH_FILE:
+            return Fetched()
+        raise self._complaint(url, reply)
+
+    def _complaint(self, url: str, reply: httpx.Response) -> CratehouseError:
+        status = f"HTTP {reply.status_code} {httpx.codes.get_reason_phrase(reply.status_code)}".strip()
+        if reply.status_code == 401:
+            remedy = (
+                "The registry refused the credentials. Check them."
+                if "Authorization" in reply.request.headers
+                else f"Put the registry's token in {TOKEN_VARIABLE} or, with several sparse sources, in Cargo's "
+                "CARGO_REGISTRIES_<NAME>_TOKEN beside CARGO_REGISTRIES_<NAME>_INDEX."
+            )
+            return _Refused(f"Cannot fetch {url}: {status}. {remedy}")
+        if reply.status_code not in (408, 429) and not reply.is_server_error:
+            return CratehouseError(f"Cannot fetch {url}: {status}. Check the address and your access to it.")
+        pause = _seconds(reply.headers.get("Retry-After", ""))
+        if pause > LONGEST_PAUSE_SECONDS:
+            return CratehouseError(
+                f"Cannot fetch {url}: {status}. The registry asks to wait {pause:.0f} s. Build then."
+            )
+        self.not_before = max(self.not_before, time.monotonic() + pause)
+        return _transient(url, status)
+
+
+def _receive(url: str, reply: httpx.Response, held: Fetched | None) -> Fetched:
+    content = _body(url, reply)
+    # Without a length or chunks, HTTP cannot tell a broken connection from the end, and lost lines are deletions.
+    unframed = "Content-Length" not in reply.headers and "Transfer-Encoding" not in reply.headers
+    if unframed and _looks_cut(content, held.content if held else b""):
+        raise _transient(url, "the reply was cut short")
+    headers = {name.lower(): value for name, value in reply.headers.raw}
+    return Fetched(content, headers.get(b"etag"), headers.get(b"last-modified"))
+
+
+def _body(url: str, reply: httpx.Response) -> bytes:
+    content = bytearray()
+    for chunk in reply.iter_bytes():
+        content += chunk
+        if len(content) > MOST_BYTES:
+            raise CratehouseError(f"{url} is larger than {MOST_BYTES >> 20} MiB. Check that it is a registry index.")
+    return bytes(content)
+
+
+def _looks_cut(content: bytes, before: bytes) -> bool:
+    if before.startswith(content) and before[len(content) :].strip():
+        return True
+    if content.endswith(b"\n"):
+        return False
+    for last_value in (content.rpartition(b"\n")[2], content):
+        with suppress(msgspec.DecodeError, RecursionError):
+            msgspec.json.decode(last_value, type=msgspec.Raw)
+            return False
+    return True
+
+
+def _seconds(retry_after: str) -> float:
+    """`Retry-After` is a number of seconds or a date."""
+    if retry_after.isdecimal():
+        return float(retry_after)
+    with suppress(ValueError):
+        date = parsedate_to_datetime(retry_after)
+        return (date.replace(tzinfo=date.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
+    return 0
+
+
+def _transient(url: str, cause: str) -> TransientError:
+    return TransientError(f"Cannot fetch {url}: {cause}. Check the network and the registry, and build again.")

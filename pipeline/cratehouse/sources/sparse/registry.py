@@ -1,0 +1,88 @@
+"""A sparse registry. It has no listing, so it is crawled from the crates that the user names."""
+
+import hashlib
+import io
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.index_layout import index_path_of
+from cratehouse.common.terminal import log, progress
+from cratehouse.parsing.scanner import Document
+from cratehouse.sources.base import Listing, Named, Source
+from cratehouse.sources.sparse.client import CONFIG, Client, find_token
+from cratehouse.sources.sparse.reach import Reach, is_crate_name
+from cratehouse.sources.sparse.store import Store
+from cratehouse.warehouse.layout import DataFolder
+from cratehouse.warehouse.manifest import SourceState
+
+_CONCURRENT_REQUESTS = 16
+
+
+def recognise(named: Named) -> Source | None:
+    sparse = [name for name in named.all_names if name.startswith("sparse+")]
+    return SparseRegistry(named.name, named.crates, named.data, len(sparse) == 1) if named.name in sparse else None
+
+
+class SparseRegistry(Source):
+    """A crate that the registry says is gone is an empty unit, which is a deletion. One not reached is no unit."""
+
+    kind = "sparse"
+    complete = False
+
+    def __init__(self, name: str, crates: Sequence[str], data: DataFolder, is_only: bool) -> None:
+        super().__init__(name)
+        if not crates:
+            raise CratehouseError(f"{name} cannot list its crates. Name those to start from with --crate.")
+        for crate in crates:
+            if not is_crate_name(crate):
+                raise CratehouseError(f"--crate {crate!r} is not a crate's name. Give --crate once for each crate.")
+        self.roots = sorted({crate.lower() for crate in crates})
+        self.token = find_token(name, is_only)
+        self.store = Store(data.state / "sparse" / hashlib.sha256(name.encode()).hexdigest()[:16])
+        self.fingerprints: Listing = {}
+        self.absent: set[str] = set()
+
+    def update(self, previous: SourceState | None) -> SourceState:
+        self.fingerprints, self.absent = {}, set()
+        # The client closes before the pool is awaited, so that Ctrl-C does not sit through retries.
+        with (
+            ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool,
+            closing(Client(self.name, self.token)) as client,
+            closing(Reach(self.roots)) as reach,
+        ):
+            self.fingerprints[CONFIG] = self.store.keep(CONFIG, client.fetch_config(self.store.held(CONFIG)))
+            with progress("crates fetched") as advance:
+                while crates := reach.missing():
+                    units = [index_path_of(crate) for crate in crates]
+                    for _ in pool.map(partial(self._fetch, client), units):
+                        advance(1)
+                    reach.add(crates, self.read(units))
+        self._check_roots()
+        self.store.keep_only(self.fingerprints)
+        return super().update(previous)
+
+    def listing(self) -> Listing:
+        return self.fingerprints
+
+    def read(self, units: list[str]) -> Iterator[Document]:
+        for unit in units:
+            if not (file := self.store.held(unit)):
+                raise CratehouseError(f"The copy of {unit} in {self.store.folder} was changed. Build again.")
+            yield Document(unit, unit, io.BytesIO(file.content))
+
+    def _fetch(self, client: Client, unit: str) -> None:
+        file = client.fetch_crate(unit, self.store.held(unit))
+        self.fingerprints[unit] = self.store.keep(unit, file)
+        if not file.content:
+            self.absent.add(unit)
+
+    def _check_roots(self) -> None:
+        absent = [crate for crate in self.roots if index_path_of(crate) in self.absent]
+        message = f"{self.name} has no crate named {', '.join(absent)}. Check the spelling, `-` and `_` included."
+        if absent == self.roots:
+            raise CratehouseError(message)
+        if absent:
+            log.warning(message)

@@ -1,0 +1,1 @@
+"""The data folder: its layout, schema, manifest, locks, snapshots and catalog."""

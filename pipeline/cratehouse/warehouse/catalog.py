@@ -1,0 +1,70 @@
+"""Writes `warehouse.duckdb`: the views, macros and comments of one snapshot, beside whatever the user made there."""
+
+from pathlib import Path
+
+from cratehouse.common.database import Connection, literal, open_database, qualified, quoted, read_folder, scalar
+from cratehouse.warehouse.layout import table_folder
+from cratehouse.warehouse.manifest import Entry, Kind
+
+_KEYWORDS: dict[Kind, str] = {"table": "VIEW", "view": "VIEW", "macro": "MACRO", "table macro": "MACRO TABLE"}
+_OBJECTS = """
+    SELECT DISTINCT lower(if(schema_name = 'main', name, schema_name || '.' || name)), keyword, comment
+    FROM (
+        SELECT database_name, schema_name, table_name AS name, 'TABLE' AS keyword, comment FROM duckdb_tables()
+        UNION ALL SELECT database_name, schema_name, view_name, 'VIEW', comment FROM duckdb_views() WHERE NOT internal
+        UNION ALL SELECT database_name, schema_name, function_name,
+            if(function_type = 'macro', 'MACRO', 'MACRO TABLE'), comment
+            FROM duckdb_functions() WHERE NOT internal
+    )
+    WHERE database_name = current_database()
+"""
+
+
+def definition(entry: Entry, snapshot: Path) -> str:
+    if entry.kind != "table":
+        return entry.sql
+    return f"CREATE VIEW {qualified(entry.name)} AS SELECT * FROM {read_folder(table_folder(snapshot, entry.name))}"
+
+
+def define(db: Connection, entries: list[Entry], snapshot: Path) -> None:
+    db.execute("CREATE SCHEMA IF NOT EXISTS internal")
+    db.execute(f"CREATE OR REPLACE MACRO internal.snapshot_id() AS {literal(snapshot.name)}")
+    db.execute("COMMENT ON MACRO internal.snapshot_id IS 'The snapshot whose files this catalog names.'")
+    for entry in entries:
+        name = qualified(entry.name)
+        comments = [f"COMMENT ON {_KEYWORDS[entry.kind]} {name} IS {literal(entry.description)}"]
+        comments += [
+            f"COMMENT ON COLUMN {name}.{quoted(column)} IS {literal(text)}"
+            for column, text in entry.columns.items()
+            if text
+        ]
+        db.execute(definition(entry, snapshot))
+        db.execute(";".join(comments))
+
+
+def write(path: Path, entries: list[Entry], snapshot: Path, previous: list[Entry]) -> list[str]:
+    """Makes `path`, which is absent or a copy of the last catalog, name `snapshot`.
+
+    Returns the user's objects that had to give way because one of ours has their name.
+    """
+    with open_database(path, storage_compatibility_version="v1.4.0") as db:
+        # Replacing an object drops its comment, which tells the user's version of it from ours.
+        ours = {(entry.name, _KEYWORDS[entry.kind], entry.description) for entry in previous}
+        wanted = {(entry.name, _KEYWORDS[entry.kind].startswith("MACRO")) for entry in entries}
+        order = {entry.name: place for place, entry in enumerate(previous)}
+        displaced = []
+        db.begin()
+        for name, keyword, comment in sorted(db.execute(_OBJECTS).fetchall(), key=lambda row: -order.get(row[0], 0)):
+            is_ours = (name, keyword, comment) in ours
+            if is_ours or (name, keyword.startswith("MACRO")) in wanted:
+                db.execute(f"DROP {keyword} IF EXISTS {qualified(name)} CASCADE")
+                displaced += [] if is_ours else [name]
+        define(db, entries, snapshot)
+        db.commit()
+    return displaced
+
+
+def snapshot_named_by(path: Path) -> str:
+    with open_database() as db:
+        db.execute(f"ATTACH {literal(path)} AS published (READ_ONLY)")
+        return str(scalar(db, "SELECT published.internal.snapshot_id()"))

@@ -1,0 +1,75 @@
+"""The places inside a data folder, and inside one snapshot."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from cratehouse.common.errors import CratehouseError
+
+
+@dataclass(frozen=True)
+class DataFolder:
+    root: Path
+
+    @classmethod
+    def at(cls, data: str | os.PathLike[str] | None) -> "DataFolder":
+        root = Path(data or os.environ.get("CRATEHOUSE_DATA") or "data").expanduser().resolve()
+        if "?" in str(root):
+            raise CratehouseError(f"DuckDB cannot write under {root}, because of the `?`. Choose another data folder.")
+        return cls(root)
+
+    @property
+    def raw(self) -> Path:
+        return self.root / "raw"
+
+    @property
+    def catalog(self) -> Path:
+        return self.root / "warehouse.duckdb"
+
+    @property
+    def current(self) -> Path:
+        return self.root / "parquet" / "current"
+
+    @property
+    def snapshots(self) -> Path:
+        return self.root / "parquet" / "snapshots"
+
+    @property
+    def state(self) -> Path:
+        """Locks, local copies of remote sources and the last run's outcome. No table depends on it."""
+        return self.root / "state"
+
+    @property
+    def scratch(self) -> Path:
+        """A running build's files. Whatever is here when a build starts was left by a killed one."""
+        return self.root / "parquet" / ".scratch"
+
+    def portable(self, location: str) -> str:
+        """Spells a path that lies inside the data folder so that it still holds after the folder is moved."""
+        return str(Path(location).relative_to(self.root)) if Path(location).is_relative_to(self.root) else location
+
+
+def table_folder(snapshot: Path, table: str) -> Path:
+    """Internal tables lie one level down, out of reach of `current/*/*.parquet`."""
+    schema, _, name = table.rpartition(".")
+    return snapshot / f"_{schema}" / name if schema else snapshot / name
+
+
+def part_path(snapshot: Path, table: str, part: int = 0) -> Path:
+    return table_folder(snapshot, table) / f"part-{part:05}.parquet"
+
+
+def new_part(snapshot: Path, table: str, part: int = 0) -> Path:
+    path = part_path(snapshot, table, part)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def parts(snapshot: Path, table: str) -> list[Path]:
+    return sorted(table_folder(snapshot, table).glob("*.parquet"))
+
+
+def keep_table(previous: Path, snapshot: Path, table: str) -> None:
+    """Share an unchanged table's files with the previous snapshot."""
+    for number, path in enumerate(parts(previous, table)):
+        new_part(snapshot, table, number).hardlink_to(path)

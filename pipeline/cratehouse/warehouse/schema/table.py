@@ -1,0 +1,55 @@
+"""The declaration of a table, and how its parts are read and written."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cratehouse.common.columns import Columns
+from cratehouse.warehouse.layout import new_part, part_path, parts
+
+Rows: TypeAlias = pl.DataFrame | pa.Table
+
+OF_A_RELEASE = ("(crate, version) -> versions (crate, version)",)
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    description: str
+    columns: Columns
+    key: tuple[str, ...] = ()
+    references: tuple[str, ...] = ()
+    # Descriptions of the columns that mean something narrower here than in the glossary.
+    notes: dict[str, str] = field(default_factory=dict)
+    # Part N of every partitioned table holds the same range of crate names, in the table's first column.
+    partitioned: bool = False
+
+    def empty(self) -> pl.DataFrame:
+        return pl.DataFrame(schema=self.columns)
+
+    def conform(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.select(pl.col(name).cast(dtype) for name, dtype in self.columns.items())
+
+    def read(self, snapshot: Path, part: int = 0) -> pl.DataFrame:
+        return pl.read_parquet(part_path(snapshot, self.name, part), glob=False)
+
+    def scan(self, snapshot: Path) -> pl.LazyFrame:
+        return pl.scan_parquet(parts(snapshot, self.name), glob=False)
+
+    def merged(self, kept: pl.DataFrame, fresh: Rows) -> pl.DataFrame:
+        """Both are in key order, and so is the result. No value of the key's first column may be in both."""
+        return kept.merge_sorted(self.conform(pl.DataFrame(fresh)), self.key[0])
+
+    def write(self, rows: Rows, snapshot: Path, part: int = 0) -> None:
+        """`rows` must be in key order. An Arrow table has exactly the columns, and may hold dictionaries."""
+        path = new_part(snapshot, self.name, part)
+        if isinstance(rows, pl.DataFrame):
+            self.conform(rows).write_parquet(path, compression_level=1)
+        else:
+            # Without Arrow's own schema in the file, a dictionary reads back as plain text.
+            options = {"compression": "zstd", "compression_level": 1, "write_statistics": list(self.key[:1])}
+            pq.write_table(rows, path, store_schema=False, **options)

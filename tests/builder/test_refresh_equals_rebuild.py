@@ -1,0 +1,92 @@
+import random
+
+import pytest
+
+from cratehouse.ingest.index import planning
+from cratehouse.warehouse.layout import parts
+from support import GitRegistry, Warehouse, dep, release
+
+NAMES = ["Abc", "a", "ab", "abcd", "b-sys", "core", "derive", "io", "log", "net", "util", "zip"]
+
+
+class World:
+    """A registry that changes at random, and knows the events that it caused."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.releases = {}
+        self.events = []
+
+    def publish(self):
+        choose = self.random.choice
+        name, version = choose(NAMES), choose(["0.1.", "1.0.", "1.1.", "2.0."]) + choose(["0", "1", "2", "3-rc.1"])
+        if (name, version) not in self.releases:
+            self.releases[name, version] = self.make(name, version)
+            self.events.append(f"published {name} {version}")
+
+    def make(self, name, version):
+        choose = self.random.choice
+        deps = [
+            dep(
+                other,
+                choose(["*", "*", "^1", ">=1.1", "^0.1"]),
+                optional=choose([True, False, False]),
+                features=choose([[], ["extra"]]),
+            )
+            for other in self.random.sample([other for other in NAMES if other != name], choose([0, 1, 1, 2, 3]))
+        ]
+        optional = [each["name"] for each in deps if each["optional"]]
+        features = {"default": optional[:1], "extra": [f"{other}?/extra" for other in optional]}
+        return release(name, version, *deps, features=features, cksum=self.random.randbytes(32).hex())
+
+    def change(self):
+        action = self.random.choice(["publish", "publish", "yank", "yank", "modify", "delete", "delete crate"])
+        key = self.random.choice(sorted(self.releases))
+        old = self.releases[key]
+        if action == "publish":
+            self.publish()
+        elif action == "yank":
+            self.releases[key] = old | {"yanked": not old["yanked"]}
+            self.events.append(f"{'unyanked' if old['yanked'] else 'yanked'} {' '.join(key)}")
+        elif action == "modify":
+            self.releases[key] = self.make(*key) | {"yanked": old["yanked"]}
+            self.events.append(f"modified {' '.join(key)}")
+        else:
+            for gone in [key] if action == "delete" else sorted(each for each in self.releases if each[0] == key[0]):
+                del self.releases[gone]
+                self.events.append(f"deleted {' '.join(gone)}")
+
+
+@pytest.mark.parametrize(("seed", "address"), [(1, "url"), (2, "path")])
+def test_refresh_equals_rebuild(tmp_path, warehouse, monkeypatch, seed, address):
+    world, registry = World(seed), GitRegistry(tmp_path / "index")
+    for _ in range(40):
+        world.publish()
+    registry.commit(*world.releases.values())
+    world.events.clear()
+    with monkeypatch.context() as patch:
+        patch.setattr(planning, "PARTITION_SIZE", 2500)
+        warehouse.build(getattr(registry, address))
+    for run, changes in enumerate([1, 8, 25]):
+        for number in range(changes):
+            # The last run grows the registry, so that partitions split.
+            for act in [world.publish] * 4 if changes > 20 else [world.change]:
+                act()
+            registry.commit(*world.releases.values())
+            if number == 0 and world.random.random() < 0.5:
+                registry.squash()
+        with monkeypatch.context() as patch:
+            patch.setattr(planning, "PARTITION_SIZE", 2500)
+            warehouse.build()
+        assert warehouse.tables() == Warehouse(tmp_path / f"fresh-{run}").build(registry.path).tables()
+        assert sorted(warehouse.events()) == sorted(world.events)
+    assert len(parts(warehouse.data / "parquet/current", "versions")) > 6
+    assert warehouse.value("SELECT max(depth) FROM lockfiles") > 1
+
+
+def test_a_refresh_shares_the_parts_that_did_not_change(warehouse, monkeypatch):
+    monkeypatch.setattr(planning, "PARTITION_SIZE", 400)
+    records = list(map(release, NAMES))
+    warehouse.load(*records).load(*records, release("zip", "2.0.0"))
+    shared = [part.stat().st_nlink > 1 for part in parts(warehouse.data / "parquet/current", "versions")]
+    assert shared == [True, True, True, False]

@@ -1,0 +1,151 @@
+"""However a build ends, the old or the new warehouse is there, whole."""
+
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+from functools import partial
+
+import pytest
+
+from cratehouse import CratehouseError
+from cratehouse.builder.build import run_build, run_directly
+from cratehouse.builder.options import BuildOptions
+from support import Warehouse, cli, release, write_index
+
+OLD = (["old 1.0.0"], [], ["old"])
+NEW = (["new 1.0.0", "old 1.0.0"], ["published new 1.0.0"], ["new", "old"])
+
+# A kill leaves just what is on disk, so one build gives the state of a kill before each step of publishing.
+PHOTOGRAPHER = """
+import subprocess, sys
+from itertools import count
+from cratehouse import CratehouseError
+from cratehouse.builder.options import BuildOptions
+from cratehouse.builder.build import run_build, run_directly
+data, album = sys.argv[1:]
+numbers, stage = count(), None
+def photograph(event, arguments):
+    if event in ("os.rename", "os.link", "os.symlink", "os.remove", "shutil.rmtree") and stage == "publish":
+        subprocess.run(["cp", "-a", data, f"{album}/{next(numbers):03}"], check=True)
+sys.addaudithook(photograph)
+def run(function, *arguments):
+    global stage
+    stage = function.__name__
+    return run_directly(function, *arguments)
+run_build(BuildOptions(data=data), run)
+"""
+READER = """
+import duckdb, select, sys
+query = "SELECT (SELECT count(*) FROM versions), (SELECT count(*) FROM crates), (SELECT count(*) FROM events)"
+last = None
+while True:
+    stopping = select.select([sys.stdin], [], [], 0.01)[0]
+    with duckdb.connect(sys.argv[1], read_only=True) as db:
+        if (counts := db.execute(query).fetchall()[0]) != last:
+            print(*(last := counts), flush=True)
+    if stopping:
+        break
+"""
+
+
+def state(warehouse):
+    found = warehouse.releases(), warehouse.events(), warehouse.column("SELECT crate FROM crates")
+    assert (warehouse.data / "parquet/current").resolve().name == warehouse.value("SELECT internal.snapshot_id()")
+    return found
+
+
+def assert_recovers(warehouse):
+    assert state(warehouse.build()) == NEW
+    assert sorted(path.name for path in (warehouse.data / "parquet").iterdir()) == ["current", "snapshots"]
+    assert len(list((warehouse.data / "parquet/snapshots").iterdir())) == 2
+
+
+def test_a_kill_before_each_step_of_publishing(outdated, tmp_path):
+    (album := tmp_path / "album").mkdir()
+    subprocess.run([sys.executable, "-c", PHOTOGRAPHER, outdated.data, album], check=True)
+    states, recovered = [], set()
+    for picture in sorted(album.iterdir()):
+        shutil.rmtree(outdated.data)
+        picture.rename(outdated.data)
+        parquet = outdated.data / "parquet"
+        shape = (
+            len(list(parquet.glob("snapshots/*"))),
+            (parquet / "current").readlink(),
+            (parquet / ".current").exists(),
+        )
+        states.append(state(outdated))
+        if (shape := (*shape, states[-1] == NEW)) not in recovered:
+            recovered.add(shape)
+            assert_recovers(outdated)
+    assert states == [OLD] * states.count(OLD) + [NEW] * states.count(NEW)
+    assert min(states.count(OLD), states.count(NEW)) >= 3
+
+
+def test_builds_killed_one_after_another(outdated):
+    command = [sys.executable, "-m", "cratehouse", "build", "--direct", "--data", outdated.data]
+    for stage in ("read", "check"):
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as build:
+            next(line for line in build.stderr if line.startswith(stage))
+            build.send_signal(signal.SIGKILL)
+        assert state(outdated) in (OLD, NEW)
+    assert_recovers(outdated)
+
+
+def test_a_second_build_is_refused_and_harms_nothing(outdated):
+    meanwhile = []
+
+    def run(stage, *arguments):
+        if stage.__name__ == "publish":
+            meanwhile.extend([cli("build", "--direct", "--data", outdated.data), state(outdated)])
+        return run_directly(stage, *arguments)
+
+    run_build(BuildOptions(data=outdated.data), run)
+    second, seen = meanwhile
+    assert seen == OLD
+    assert (second.returncode, "Another build is running" in second.stderr) == (1, True)
+    assert state(outdated) == NEW
+
+
+def test_a_reader_sees_each_state_whole(outdated):
+    command = [sys.executable, "-c", READER, outdated.data / "warehouse.duckdb"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as reader:
+        assert reader.stdout.readline() == "1 1 0\n"
+        for count in (1, 2):
+            write_index(outdated.data / "raw", [release("old"), *(release(f"new{n}") for n in range(count))])
+            outdated.build()
+            assert reader.stdout.readline() == f"{count + 1} {count + 1} {count}\n"
+    assert reader.returncode == 0
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", disk]
+    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("mounting is not allowed")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_a_full_disk(outdated, small_disk):
+    warehouse = Warehouse(shutil.move(outdated.data, small_disk / "data"))
+    assert state(warehouse) == OLD
+    catalog = (warehouse.data / "warehouse.duckdb").stat().st_size
+    filler = small_disk / "filler"
+    for room in (0, 80_000, catalog // 2 + 150_000, catalog + 200_000):
+        filler.write_bytes(b"")
+        filler.write_bytes(bytes(shutil.disk_usage(small_disk).free - room))
+        with pytest.raises(CratehouseError, match="The disk is full"):
+            warehouse.build()
+        assert state(warehouse) == OLD
+    filler.unlink()
+    assert_recovers(warehouse)
+
+
+def test_a_file_size_limit(outdated):
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (200_000, 200_000))
+    done = cli("build", "--direct", "--data", outdated.data, preexec_fn=limit)
+    assert (done.returncode, "Traceback" in done.stderr, "File too large" in done.stderr) == (1, False, True)
+    assert state(outdated) == OLD
