@@ -15,6 +15,7 @@ import duckdb
 
 from cratehouse.common.database import open_database
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.files import flush
 from cratehouse.common.terminal import log
 from cratehouse.warehouse import catalog, locks
 from cratehouse.warehouse.layout import DataFolder
@@ -74,10 +75,10 @@ def publish(data: DataFolder, staged: Path, manifest: Manifest, previous: Snapsh
     (staged / _UNCOMMITTED).touch()
     for path in (*staged.rglob("*"), staged):
         if path.is_dir() or path.stat().st_nlink == 1:
-            _flush(path)
+            flush(path)
     data.snapshots.mkdir(exist_ok=True)
     snapshot = staged.rename(data.snapshots / manifest.id)
-    _flush(data.snapshots)
+    flush(data.snapshots)
     try:
         _commit(data, snapshot, previous.path if previous else None)
     finally:
@@ -119,12 +120,12 @@ def _commit(data: DataFolder, snapshot: Path, previous: Path | None) -> None:
                 broken.unlink(missing_ok=True)
             catalog.write(draft, entries, snapshot, [])
             _keep_aside(data, f"what it holds could not be carried over ({error})")
-        _flush(draft)
+        flush(draft)
         catalog_link(snapshot).unlink(missing_ok=True)
         catalog_link(snapshot).hardlink_to(draft)
-        _flush(snapshot)
+        flush(snapshot)
         draft.replace(data.catalog)
-    _flush(data.root)
+    flush(data.root)
 
 
 def _replay_log(data: DataFolder) -> None:
@@ -180,14 +181,6 @@ def _point_current(data: DataFolder, snapshot: Path) -> None:
 
 def _log_of(database: Path) -> Path:
     return database.with_name(database.name + ".wal")
-
-
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 # Marks a snapshot from its arrival until its catalog is in place. No table's folder has a dot in its name.
