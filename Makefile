@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OLD_DUCKDB := $(VENV)/duckdb-1.4
 
-.PHONY: run test lint conformance bench
+.PHONY: run test test-fast lint conformance bench
 
 run: $(VENV)/installed
 	$(BIN)/cratehouse build data/raw --data data
@@ -11,6 +11,9 @@ run: $(VENV)/installed
 
 test: $(VENV)/installed-test $(OLD_DUCKDB)/installed
 	CRATEHOUSE_OLD_PYTHON=$(abspath $(OLD_DUCKDB))/bin/python $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+test-fast: $(VENV)/installed-test
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile -m "not slow"
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

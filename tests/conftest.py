@@ -26,6 +26,13 @@ def pytest_configure(config):
     orchestration.apply_defaults()
 
 
+def pytest_collection_modifyitems(items):
+    """A test that builds a warehouse of its own, or needs a Prefect server, takes seconds."""
+    for item in items:
+        if {"warehouse", "outdated", "api"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture
 def warehouse(tmp_path):
     return Warehouse(tmp_path / "data")

@@ -15,12 +15,13 @@ from typer.main import get_command
 from advisory_support import write_advisories
 from cratehouse.cli import app
 from cratehouse.common.database import open_database
+from manual_dump import write_dump
 from manual_registry import ADVISORIES, RELEASES
-from support import ROOT, SAMPLE, Warehouse, cli, write_index
+from support import ROOT, SAMPLE, Warehouse, cli, release, write_files, write_index
 
 DOCS = ROOT / "docs"
 COOKBOOK = DOCS / "cookbook.md"
-PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))]
 
 
 def read(path):
@@ -47,10 +48,13 @@ COMMANDS = dict(commands(get_command(app)))
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
-    """A folder whose `data` holds the sample and the made-up registry."""
+    """A folder whose `data` holds the sample and the made-up registry, with a dump, a reject and a removal."""
     folder = tmp_path_factory.mktemp("manual")
     advisories = write_advisories(folder / "advisory-db", *ADVISORIES)
-    Warehouse(folder / "data").build(SAMPLE, write_index(folder / "index", RELEASES), advisories=advisories)
+    index, dump = write_index(folder / "index", [*RELEASES, release("removed")]), write_dump(folder / "dump.tar.gz")
+    warehouse = Warehouse(folder / "data").build(SAMPLE, index, advisories=advisories, dump=dump)
+    write_files(write_index(index, RELEASES), {"broken": "not a record"})
+    warehouse.build()
     return folder
 
 
@@ -65,14 +69,16 @@ def db(home):
     ("page", "text"),
     [*examples("sql", PAGES), *(pytest.param(file, read(file), id=file.name) for file in sorted(DOCS.glob("*.sql")))],
 )
-def test_sql_example_runs(home, db, page, text):
+def test_sql_example_finds_something(home, db, page, text):
     with chdir(home), db.cursor() as cursor:
         cursor.begin()
-        results = [cursor.execute(statement).fetchall() for statement in cursor.extract_statements(text)]
+        for statement in cursor.extract_statements(text):
+            rows = cursor.execute(statement).fetchall()
+            # DuckDB checks only the names in a new view, so the view is also run.
+            if view := re.search(r"CREATE VIEW (\w+)", statement.query):
+                rows = cursor.execute(f"FROM {view[1]}").fetchall()
+            assert rows, f"An example must find something. Add what it needs to tests/manual_registry.py: {text}"
         cursor.rollback()
-    assert results
-    if page == COOKBOOK:
-        assert all(results), "A recipe must find something. Add what it needs to tests/manual_registry.py."
 
 
 @pytest.mark.parametrize(("page", "text"), [*examples("python", [COOKBOOK]), *examples("sh", [COOKBOOK])])
