@@ -17,7 +17,7 @@ from cratehouse import connect
 from cratehouse.builder.build import run_build
 from cratehouse.builder.options import BuildOptions
 from cratehouse.common.index_layout import index_path_of
-from cratehouse.parsing.scanner import Document, Scanner
+from cratehouse.parsing.scanner import Scanner
 from cratehouse.sources.archives import unpack
 
 ROOT = Path(__file__).parent.parent
@@ -51,7 +51,7 @@ def sidecar(record):
 
 def scan(content, path="file"):
     """The records and rejects of one file, in its order, without the cost of a build."""
-    documents = ((0, Document(path, name, stream)) for name, stream in unpack(path, io.BytesIO(content)))
+    documents = ((0, document) for document in unpack(path, path, io.BytesIO(content)))
     batches = [batch.scan() for batch in Scanner().batches(documents)]
     return [pl.concat(frames).sort("path", "line", maintain_order=True) for frames in zip(*batches, strict=True)]
 

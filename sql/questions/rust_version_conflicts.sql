@@ -4,9 +4,9 @@
 -- column rust_version: The higher `rust_version` that the package declares.
 CREATE VIEW rust_version_conflicts AS
 WITH spellings AS MATERIALIZED (
-    SELECT rust_version, dense_rank() OVER (ORDER BY internal.rust_version_key(rust_version)) AS place
+    SELECT rust_version, dense_rank() OVER (ORDER BY rust_version_key(rust_version)) AS place
     FROM (SELECT DISTINCT rust_version FROM versions)
-    WHERE internal.rust_version_key(rust_version) IS NOT NULL
+    WHERE rust_version_key(rust_version) IS NOT NULL
 ),
 
 declared AS NOT MATERIALIZED (

@@ -4,7 +4,7 @@
 -- column cumulative_share: Among the crates that name a release, the share that names this one or an older one.
 CREATE VIEW rust_version_distribution AS
 WITH counts AS (
-    SELECT internal.rust_version_key(rust_version)[:2] AS numbers, count(*)::INTEGER AS crate_count
+    SELECT rust_version_key(rust_version)[:2] AS numbers, count(*)::INTEGER AS crate_count
     FROM versions
     JOIN crates ON versions.crate = crates.crate AND version = default_version
     GROUP BY numbers

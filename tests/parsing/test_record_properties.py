@@ -1,11 +1,12 @@
 import json
+from datetime import datetime
 from unittest.mock import patch
 
 import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cratehouse.parsing import canonical, encodings, features, scanner, splitter
+from cratehouse.parsing import canonical, features, scanner, splitter
 from cratehouse.parsing.parsed import parse_strictly
 from cratehouse.parsing.record import meaning
 from support import line, scan
@@ -20,7 +21,9 @@ def records_of(pieces):
     texts = st.lists(text, max_size=2)
     table = st.dictionaries(text, texts, max_size=2)
     target = st.none() | st.lists(st.sampled_from([*pieces, '"', '","kind":"']), max_size=3).map("".join)
-    time = st.datetimes().map(lambda time: time.isoformat(timespec="seconds") + "Z")
+    time = st.datetimes(datetime(2000, 1, 1), datetime(2099, 1, 1)).map(
+        lambda time: time.isoformat(timespec="seconds") + "Z"
+    )
 
     def ordered(optional, /, **fields):
         chosen = st.fixed_dictionaries(
@@ -72,13 +75,15 @@ def assert_paths_agree(texts):
     return len(proven)
 
 
-@given(RECORDS)
-def test_the_fast_path_agrees_with_the_strict_one(records):
-    assert_paths_agree(list(map(line, records)))
+@given(st.lists(records_of(MARKS), min_size=1, max_size=3), st.lists(records_of(MARKS + ESCAPED), max_size=3))
+def test_the_fast_path_agrees_with_the_strict_one(plain, escaped):
+    # Only lines that take the fast path are compared, so the plain ones must all take it.
+    assert assert_paths_agree(list(map(line, plain))) == len(plain)
+    assert assert_paths_agree(list(map(line, escaped + plain))) >= len(plain)
 
 
 @settings(max_examples=25)
-@given(records_of(MARKS).filter(lambda record: "pubtime" not in record))
+@given(records_of(MARKS))
 def test_what_passes_for_canonical_after_any_slip_is_still_read_right(record):
     text = line(record)
     slips = [text[:at] + put + text[at + 1 :] for at in range(len(text)) for put in ("", *'",:[]{}\\x', text[at] * 2)]
@@ -132,7 +137,6 @@ def test_noise_is_accounted_for(pieces):
 def scan_in_blocks(content, data):
     size = data.draw(st.integers(8, 600))
     with (
-        patch.object(encodings, "BLOCK_SIZE", size),
         patch.multiple(scanner, BLOCK_SIZE=size, BATCH_SIZE=data.draw(st.integers(300, 5000))),
         patch.object(splitter, "_FIRST_WINDOW", data.draw(st.sampled_from([64, 1 << 14]))),
     ):

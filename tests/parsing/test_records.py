@@ -107,6 +107,18 @@ def test_a_broken_line_is_one_reject_and_its_neighbours_load(fault, place):
     assert reason in rejects["reason"].item()
 
 
+@pytest.mark.parametrize("damage", [b"\x00\xd8", b"\x41\xdc", b"\xff\xdb"])
+def test_damage_in_utf_16_rejects_its_record_alone(damage):
+    content = CLEAN.decode().encode("utf-16-le").replace(b"\xe9\0", damage)
+    records, rejects = scan(codecs.BOM_UTF16_LE + content + b"{")
+    assert (records["crate"].to_list(), rejects["line"].to_list()) == (["b"], [1, 3])
+
+
+def test_a_replacement_character_that_was_written_is_kept():
+    records, _ = scan(altered(links="\ufffd"))
+    assert meaning(records["record"].item())["links"] == "\ufffd"
+
+
 def test_64_levels_load():
     records, _ = scan(with_raw(b'"x":' + b"[" * 63 + b"]" * 63))
     assert len(records) == 1

@@ -86,6 +86,22 @@ def test_a_flipped_bit_is_an_error(kind):
         scan(bytes(damaged))
 
 
+def test_a_damaged_header_is_not_taken_for_the_end():
+    whole = tar({"a": lines(release("a")), "b": lines(release("b"))})
+    with pytest.raises(CratehouseError, match="truncated or damaged: bad checksum"):
+        scan(whole[:1024] + b"c" + whole[1025:])
+
+
+def test_the_reject_of_an_archive_nested_too_deep_names_the_limit():
+    deepest = gzip.compress(tar({"inner": gzip.compress(tar({"a": PLAIN}))}))
+    assert list(map(len, scan(deepest))) == [2, 0]
+    records, rejects = scan(tar({"deep": deepest, "shallow": lines(release("c"))}), "outer")
+    assert records["crate"].to_list() == ["c"]
+    assert rejects.select("path", "reason").rows() == [
+        ("outer/deep/inner", "packed in more than 4 layers of archives and compression")
+    ]
+
+
 def test_a_large_member_streams_and_is_known_when_cut():
     whole = tar({"big": lines(release("a")) * 100_000, "small": lines(release("b"))})
     records, _ = scan(zstd(whole))

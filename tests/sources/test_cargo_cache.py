@@ -1,3 +1,4 @@
+import gzip
 import os
 
 import pytest
@@ -53,7 +54,7 @@ def test_a_folder_below_the_home_is_the_same_source(home, below):
 @pytest.mark.parametrize("below", ["", ".cache", ".cache/1"])
 def test_another_registry_is_read_when_named(home, below):
     files = read(home / PRIVATE / below)
-    assert (set(files), files["1/a"]) == ({"1/a", "config.json"}, cache_file(release("a", "9.0.0")))
+    assert (set(files), files["1/a"]) == ({"1/a", "config.json"}, lines(release("a", "9.0.0")).rstrip())
 
 
 def test_several_private_registries_are_not_mixed(tmp_path):
@@ -76,9 +77,16 @@ def test_a_home_without_a_cache_is_not_read_as_files(tmp_path, other):
 
 
 @pytest.mark.parametrize("header", [b"\x04\x02\0\0\0", b"\x03\x03\0\0\0"])
-def test_another_cache_version_is_an_error(header):
-    with pytest.raises(CratehouseError, match="Cratehouse reads 3 and 2"):
-        scan(cache_file(release("a"), header=header))
+def test_a_file_of_another_cache_version_is_one_reject(header, home, warehouse):
+    write_files(home / OFFICIAL / ".cache", {"1/b": cache_file(release("b"), release("b", "2.0.0"), header=header)})
+    [(path, reason)] = warehouse.build(home).rows("SELECT path, reason FROM rejects")
+    assert (path, warehouse.column("SELECT crate FROM crates")) == ("1/b", ["a", "old"])
+    assert "Cratehouse reads 3 and 2" in reason
+
+
+def test_a_cache_file_outside_a_cache_loads():
+    records, rejects = scan(gzip.compress(cache_file(release("a"), release("a", "2.0.0"))))
+    assert (records["version"].to_list(), rejects.rows()) == (["1.0.0", "2.0.0"], [])
 
 
 @pytest.mark.parametrize("length", [2, 8, 21, 40, -1])

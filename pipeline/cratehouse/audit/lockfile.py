@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+import webencodings
 
-from cratehouse.common import saved_text
 from cratehouse.common.errors import CratehouseError
 
 _VERSIONS = range(1, 5)
@@ -93,7 +93,7 @@ def _parse(path: Path) -> _Document:
     except OSError as error:
         raise CratehouseError(f"Cannot read {path}: {error.strerror}. Give the path of a Cargo.lock.") from None
     try:
-        fields: dict[str, Any] = tomllib.loads(saved_text.decode(content))
+        fields: dict[str, Any] = tomllib.loads(webencodings.decode(content, "utf-8", "strict")[0])
         if (version := fields.get("version", 1)) not in _VERSIONS:
             raise CratehouseError(
                 f"{path} has lockfile version {version!r}, and this Cratehouse reads 1 to {_VERSIONS[-1]}. "

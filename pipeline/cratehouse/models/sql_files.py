@@ -21,7 +21,9 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cratehouse.common import saved_text, shipped
+import webencodings
+
+from cratehouse.common import shipped
 from cratehouse.common.database import Connection, open_database, qualified, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.warehouse.manifest import Kind
@@ -103,7 +105,7 @@ def create_macros(db: Connection, *places: str) -> Connection:
 
 def read_sql(path: Path) -> str:
     try:
-        return saved_text.decode(path.read_bytes())
+        return str(webencodings.decode(path.read_bytes(), "utf-8", "strict")[0]).replace("\r\n", "\n")
     except UnicodeDecodeError as error:
         raise CratehouseError(f"{path} is not UTF-8: {error}. Save it as UTF-8.") from None
 

@@ -6,8 +6,9 @@ import tomllib
 from typing import Annotated, Any
 
 import msgspec
+import webencodings
 
-from cratehouse.common import crates_io, saved_text
+from cratehouse.common import crates_io
 
 # The longest real advisory has 10 kB.
 LARGEST = 1 << 20
@@ -97,7 +98,7 @@ def _decode(content: bytes) -> str:
     if len(content) > LARGEST:
         raise Unreadable(f"it is longer than {LARGEST >> 20} MiB")
     try:
-        return saved_text.decode(content)
+        return str(webencodings.decode(content, "utf-8", "strict")[0]).replace("\r\n", "\n")
     except UnicodeDecodeError as error:
         raise Unreadable(f"it is not UTF-8: {error.reason}", content.count(b"\n", 0, error.start) + 1) from None
 

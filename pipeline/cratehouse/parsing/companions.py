@@ -1,4 +1,4 @@
-"""Files that belong beside an index and hold no release."""
+"""Files that often lie in an index and hold no release, such as its README and its `config.json`."""
 
 import re
 
@@ -13,10 +13,10 @@ _COMPANION = re.compile(
     r"|credentials(\.toml)?",
     re.IGNORECASE,
 )
-_RECORD_START = re.compile(rb"[\s\[]*\{")
+_RECORD_START = re.compile(r"[\s\[]*\{")
 
 
-def is_companion(path: str, head: bytes) -> bool:
+def is_companion(path: str, head: str) -> bool:
     name = path.rpartition("/")[2]
     if not _COMPANION.fullmatch(name) or _RECORD_START.match(head):
         return False
@@ -24,16 +24,16 @@ def is_companion(path: str, head: bytes) -> bool:
     return not f"/{path}".endswith(f"/{index_path_of(name)}")
 
 
-def is_config(path: str, head: bytes) -> bool:
-    return path.rpartition("/")[2] == "config.json" and b'"vers"' not in head
+def is_config(path: str, head: str) -> bool:
+    return path.rpartition("/")[2] == "config.json" and '"vers"' not in head
 
 
 class _Config(msgspec.Struct):
     dl: str | None = None
 
 
-def download_address(path: str, content: bytes) -> str | None:
+def download_address(path: str, content: str) -> str | None:
     try:
-        return msgspec.json.decode(content.removeprefix(b"\xef\xbb\xbf"), type=_Config).dl
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        return msgspec.json.decode(content, type=_Config).dl
+    except (msgspec.DecodeError, UnicodeEncodeError) as error:
         raise CratehouseError(f"{path} is not a registry's config.json: {error}. Repair or remove it.") from error

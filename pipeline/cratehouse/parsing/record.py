@@ -64,7 +64,7 @@ def check(value: Any, text: str) -> None:
     """Raises `NotARecord` unless `value`, parsed from `text`, is a release record."""
     if not isinstance(value, dict):
         raise NotARecord("not a JSON object")
-    if _SURROGATE.search(text):
+    if is_damaged(text):
         raise NotARecord("not valid UTF-8")
     try:
         msgspec.convert(value, Record)
@@ -88,6 +88,11 @@ def check(value: Any, text: str) -> None:
             _ENCODER.encode(value)
         except UnicodeEncodeError:
             raise NotARecord(_LONE_SURROGATE) from None
+
+
+def is_damaged(text: str) -> bool:
+    """Decoding leaves a lone surrogate for each byte that it cannot read."""
+    return not text.isascii() and bool(_SURROGATE.search(text))
 
 
 def is_sidecar(value: dict[str, Any]) -> bool:

@@ -1,5 +1,7 @@
 """Sorts documents into records and rejects, in batches of bounded size."""
 
+import codecs
+import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -9,19 +11,20 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import webencodings
 
 from cratehouse.common.columns import FLAG, ORIGIN, REJECT, RELEASE, TEXT, Columns
 from cratehouse.parsing import canonical, companions, record
-from cratehouse.parsing.encodings import BLOCK_SIZE, utf8_blocks
 from cratehouse.parsing.splitter import Piece, Splitter
 
+BLOCK_SIZE = 8 << 20
 BATCH_SIZE = 24 << 20
 RECORD_COLUMNS: Columns = RELEASE | ORIGIN | {"sidecar": FLAG, "canonical": FLAG, "record": TEXT}
 _BINARY_EXCERPT = 200
-# Bytes that stay in the processor's cache.
+# Searching is faster in slices that fit the processor's cache.
 _CACHED = 256 << 10
 # No JSON value holds a `}` and a `{` with only space between them, so text can be cut there.
-_LAST_CUT = re.compile(rb".*\}\s*\n(?=\{)", re.DOTALL)
+_LAST_CUT = re.compile(r".*\}\s*\n(?=\{)", re.DOTALL | re.ASCII)
 
 
 class Document(NamedTuple):
@@ -30,6 +33,8 @@ class Document(NamedTuple):
     unit: str
     path: str
     stream: IO[bytes]
+    # Why the whole file is one reject, where its source already knows that.
+    problem: str | None = None
 
 
 class Origin(NamedTuple):
@@ -71,7 +76,7 @@ class Batch:
             self.rejects.append((*origin, _as_text(str(problem)), _as_text(piece.text)))
             return
         sidecar = record.is_sidecar(piece.value)
-        line = record.index_line(piece.value) if sidecar or "\n" in piece.text or "\r" in piece.text else piece.text
+        line = record.index_line(piece.value) if sidecar or "\n" in piece.text else piece.text
         self.records.append((piece.value["name"], piece.value["vers"], *origin, sidecar, False, line))
 
     def scan(self) -> Scanned:
@@ -83,7 +88,7 @@ class Batch:
             pl.first("text", "line"), pl.col("record").str.join("\n")
         )
         for _, text, line, content in runs.iter_rows():
-            for piece in Splitter([content.encode()], line):
+            for piece in Splitter([content], line):
                 self.add_piece(self.origins[text], piece)
         split = pl.DataFrame(self.records, RECORD_COLUMNS, orient="row")
         records = pl.concat(
@@ -122,33 +127,31 @@ class Scanner:
         yield self.batch
 
     def _add(self, origin: Origin, document: Document) -> Iterator[None]:
-        """Pauses wherever a batch may end."""
-        blocks = utf8_blocks(origin.path, document.stream)
-        text = next(blocks, b"")
+        """Adds the document to the batch, and yields at each point where the batch may end."""
+        blocks = _text_blocks(document.stream)
+        text = next(blocks, "")
         if not text or companions.is_companion(origin.path, text):
             return
         if companions.is_config(origin.path, text):
             if download := companions.download_address(origin.path, text):
                 self.configs.append((origin.source, origin.unit, download))
             return
-        if b"\0" in text[:_BINARY_EXCERPT] and b'{"' not in text:
-            excerpt = text[:_BINARY_EXCERPT].decode(errors="surrogateescape")
-            self.batch.add_piece(
-                origin, Piece(1, excerpt, problem="a binary file, or UTF-16 without a byte-order mark")
-            )
+        if document.problem or ("\0" in text[:_BINARY_EXCERPT] and '{"' not in text):
+            problem = document.problem or "a binary file, or UTF-16 without a byte-order mark"
+            self.batch.add_piece(origin, Piece(1, text[:_BINARY_EXCERPT], problem=problem))
             return
-        while text.startswith(b'{"'):
-            following = next(blocks, b"")
+        while text.startswith('{"'):
+            following = next(blocks, "")
             cut = _LAST_CUT.match(text) if following else None
             lines = text[: cut.end()] if cut else text
-            if (following and not cut) or len(lines) > 4 * BLOCK_SIZE or not _is_utf8(lines):
+            if (following and not cut) or len(lines) > 4 * BLOCK_SIZE or record.is_damaged(lines):
                 text += following
                 break
-            self.batch.add_lines(origin, lines)
+            self.batch.add_lines(origin, lines.encode())
             yield
             if not following:
                 return
-            origin = origin._replace(line=origin.line + lines.count(b"\n"))
+            origin = origin._replace(line=origin.line + lines.count("\n"))
             text = text[len(lines) :] + following
         for piece in Splitter(chain([text], blocks), origin.line):
             self.batch.add_piece(origin, piece)
@@ -162,12 +165,23 @@ def _split(content: bytes) -> tuple[np.ndarray, pl.Series]:
     # Lines and their line feeds take turns.
     offsets = np.append(0, (np.concatenate([np.empty(0, np.int64), *ends])[:, None] + [0, 1]).ravel())
     pieces = pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(content))
-    lines = pl.Series(pieces).gather_every(2)
-    return offsets[::2], lines.str.strip_chars_end("\r") if b"\r" in content else lines
+    return offsets[::2], pl.Series(pieces).gather_every(2)
 
 
-def _is_utf8(text: bytes) -> bool:
-    return text.isascii() or text.decode(errors="replace").encode() == text
+def _text_blocks(stream: IO[bytes]) -> Iterator[str]:
+    """The file's text, with every line ended by a line feed."""
+    texts, _ = webencodings.iter_decode(
+        iter(lambda: stream.read(BLOCK_SIZE), b""), webencodings.UTF8, "cratehouse.damage"
+    )
+    return filter(None, map(io.IncrementalNewlineDecoder(None, translate=True).decode, texts))
+
+
+def _as_surrogates(error: Any) -> tuple[str, int]:
+    """Marks damaged bytes, so that their record is rejected. Python's own `surrogateescape` fails on UTF-16."""
+    return "".join(chr(0xDC00 + byte) for byte in error.object[error.start : error.end]), error.end
+
+
+codecs.register_error("cratehouse.damage", _as_surrogates)
 
 
 def _as_text(text: str) -> str:

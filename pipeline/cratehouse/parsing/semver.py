@@ -1,4 +1,4 @@
-"""Lends the catalog's semver macros to the normalizer, so that Cargo's rules have one implementation."""
+"""Runs the macros of `sql/semver/` on Polars columns, so that Cargo's rules for versions are written only once."""
 
 import threading
 
@@ -17,6 +17,10 @@ def parse_versions(versions: pl.Series) -> pl.DataFrame:
 
 def invalid_reqs(reqs: pl.Series) -> list[str]:
     return _query("SELECT req FROM given WHERE NOT internal.is_req(req)", reqs)["req"].to_list()
+
+
+def invalid_rust_versions(texts: pl.Series) -> list[str]:
+    return _query("SELECT text FROM given WHERE rust_version_key(text) IS NULL", texts.alias("text"))["text"].to_list()
 
 
 def _query(query: str, values: pl.Series) -> pl.DataFrame:

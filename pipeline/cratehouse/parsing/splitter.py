@@ -1,6 +1,5 @@
 """Finds the JSON documents in text of any layout, and carries on after a broken one."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -32,8 +31,8 @@ class Piece(NamedTuple):
 
 
 class Splitter:
-    def __init__(self, blocks: Iterable[bytes], line: int = 1) -> None:
-        self.texts = codecs.iterdecode(blocks, "utf-8", "surrogateescape")
+    def __init__(self, blocks: Iterable[str], line: int = 1) -> None:
+        self.texts = iter(blocks)
         self.buffer = ""
         self.position = 0
         self.line = line
@@ -85,7 +84,7 @@ class Splitter:
             else:
                 break
         text = window[:end]
-        if end > MOST_SIZE // 4 and len(text.encode(errors="surrogateescape")) > MOST_SIZE:
+        if end > MOST_SIZE // 4 and len(text.encode(errors="replace")) > MOST_SIZE:
             return self._broken(_TOO_LARGE)
         if self.array_line is None and not _AFTER_DOCUMENT.match(window, end):
             return self._broken("not valid JSON: text follows the value")

@@ -1,6 +1,7 @@
-"""Why Cargo would refuse a release. Each check gives rows of `release` and `invalid_reason`, first reason first."""
+"""Why Cargo would refuse a release.
 
-import re
+Each check gives rows of `release` and `invalid_reason`, in order of precedence.
+"""
 
 import polars as pl
 
@@ -9,21 +10,16 @@ from cratehouse.parsing.targets import is_valid_target
 
 _NEWEST_SCHEMA = 2
 _FEATURE_NAME = r"^[\p{XID_Start}_0-9][\p{XID_Continue}+.-]*$"
-_RUST_VERSION = re.compile(r" *(0|[1-9][0-9]{0,19})(\.(0|[1-9][0-9]{0,19})){0,2} *")
 
 
 def of_releases(releases: pl.DataFrame) -> pl.DataFrame:
-    invalid_rust = [text for text in releases["rust_version"].drop_nulls().unique() if not _is_rust_version(text)]
+    invalid_rust = semver.invalid_rust_versions(releases["rust_version"].drop_nulls())
     return _first(
         releases,
         (pl.col("schema_version") > _NEWEST_SCHEMA, "the record's schema version {} is unknown", "schema_version"),
         (pl.col("version_key").is_null(), "the version `{}` is not valid", "version"),
         (pl.col("rust_version").is_in(invalid_rust), "the rust_version `{}` is not valid", "rust_version"),
     )
-
-
-def _is_rust_version(text: str) -> bool:
-    return bool(_RUST_VERSION.fullmatch(text)) and all(int(number) < 2**64 for number in text.split("."))
 
 
 def of_dependencies(dependencies: pl.DataFrame) -> pl.DataFrame:

@@ -8,15 +8,15 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import IO, Any
 
 import pyarrow as pa
 
 from cratehouse.common.errors import CratehouseError
+from cratehouse.parsing.scanner import Document
+from cratehouse.sources.cache_files import is_cache_file, read_cache_file
 
 _TOOL_FOLDERS = frozenset({".git", ".github", ".hg", ".svn", "__MACOSX"})
-_BLOCK = 512
 _DAMAGE = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": lambda stream: gzip.GzipFile(fileobj=stream),
@@ -28,42 +28,47 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 }
 _COMPRESSED = tuple(_DECOMPRESSORS)
 _PACKED = (*_COMPRESSED, b"PK\x03\x04", b"PK\x05\x06")
-_DEEPEST = 4
+_MOST_LAYERS = 4
+_TOO_DEEP = f"packed in more than {_MOST_LAYERS} layers of archives and compression"
 _SMALL = 8 << 20
 
-Members = Iterator[tuple[str, IO[bytes]]]
+_Members = Iterator[tuple[str, IO[bytes]]]
 
 
 def is_tool_folder(name: str) -> bool:
     return name in _TOOL_FOLDERS
 
 
-def unpack(path: str, stream: IO[bytes], depth: int = 0) -> Members:
+def unpack(unit: str, path: str, stream: IO[bytes], depth: int = 0) -> Iterator[Document]:
     """The plain files in `stream`: itself, or an archive's members as `path/member`."""
     if path.endswith(".crate"):  # A package is a tar.gz, and holds no index record.
         return
-    head = stream.read(_BLOCK)
+    head = stream.read(tarfile.BLOCKSIZE)
     is_tar = head[257:262] == b"ustar"
+    is_packed = is_tar or head.startswith(_PACKED)
     stream = _rewound(path, head, stream)
-    if depth == _DEEPEST or not (is_tar or head.startswith(_PACKED)):
-        yield path, stream
+    if is_cache_file(head) and not is_packed:
+        yield read_cache_file(unit, path, stream)
+        return
+    if depth == _MOST_LAYERS or not is_packed:
+        yield Document(unit, path, stream, _TOO_DEEP if is_packed else None)
         return
     try:
         if is_tar or not head.startswith(_COMPRESSED):
             for name, member in _tar_members(stream) if is_tar else _zip_members(stream):
                 if _TOOL_FOLDERS.isdisjoint(name.split("/")):
-                    yield from unpack(f"{path}/{name.removeprefix('./')}", member, depth + 1)
+                    yield from unpack(unit, f"{path}/{name.removeprefix('./')}", member, depth + 1)
         else:
             decompress = next(how for magic, how in _DECOMPRESSORS.items() if head.startswith(magic))
-            yield from unpack(path, _buffered(path, b"", decompress(stream)), depth + 1)
+            yield from unpack(unit, path, _buffered(path, b"", decompress(stream)), depth + 1)
     except _DAMAGE as error:
         raise _damaged(path, error) from error
 
 
-def _tar_members(stream: IO[bytes]) -> Members:
-    with tarfile.open(fileobj=_Forward(stream), mode="r:", errors="replace", tarinfo=_StrictHeader) as tar:  # type: ignore[call-overload]
+def _tar_members(stream: IO[bytes]) -> _Members:
+    with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 15, errors="replace", tarinfo=_StrictHeader) as tar:
         while member := tar.next():
-            tar.members.clear()  # tarfile keeps every header, 0.1 GB for the real index.
+            tar.members.clear()  # type: ignore[attr-defined]  # tarfile keeps every header, 0.1 GB for the real index.
             if member.isfile() and member.size <= _SMALL and not member.issparse():
                 content = tar.fileobj.read(member.size)
                 if len(content) < member.size:
@@ -71,13 +76,13 @@ def _tar_members(stream: IO[bytes]) -> Members:
                 yield member.name, io.BytesIO(content)
             elif member.isfile():
                 yield member.name, _buffered(member.name, b"", tar.extractfile(member))
-    # A compressed stream's checksum comes after the archive's end.
-    while rest := stream.read(1 << 20):
-        if rest.strip(b"\0"):
-            raise tarfile.ReadError("data follows its end marker")
+        # A compressed stream's checksum comes after the archive's end.
+        while rest := tar.fileobj.read(1 << 20):
+            if rest.strip(b"\0"):
+                raise tarfile.ReadError("data follows its end marker")
 
 
-def _zip_members(stream: IO[bytes]) -> Members:
+def _zip_members(stream: IO[bytes]) -> _Members:
     if not stream.seekable():
         raise zipfile.BadZipFile("a zip file cannot be read from inside another archive")
     with zipfile.ZipFile(stream) as archive:
@@ -104,42 +109,6 @@ class _StrictHeader(tarfile.TarInfo):
             if type(error).__name__ == "EOFHeaderError":
                 raise
             raise tarfile.ReadError(str(error)) from None
-
-    @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Any:
-        """Of a plain file or folder only the name and size are used. Parsing every field doubles the reading time."""
-        if len(buf) == _BLOCK and buf[156] in b"05" and not buf[345]:  # Its type; no prefix to its name.
-            with suppress(ValueError):
-                size, checksum = (int(field.rstrip(b"\0 "), 8) for field in (buf[124:136], buf[148:156]))
-                # The checksum counts its own field as spaces.
-                if size >= 0 and checksum == sum(buf) - sum(buf[148:156]) + 8 * ord(" "):
-                    member = cls(buf[:100].partition(b"\0")[0].decode(encoding, errors))
-                    member.size, member.type = size, bytes(buf[156:157])
-                    return member
-        return super().frombuf(buf, encoding, errors)
-
-
-class _Forward:
-    """Lets tarfile seek ahead in a stream. Its own stream mode copies its buffer on every read."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self.stream = stream
-        self.position = 0
-
-    def read(self, size: int) -> bytes:
-        content = self.stream.read(size)
-        self.position += len(content)
-        return content
-
-    def tell(self) -> int:
-        return self.position
-
-    def seek(self, position: int) -> None:
-        while self.position < position and self.read(min(position - self.position, 1 << 20)):
-            pass
-
-    def seekable(self) -> bool:
-        return True
 
 
 class _Guarded(io.RawIOBase):

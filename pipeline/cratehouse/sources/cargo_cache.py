@@ -10,6 +10,7 @@ from cratehouse.common.index_layout import download_template
 from cratehouse.common.terminal import log
 from cratehouse.parsing.companions import download_address
 from cratehouse.parsing.scanner import Document
+from cratehouse.sources.archives import unpack
 from cratehouse.sources.base import Listing, Named, Source
 from cratehouse.sources.files import walk
 
@@ -77,7 +78,7 @@ class CargoCache(Source):
     def read(self, units: list[str]) -> Iterator[Document]:
         for unit in units:
             with self.files[unit].open("rb") as stream:
-                yield Document(unit, unit, stream)
+                yield from unpack(unit, unit, stream)
 
 
 def _one_registry(folders: list[Path]) -> list[Path]:
@@ -96,6 +97,6 @@ def _one_registry(folders: list[Path]) -> list[Path]:
 
 def _identify(folder: Path) -> str:
     if (config := folder / "config.json").is_file():
-        return download_template(download_address(str(config), config.read_bytes()))
+        return download_template(download_address(str(config), config.read_text("utf-8-sig", "replace")))
     is_official = folder.name.startswith(("index.crates.io-", "github.com-1ecc6299db9ec823"))
     return download_template(None) if is_official else folder.name

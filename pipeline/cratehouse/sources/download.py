@@ -7,11 +7,10 @@ from typing import IO, Any
 
 import httpx
 
-from cratehouse.common import credentials
+from cratehouse.common import credentials, http
 from cratehouse.common.errors import CratehouseError, TransientError
 
-_PASSING = (408, 425, 429)
-_PATIENCE = httpx.Timeout(300, connect=30)
+_TIMEOUT = httpx.Timeout(300, connect=30)
 _PERMANENT = (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.TooManyRedirects, httpx.DecodingError)
 
 
@@ -35,18 +34,20 @@ def download(url: str) -> Iterator[IO[bytes]]:
 def _get(url: str) -> Iterator[httpx.Response]:
     with _request("GET", url) as response:
         if response.status_code != httpx.codes.OK:
-            passing = response.is_server_error or response.status_code in _PASSING
-            raise _failure(url, f"HTTP {response.status_code} {response.reason_phrase}", passing)
+            raise _failure(
+                url, f"HTTP {response.status_code} {response.reason_phrase}", http.is_worth_retrying(response)
+            )
         yield response
 
 
 @contextmanager
 def _request(method: str, url: str) -> Iterator[httpx.Response]:
-    headers = {"User-Agent": "cratehouse", "Accept-Encoding": "identity"}
+    headers = {"Accept-Encoding": "identity"}
     try:
-        with httpx.stream(
-            method, credentials.reveal(url), headers=headers, timeout=_PATIENCE, follow_redirects=True
-        ) as response:
+        with (
+            http.new_client(_TIMEOUT) as client,
+            client.stream(method, credentials.reveal(url), headers=headers) as response,
+        ):
             yield response
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         cause = credentials.redact(str(error)) or type(error).__name__
@@ -58,8 +59,8 @@ def _fingerprint(url: str, response: httpx.Response) -> str:
     return f"{url} {version}" if version else ""
 
 
-def _failure(url: str, cause: str, passing: bool) -> CratehouseError:
-    failure = TransientError if passing else CratehouseError
+def _failure(url: str, cause: str, may_pass: bool) -> CratehouseError:
+    failure = TransientError if may_pass else CratehouseError
     return failure(f"Cannot fetch {url}: {cause}\nCheck the address, your credentials and the network.")
 
 

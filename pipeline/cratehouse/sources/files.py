@@ -32,8 +32,7 @@ class Files(Source):
     def read(self, units: list[str]) -> Iterator[Document]:
         for unit in units:
             with (self.folder / unit).open("rb") as stream:
-                for path, content in unpack(unit, stream):
-                    yield Document(unit, path, content)
+                yield from unpack(unit, unit, stream)
 
 
 def fingerprint(stat: os.stat_result) -> str:

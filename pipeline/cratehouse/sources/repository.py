@@ -25,7 +25,7 @@ class Repository:
     def run(self, *arguments: str, stdin: bytes = b"") -> bytes:
         done = self.attempt(*arguments, stdin=stdin)
         if done.returncode:
-            raise CratehouseError(f"git {arguments[0]} failed in {self.git_dir}: {_complaint(done)}")
+            raise CratehouseError(f"git {arguments[0]} failed in {self.git_dir}: {_error_text(done)}")
         return done.stdout
 
     def text(self, *arguments: str) -> str:
@@ -89,12 +89,12 @@ class Mirror(Repository):
         options = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--update-shallow"]
         if not (held and published):
             options.append("--depth=1")
-        patience = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=300", "-c", "fetch.unpackLimit=1")
-        done = self.attempt(*patience, "fetch", *options, "--", credentials.reveal(self.url), f"+HEAD:{_FETCHED}")
+        settings = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=300", "-c", "fetch.unpackLimit=1")
+        done = self.attempt(*settings, "fetch", *options, "--", credentials.reveal(self.url), f"+HEAD:{_FETCHED}")
         if done.returncode:
-            complaint = _complaint(done)
-            failure = CratehouseError if any(sign in complaint for sign in _PERMANENT) else TransientError
-            raise failure(f"Cannot fetch {self.url}: {complaint}\nCheck the address, your credentials and the network.")
+            cause = _error_text(done)
+            failure = CratehouseError if any(sign in cause for sign in _PERMANENT) else TransientError
+            raise failure(f"Cannot fetch {self.url}: {cause}\nCheck the address, your credentials and the network.")
         return self.text("rev-parse", _FETCHED)
 
     def _needs_trimming(self, held: str) -> bool:
@@ -115,5 +115,5 @@ def _environment() -> dict[str, str]:
     }
 
 
-def _complaint(done: subprocess.CompletedProcess[bytes]) -> str:
+def _error_text(done: subprocess.CompletedProcess[bytes]) -> str:
     return credentials.redact(done.stderr.decode(errors="replace").strip())

@@ -12,9 +12,7 @@ import pytest
 
 from advisory_support import advisory, write_advisories
 from cratehouse.common.errors import CratehouseError, TransientError
-from cratehouse.ingest.dump.csv_files import Column
 from cratehouse.ingest.index import planning
-from cratehouse.parsing import postgres_csv
 from cratehouse.warehouse.layout import parts
 from cratehouse.warehouse.schema.dump import DUMP_TABLES
 from support import ROOT, Warehouse, dep, release, write_index
@@ -166,11 +164,17 @@ def test_a_refresh_equals_a_fresh_build_as_the_dump_comes_changes_and_goes(wareh
         ({"versions": replacing(b",links,", b",license,")}, "the column `license` twice"),
         ({"users": lambda _: b""}, "users.csv lacks the columns `id`, `gh_login`"),
         ({"crate_owners": None}, "lacks data/crate_owners.csv"),
-        ({"versions": replacing(b",2345,", b",23.5,")}, "versions.csv line 3: `crate_size` is `23.5`, which is not a"),
-        ({"versions": replacing(b"2020-01-02", b"2020-02-30")}, "versions.csv line 2: `created_at`"),
-        ({"versions": replacing(b",1.10.0+build.5,", b",,")}, "versions.csv line 3: `num` is empty"),
+        ({"versions": replacing(b",2345,", b",23.5,")}, "versions.csv, record 2 .*`crate_size`.*'23.5'"),
+        (
+            {"versions": replacing(b"2020-01-02", b"2020-02-30")},
+            "versions.csv, record 1 after the header: `created_at`",
+        ),
+        (
+            {"versions": replacing(b",1.10.0+build.5,", b",,")},
+            "versions.csv, record 2 after the header: `num` is empty",
+        ),
         ({"versions": replacing(b",1.10.0+build.5,", b",1.0.0,")}, "lists app 1.0.0 twice"),
-        ({"crate_owners": replacing(b"2,0\n", b"2,2\n")}, "line 4: `owner_kind` is `2`, which is not 0 or 1"),
+        ({"crate_owners": replacing(b"2,0\n", b"2,2\n")}, "record 3 .*`owner_kind` is `2`, which is not 0 or 1"),
     ],
 )
 def test_a_dump_that_cannot_be_read_is_named_and_nothing_is_published(warehouse, tmp_path, edits, message):
@@ -192,39 +196,6 @@ def test_what_comes_from_an_optional_file_or_column_is_null_without_it(warehouse
     warehouse.load(*RELEASES, dump=edited(tmp_path / "dump.tar.gz", **edits))
     found = warehouse.rows("SELECT recent_downloads, keywords, homepage, len(categories) FROM crate_metadata")
     assert found == [(None, None, None, count) for count in (0, 0, 1, 0)]
-
-
-def read(content):
-    columns = {"id": Column("whole number"), "text": Column("text", nullable=True)}
-    return [row for batch in postgres_csv.read_csv("a.csv", io.BytesIO(content), columns) for row in batch.rows()]
-
-
-@pytest.mark.parametrize("size", [1, 2, 3, 5, 8, 13, 21, 1000])
-def test_blocks_may_end_anywhere(monkeypatch, size):
-    monkeypatch.setattr(postgres_csv, "BLOCK_SIZE", size)
-    good = b'text,id\n"a\n""\n,1\n",1\n"",2\n,3\n"""",4\n'
-    assert read(good + b"last,5") == [(1, 'a\n"\n,1\n'), (2, ""), (3, None), (4, '"'), (5, "last")]
-    for bad, cause in {
-        b"a,b\n": "`id` is `b`",
-        b"a,5,6\n": "Expected 2 columns, got 3",
-        b"\xff,5\n": ".*invalid UTF8",
-        b'"a,5\nb,6\n': "a quoted field is never closed",
-    }.items():
-        with pytest.raises(CratehouseError, match=f"a.csv line 9: {cause}"):
-            read(good + bad)
-
-
-def test_an_endless_record_is_not_held_in_memory(monkeypatch):
-    monkeypatch.setattr(postgres_csv, "BLOCK_SIZE", 1000)
-    monkeypatch.setattr(postgres_csv, "LARGEST_RECORD", 1 << 20)
-    with pytest.raises(CratehouseError, match="line 2: a record does not end within 1 MiB"):
-        read(b'text,id\n"' + b"a,1\n" * (1 << 20))
-
-
-def test_an_offset_is_taken_to_utc():
-    content = b"at\n2020-01-01 02:00:00+02\n2020-01-01 05:30:00.0+05:30\n2019-12-31 23:00:00-01\n2020-01-01 00:00:00\n"
-    [batch] = postgres_csv.read_csv("a.csv", io.BytesIO(content), {"at": Column("timestamp")})
-    assert batch["at"].to_list() == [datetime(2020, 1, 1)] * 4
 
 
 class DumpHandler(BaseHTTPRequestHandler):

@@ -18,7 +18,8 @@ from cratehouse.ingest.dump.csv_files import FILES
 from cratehouse.ingest.dump.queries import ORPHANED_VERSIONS, table_queries
 from cratehouse.ingest.optional_input import OptionalInput
 from cratehouse.parsing.postgres_csv import read_csv, schema_of
-from cratehouse.sources.archives import Members, unpack
+from cratehouse.parsing.scanner import Document
+from cratehouse.sources.archives import unpack
 from cratehouse.sources.download import download, remote_fingerprint
 from cratehouse.sources.files import fingerprint
 from cratehouse.warehouse.layout import DataFolder, new_part
@@ -73,7 +74,7 @@ def _refuse_repeats(db: Connection, location: str, table: Table, path: Path) -> 
 
 def _extract(location: str, stream: IO[bytes], folder: Path) -> dict[str, int]:
     """Writes the wanted columns of each file as Parquet. Returns the row counts of the files that the dump has."""
-    found = _spill_members(unpack(location, stream), folder)
+    found = _convert_members(unpack(location, location, stream), folder)
     absent = [name for name in FILES if name not in found]
     if needed := [f"data/{name}.csv" for name in absent if FILES[name].needed]:
         raise CratehouseError(
@@ -82,26 +83,30 @@ def _extract(location: str, stream: IO[bytes], folder: Path) -> dict[str, int]:
         )
     for name in absent:
         log.warning(f"The dump lacks data/{name}.csv, so what comes from it is NULL.")
-        _spill(name, [], folder)
+        _write_parquet(name, [], folder)
     return found
 
 
-def _spill_members(members: Members, folder: Path) -> dict[str, int]:
+def _convert_members(members: Iterable[Document], folder: Path) -> dict[str, int]:
     found = {}
-    for path, content in members:
+    for _, path, content, _ in members:
         place = _CSV_PATH.search(path)
         if not place or (name := place["name"]) not in FILES:
             continue
         if name in found:
             raise CratehouseError(f"{path} is the archive's second {name}.csv. Give --dump one dump.")
-        found[name] = _spill(name, read_csv(path, content, FILES[name].columns), folder)
+        found[name] = _write_parquet(
+            name, read_csv(path, content, FILES[name].columns, FILES[name].largest_record), folder
+        )
     return found
 
 
-def _spill(name: str, batches: Iterable[pl.DataFrame], folder: Path) -> int:
+def _write_parquet(name: str, batches: Iterable[pl.DataFrame], folder: Path) -> int:
     schema = pl.DataFrame(schema=schema_of(FILES[name].columns)).to_arrow().schema
     count = 0
-    with pq.ParquetWriter(folder / f"{name}.parquet", schema) as writer, progress(f"rows of {name}.csv") as advance:
+    # The file is read once, so dictionaries and statistics would cost more time than they save.
+    writer = pq.ParquetWriter(folder / f"{name}.parquet", schema, use_dictionary=False, write_statistics=False)
+    with writer, progress(f"rows of {name}.csv") as advance:
         for batch in batches:
             writer.write_table(batch.to_arrow())
             advance(len(batch))

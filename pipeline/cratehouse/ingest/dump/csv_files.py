@@ -9,6 +9,8 @@ from cratehouse.parsing.postgres_csv import Column
 class CsvFile:
     columns: dict[str, Column]
     needed: bool = True
+    # Arrow reads up to 32 blocks of this size ahead, so it is no larger than the file's records need.
+    largest_record: int = 4 << 20
 
 
 _NUMBER = Column("whole number")
@@ -25,7 +27,8 @@ FILES = {
             "repository": _TEXT,
             "homepage": _EXTRA_TEXT,
             "documentation": _EXTRA_TEXT,
-        }
+        },
+        largest_record=32 << 20,  # A record holds the crate's README.
     ),
     "versions": CsvFile(
         {
@@ -41,7 +44,7 @@ FILES = {
     ),
     "crate_downloads": CsvFile({"crate_id": _NUMBER, "downloads": _NUMBER}),
     "crate_owners": CsvFile(
-        {"crate_id": _NUMBER, "owner_id": _NUMBER, "owner_kind": Column("whole number", choices=("0", "1"))}
+        {"crate_id": _NUMBER, "owner_id": _NUMBER, "owner_kind": Column("whole number", choices=(0, 1))}
     ),
     "users": CsvFile({"id": _NUMBER, "gh_login": _TEXT}),
     "teams": CsvFile({"id": _NUMBER, "login": _TEXT}),

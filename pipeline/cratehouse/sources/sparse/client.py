@@ -7,13 +7,12 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from importlib.metadata import version
 
 import httpx
 import msgspec
 import tenacity
 
-from cratehouse.common import credentials
+from cratehouse.common import credentials, http
 from cratehouse.common.errors import CratehouseError, TransientError
 from cratehouse.sources.sparse.store import Fetched
 
@@ -67,13 +66,10 @@ class Client:
         self.not_before = 0.0
         self.failure: CratehouseError | None = None
         self.failed = threading.Event()
-        # httpx drops `Authorization` from a redirect to another origin.
-        self.http = httpx.Client(
-            auth=(url.username, url.password) if url.userinfo else None,
-            headers={"User-Agent": f"cratehouse/{version('cratehouse')}", "Cargo-Protocol": "version=1"},
-            timeout=TIMEOUT_SECONDS,
-            follow_redirects=True,
-        )
+        self.http = http.new_client(TIMEOUT_SECONDS)
+        self.http.headers["Cargo-Protocol"] = "version=1"
+        if url.userinfo:
+            self.http.auth = (url.username, url.password)
 
     def close(self) -> None:
         self._give_up(CratehouseError("The crawl was stopped."))
@@ -152,9 +148,9 @@ class Client:
             return held
         if reply.status_code in _NO_SUCH_FILE:
             return Fetched()
-        raise self._complaint(url, reply)
+        raise self._error_for(url, reply)
 
-    def _complaint(self, url: str, reply: httpx.Response) -> CratehouseError:
+    def _error_for(self, url: str, reply: httpx.Response) -> CratehouseError:
         status = f"HTTP {reply.status_code} {httpx.codes.get_reason_phrase(reply.status_code)}".strip()
         if reply.status_code == 401:
             remedy = (
@@ -164,7 +160,7 @@ class Client:
                 "CARGO_REGISTRIES_<NAME>_TOKEN beside CARGO_REGISTRIES_<NAME>_INDEX."
             )
             return _Refused(f"Cannot fetch {url}: {status}. {remedy}")
-        if reply.status_code not in (408, 429) and not reply.is_server_error:
+        if not http.is_worth_retrying(reply):
             return CratehouseError(f"Cannot fetch {url}: {status}. Check the address and your access to it.")
         pause = _seconds(reply.headers.get("Retry-After", ""))
         if pause > LONGEST_PAUSE_SECONDS:

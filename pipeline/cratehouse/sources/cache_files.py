@@ -1,0 +1,28 @@
+"""The files in which Cargo caches a crate's index lines."""
+
+import io
+import struct
+from typing import IO
+
+from cratehouse.common.errors import CratehouseError
+from cratehouse.parsing.scanner import Document
+
+_HEADER = struct.Struct("<BI")
+_KNOWN_VERSIONS = (3, 2)
+
+
+def is_cache_file(head: bytes) -> bool:
+    """Cargo's cache files start with a small version number, and no text starts with such a byte."""
+    return b"\x01" <= head[:1] <= b"\x08" and (b'\0{"' in head or head[2:5] == b"\0\0\0" or len(head) < 5)
+
+
+def read_cache_file(unit: str, path: str, stream: IO[bytes]) -> Document:
+    """After the header come NUL-terminated strings: a revision, then pairs of a version and its line."""
+    content = stream.read()
+    if len(content) >= _HEADER.size and (found := _HEADER.unpack_from(content)) != _KNOWN_VERSIONS:
+        problem = f"it has cache version {found[0]} and index version {found[1]}, and Cratehouse reads 3 and 2"
+        return Document(unit, path, io.BytesIO(content), problem)
+    *strings, unterminated = content[_HEADER.size :].split(b"\0")
+    if unterminated or len(strings) % 2 == 0:
+        raise CratehouseError(f"{path} in Cargo's cache is truncated. Delete it so that Cargo fetches it again.")
+    return Document(unit, path, io.BytesIO(b"\n".join(strings[2::2])))
