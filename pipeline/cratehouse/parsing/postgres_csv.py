@@ -1,7 +1,6 @@
 """Streams a CSV file as PostgreSQL's COPY writes it: a header, then records whose quoted fields may span lines."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import pyarrow.csv
 
 from cratehouse.common.columns import TEXT, TIME, Columns
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.streams import ChunkStream
 from cratehouse.common.terminal import log
 
 ValueType = Literal["text", "whole number", "timestamp"]
@@ -39,10 +39,17 @@ def schema_of(columns: dict[str, Column]) -> Columns:
 def read_csv(path: str, stream: IO[bytes], columns: dict[str, Column], largest_record: int) -> Iterator[pl.DataFrame]:
     """The wanted columns, found by name, in batches of about `largest_record` bytes."""
     header = _header(path, stream, columns)
-    records, done = _CountingQuotes(stream), 0
+    done = quotes = 0
+
+    def blocks() -> Iterator[bytes]:
+        nonlocal quotes
+        while block := stream.read(largest_record):
+            quotes += block.count(b'"')
+            yield block
+
     try:
         for batch in pyarrow.csv.open_csv(
-            records,
+            ChunkStream(blocks()),
             # With several threads, Arrow's errors do not say which record is wrong.
             pyarrow.csv.ReadOptions(column_names=header, use_threads=False, block_size=largest_record),
             pyarrow.csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
@@ -65,23 +72,8 @@ def read_csv(path: str, stream: IO[bytes], columns: dict[str, Column], largest_r
         if "Empty CSV file" not in str(error):
             cause = f"it does not end within {largest_record >> 20} MiB" if "straddl" in str(error) else str(error)
             raise _failure(path, done + 1, cause) from None
-    if records.quotes % 2:
+    if quotes % 2:  # Arrow takes the rest of the file for the value of such a field, if it is the last of its record.
         raise _failure(path, done, "a quoted field is never closed")
-
-
-class _CountingQuotes(io.RawIOBase):
-    """Arrow takes the rest of the file for the value of a last field whose quote is never closed."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self.stream, self.quotes = stream, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: int = -1) -> bytes:
-        content = self.stream.read(size)
-        self.quotes += content.count(b'"')
-        return content
 
 
 def _header(path: str, stream: IO[bytes], columns: dict[str, Column]) -> list[str]:

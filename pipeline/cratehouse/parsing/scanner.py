@@ -170,9 +170,8 @@ def _split(content: bytes) -> tuple[np.ndarray, pl.Series]:
 
 def _text_blocks(stream: IO[bytes]) -> Iterator[str]:
     """The file's text, with every line ended by a line feed."""
-    texts, _ = webencodings.iter_decode(
-        iter(lambda: stream.read(BLOCK_SIZE), b""), webencodings.UTF8, "cratehouse.damage"
-    )
+    blocks = iter(lambda: stream.read(BLOCK_SIZE), b"")
+    texts, _ = webencodings.iter_decode(blocks, webencodings.UTF8, "cratehouse.damage")
     return filter(None, map(io.IncrementalNewlineDecoder(None, translate=True).decode, texts))
 
 

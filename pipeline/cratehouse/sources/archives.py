@@ -13,6 +13,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.streams import ChunkStream
 from cratehouse.parsing.scanner import Document
 from cratehouse.sources.cache_files import is_cache_file, read_cache_file
 
@@ -32,8 +33,6 @@ _MOST_LAYERS = 4
 _TOO_DEEP = f"packed in more than {_MOST_LAYERS} layers of archives and compression"
 _SMALL = 8 << 20
 
-_Members = Iterator[tuple[str, IO[bytes]]]
-
 
 def is_tool_folder(name: str) -> bool:
     return name in _TOOL_FOLDERS
@@ -46,7 +45,10 @@ def unpack(unit: str, path: str, stream: IO[bytes], depth: int = 0) -> Iterator[
     head = stream.read(tarfile.BLOCKSIZE)
     is_tar = head[257:262] == b"ustar"
     is_packed = is_tar or head.startswith(_PACKED)
-    stream = _rewound(path, head, stream)
+    if stream.seekable():
+        stream.seek(0)
+    else:
+        stream = _buffered(path, head, stream)
     if is_cache_file(head) and not is_packed:
         yield read_cache_file(unit, path, stream)
         return
@@ -65,7 +67,7 @@ def unpack(unit: str, path: str, stream: IO[bytes], depth: int = 0) -> Iterator[
         raise _damaged(path, error) from error
 
 
-def _tar_members(stream: IO[bytes]) -> _Members:
+def _tar_members(stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
     with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 15, errors="replace", tarinfo=_StrictHeader) as tar:
         while member := tar.next():
             tar.members.clear()  # type: ignore[attr-defined]  # tarfile keeps every header, 0.1 GB for the real index.
@@ -82,7 +84,7 @@ def _tar_members(stream: IO[bytes]) -> _Members:
                 raise tarfile.ReadError("data follows its end marker")
 
 
-def _zip_members(stream: IO[bytes]) -> _Members:
+def _zip_members(stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
     if not stream.seekable():
         raise zipfile.BadZipFile("a zip file cannot be read from inside another archive")
     with zipfile.ZipFile(stream) as archive:
@@ -111,35 +113,17 @@ class _StrictHeader(tarfile.TarInfo):
             raise tarfile.ReadError(str(error)) from None
 
 
-class _Guarded(io.RawIOBase):
+def _buffered(path: str, head: bytes, stream: Any) -> IO[bytes]:
     """`head`, then `stream`, whose failures are reported as damage to `path` whoever reads it."""
 
-    def __init__(self, path: str, head: bytes, stream: Any) -> None:
-        self.path, self.head, self.stream = path, head, stream
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        if self.head:
-            content, self.head = self.head[: len(buffer)], self.head[len(buffer) :]
-            buffer[: len(content)] = content
-            return len(content)
+    def chunks() -> Iterator[bytes]:
         try:
-            return int(self.stream.readinto(buffer))
+            yield head
+            yield from iter(lambda: stream.read(1 << 18), b"")
         except _DAMAGE as error:
-            raise _damaged(self.path, error) from error
+            raise _damaged(path, error) from error
 
-
-def _buffered(path: str, head: bytes, stream: Any) -> IO[bytes]:
-    return io.BufferedReader(_Guarded(path, head, stream), 1 << 20)
-
-
-def _rewound(path: str, head: bytes, stream: IO[bytes]) -> IO[bytes]:
-    if stream.seekable():
-        stream.seek(0)
-        return stream
-    return _buffered(path, head, stream)
+    return io.BufferedReader(ChunkStream(chunks()), 1 << 18)
 
 
 def _damaged(path: str, error: Exception) -> CratehouseError:

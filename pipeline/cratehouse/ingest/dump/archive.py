@@ -18,7 +18,6 @@ from cratehouse.ingest.dump.csv_files import FILES
 from cratehouse.ingest.dump.queries import ORPHANED_VERSIONS, table_queries
 from cratehouse.ingest.optional_input import OptionalInput
 from cratehouse.parsing.postgres_csv import read_csv, schema_of
-from cratehouse.parsing.scanner import Document
 from cratehouse.sources.archives import unpack
 from cratehouse.sources.download import download, remote_fingerprint
 from cratehouse.sources.files import fingerprint
@@ -74,7 +73,12 @@ def _refuse_repeats(db: Connection, location: str, table: Table, path: Path) -> 
 
 def _extract(location: str, stream: IO[bytes], folder: Path) -> dict[str, int]:
     """Writes the wanted columns of each file as Parquet. Returns the row counts of the files that the dump has."""
-    found = _convert_members(unpack(location, location, stream), folder)
+    found = {}
+    for _, path, content, _ in unpack(location, location, stream):
+        if (place := _CSV_PATH.search(path)) and (file := FILES.get(name := place["name"])):
+            if name in found:
+                raise CratehouseError(f"{path} is the archive's second {name}.csv. Give --dump one dump.")
+            found[name] = _write_parquet(name, read_csv(path, content, file.columns, file.largest_record), folder)
     absent = [name for name in FILES if name not in found]
     if needed := [f"data/{name}.csv" for name in absent if FILES[name].needed]:
         raise CratehouseError(
@@ -84,20 +88,6 @@ def _extract(location: str, stream: IO[bytes], folder: Path) -> dict[str, int]:
     for name in absent:
         log.warning(f"The dump lacks data/{name}.csv, so what comes from it is NULL.")
         _write_parquet(name, [], folder)
-    return found
-
-
-def _convert_members(members: Iterable[Document], folder: Path) -> dict[str, int]:
-    found = {}
-    for _, path, content, _ in members:
-        place = _CSV_PATH.search(path)
-        if not place or (name := place["name"]) not in FILES:
-            continue
-        if name in found:
-            raise CratehouseError(f"{path} is the archive's second {name}.csv. Give --dump one dump.")
-        found[name] = _write_parquet(
-            name, read_csv(path, content, FILES[name].columns, FILES[name].largest_record), folder
-        )
     return found
 
 

@@ -17,19 +17,11 @@ _NUMBER = Column("whole number")
 _NAME = Column("text")
 _TEXT = Column("text", nullable=True)
 _EXTRA_TEXT = Column("text", nullable=True, needed=False)
+_CRATES = {"id": _NUMBER, "name": _NAME, "description": _TEXT, "repository": _TEXT}
 
 FILES = {
-    "crates": CsvFile(
-        {
-            "id": _NUMBER,
-            "name": _NAME,
-            "description": _TEXT,
-            "repository": _TEXT,
-            "homepage": _EXTRA_TEXT,
-            "documentation": _EXTRA_TEXT,
-        },
-        largest_record=32 << 20,  # A record holds the crate's README.
-    ),
+    # A record of this file holds the crate's README.
+    "crates": CsvFile(_CRATES | {"homepage": _EXTRA_TEXT, "documentation": _EXTRA_TEXT}, largest_record=32 << 20),
     "versions": CsvFile(
         {
             "id": _NUMBER,
