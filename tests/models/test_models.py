@@ -98,8 +98,9 @@ def test_checks(tmp_path, partitioned, rows, reference, message):
         for table, query in {"parent": "SELECT 'a' AS id", "child": f"FROM (VALUES {rows}) AS given(n, name)"}.items():
             db.execute(f"CREATE VIEW {table} AS {query}").table(table).write_parquet(str(new_part(tmp_path, table)))
         staging = Staging(tmp_path, tmp_path, 10**9)
-        entries = [Entry("child", "table", "", key=("n",), references=(reference,))]
-        modelled = Modelled([], entries, {"child": {0}}, partitioned)
+        child = Entry("child", "table", "", columns={"name": ""}, key=("n",), references=(reference,))
+        entries = [child, Entry("parent", "table", "", columns={"id": ""})]
+        modelled = Modelled([], entries, {"child": {0}, "parent": set()}, partitioned)
         if message:
             with pytest.raises(CratehouseError, match=message):
                 check_tables(db, staging, modelled)

@@ -23,13 +23,19 @@ _REFERENCE = re.compile(r"\((?P<columns>.+)\) *-> *(?P<table>[\w.]+) *\((?P<targ
 
 def check_tables(db: Connection, staging: Staging, modelled: Modelled) -> int:
     """Checks the parts that this build wrote, and returns the number of checks."""
+    cut_by = {entry.name: next(iter(entry.columns)) for entry in modelled.entries if entry.name in modelled.partitioned}
+
+    def stays_in_its_part(table: str, reference: re.Match[str]) -> bool:
+        """Such a reference is checked part against part, which keeps memory bounded."""
+        first_columns = [reference[side].split(",")[0] for side in ("columns", "targets")]
+        return first_columns == [cut_by.get(table), cut_by.get(reference["table"])]
+
     count = 0
     for entry in modelled.entries:
         if entry.kind != "table":
             continue
         references, new_parts = list(_references(entry)), modelled.written[entry.name]
-        # Tables that share their partitions are checked part against part, which keeps memory bounded.
-        local = [each for each in references if {entry.name, each["table"]} <= modelled.partitioned]
+        local = [each for each in references if stays_in_its_part(entry.name, each)]
         if entry.key or local:
             list(threaded(partial(_check_part, db, staging.snapshot, entry, local), new_parts, staging.workers))
         for reference in references:
