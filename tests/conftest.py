@@ -23,7 +23,7 @@ def pytest_configure(config):
             patch.delenv(name)
     patch.setenv("PREFECT_HOME", home.name)
     patch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")
-    orchestration.apply_defaults()
+    os.environ.update(orchestration.DEFAULTS)
 
 
 def pytest_collection_modifyitems(items):

@@ -8,7 +8,8 @@ import duckdb
 
 from cratehouse.common.database import Connection, open_database
 from cratehouse.common.errors import CratehouseError
-from cratehouse.warehouse import catalog, locks, retention, snapshots
+from cratehouse.common.files import replacing
+from cratehouse.warehouse import catalog, locks, snapshots
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Manifest
 
@@ -32,15 +33,14 @@ def connect(data: str | os.PathLike[str] | None = None, *, snapshot: str | None 
         path = folder.catalog
     manifest = Manifest.load(chosen)
     if not path.exists():
-        _relink_earlier(chosen, manifest)
+        with replacing(path) as draft:
+            catalog.write(draft, manifest.entries, chosen, [])
     try:
-        db = open_database(path, read_only=True)
+        return open_database(path, read_only=True)
     except duckdb.Error as error:
         if "lock" in str(error):
             raise locks.open_for_writing(folder.catalog) from error
         raise CratehouseError(f"Cannot open {folder.catalog}: {error}\nMove it away, and it is made again.") from error
-    retention.own_connections[db] = chosen
-    return db
 
 
 def published_snapshot(data: DataFolder) -> Path | None:
@@ -63,9 +63,3 @@ def _find(data: DataFolder, name: str) -> Path:
         if name == snapshot.name or (name.isdecimal() and int(name) == int(snapshot.name.partition("-")[0])):
             return snapshot
     raise CratehouseError(f"No snapshot {name} is retained. There are: {', '.join(each.name for each in available)}.")
-
-
-def _relink_earlier(snapshot: Path, manifest: Manifest) -> None:
-    draft = snapshot / f"relinking-{os.getpid()}.duckdb"
-    catalog.write(draft, manifest.entries, snapshot, [])
-    draft.replace(snapshots.catalog_link(snapshot))

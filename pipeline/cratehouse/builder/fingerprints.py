@@ -21,6 +21,4 @@ def of_models(folder: Path | None) -> str:
 
 
 def _digest(files: list[Path]) -> str:
-    return hashlib.sha256(
-        b"\0".join(part for file in files for part in (file.name.encode(), file.read_bytes()))
-    ).hexdigest()
+    return hashlib.sha256(b"\0".join(file.name.encode() + b"\0" + file.read_bytes() for file in files)).hexdigest()

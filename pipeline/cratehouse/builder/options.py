@@ -17,6 +17,8 @@ from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Settings
 
 Result = TypeVar("Result")
+# A path or a URL.
+Location = str | Path
 
 DEFAULT_MEMORY = "3GB"
 _LEAST_MEMORY = 10**9
@@ -39,8 +41,6 @@ class Option:
     help: str
     # Whether a successful build stores the value, so that later builds use it too.
     remembered: bool = False
-    # Whether each value is a path or a URL.
-    is_location: bool = False
     # Raises `CratehouseError` for a wrong value.
     check: Callable[[Any], object] = lambda value: None
 
@@ -50,30 +50,24 @@ class BuildOptions:
     """The flow takes these in this order, so a new one goes last."""
 
     sources: Annotated[
-        list[str | Path] | None,
+        list[Location] | None,
         Option(
             "[SOURCE]...",
             "A file, folder or archive, a Cargo home, a git index, a `sparse+https://` registry, or `crates.io`. "
             "Default: the sources of the last build, or DATA/raw.",
             remembered=True,
-            is_location=True,
         ),
     ] = None
-    data: Annotated[
-        str | Path | None, Option("--data DIR", "The data folder. Default: CRATEHOUSE_DATA, or ./data.")
-    ] = None
+    data: Annotated[Location | None, Option("--data DIR", "The data folder. Default: CRATEHOUSE_DATA or ./data")] = None
     crates: Annotated[
         list[str] | None, Option("--crate NAME", "With a sparse registry: a crate to start from.", remembered=True)
     ] = None
-    advisories: Annotated[
-        str | Path | None, Option("--advisories PATH|URL", "The RustSec database.", remembered=True, is_location=True)
-    ] = None
-    dump: Annotated[
-        str | Path | None, Option("--dump PATH|URL", "The crates.io database dump.", remembered=True, is_location=True)
-    ] = None
+    advisories: Annotated[Location | None, Option("--advisories PATH|URL", "RustSec's database.", remembered=True)] = (
+        None
+    )
+    dump: Annotated[Location | None, Option("--dump PATH|URL", "The crates.io database dump.", remembered=True)] = None
     models: Annotated[
-        str | Path | None,
-        Option("--models DIR", "Your own SQL models, built after ours.", remembered=True, is_location=True),
+        Location | None, Option("--models DIR", "Your own SQL models, built after ours.", remembered=True)
     ] = None
     memory: Annotated[
         str | None,
@@ -93,17 +87,20 @@ class BuildOptions:
 
     def with_absolute_paths(self) -> Self:
         """The same options for any working directory, with passwords taken out of URLs."""
-        return replace(self, data=str(self.folder.root), **_with_locations(asdict(self), _absolute))
+        return replace(self, **_with_locations(asdict(self) | {"data": self.folder.root}, _absolute))
 
     def settings(self, remembered: Settings) -> Settings:
         """What this build uses and remembers. Naming sources replaces all that was remembered."""
         given = asdict(self) | _with_locations(asdict(self), lambda text: self.folder.portable(_absolute(text)))
         kept = {} if self.sources else remembered
-        settings = {name: given[name] or kept.get(name) for name, option in OPTIONS.items() if option.remembered}
-        return {name: _distinct(value) for name, value in settings.items() if value}
+        values = ((name, given[name] or kept.get(name)) for name, option in OPTIONS.items() if option.remembered)
+        return {
+            name: [*dict.fromkeys(each)] if isinstance(each, list | tuple) else each for name, each in values if each
+        }
 
 
-OPTIONS: dict[str, Option] = {field.name: get_args(field.type)[1] for field in fields(BuildOptions)}
+_TYPES = {field.name: field.type for field in fields(BuildOptions)}
+OPTIONS: dict[str, Option] = {name: get_args(declared)[1] for name, declared in _TYPES.items()}
 
 
 def as_typed(settings: Settings) -> list[str]:
@@ -142,7 +139,7 @@ def _with_locations(values: dict[str, Any], spell: Callable[[str], str]) -> dict
     return {
         name: spell(os.fspath(value)) if isinstance(value, str | os.PathLike) else [spell(str(each)) for each in value]
         for name, value in values.items()
-        if value and OPTIONS[name].is_location
+        if value and get_args(_TYPES[name])[0] in (Location | None, list[Location] | None)
     }
 
 
@@ -152,7 +149,3 @@ def _absolute(location: str) -> str:
     path = Path(location).expanduser().absolute()
     # The last link is kept, because it may be pointed at a newer file before each refresh.
     return str(path.resolve() if path.name == ".." else path.parent.resolve() / path.name)
-
-
-def _distinct(value: Any) -> str | list[str]:
-    return value if isinstance(value, str) else list(dict.fromkeys(value))

@@ -27,19 +27,12 @@ for module in iter_modules(__path__):
         app.command()(command)
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
+@app.callback(invoke_without_command=True)
+def _top(version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False) -> None:
+    """The crates.io index as Parquet tables and a DuckDB catalog, with Cargo's own answers in SQL."""
+    if version:
         print(f"cratehouse {metadata.version('cratehouse')}")
         raise typer.Exit
-
-
-@app.callback()
-def _before_any_command(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    """The crates.io index as Parquet tables and a DuckDB catalog, with Cargo's own answers in SQL."""
 
 
 def main() -> None:

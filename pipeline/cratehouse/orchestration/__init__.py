@@ -14,11 +14,4 @@ DEFAULTS = {
     "PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "true",
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
 }
-
-
-def apply_defaults() -> None:
-    for name, value in DEFAULTS.items():
-        os.environ.setdefault(name, value)
-
-
-apply_defaults()
+os.environ.update(DEFAULTS | dict(os.environ))

@@ -35,28 +35,29 @@ def writer_lock(data: DataFolder, wait: float = 0) -> Iterator[None]:
 @contextmanager
 def without_writers(catalog: Path) -> Iterator[IO[bytes]]:
     """Opens the catalog under a reader's lock. A writer would lose its later writes when the file is replaced."""
-    refuse_own_writer(catalog)
+    if any(fcntl.fcntl(each, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY for each in own_descriptors(catalog)):
+        raise open_for_writing(catalog)
     with catalog.open("rb") as file:
         if not _try_lock(file, fcntl.LOCK_SH):
             raise open_for_writing(catalog)
         yield file
 
 
-def refuse_own_writer(catalog: Path) -> None:
-    """A process cannot see its own locks, as when a notebook that holds the catalog starts a build."""
-    wanted = catalog.stat()
-    for entry in Path("/dev/fd").glob("[0-9]*"):
-        with suppress(OSError):
-            descriptor = int(entry.name)
-            mode = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
-            if mode != os.O_RDONLY and os.path.samestat(os.fstat(descriptor), wanted):
-                raise open_for_writing(catalog)
-
-
 def is_open(catalog: Path) -> bool:
-    """Whether a DuckDB connection of another process has the file open."""
+    """Whether a DuckDB connection of any process has the file open."""
+    if own_descriptors(catalog):
+        return True
     with catalog.open("r+b") as file:
         return not _try_lock(file, fcntl.LOCK_EX)
+
+
+def own_descriptors(catalog: Path) -> list[int]:
+    """A process cannot see its own locks, as when a notebook that holds the catalog starts a build."""
+    wanted, found = catalog.stat(), []
+    for entry in Path("/dev/fd").glob("[0-9]*"):
+        with suppress(OSError):
+            found += [int(entry.name)] if os.path.samestat(os.fstat(int(entry.name)), wanted) else []
+    return found
 
 
 def open_for_writing(catalog: Path) -> CratehouseError:

@@ -134,11 +134,12 @@ def _replay_log(data: DataFolder) -> None:
         return
     if data.catalog.exists():
         with locks.without_writers(data.catalog):
-            if locks.is_open(data.catalog):
-                raise CratehouseError(
-                    f"{_log_of(data.catalog)} holds writes that cannot be saved while the catalog is open. "
-                    "Close its readers for one build."
-                )
+            pass
+        if locks.is_open(data.catalog):
+            raise CratehouseError(
+                f"{_log_of(data.catalog)} holds writes that cannot be saved while the catalog is open. "
+                "Close its readers for one build."
+            )
         with suppress(duckdb.Error), open_database(data.catalog) as db:
             db.execute("CHECKPOINT")
     if _log_of(data.catalog).exists():

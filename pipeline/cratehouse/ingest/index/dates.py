@@ -6,11 +6,10 @@ import polars as pl
 
 from cratehouse.warehouse.schema.dump import VERSION_METADATA
 from cratehouse.warehouse.schema.index import KEY, VERSIONS
-from cratehouse.warehouse.schema.table import Table
 
 
 def dump_dates(snapshot: Path) -> pl.LazyFrame:
-    return _dates(snapshot, VERSION_METADATA).rename({"published_at": "dumped_at"})
+    return VERSION_METADATA.scan(snapshot).select(*KEY, dumped_at="published_at")
 
 
 def redated_crates(previous: Path, snapshot: Path) -> pl.Series:
@@ -19,7 +18,7 @@ def redated_crates(previous: Path, snapshot: Path) -> pl.Series:
     # A time that differs from the old dump's came from the index, and stays.
     from_dump = pl.col("published_at").eq_missing(before)
     return (
-        _dates(previous, VERSIONS)
+        VERSIONS.scan(previous)
         .join(dump_dates(previous), on=KEY, how="left")
         .filter(from_dump)
         .join(dump_dates(snapshot), on=KEY, how="left", suffix="_now")
@@ -27,7 +26,3 @@ def redated_crates(previous: Path, snapshot: Path) -> pl.Series:
         .select(pl.col("crate").unique())
         .collect(engine="streaming")["crate"]
     )
-
-
-def _dates(snapshot: Path, table: Table) -> pl.LazyFrame:
-    return table.scan(snapshot).select(*KEY, "published_at")

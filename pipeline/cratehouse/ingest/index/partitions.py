@@ -67,29 +67,28 @@ def normalize_partition(partition: Partition) -> bool:
         records = pl.concat([records, _last_good(old, records, _read(inputs.damaged_files))])
     records = mark_winners(records)
 
+    changed_crates = None
     if old is not None:
         if partition.may_be_kept and records.equals(old):
             return False
-        _changes(old, records).write_parquet(inputs.changes(own.number))
-    for table, rows in [
-        (RECORDS, records),
-        (DUPLICATES, conflicting_losers(records)),
-        *_tables(partition, records, old),
-    ]:
+        changes = _changes(old, records)
+        changes.write_parquet(inputs.changes(own.number))
+        # A release's download address follows its source.
+        moved = records.filter("winner").join(old.filter("winner"), on=[*KEY, "source"], how="anti")
+        changed_crates = pl.concat([changes["crate"], moved["crate"]]).unique() if partition.may_be_kept else None
+    tables = _tables(partition, records.filter("winner"), changed_crates)
+    for table, rows in [(RECORDS, records), (DUPLICATES, conflicting_losers(records)), *tables]:
         table.write(rows, inputs.snapshot, own.number)
     return True
 
 
-def _tables(partition: Partition, records: pl.DataFrame, old: pl.DataFrame | None) -> list[tuple[Table, pl.DataFrame]]:
-    """Where it can, it takes apart only the crates that changed, and keeps the rows of the others."""
-    inputs, own, winners = partition.inputs, partition.range, records.filter("winner")
+def _tables(partition: Partition, winners: pl.DataFrame, crates: pl.Series | None) -> list[tuple[Table, pl.DataFrame]]:
+    """If `crates` are given, only those are taken apart, and the others keep their rows from the previous snapshot."""
+    inputs, own = partition.inputs, partition.range
     dates = dump_dates(inputs.snapshot).filter(own.holds("crate")).collect()
-    if not partition.may_be_kept or old is None or inputs.previous is None or own.previous_part is None:
+    if crates is None or inputs.previous is None or own.previous_part is None:
         return tabulate(winners, inputs.downloads, dates)
-    # A release's download address follows its source.
-    moved = winners.join(old.filter("winner"), on=[*KEY, "source"], how="anti")
-    differing = pl.concat([_read(inputs.changes(own.number))["crate"], moved["crate"]])
-    changed = pl.col("crate").is_in(differing.unique().implode())
+    changed = pl.col("crate").is_in(crates.implode())
     return [
         (table, table.merged(table.read(inputs.previous, own.previous_part).filter(~changed), rows))
         for table, rows in tabulate(winners.filter(changed), inputs.downloads, dates)
