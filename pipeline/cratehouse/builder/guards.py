@@ -17,10 +17,7 @@ def refuse_rejects(count: int, first: list[str]) -> None:
 
 
 def refuse_shrinkage(published: Path, staged: Path) -> None:
-    before, after = (
-        pl.read_parquet(part_path(snapshot, "crates"), columns=["crate"], glob=False)
-        for snapshot in (published, staged)
-    )
+    before, after = (pl.read_parquet(part_path(each, "crates"), glob=False) for each in (published, staged))
     gone = len(before.join(after, on="crate", how="anti"))
     if gone > _SHRINK_COUNT and gone > _SHRINK_SHARE * len(before):
         raise CratehouseError(

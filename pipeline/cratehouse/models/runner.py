@@ -72,11 +72,8 @@ class Runner:
                     partitioned.add(model.name)
                 else:
                     written[model.name] = self._build_whole(model, written)
-                sql = "" if model.kind == "table" else model.statement
-                entry = Entry(
-                    model.name, model.kind, model.description, sql, model.columns, model.key, model.references
-                )
-                entries.append(self._define(entry))
+                notes = (model.columns, model.key, model.references)
+                entries.append(self._define(Entry(model.name, model.kind, model.description, model.statement, *notes)))
         modelled = Modelled(waiting, entries, written, frozenset(partitioned))
         return modelled, f"{len(before.waiting) - len(waiting)} models"
 

@@ -29,7 +29,7 @@ class SourceState(msgspec.Struct):
 
 
 class Entry(msgspec.Struct):
-    """One object of the catalog. A table's `sql` is empty: it is a view of its Parquet files."""
+    """One object of the catalog. A table is a view of its Parquet files, and its `sql` is what wrote them, if any."""
 
     name: str
     kind: Kind
