@@ -1,11 +1,12 @@
 import os
+import shutil
 import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from cratehouse import orchestration
-from support import SAMPLE, Warehouse
+from support import SAMPLE, Warehouse, release, write_index
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -42,3 +43,20 @@ def warehouse(tmp_path):
 def sample(tmp_path_factory):
     """The warehouse of the sample. Tests only read it."""
     return Warehouse(tmp_path_factory.mktemp("sample") / "data").build(SAMPLE)
+
+
+@pytest.fixture(scope="session")
+def original(tmp_path_factory):
+    data = tmp_path_factory.mktemp("original") / "data"
+    write_index(data / "raw", [release("old")])
+    return Warehouse(data).build()
+
+
+@pytest.fixture
+def outdated(original, tmp_path):
+    """A warehouse of the crate `old`, whose source has since gained the crate `new`."""
+    shutil.copytree(original.data, tmp_path / "data", symlinks=True)
+    write_index(tmp_path / "data" / "raw", [release("old"), release("new")])
+    warehouse = Warehouse(tmp_path / "data")
+    assert warehouse.releases() == ["old 1.0.0"]
+    return warehouse

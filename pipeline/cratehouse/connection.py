@@ -1,17 +1,22 @@
 """Opens a published warehouse for reading."""
 
 import os
+import tempfile
 from contextlib import suppress
 from pathlib import Path
+from uuid import uuid4
 
 import duckdb
 
 from cratehouse.common.database import Connection, open_database
-from cratehouse.common.errors import CratehouseError
+from cratehouse.common.errors import CratehouseError, WriteError
 from cratehouse.common.files import replacing
-from cratehouse.warehouse import catalog, locks, snapshots
+from cratehouse.common.terminal import log
+from cratehouse.warehouse import catalog, integrity, locks, recovery, snapshots
 from cratehouse.warehouse.layout import DataFolder
-from cratehouse.warehouse.manifest import Manifest
+from cratehouse.warehouse.manifest import Snapshot
+
+_THIS_RUN = uuid4().hex[:12]
 
 
 def connect(data: str | os.PathLike[str] | None = None, *, snapshot: str | None = None) -> Connection:
@@ -21,40 +26,46 @@ def connect(data: str | os.PathLike[str] | None = None, *, snapshot: str | None 
     `cratehouse status`.
     """
     folder = DataFolder.at(data)
-    chosen = published_snapshot(folder)
-    if not chosen:
+    published = published_snapshot(folder)
+    if not published:
         raise CratehouseError(f"There is no warehouse in {folder.root}. Run `cratehouse build`, or pass --data.")
+    chosen = Snapshot.load(_find(folder, snapshot) if snapshot else published)
     # DuckDB hands a process the database it already has open under a path, so each snapshot is opened by its own.
-    path = snapshots.catalog_link(chosen)
-    if snapshot and snapshot != chosen.name:
-        chosen = _find(folder, snapshot)
-        path = snapshots.catalog_link(chosen)
-    elif Path(f"{folder.catalog}.wal").exists():
-        path = folder.catalog
-    manifest = Manifest.load(chosen)
+    path = snapshots.catalog_link(chosen.path)
+    is_linked = snapshots.linked(folder) == published and path.exists()
+    _report_damage(chosen, is_fatal=not is_linked or chosen.manifest.format_version == 1)
+    if chosen.path != published and not path.exists():
+        with suppress(CratehouseError), replacing(path) as draft:
+            catalog.write(draft, chosen, [])
     if not path.exists():
-        with replacing(path) as draft:
-            catalog.write(draft, manifest.entries, chosen, [])
+        return _open_private_catalog(folder, chosen, is_published=chosen.path == published)
+    has_unsaved_writes = chosen.path == published and catalog.log_of(folder.catalog).exists()
     try:
-        return open_database(path, read_only=True)
+        return _open(folder, folder.catalog if has_unsaved_writes else path, chosen)
     except duckdb.Error as error:
-        if "lock" in str(error):
+        if locks.is_conflict(error):
             raise locks.open_for_writing(folder.catalog) from error
-        raise CratehouseError(f"Cannot open {folder.catalog}: {error}\nMove it away, and it is made again.") from error
+        raise CratehouseError(f"Cannot open {folder.catalog}: {error}\n`cratehouse build` makes it again.") from error
 
 
 def published_snapshot(data: DataFolder) -> Path | None:
     """Repairs the folder first, if it was moved or a build was killed while publishing."""
-    snapshot = snapshots.linked(data)
-    if snapshot and not snapshots.is_current(data, snapshot):
-        # The catalog is right either way, and a running build is about to set the link.
-        with suppress(locks.Busy, OSError), locks.writer_lock(data):
-            return snapshots.recover(data)
-    while not snapshot and snapshots.retained(data):
-        with suppress(locks.Busy), locks.writer_lock(data, wait=0.1):
-            return snapshots.recover(data)
+    while True:
         snapshot = snapshots.linked(data)
-    return snapshot
+        if snapshot and snapshots.is_current(data, snapshot):
+            return snapshot
+        if not (snapshots.retained(data) or data.catalog.exists()):
+            return None
+        try:
+            with locks.writer_lock(data, wait=0 if snapshot else 0.1):
+                recovered = recovery.recover(data)
+                return recovered.path if recovered else None
+        except locks.Busy:
+            # The running build is about to set the link. With a linked catalog there is no need to wait for that.
+            if snapshot:
+                return snapshot
+        except (OSError, WriteError):
+            return snapshot or recovery.find_published(data)
 
 
 def _find(data: DataFolder, name: str) -> Path:
@@ -63,3 +74,35 @@ def _find(data: DataFolder, name: str) -> Path:
         if name == snapshot.name or (name.isdecimal() and int(name) == int(snapshot.name.partition("-")[0])):
             return snapshot
     raise CratehouseError(f"No snapshot {name} is retained. There are: {', '.join(each.name for each in available)}.")
+
+
+def _report_damage(snapshot: Snapshot, is_fatal: bool) -> None:
+    """A catalog that names its files fails only the queries that need a damaged one. A pattern would skip it."""
+    if damage := integrity.find_damage(snapshot, "none"):
+        message = f"The warehouse is damaged: {damage[0]}. Run `cratehouse build` to repair it."
+        if is_fatal:
+            raise CratehouseError(message)
+        log.warning(message)
+
+
+def _open_private_catalog(data: DataFolder, snapshot: Snapshot, is_published: bool) -> Connection:
+    """For a read-only copy of a data folder, whose own catalog names the files at their old place."""
+    # The open connection keeps the file after its folder is removed.
+    with tempfile.TemporaryDirectory(prefix="cratehouse-") as folder:
+        path = Path(folder) / "warehouse.duckdb"
+        if is_published and data.catalog.exists():
+            with locks.without_writers(data.catalog) as original:
+                catalog.copy(original, path)
+        try:
+            catalog.write(path, snapshot, snapshot.manifest.entries)
+        except duckdb.Error as error:
+            raise CratehouseError(f"Cannot open {data.catalog}: {error}") from error
+        return open_database(path, read_only=True, temp_directory=f"{folder}.spill")
+
+
+def _open(data: DataFolder, path: Path, snapshot: Snapshot) -> Connection:
+    """By default DuckDB would spill a large query beside the catalog, which is inside the snapshot."""
+    parent = data.state if os.access(data.state, os.W_OK) else Path(tempfile.gettempdir())
+    # All connections of one process to one file must have the same settings.
+    spill = parent / f"spill.{snapshot.path.name}.{path.stem}.{_THIS_RUN}-{os.getpid()}"
+    return open_database(path, read_only=True, temp_directory=str(spill))

@@ -13,7 +13,7 @@ from prefect.context import FlowRunContext
 
 from cratehouse.builder.build import run_build
 from cratehouse.builder.options import BuildOptions, with_each_option_as_a_parameter
-from cratehouse.builder.summary import Summary
+from cratehouse.builder.summary import PartlyFailed, Summary
 from cratehouse.common.terminal import printable_lines
 from cratehouse.orchestration.cluster import Cluster
 from cratehouse.orchestration.guarded_flow import guarded_flow
@@ -28,8 +28,13 @@ def build(options: BuildOptions) -> Summary:
     """Make the warehouse equal to its sources. The parameters are the options of `cratehouse build`."""
     with run_logs.forwarded():
         cluster = Cluster(options.dask, options.folder) if options.dask else None
-        with cluster.connected() if cluster else nullcontext():
-            summary = run_build(options, StagesAsTasks(), cluster.run_all if cluster else None)
+        try:
+            with cluster.connected() if cluster else nullcontext():
+                summary = run_build(options, StagesAsTasks(), cluster.run_all if cluster else None)
+        except PartlyFailed as error:
+            if error.summary:
+                _record(error.summary)
+            raise
     _record(summary)
     return summary
 

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 from cratehouse import CratehouseError, connect
+from cratehouse.warehouse.manifest import FORMAT_VERSION
 from support import Warehouse
 
 BOTH = ["new 1.0.0", "old 1.0.0"]
@@ -73,7 +74,7 @@ def test_a_deleted_or_ruined_catalog_is_made_again(outdated):
 
 def test_a_newer_format_is_refused(outdated):
     manifest = outdated.data / "parquet/current/manifest.json"
-    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 99'))
+    manifest.write_text(manifest.read_text().replace(f'"format_version": {FORMAT_VERSION}', '"format_version": 99'))
     for use in (outdated.releases, outdated.build):
         with pytest.raises(CratehouseError, match="format version 99"):
             use()

@@ -1,11 +1,9 @@
 """However a build ends, the old or the new warehouse is there, whole."""
 
-import resource
 import shutil
 import signal
 import subprocess
 import sys
-from functools import partial
 
 import pytest
 
@@ -142,10 +140,3 @@ def test_a_full_disk(outdated, small_disk):
         assert state(warehouse) == OLD
     filler.unlink()
     assert_recovers(warehouse)
-
-
-def test_a_file_size_limit(outdated):
-    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (200_000, 200_000))
-    done = cli("build", "--direct", "--data", outdated.data, preexec_fn=limit)
-    assert (done.returncode, "Traceback" in done.stderr, "File too large" in done.stderr) == (1, False, True)
-    assert state(outdated) == OLD

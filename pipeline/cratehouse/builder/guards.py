@@ -5,7 +5,8 @@ from pathlib import Path
 import polars as pl
 
 from cratehouse.common.errors import CratehouseError
-from cratehouse.warehouse.layout import part_path
+from cratehouse.warehouse.layout import parts
+from cratehouse.warehouse.schema.index import VERSIONS
 
 _SHRINK_SHARE, _SHRINK_COUNT = 0.1, 100
 
@@ -17,10 +18,16 @@ def refuse_rejects(count: int, first: list[str]) -> None:
 
 
 def refuse_shrinkage(published: Path, staged: Path) -> None:
-    before, after = (pl.read_parquet(part_path(each, "crates"), glob=False) for each in (published, staged))
+    before, after = _crates(published), _crates(staged)
     gone = len(before.join(after, on="crate", how="anti"))
     if gone > _SHRINK_COUNT and gone > _SHRINK_SHARE * len(before):
         raise CratehouseError(
             f"{gone:,} of the warehouse's {len(before):,} crates are gone from the sources, so nothing was "
             "published. If that is right, build again with --allow-shrink."
         )
+
+
+def _crates(snapshot: Path) -> pl.DataFrame:
+    """The repaired copy of a damaged snapshot may lack `crates`, or some parts of `versions`."""
+    files = parts(snapshot, "crates") or parts(snapshot, "versions")
+    return pl.scan_parquet(files, glob=False).select("crate").unique().collect() if files else VERSIONS.empty()

@@ -80,6 +80,9 @@ class BuildOptions:
     dask: Annotated[
         str | None, Option("--dask ADDRESS", "Normalize and resolve on a Dask cluster that shares the data folder.")
     ] = None
+    accept_history_loss: Annotated[
+        bool, Option("--accept-history-loss", "Go on although a damaged part of the history cannot be restored.")
+    ] = False
 
     @property
     def folder(self) -> DataFolder:

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from uuid import uuid4
 
 from cratehouse.builder import fingerprints
 from cratehouse.builder.options import BuildOptions, memory_bytes
+from cratehouse.builder.repair import repaired
 from cratehouse.common.parallel import RunAll, threaded
 from cratehouse.sources import open_sources
 from cratehouse.sources.base import Source
-from cratehouse.warehouse import snapshots
+from cratehouse.warehouse import recovery
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Settings, Snapshot
 from cratehouse.warehouse.staging import Staging
@@ -28,8 +30,9 @@ class Plan:
     code_fingerprint: str
     models_folder: Path | None
     models_fingerprint: str
-    # The snapshot that readers see now.
+    # The snapshot that readers see now, or a sound copy of it if it was damaged.
     published: Snapshot | None
+    was_damaged: bool
 
     @property
     def remembered(self) -> Settings:
@@ -54,6 +57,7 @@ class Plan:
         """Whether a new snapshot is due even if no input changed."""
         return (
             not self.reusable
+            or self.was_damaged
             or self.reusable.manifest.inputs.get("models") != self.models_fingerprint
             or self.settings != self.remembered
         )
@@ -62,10 +66,13 @@ class Plan:
 def make_plan(options: BuildOptions, run_all: RunAll | None) -> Plan:
     """Needs the writer lock."""
     data = options.folder
-    published = Snapshot.load(path) if (path := snapshots.recover(data)) else None
-    settings = options.settings(published.manifest.settings if published else {})
-    staging = Staging(data.scratch / "snapshot", data.scratch / "work", memory_bytes(settings.get("memory")))
+    found = recovery.recover(data, options.accept_history_loss)
+    settings = options.settings(found.manifest.settings if found else {})
+    # A Dask batch of a failed build may still be running. It cannot reach a folder with a new name.
+    scratch = data.scratch / uuid4().hex[:12]
+    staging = Staging(scratch / "snapshot", scratch / "work", memory_bytes(settings.get("memory")))
     staging.work.mkdir(parents=True)
+    published = found and repaired(data, found, scratch / "repaired", options.accept_history_loss)
     models_folder = data.root / settings["models"] if "models" in settings else None
     return Plan(
         options=options,
@@ -79,4 +86,5 @@ def make_plan(options: BuildOptions, run_all: RunAll | None) -> Plan:
         models_folder=models_folder,
         models_fingerprint=fingerprints.of_models(models_folder),
         published=published,
+        was_damaged=published is not found,
     )

@@ -1,10 +1,13 @@
 """The order of a build's stages, and what each hands to the next."""
 
 from collections.abc import Callable
-from typing import ParamSpec, Protocol, TypeVar
+from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 
 from cratehouse.builder import stages
+from cratehouse.builder.failed_inputs import or_last_good, record_stale_inputs
 from cratehouse.builder.plan import Plan
+from cratehouse.ingest.advisories.rustsec import Advisories
+from cratehouse.ingest.dump.archive import Dump
 from cratehouse.warehouse import snapshots
 from cratehouse.warehouse.manifest import Manifest
 
@@ -16,24 +19,38 @@ class RunStage(Protocol):
     """Calls a stage and logs its line: directly, or as a Prefect task."""
 
     def __call__(
-        self, stage: Callable[Arguments, tuple[Result, str]], /, *args: Arguments.args, **kwargs: Arguments.kwargs
+        self,
+        stage: Callable[Concatenate[Plan, Arguments], tuple[Result, str]],
+        plan: Plan,
+        /,
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
     ) -> Result: ...
 
 
-def run_stages(plan: Plan, run: RunStage) -> Manifest | None:
-    """Returns the manifest of the new snapshot. Stops with None as soon as it is clear that nothing changed."""
+class Ended(NamedTuple):
+    # The manifest of the new snapshot. None if nothing changed.
+    manifest: Manifest | None
+    # The errors of the remembered inputs that the build went on without.
+    failures: list[str]
+
+
+def run_stages(plan: Plan, run: RunStage) -> Ended:
+    """Stops as soon as it is clear that nothing changed."""
     listed = run(stages.fetch, plan)
-    advisories = run(stages.advisories, plan)
-    dump = run(stages.dump, plan)
-    loaded = advisories.written | dump.written
+    advisories = or_last_good(plan, Advisories, lambda: run(stages.advisories, plan))
+    dump = or_last_good(plan, Dump, lambda: run(stages.dump, plan))
+    inputs = {Advisories.option: advisories, Dump.option: dump}
+    failures = [each.failure for each in inputs.values() if each.failure]
+    loaded = advisories.written | dump.written | record_stale_inputs(plan, inputs)
     if not (plan.must_publish or listed.has_changed or any(loaded.values())):
-        return None
+        return Ended(None, failures)
 
     records = run(stages.read, plan, listed)
     normalized = run(stages.normalize, plan, records, dump)
     loaded |= records.written | normalized.written | run(stages.history, plan, listed, normalized)
     if not (plan.must_publish or any(loaded.values())):
-        return None
+        return Ended(None, failures)
 
     with plan.staging.open_database() as db:
         modelled = run(stages.models, plan, db, normalized, loaded)
@@ -46,9 +63,9 @@ def run_stages(plan: Plan, run: RunStage) -> Manifest | None:
         settings=plan.settings,
         code=plan.code_fingerprint,
         sources=records.states,
-        inputs={"models": plan.models_fingerprint, "advisories": advisories.fingerprint, "dump": dump.fingerprint},
+        inputs={"models": plan.models_fingerprint} | {option: each.fingerprint for option, each in inputs.items()},
         boundaries=[each.first for each in normalized.ranges],
         entries=list(modelled.entries),
         row_counts=row_counts,
     )
-    return run(stages.publish, plan, manifest)
+    return Ended(run(stages.publish, plan, manifest), failures)

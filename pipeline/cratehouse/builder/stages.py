@@ -5,6 +5,8 @@ They all write into the staged snapshot. Only `publish` changes anything that a 
 
 import shutil
 
+from msgspec.structs import replace
+
 from cratehouse.builder.guards import refuse_rejects, refuse_shrinkage
 from cratehouse.builder.plan import Plan
 from cratehouse.builder.summary import first_rejects
@@ -19,7 +21,7 @@ from cratehouse.ingest.optional_input import Loaded, load
 from cratehouse.models.checks import check_tables
 from cratehouse.models.runner import Modelled, Runner, all_models
 from cratehouse.resolution.batches import resolve_crates
-from cratehouse.warehouse import retention, snapshots
+from cratehouse.warehouse import integrity, publishing
 from cratehouse.warehouse.manifest import Manifest
 from cratehouse.warehouse.staging import Written
 
@@ -90,8 +92,8 @@ def check(plan: Plan, db: Connection, modelled: Modelled) -> tuple[dict[str, int
 
 
 def publish(plan: Plan, manifest: Manifest) -> tuple[Manifest, str]:
-    """Replace the catalog, and prune old snapshots."""
+    """List the files with their checksums, and replace the catalog."""
     shutil.rmtree(plan.staging.work)
-    snapshot = snapshots.publish(plan.data, plan.staging.snapshot, manifest, plan.published)
-    retention.prune(plan.data, snapshot)
+    manifest = replace(manifest, entries=integrity.with_parts(manifest.entries, plan.staging.snapshot, plan.published))
+    publishing.publish(plan.data, plan.staging.snapshot, manifest, plan.published)
     return manifest, f"snapshot {manifest.id}"

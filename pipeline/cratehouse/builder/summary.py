@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from cratehouse.common.database import Connection
+from cratehouse.common.errors import CratehouseError
 
 _SHOWN_REJECTS = 5
 
@@ -28,6 +29,14 @@ class Summary:
         if self.dropped:
             lines += [f"Dropped from the remembered settings: {', '.join(self.dropped)}"]
         return "\n".join(lines)
+
+
+class PartlyFailed(CratehouseError):
+    """A remembered input could not be read, and everything else was refreshed."""
+
+    def __init__(self, message: str, summary: Summary | None = None) -> None:
+        super().__init__(message)
+        self.summary = summary
 
 
 def count_lines(row_counts: dict[str, int]) -> list[str]:

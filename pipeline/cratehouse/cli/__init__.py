@@ -1,16 +1,10 @@
 """The `cratehouse` command: one module for each subcommand, which imports heavy libraries only when it runs."""
 
-import os
-import signal
-import sys
 from importlib import import_module, metadata
 from pkgutil import iter_modules
 from typing import Annotated
 
 import typer
-
-from cratehouse.common import terminal
-from cratehouse.common.errors import CratehouseError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -33,16 +27,3 @@ def _top(version: Annotated[bool, typer.Option("--version", help="Show the versi
     if version:
         print(f"cratehouse {metadata.version('cratehouse')}")
         raise typer.Exit
-
-
-def main() -> None:
-    terminal.show_messages()
-    # A stopped service clears up after itself, as on Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        app(prog_name="cratehouse")
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (CratehouseError, OSError) as error:
-        terminal.say(f"error: {error}")
-        sys.exit(1)

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from cratehouse.builder.options import BuildOptions
+from cratehouse.builder.summary import PartlyFailed, Summary
 from cratehouse.cli.options import with_build_options
 from cratehouse.common.terminal import printable_lines
 
@@ -20,19 +21,26 @@ def build(
     """
     if direct and options.dask:
         raise typer.BadParameter("It runs on Prefect's task runner, so leave out --direct.", param_hint="--dask")
-    options = options.with_absolute_paths()
+    try:
+        summary = _run(options.with_absolute_paths(), direct)
+    except PartlyFailed as error:
+        print(printable_lines(str(error.summary)))
+        raise
+    print(printable_lines(str(summary)))
+
+
+def _run(options: BuildOptions, direct: bool) -> Summary:
     if direct:
         from cratehouse.builder.build import run_build
 
-        summary = run_build(options)
-    else:
-        # The run's log goes to Prefect's server, and the terminal gets the same lines as with --direct.
-        os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-        from cratehouse.orchestration import server
+        return run_build(options)
+    # The run's log goes to Prefect's server, and the terminal gets the same lines as with --direct.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    from cratehouse.orchestration import server
 
-        with server.configured_or_own():
-            # Imported here, so that it loads while the server starts.
-            from cratehouse import flows
+    with server.configured_or_own():
+        # Imported here, so that it loads while the server starts.
+        from cratehouse import flows
 
-            summary = flows.build(**asdict(options))
-    print(printable_lines(str(summary)))
+        summary: Summary = flows.build(**asdict(options))
+    return summary

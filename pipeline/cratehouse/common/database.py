@@ -1,12 +1,17 @@
 """DuckDB connections, and text made safe to stand in SQL."""
 
 import re
-from collections.abc import Iterable, Iterator
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import duckdb
+
+from cratehouse.common.files import writing
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -18,6 +23,40 @@ def open_database(path: Path | str = ":memory:", *, read_only: bool = False, **s
     db = duckdb.connect(path, read_only=read_only, config={"autoinstall_known_extensions": False, **settings})
     db.execute("SET enable_progress_bar = false")
     return db
+
+
+@contextmanager
+def interruptible(db: Connection) -> Iterator[Connection]:
+    """Closes the connection at the end, and lets Ctrl-C and SIGTERM stop its query.
+
+    When a signal's handler merely raises, DuckDB often waits for its threads to finish the query first.
+    """
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if in_main_thread}
+
+    def interrupt(handler: Callable[..., object], *arguments: object) -> None:
+        db.interrupt()
+        try:
+            handler(*arguments)
+        except BaseException as error:
+            raised.append(error)
+            raise
+
+    raised: list[BaseException] = []
+    with db:
+        try:
+            for number, handler in handlers.items():
+                if callable(handler):
+                    signal.signal(number, partial(interrupt, handler))
+            yield db
+        except Exception:
+            # DuckDB puts an error of its own in the place of the handler's.
+            if raised:
+                raise raised[-1] from None
+            raise
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
 
 
 @contextmanager
@@ -47,13 +86,10 @@ def read_files(files: Iterable[Path]) -> str:
     return f"read_parquet([{paths}], hive_partitioning = false)"
 
 
-def read_folder(folder: Path) -> str:
-    return f"read_parquet({literal(_unglobbed(folder) + '/*.parquet')}, hive_partitioning = false)"
-
-
 def copy_to(db: Connection, query: str, path: Path) -> None:
     options = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, WRITE_BLOOM_FILTER false"
-    db.execute(f"COPY ({query}\n) TO {literal(path)} ({options})")
+    with writing(path):
+        db.execute(f"COPY ({query}\n) TO {literal(path)} ({options})")
 
 
 def scalar(db: Connection, query: str, parameters: object = None) -> Any:

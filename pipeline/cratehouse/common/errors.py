@@ -7,3 +7,7 @@ class CratehouseError(Exception):
 
 class TransientError(CratehouseError):
     """A failure that may pass by itself, such as a server that does not answer. Flow runs retry it."""
+
+
+class WriteError(CratehouseError):
+    """The system refused a write, for instance because the disk is full."""

@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
+import polars as pl
+
 from cratehouse.warehouse.layout import DataFolder, keep_table, part_path
 from cratehouse.warehouse.manifest import Snapshot
 from cratehouse.warehouse.schema.table import Table
@@ -33,6 +35,8 @@ class OptionalInput(ABC):
 class Loaded:
     fingerprint: str
     written: Written
+    # Why the input could not be read, where the tables are its last good ones.
+    failure: str | None = None
 
 
 def load(
@@ -56,3 +60,22 @@ def load(
         return not (reusable and filecmp.cmp(part_path(reusable.path, table), part_path(staging.snapshot, table)))
 
     return Loaded(fingerprint, {table.name: whole_table(differs(table.name)) for table in kind.tables}), line
+
+
+def has_last_good(kind: type[OptionalInput], published: Snapshot) -> bool:
+    return all(part_path(published.path, table.name).exists() for table in kind.tables)
+
+
+def keep_last_good(
+    kind: type[OptionalInput], failure: str, published: Snapshot, staging: Staging, reuse: bool
+) -> Loaded:
+    """Without `reuse`, an earlier release may have written the tables. The columns added since then are NULL."""
+    for table in kind.tables:
+        if reuse:
+            keep_table(published.path, staging.snapshot, table.name)
+        else:
+            table.write(
+                pl.concat([table.empty(), table.read(published.path)], how="diagonal_relaxed"), staging.snapshot
+            )
+    written = {table.name: whole_table(not reuse) for table in kind.tables}
+    return Loaded(published.manifest.inputs[kind.option] if reuse else "", written, failure)

@@ -10,6 +10,7 @@ import duckdb
 from cratehouse.common import shipped
 from cratehouse.common.database import Connection, copy_to, joins_as_written, qualified, quoted, read_files
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.files import refused_write
 from cratehouse.common.parallel import threaded
 from cratehouse.models.sql_files import Model, glossary, in_dependency_order, read_models
 from cratehouse.warehouse.catalog import definition
@@ -134,6 +135,6 @@ def _blaming(model: Model) -> Iterator[None]:
     except (duckdb.OutOfMemoryException, duckdb.InterruptException):
         raise
     except duckdb.Error as error:
-        if "No space left" in str(error):
+        if refused_write(error):
             raise
         raise CratehouseError(f"The model {model.path} failed: {error}") from error

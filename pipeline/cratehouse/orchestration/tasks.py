@@ -1,13 +1,14 @@
 """Runs each stage of a build as a Prefect task, and tries it again after a failure that may pass."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Concatenate
 
 from prefect import State, task
 from prefect.cache_policies import NO_CACHE
 from prefect.settings import get_current_settings
 
 from cratehouse.builder.build import run_directly
+from cratehouse.builder.plan import Plan
 from cratehouse.builder.sequence import Arguments, Result
 from cratehouse.common.errors import TransientError
 from cratehouse.common.terminal import log
@@ -21,7 +22,12 @@ class StagesAsTasks:
         self.last: list[State[None]] = []
 
     def __call__(
-        self, stage: Callable[Arguments, tuple[Result, str]], /, *args: Arguments.args, **kwargs: Arguments.kwargs
+        self,
+        stage: Callable[Concatenate[Plan, Arguments], tuple[Result, str]],
+        plan: Plan,
+        /,
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
     ) -> Result:
         users_delay: Any = get_current_settings().tasks.default_retry_delay_seconds
         # Prefect walks through a task's arguments and result, so the stage's frames go past it.
@@ -38,7 +44,7 @@ class StagesAsTasks:
             retry_condition_fn=_is_transient,
         )
         def run() -> None:
-            results.append(run_directly(stage, *args, **kwargs))
+            results.append(run_directly(stage, plan, *args, **kwargs))
 
         state: State[None] = run(wait_for=self.last, return_state=True)
         state.result()

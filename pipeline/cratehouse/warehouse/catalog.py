@@ -1,10 +1,13 @@
-"""Writes `warehouse.duckdb`: the views, macros and comments of one snapshot, beside whatever the user made there."""
+"""Writes `warehouse.duckdb`: the views, macros and comments of one snapshot, and whatever the user made there."""
 
+import os
 from pathlib import Path
 
-from cratehouse.common.database import Connection, literal, open_database, qualified, quoted, read_folder, scalar
-from cratehouse.warehouse.layout import table_folder
-from cratehouse.warehouse.manifest import Entry, Kind
+from cratehouse.common.database import Connection, literal, open_database, qualified, quoted, read_files, scalar
+from cratehouse.common.errors import WriteError
+from cratehouse.common.files import writing
+from cratehouse.warehouse.layout import parts
+from cratehouse.warehouse.manifest import Entry, Kind, Snapshot
 
 _KEYWORDS: dict[Kind, str] = {"table": "VIEW", "view": "VIEW", "macro": "MACRO", "table macro": "MACRO TABLE"}
 _OBJECTS = """
@@ -23,7 +26,9 @@ _OBJECTS = """
 def definition(entry: Entry, snapshot: Path) -> str:
     if entry.kind != "table":
         return entry.sql
-    return f"CREATE VIEW {qualified(entry.name)} AS SELECT * FROM {read_folder(table_folder(snapshot, entry.name))}"
+    # Files are named one by one, so that a query fails if one is gone. Only a published format 2 entry lists them.
+    files = [snapshot / part.file for part in entry.parts] or parts(snapshot, entry.name)
+    return f"CREATE VIEW {qualified(entry.name)} AS SELECT * FROM {read_files(files)}"
 
 
 def define(db: Connection, entries: list[Entry], snapshot: Path) -> None:
@@ -42,12 +47,13 @@ def define(db: Connection, entries: list[Entry], snapshot: Path) -> None:
         db.execute(";".join(comments))
 
 
-def write(path: Path, entries: list[Entry], snapshot: Path, previous: list[Entry]) -> list[str]:
+def write(path: Path, snapshot: Snapshot, previous: list[Entry]) -> list[str]:
     """Makes `path`, which is absent or a copy of the last catalog, name `snapshot`.
 
-    Returns the user's objects that had to give way because one of ours has their name.
+    Returns the names of the user's objects that were dropped because one of ours has the same name.
     """
-    with open_database(path, storage_compatibility_version="v1.4.0") as db:
+    entries = snapshot.manifest.entries
+    with writing(path), open_database(path, storage_compatibility_version="v1.4.0") as db:
         # Replacing an object drops its comment, which tells the user's version of it from ours.
         ours = {(entry.name, _KEYWORDS[entry.kind], entry.description) for entry in previous}
         wanted = {(entry.name, _KEYWORDS[entry.kind].startswith("MACRO")) for entry in entries}
@@ -59,9 +65,24 @@ def write(path: Path, entries: list[Entry], snapshot: Path, previous: list[Entry
             if is_ours or (name, keyword.startswith("MACRO")) in wanted:
                 db.execute(f"DROP {keyword} IF EXISTS {qualified(name)} CASCADE")
                 displaced += [] if is_ours else [name]
-        define(db, entries, snapshot)
+        define(db, entries, snapshot.path)
         db.commit()
+        # Closing would also move the changes from the log into the file, but would say nothing if that failed.
+        db.execute("CHECKPOINT")
+    if log_of(path).exists() or snapshot_named_by(path) != snapshot.path.name:
+        raise WriteError(f"Cannot write {path}: it does not hold what was written to it. Check the free space.")
     return displaced
+
+
+def copy(descriptor: int, target: Path) -> None:
+    """Reads by position, because the descriptor may be one that DuckDB is using."""
+    with writing(target), target.open("wb") as file:
+        while block := os.pread(descriptor, 1 << 20, file.tell()):
+            file.write(block)
+
+
+def log_of(database: Path) -> Path:
+    return database.with_name(database.name + ".wal")
 
 
 def snapshot_named_by(path: Path) -> str:

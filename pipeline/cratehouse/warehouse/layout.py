@@ -60,8 +60,10 @@ def part_path(snapshot: Path, table: str, part: int = 0) -> Path:
 
 
 def new_part(snapshot: Path, table: str, part: int = 0) -> Path:
+    """A file that is already there is removed, because writing over a hard link would change an earlier snapshot."""
     path = part_path(snapshot, table, part)
     path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
     return path
 
 

@@ -1,11 +1,14 @@
-"""The writer lock of a data folder, and the locks that DuckDB's connections hold on a catalog file."""
+"""The writer lock of a data folder, and the locks that DuckDB's connections hold on a catalog file.
+
+DuckDB's are POSIX locks. A process cannot see its own, and loses them when it closes any descriptor of the file.
+So a catalog that this process already has open, as in a notebook that starts a build, is never opened a second time.
+"""
 
 import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
 
 from filelock import FileLock, Timeout
 
@@ -33,14 +36,17 @@ def writer_lock(data: DataFolder, wait: float = 0) -> Iterator[None]:
 
 
 @contextmanager
-def without_writers(catalog: Path) -> Iterator[IO[bytes]]:
-    """Opens the catalog under a reader's lock. A writer would lose its later writes when the file is replaced."""
-    if any(fcntl.fcntl(each, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY for each in own_descriptors(catalog)):
-        raise open_for_writing(catalog)
-    with catalog.open("rb") as file:
-        if not _try_lock(file, fcntl.LOCK_SH):
+def without_writers(catalog: Path) -> Iterator[int]:
+    """A descriptor of the catalog, under a reader's lock. A writer would lose its later writes when we replace it."""
+    if own := own_descriptors(catalog):
+        if any(fcntl.fcntl(each, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY for each in own):
             raise open_for_writing(catalog)
-        yield file
+        yield own[0]
+        return
+    with catalog.open("rb") as file:
+        if not _try_lock(file.fileno(), fcntl.LOCK_SH):
+            raise open_for_writing(catalog)
+        yield file.fileno()
 
 
 def is_open(catalog: Path) -> bool:
@@ -48,16 +54,21 @@ def is_open(catalog: Path) -> bool:
     if own_descriptors(catalog):
         return True
     with catalog.open("r+b") as file:
-        return not _try_lock(file, fcntl.LOCK_EX)
+        return not _try_lock(file.fileno(), fcntl.LOCK_EX)
 
 
 def own_descriptors(catalog: Path) -> list[int]:
-    """A process cannot see its own locks, as when a notebook that holds the catalog starts a build."""
     wanted, found = catalog.stat(), []
     for entry in Path("/dev/fd").glob("[0-9]*"):
         with suppress(OSError):
-            found += [int(entry.name)] if os.path.samestat(os.fstat(int(entry.name)), wanted) else []
+            if os.path.samestat(os.fstat(int(entry.name)), wanted):
+                found.append(int(entry.name))
     return found
+
+
+def is_conflict(error: Exception) -> bool:
+    """Whether DuckDB could not open a file because another process is writing to it."""
+    return "Could not set lock" in str(error)
 
 
 def open_for_writing(catalog: Path) -> CratehouseError:
@@ -67,9 +78,9 @@ def open_for_writing(catalog: Path) -> CratehouseError:
     )
 
 
-def _try_lock(file: IO[bytes], mode: int) -> bool:
+def _try_lock(descriptor: int, mode: int) -> bool:
     try:
-        fcntl.lockf(file, mode | fcntl.LOCK_NB)
+        fcntl.lockf(descriptor, mode | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError):
         return False
     return True

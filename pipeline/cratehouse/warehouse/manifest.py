@@ -8,8 +8,11 @@ from typing import Any, Literal
 import msgspec
 
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.files import writing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Nothing can stand in for a lost manifest, so it is written twice.
+_COPIES = ("manifest.json", "manifest.copy.json")
 
 Kind = Literal["table", "view", "macro", "table macro"]
 
@@ -28,6 +31,16 @@ class SourceState(msgspec.Struct):
     download: str | None = None
 
 
+class Part(msgspec.Struct):
+    """One Parquet file of a table."""
+
+    file: str
+    size: int
+    sha256: str
+    # While this and the size stay the same, a build does not compute the checksum again.
+    modified_ns: int
+
+
 class Entry(msgspec.Struct):
     """One object of the catalog. A table is a view of its Parquet files, and its `sql` is what wrote them, if any."""
 
@@ -38,6 +51,7 @@ class Entry(msgspec.Struct):
     columns: dict[str, str] = {}
     key: tuple[str, ...] = ()
     references: tuple[str, ...] = ()
+    parts: list[Part] = []
 
 
 class Manifest(msgspec.Struct):
@@ -55,22 +69,33 @@ class Manifest(msgspec.Struct):
     row_counts: dict[str, int] = {}
 
     def save(self, snapshot: Path) -> None:
-        (snapshot / "manifest.json").write_bytes(msgspec.json.format(msgspec.json.encode(self)))
+        for name in _COPIES:
+            with writing(snapshot / name) as path:
+                path.write_bytes(msgspec.json.format(msgspec.json.encode(self)))
 
     @classmethod
     def load(cls, snapshot: Path) -> "Manifest":
-        path = snapshot / "manifest.json"
-        try:
-            content = path.read_bytes()
-            found = msgspec.json.decode(content, type=_Versioned).format_version
-            if found > FORMAT_VERSION:
-                raise CratehouseError(
-                    f"{snapshot} has format version {found}, and this Cratehouse reads up to {FORMAT_VERSION}. "
-                    "Upgrade Cratehouse."
-                )
-            return msgspec.json.decode(content, type=cls)
-        except (OSError, msgspec.DecodeError) as error:
-            raise CratehouseError(f"Cannot read {path}: {error}. Restore the data folder from a backup.") from error
+        errors = []
+        for name in _COPIES:
+            try:
+                content = (snapshot / name).read_bytes()
+                if (found := msgspec.json.decode(content, type=_Versioned).format_version) > FORMAT_VERSION:
+                    raise CratehouseError(
+                        f"{snapshot} has format version {found}, and this Cratehouse reads up to {FORMAT_VERSION}. "
+                        "Upgrade Cratehouse."
+                    )
+                return msgspec.json.decode(content, type=cls)
+            except (OSError, ValueError, msgspec.DecodeError) as error:
+                errors.append(error)
+        raise CratehouseError(
+            f"Cannot read {snapshot / _COPIES[0]}: {errors[0]}. Restore it from a backup, or delete {snapshot} and "
+            "build with --accept-history-loss to go on from the snapshot before it."
+        )
+
+    @staticmethod
+    def has_both_copies(snapshot: Path) -> bool:
+        first, second = (snapshot / name for name in _COPIES)
+        return first.exists() and second.exists() and first.read_bytes() == second.read_bytes()
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
 """The snapshot that a build is writing. No reader sees it before it is published."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from cratehouse.common.database import Connection, open_database
+from cratehouse.common.database import Connection, interruptible, open_database
 from cratehouse.common.parallel import cores
 
 # What a stage put into the staged snapshot: for each table, the numbers of the parts that differ from the previous
@@ -26,10 +27,11 @@ class Staging:
         """One more than the cores, because a worker often waits for Python's lock."""
         return max(1, min(cores() + 1, self.memory // _MEMORY_PER_WORKER))
 
-    def open_database(self) -> Connection:
+    def open_database(self) -> AbstractContextManager[Connection]:
         """DuckDB gets half of the budget, because it undercounts and because Python, Polars and Arrow need room too."""
         threads, spill = min(cores(), self.workers), str(self.work / "spill")
-        return open_database(memory_limit=f"{self.memory // 2}B", threads=threads, temp_directory=spill)
+        db = open_database(memory_limit=f"{self.memory // 2}B", threads=threads, temp_directory=spill)
+        return interruptible(db)
 
 
 def whole_table(changed: bool) -> frozenset[int]:

@@ -65,7 +65,7 @@ def _documents(listed: Listed) -> Iterator[tuple[int, Document]]:
 
 
 def _of_unchanged_units(table: Table, listed: Listed) -> pl.DataFrame:
-    rows = table.read(listed.previous.path) if listed.previous else table.empty()
+    rows = table.read(listed.previous.path) if listed.previous and listed.reuse else table.empty()
     return rows.join(listed.stale, on=UNIT, how="anti", maintain_order="left")
 
 

@@ -7,6 +7,7 @@ import polars as pl
 import pyarrow as pa
 
 from cratehouse.common.columns import TEXT, Columns
+from cratehouse.common.files import writing
 from cratehouse.parsing.scanner import RECORD_COLUMNS
 
 # One row per crate and slice that holds some of its records, with their number and size.
@@ -32,7 +33,7 @@ def write_run(records: pl.DataFrame, folder: Path, run: int) -> pl.DataFrame:
     places = records.select("crate", size=size, slice=(size.cum_sum() // _SLICE_SIZE).rle_id())
     table = records.to_arrow().combine_chunks()
     options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", compression_level=-1), use_threads=False)
-    with pa.ipc.new_file(str(run_path(folder, run)), table.schema, options=options) as writer:
+    with writing(run_path(folder, run)) as path, pa.ipc.new_file(str(path), table.schema, options=options) as writer:
         start = 0
         for length in places["slice"].rle().struct.field("len"):
             writer.write_table(table.slice(start, length))

@@ -70,11 +70,13 @@ EVENTS = Table(
     "events",
     "One row per observed change of a release, oldest first. It accumulates across refreshes.",
     {"observed_at": TIME} | RELEASE | {"event": TEXT, "previous_record": TEXT},
+    is_history=True,
 )
 REMOVED_VERSIONS = Table(
     "removed_versions",
     "One row per removal of a release, oldest first. It is kept even if the release returns.",
     RELEASE | {"removed_at": TIME, "record": TEXT},
+    is_history=True,
 )
 RECORDS = Table(
     "internal.records",
@@ -104,6 +106,11 @@ CONFIGS = Table(
     "One row per `config.json` that gives a download address.",
     {"source": pl.Int32, "unit": TEXT, "download": TEXT},
 )
+STALE_INPUTS = Table(
+    "internal.stale_inputs",
+    "One row per option whose input could not be read, with the time of the last snapshot for which it could.",
+    {"option": TEXT, "good_at": TIME},
+)
 
 PARTITIONED = (VERSIONS, DEPENDENCIES, FEATURES, FEATURE_VALUES, RECORDS, DUPLICATES)
-INDEX_TABLES = (*PARTITIONED, EVENTS, REMOVED_VERSIONS, UNREADABLE, SOURCES, UNITS, CONFIGS)
+INDEX_TABLES = (*PARTITIONED, EVENTS, REMOVED_VERSIONS, UNREADABLE, SOURCES, UNITS, CONFIGS, STALE_INPUTS)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cratehouse.common.columns import Columns
+from cratehouse.common.files import writing
 from cratehouse.warehouse.layout import new_part, part_path, parts
 
 Rows: TypeAlias = pl.DataFrame | pa.Table
@@ -27,6 +28,8 @@ class Table:
     notes: dict[str, str] = field(default_factory=dict)
     # Part N of every partitioned table holds the same range of crate names, in the table's first column.
     partitioned: bool = False
+    # Whether its rows accumulate from build to build, so that it cannot be rebuilt from the sources.
+    is_history: bool = False
 
     def empty(self) -> pl.DataFrame:
         return pl.DataFrame(schema=self.columns)
@@ -46,10 +49,10 @@ class Table:
 
     def write(self, rows: Rows, snapshot: Path, part: int = 0) -> None:
         """`rows` must be in key order. An Arrow table has exactly the columns, and may hold dictionaries."""
-        path = new_part(snapshot, self.name, part)
-        if isinstance(rows, pl.DataFrame):
-            self.conform(rows).write_parquet(path, compression_level=1)
-        else:
-            # Without Arrow's own schema in the file, a dictionary reads back as plain text.
-            options = {"compression": "zstd", "compression_level": 1, "write_statistics": list(self.key[:1])}
-            pq.write_table(rows, path, store_schema=False, **options)
+        with writing(new_part(snapshot, self.name, part)) as path:
+            if isinstance(rows, pl.DataFrame):
+                self.conform(rows).write_parquet(path, compression_level=1)
+            else:
+                # Without Arrow's own schema in the file, a dictionary reads back as plain text.
+                options = {"compression": "zstd", "compression_level": 1, "write_statistics": list(self.key[:1])}
+                pq.write_table(rows, path, store_schema=False, **options)

@@ -1,0 +1,65 @@
+"""Finds the published snapshot, and finishes what a killed build, a move or a damaged catalog left undone."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import duckdb
+
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.terminal import log
+from cratehouse.warehouse import catalog, integrity, locks, publishing, snapshots
+from cratehouse.warehouse.layout import DataFolder
+from cratehouse.warehouse.manifest import Snapshot
+
+HOW_TO_ACCEPT_LOSS = "Restore it from a backup, or build with --accept-history-loss to go on without it."
+
+
+def recover(data: DataFolder, accept_loss: bool = False) -> Snapshot | None:
+    """Returns the published snapshot. Needs the writer lock."""
+    shutil.rmtree(data.scratch, ignore_errors=True)
+    path = snapshots.linked(data) or find_published(data, accept_loss)
+    snapshot = Snapshot.load(path) if path else None
+    if snapshot:
+        # A view cannot be made over a missing file. A build replaces a damaged snapshot together with its catalog.
+        if not _catalog_is_sound(data, snapshot.path) and not integrity.find_damage(snapshot, "none"):
+            log.info(f"Linking the catalog to the files in {data.root}.")
+            publishing.commit(data, snapshot, snapshot)
+        snapshots.point_current(data, snapshot.path)
+    for each in snapshots.retained(data):
+        if (each / snapshots.UNCOMMITTED).exists():
+            if each == path:
+                (each / snapshots.UNCOMMITTED).unlink()
+            else:
+                snapshots.discard(data, each)
+    return snapshot
+
+
+def find_published(data: DataFolder, accept_loss: bool = False) -> Path | None:
+    """Asks the catalog. If that was deleted or damaged, the newest snapshot that was ever published stands in."""
+    committed = [each for each in snapshots.retained(data) if not (each / snapshots.UNCOMMITTED).exists()]
+    names = [each.name for each in committed]
+    if data.current.is_symlink():
+        names.append(data.current.readlink().name)
+    if data.catalog.exists():
+        with locks.without_writers(data.catalog), suppress(duckdb.Error):
+            names = [catalog.snapshot_named_by(data.catalog)]
+    if not names:
+        return None
+    if (named := data.snapshots / max(names)).is_dir():
+        return named
+    if not accept_loss:
+        raise CratehouseError(f"The published snapshot {named} is gone, with its history. {HOW_TO_ACCEPT_LOSS}")
+    log.warning(f"The published snapshot {named} is gone, and the history that only it held is lost.")
+    return committed[-1] if committed else None
+
+
+def _catalog_is_sound(data: DataFolder, snapshot: Path) -> bool:
+    if snapshots.linked(data) != snapshot:
+        return False
+    if locks.own_descriptors(data.catalog):
+        return True
+    try:
+        return catalog.snapshot_named_by(data.catalog) == snapshot.name
+    except duckdb.Error as error:
+        return locks.is_conflict(error)
