@@ -52,7 +52,7 @@ def odd(tmp_path_factory):
 
 
 def rows_of(warehouse, crate):
-    own = {"versions": "crate, index_path, crate_file, crate_url"}
+    own = {"versions": "crate, index_path, crate_file, crate_url, invalid_reason"}
     return [
         warehouse.rows(f"SELECT * EXCLUDE ({own.get(table, 'crate')}) FROM {table} WHERE crate = ?", [crate])
         for table in ("versions", "dependencies", "features", "feature_values")

@@ -167,6 +167,7 @@ def test_an_oversized_record_is_rejected_in_bounded_memory():
         ("se/.DS_Store", b"\0\0\0\x01Bud1"),
         ("a-1.0.0.crate", b"\x1f\x8b cut short"),
         (".cargo/credentials.toml", b'[registry]\ntoken = "secret"'),
+        ("downloads.csv", b"crate,version\n"),
         ("empty", b""),
         ("none.json", b"[]\n"),
     ],

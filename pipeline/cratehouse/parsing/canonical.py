@@ -73,6 +73,7 @@ def parse(lines: pl.DataFrame) -> Parsed:
         pubtime=rest.str.extract(r',"pubtime":"([^"]*)"'),
         schema_version=rest.str.extract(r',"v":([0-9])\}$').cast(pl.UInt32).fill_null(1),
         extra=pl.lit(None, pl.String),
+        skip_reason=pl.lit(None, pl.String),
     )
     return Parsed(releases, _dependencies(sections), _features(sections))
 

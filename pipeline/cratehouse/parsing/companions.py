@@ -9,6 +9,7 @@ from cratehouse.common.index_layout import index_path_of
 
 _COMPANION = re.compile(
     r"\..*|(readme|licen[cs]e|copying|notice|changelog)([-.].*)?|.*\.md|thumbs\.db|desktop\.ini|cachedir\.tag"
+    r"|downloads\.csv"
     # Cargo's tokens would otherwise be copied into `rejects`, from a folder or archive that holds a Cargo home.
     r"|credentials(\.toml)?",
     re.IGNORECASE,

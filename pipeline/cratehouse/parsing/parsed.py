@@ -1,11 +1,12 @@
 """Records taken apart into columns: the shape that the fast path and the strict path both give."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from cratehouse.common.columns import FLAG, TEXT, TEXTS, Columns
-from cratehouse.parsing.record import meaning
+from cratehouse.parsing.record import meaning_of, parse
+from cratehouse.parsing.skipped_lines import why_cargo_skips
 
 _RELEASES: Columns = {
     "release": pl.UInt32,
@@ -16,6 +17,7 @@ _RELEASES: Columns = {
     "pubtime": TEXT,
     "schema_version": pl.UInt32,
     "extra": TEXT,
+    "skip_reason": TEXT,
 }
 _DEPENDENCIES: Columns = {
     "release": pl.UInt32,
@@ -49,7 +51,8 @@ def parse_strictly(lines: pl.DataFrame) -> Parsed:
     """Takes apart checked lines of any spelling, one by one."""
     releases, dependencies, features = [], [], []
     for release, line in lines.select("release", "record").iter_rows():
-        record = meaning(line)
+        value = parse(line)
+        record: dict[str, Any] = meaning_of(value) | {"skip_reason": why_cargo_skips(value)}
         releases.append(record | {"release": release, "checksum": record["cksum"], "schema_version": record["v"]})
         dependencies += [dep | {"release": release, "position": at} for at, dep in enumerate(record["deps"], 1)]
         for table in ("features", "features2"):

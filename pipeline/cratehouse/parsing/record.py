@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import msgspec
 
 MOST_DEPTH = 64
+NEWEST_SCHEMA = 2
 SIDECAR_KEYS = frozenset({"crate_file", "crate_url", "index_path"})
 
 Name = Annotated[str, msgspec.Meta(min_length=1)]
@@ -111,9 +112,17 @@ def sidecar_document(line: str, places: dict[str, str | None]) -> bytes:
     return msgspec.json.format(_SORTING_ENCODER.encode(DECODER.decode(line) | places), indent=2)
 
 
+def parse(line: str) -> dict[str, Any]:
+    """For a line that `check` has passed. It is several times faster than `DECODER`, which looks for repeated keys."""
+    return _FAST_DECODER.decode(line)
+
+
 def meaning(line: str) -> dict[str, Any]:
+    return meaning_of(parse(line))
+
+
+def meaning_of(value: dict[str, Any]) -> dict[str, Any]:
     """What a checked line says, however it is spelled: every key with its default, and unknown ones under `extra`."""
-    value = DECODER.decode(line)
     record: dict[str, Any] = msgspec.to_builtins(msgspec.convert(value, Record))
     record["extra"] = _extra(value, _RECORD_KEYS)
     for dep, given in zip(record["deps"], value.get("deps") or (), strict=True):
@@ -121,8 +130,21 @@ def meaning(line: str) -> dict[str, Any]:
     return record
 
 
-def differ_beyond_yanked(line: str, other: str) -> bool:
-    return meaning(line) | {"yanked": None} != meaning(other) | {"yanked": None}
+def differ_beyond_yanked(before: str, after: str) -> bool:
+    """Whether a release really changed. A yank does not count, nor does a `pubtime` that `before` lacked."""
+    old, new = _in_standard_order(meaning(before)), _in_standard_order(meaning(after))
+    return old | {"yanked": new["yanked"], "pubtime": old["pubtime"] or new["pubtime"]} != new
+
+
+def _in_standard_order(record: dict[str, Any]) -> dict[str, Any]:
+    """Undoes what crates.io does in bulk: it sorts `deps` again, and moves entries to `features2`, which sets `v`."""
+    first, second = record["features"], record["features2"]
+    return record | {
+        "deps": sorted(_ENCODER.encode(dep | {"features": sorted(set(dep["features"]))}) for dep in record["deps"]),
+        "features": {name: {*first.get(name, ()), *second.get(name, ())} for name in first | second},
+        "features2": None,
+        "v": max(record["v"], NEWEST_SCHEMA),
+    }
 
 
 class _Repeating(dict[str, Any]):
@@ -149,7 +171,8 @@ def _utc(time: str) -> str:
     try:
         if not _TIME.fullmatch(time):
             raise ValueError
-        parsed = datetime.fromisoformat(time.upper())
+        # Cargo reads a leap second as the second before it.
+        parsed = datetime.fromisoformat(re.sub(r"(?<=^.{17})60", "59", time.upper()))
         parsed = parsed.astimezone(UTC) if parsed.tzinfo else parsed
     except (ValueError, OverflowError):
         raise ValueError(f"`pubtime` is not a time like 2025-01-31T12:00:00Z: {time[:80]!r}") from None
@@ -178,6 +201,7 @@ def _depth(value: Any) -> int:
 
 # Decimals keep an unknown key's number exactly as it was written.
 DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_constant=_constant, parse_float=Decimal)
+_FAST_DECODER = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal)
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 _SORTING_ENCODER = msgspec.json.Encoder(decimal_format="number", order="sorted")
 _RECORD_KEYS = frozenset(Record.__struct_fields__) | SIDECAR_KEYS

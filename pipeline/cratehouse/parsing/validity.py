@@ -6,9 +6,9 @@ Each check gives rows of `release` and `invalid_reason`, in order of precedence.
 import polars as pl
 
 from cratehouse.parsing import semver
+from cratehouse.parsing.record import NEWEST_SCHEMA
 from cratehouse.parsing.targets import is_valid_target
 
-_NEWEST_SCHEMA = 2
 _FEATURE_NAME = r"^[\p{XID_Start}_0-9][\p{XID_Continue}+.-]*$"
 
 
@@ -16,7 +16,8 @@ def of_releases(releases: pl.DataFrame) -> pl.DataFrame:
     invalid_rust = semver.invalid_rust_versions(releases["rust_version"].drop_nulls())
     return _first(
         releases,
-        (pl.col("schema_version") > _NEWEST_SCHEMA, "the record's schema version {} is unknown", "schema_version"),
+        (pl.col("schema_version") > NEWEST_SCHEMA, "the record's schema version {} is unknown", "schema_version"),
+        (pl.col("skip_reason").is_not_null(), "{}", "skip_reason"),
         (pl.col("version_key").is_null(), "the version `{}` is not valid", "version"),
         (pl.col("rust_version").is_in(invalid_rust), "the rust_version `{}` is not valid", "rust_version"),
     )
