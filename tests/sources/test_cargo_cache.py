@@ -57,6 +57,16 @@ def test_another_registry_is_read_when_named(home, below):
     assert (set(files), files["1/a"]) == ({"1/a", "config.json"}, lines(release("a", "9.0.0")).rstrip())
 
 
+@pytest.mark.parametrize("folder", ["github.com-25cdd57fae9f0462", "github.com-1285ae84e5963aae", "github.com-0"])
+def test_crates_io_is_known_under_each_of_its_folder_names(home, folder):
+    files = {".cache/1/b": cache_file(release("b"))}
+    if folder == "github.com-0":
+        files[".git/FETCH_HEAD"] = "0123\t\thttps://github.com/rust-lang/crates.io-index\n"
+    write_files(home / "registry/index" / folder, files)
+    write_files(home / "registry/index/github.com-1", {".cache/1/c": cache_file(release("c"))})
+    assert set(read(home)) == {"1/a", "1/b", "3/o/old", "config.json"}
+
+
 def test_several_private_registries_are_not_mixed(tmp_path):
     write_files(tmp_path, {f"registry/index/{name}/.cache/1/a": cache_file(release("a")) for name in ("one", "two")})
     with pytest.raises(CratehouseError, match=r"Name one of them: .*one, .*two"):
@@ -76,7 +86,7 @@ def test_a_home_without_a_cache_is_not_read_as_files(tmp_path, other):
         read(tmp_path)
 
 
-@pytest.mark.parametrize("header", [b"\x04\x02\0\0\0", b"\x03\x03\0\0\0"])
+@pytest.mark.parametrize("header", [b"\x04\x02\0\0\0", b"\x03\x03\0\0\0", b"\x01", b"\n\x02\0\0\0"])
 def test_a_file_of_another_cache_version_is_one_reject(header, home, warehouse):
     write_files(home / OFFICIAL / ".cache", {"1/b": cache_file(release("b"), release("b", "2.0.0"), header=header)})
     [(path, reason)] = warehouse.build(home).rows("SELECT path, reason FROM rejects")

@@ -25,6 +25,8 @@ class Column:
     # A column that is not needed is NULL where the dump lacks it.
     needed: bool = True
     choices: tuple[int, ...] = ()
+    # The column to read in its place, where the dump lacks it.
+    successor: str | None = None
 
 
 _TYPES: dict[ValueType, pl.DataType] = {"text": TEXT(), "whole number": pl.Int64(), "timestamp": TIME}
@@ -78,6 +80,8 @@ def read_csv(path: str, stream: IO[bytes], columns: dict[str, Column], largest_r
 
 def _header(path: str, stream: IO[bytes], columns: dict[str, Column]) -> list[str]:
     header = next(csv.reader(stream.readline(1 << 16).decode("utf-8-sig", errors="replace").splitlines()), [])
+    renamed = {column.successor: name for name, column in columns.items() if name not in header}
+    header = [renamed.get(name, name) for name in header]
     if missing := [f"`{name}`" for name, column in columns.items() if column.needed and name not in header]:
         raise CratehouseError(
             f"{path} lacks the column{'s' * (len(missing) > 1)} {', '.join(missing)}, so nothing was published. "

@@ -12,8 +12,11 @@ _KNOWN_VERSIONS = (3, 2)
 
 
 def is_cache_file(head: bytes) -> bool:
-    """Cargo's cache files start with a small version number, and no text starts with such a byte."""
-    return b"\x01" <= head[:1] <= b"\x08" and (b'\0{"' in head or head[2:5] == b"\0\0\0" or len(head) < 5)
+    """No text starts with a byte from 1 to 8, nor with two small numbers of one byte and of four."""
+    has_both_versions = head[2:5] == b"\0\0\0"
+    if b"\x01" <= head[:1] <= b"\x08":
+        return has_both_versions or b'\0{"' in head or len(head) < _HEADER.size
+    return has_both_versions and 0 not in head[:2] and not head.startswith(b"{")
 
 
 def read_cache_file(unit: str, path: str, stream: IO[bytes]) -> Document:

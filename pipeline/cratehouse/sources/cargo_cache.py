@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from cratehouse.common import crates_io
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.index_layout import download_template
 from cratehouse.common.terminal import log
@@ -13,6 +14,11 @@ from cratehouse.parsing.scanner import Document
 from cratehouse.sources.archives import unpack
 from cratehouse.sources.base import Listing, Named, Source
 from cratehouse.sources.files import walk
+
+_HOME_FILES = ("credentials.toml", "credentials", "config.toml", "registry/CACHEDIR.TAG")
+# A folder's name ends in a hash of the index's address, which has differed between Cargo versions and processors.
+_GIT_INDEX_HASHES = ("25cdd57fae9f0462", "1ecc6299db9ec823", "1285ae84e5963aae", "eae4ba8cbf2ce1c7")
+_CRATES_IO_FOLDERS = ("index.crates.io-", *(f"github.com-{each}" for each in _GIT_INDEX_HASHES))
 
 
 def recognise(named: Named) -> Source | None:
@@ -34,9 +40,6 @@ def _find_registries(path: Path) -> list[Path]:
     if (path / ".package-cache").exists() or (has_index and any((path / name).exists() for name in _HOME_FILES)):
         raise CratehouseError(f"Cargo's cache in {path} is empty. Run `cargo fetch` in a project first.")
     return []
-
-
-_HOME_FILES = ("credentials.toml", "credentials", "config.toml", "registry/CACHEDIR.TAG")
 
 
 def _is_registry(folder: Path) -> bool:
@@ -98,5 +101,8 @@ def _one_registry(folders: list[Path]) -> list[Path]:
 def _identify(folder: Path) -> str:
     if (config := folder / "config.json").is_file():
         return download_template(download_address(str(config), config.read_text("utf-8-sig", "replace")))
-    is_official = folder.name.startswith(("index.crates.io-", "github.com-1ecc6299db9ec823"))
+    # A git index keeps its config.json among git's objects.
+    fetched = folder / ".git" / "FETCH_HEAD"
+    origins = fetched.read_text(errors="replace").split() if fetched.is_file() else []
+    is_official = folder.name.startswith(_CRATES_IO_FOLDERS) or crates_io.INDEX in origins
     return download_template(None) if is_official else folder.name

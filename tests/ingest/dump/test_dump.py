@@ -183,6 +183,13 @@ def test_a_dump_that_cannot_be_read_is_named_and_nothing_is_published(warehouse,
     assert not (warehouse.data / "warehouse.duckdb").exists()
 
 
+def test_a_user_name_stands_in_for_a_github_login(warehouse, tmp_path):
+    dump = edited(tmp_path / "dump.tar.gz", users=lambda _: b"id,username\n1,one\n2,two\n")
+    warehouse.load(*RELEASES, dump=dump)
+    assert warehouse.column("SELECT owner FROM crate_owners WHERE kind = 'user'") == ["two", "one", "one"]
+    assert warehouse.column("SELECT published_by FROM version_metadata WHERE crate = 'app'") == ["one", "two"]
+
+
 def test_a_file_that_is_no_whole_dump(warehouse, tmp_path):
     (tmp_path / "cut").write_bytes(DOCUMENTED.read_bytes()[:-4])
     (tmp_path / "page").write_text("<html>")

@@ -38,7 +38,7 @@ FILES = {
     "crate_owners": CsvFile(
         {"crate_id": _NUMBER, "owner_id": _NUMBER, "owner_kind": Column("whole number", choices=(0, 1))}
     ),
-    "users": CsvFile({"id": _NUMBER, "gh_login": _TEXT}),
+    "users": CsvFile({"id": _NUMBER, "gh_login": Column("text", nullable=True, successor="username")}),
     "teams": CsvFile({"id": _NUMBER, "login": _TEXT}),
     "version_downloads": CsvFile({"version_id": _NUMBER, "downloads": _NUMBER}, needed=False),
     "keywords": CsvFile({"id": _NUMBER, "keyword": _NAME}, needed=False),
