@@ -20,7 +20,7 @@ class Seen:
 
 
 class Registry:
-    """`faults[path]` lists what the next requests for a path get instead: a status, (status, headers), or a name."""
+    """`faults[path]` lists what a path's next requests get instead: a status, (status, headers), a body or a name."""
 
     def __init__(self):
         self.config = {"dl": "https://downloads.example.invalid/crates"}
@@ -91,6 +91,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.reply(304 if unchanged else 200, b"" if unchanged else content, {registry.validator: value})
 
     def misbehave(self, fault, content):
+        if isinstance(fault, bytes):
+            self.reply(200, fault)
+            return
         if not isinstance(fault, str):
             status, headers = fault if isinstance(fault, tuple) else (fault, {})
             self.reply(status, b"<html>sorry</html>", headers)
@@ -98,6 +101,13 @@ class _Handler(BaseHTTPRequestHandler):
         self.close_connection = True
         if fault == "stall":
             self.rfile.read(1)
+            return
+        if fault.startswith("dripping"):
+            start = b"X-Slow: " if fault == "dripping headers" else b"Content-Length: 1000\r\n\r\n"
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n" + start)
+            for _ in range(1000):
+                self.wfile.write(b"x")
+                time.sleep(0.02)
             return
         first_line = content.splitlines(keepends=True)[0]
         self.wfile.write(

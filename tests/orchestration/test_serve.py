@@ -24,6 +24,8 @@ def serving(*arguments):
     """Yields the process and the address that it printed."""
     command = [sys.executable, "-m", "cratehouse", "serve", *map(str, arguments)]
     environment = os.environ | {"PREFECT_RUNNER_POLL_FREQUENCY": "1"}
+    # httpx fails on both by itself, in the service and in each of its runs.
+    environment |= {"all_proxy": "socks4://127.0.0.1:1", "no_proxy": "[::1],fd00::/8,127.0.0.0/8"}
     with psutil.Popen(command, env=environment, stdout=subprocess.PIPE, text=True, start_new_session=True) as service:
         try:
             yield service, service.stdout.readline().removeprefix("Prefect's UI: ").strip()

@@ -5,6 +5,8 @@ Importing this puts the settings below into the environment, where Prefect reads
 
 import os
 
+from cratehouse.common import proxies
+
 DEFAULTS = {
     # Prefect reports usage to its makers unless both are set.
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -19,6 +21,7 @@ DEFAULTS = {
 def apply_defaults() -> None:
     for name, value in DEFAULTS.items():
         os.environ.setdefault(name, value)
+    proxies.hide_from_httpx_what_it_cannot_read()
 
 
 apply_defaults()

@@ -1,4 +1,4 @@
-"""A Prefect flow that is careful about what it tells the server, and clear when there is none."""
+"""A Prefect flow that keeps secrets from the server, and gives a clear error when the server does not answer."""
 
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
@@ -14,7 +14,7 @@ R = TypeVar("R")
 
 
 class GuardedFlow(Flow[P, R]):
-    """Prefect stores the parameters of runs and deployments, so passwords are taken out before it sees them."""
+    """Prefect stores the parameters of runs and deployments, so URLs lose their secrets before it sees them."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         server.require_answer()

@@ -1,6 +1,7 @@
 """Finds the Prefect server that the user configured, or runs one on 127.0.0.1 for as long as it is needed."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -11,9 +12,10 @@ from pathlib import Path
 import httpx
 from prefect.settings import PREFECT_API_URL, PREFECT_UI_URL, get_current_settings, temporary_settings
 
-from cratehouse.common import credentials
+from cratehouse.common import credentials, proxies
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log
+from cratehouse.orchestration.server_database import database_settings
 
 _HOST = "127.0.0.1"
 _STOP_SECONDS = 20
@@ -38,7 +40,8 @@ class OwnServer:
         self.log = home / "cratehouse-server.log"
         command = [sys.executable, "-P", "-m", "cratehouse.orchestration.server_process", str(listener.fileno())]
         with listener, self.log.open("ab") as output:
-            # In a session of its own it is spared Ctrl-C, and can still record how the run ended.
+            self.log_start = output.tell()
+            # In a session of its own it does not get Ctrl-C, and so can still record how the run ended.
             self.process = subprocess.Popen(
                 [*command, "temporary" if port is None else "full"],
                 stdin=subprocess.PIPE,
@@ -51,7 +54,14 @@ class OwnServer:
 
     def require_running(self) -> None:
         if self.process.poll() is not None:
-            raise CratehouseError(f"Prefect's server stopped. The reason is at the end of {self.log}.")
+            errors = re.findall(
+                r"^[\w.]+Error: .*", self.log.read_bytes()[self.log_start :].decode(errors="replace"), re.MULTILINE
+            )
+            cause = credentials.redact(f" ({errors[-1]})") if errors else ""
+            raise CratehouseError(
+                f"Prefect's server stopped{cause}. Its log is {self.log}. Set PREFECT_HOME to a new folder, or use "
+                "`build --direct`, which needs no server."
+            )
 
     def stop(self) -> None:
         try:
@@ -69,7 +79,9 @@ class OwnServer:
             "PREFECT_SERVER_UI_API_URL": "/api",
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         }
-        return defaults | dict(os.environ) | {"PREFECT_SERVER_UI_ENABLED": str(with_ui)}
+        if "enabled" not in get_current_settings().server.services.db_vacuum.model_fields_set:
+            defaults["PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED"] = "events,flow_runs"
+        return defaults | dict(os.environ) | {"PREFECT_SERVER_UI_ENABLED": str(with_ui)} | database_settings(home)
 
 
 @contextmanager
@@ -83,9 +95,7 @@ def configured_or_own(port: int | None = None) -> Iterator[OwnServer | None]:
     try:
         # Scheduled runs are new processes, which read the environment.
         os.environ["PREFECT_API_URL"] = api = f"{server.address}/api"
-        exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-        if exempt != "*":
-            os.environ["no_proxy"] = ",".join(filter(None, [exempt, f"{_HOST}:{server.port}"]))
+        proxies.exempt(httpx.URL(api))
         with temporary_settings({PREFECT_API_URL: api, PREFECT_UI_URL: server.address}):
             try:
                 yield server
@@ -107,13 +117,18 @@ def require_answer() -> None:
     """Passes where no server is configured, because Prefect then starts a temporary one."""
     from prefect.client.orchestration import get_client
 
+    proxies.hide_from_httpx_what_it_cannot_read()
     settings = get_current_settings()
     if not settings.api.url:
         return
-    patience = httpx.Timeout(settings.server.ephemeral.startup_timeout_seconds, connect=10)
+    timeout = httpx.Timeout(settings.server.ephemeral.startup_timeout_seconds, connect=10)
     try:
-        with get_client({"timeout": patience}, sync_client=True) as client:
+        if proxies.is_exempt(url := httpx.URL(settings.api.url)):
+            proxies.exempt(url)  # Prefect's clients do not know that NO_PROXY may name a whole network.
+        with get_client({"timeout": timeout}, sync_client=True) as client:
             client.read_flows(limit=1)
+    except OSError as error:
+        raise CratehouseError(f"Cannot read the certificates in SSL_CERT_FILE: {error}. Correct or unset it.") from None
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         cause = f"HTTP {error.response.status_code}" if isinstance(error, httpx.HTTPStatusError) else error
         raise Unreachable(

@@ -11,7 +11,9 @@ from cratehouse.common import credentials, http
 from cratehouse.common.errors import CratehouseError, TransientError
 from cratehouse.common.streams import ChunkStream
 
-_TIMEOUT = httpx.Timeout(300, connect=30)
+# The headers, and then each piece of the body, must arrive in this time.
+TIMEOUT_SECONDS = 120.0
+_PIECE = 1 << 20
 _PERMANENT = (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.TooManyRedirects, httpx.DecodingError)
 
 
@@ -28,14 +30,17 @@ def remote_fingerprint(url: str) -> str:
 @contextmanager
 def download(url: str) -> Iterator[IO[bytes]]:
     with _request("GET", url) as reply:
-        yield io.BufferedReader(ChunkStream(reply.iter_bytes()), 1 << 20)
+        yield io.BufferedReader(ChunkStream(http.body(reply, _PIECE, TIMEOUT_SECONDS)), _PIECE)
 
 
 @contextmanager
 def _request(method: str, url: str) -> Iterator[httpx.Response]:
     address, headers = credentials.reveal(url), {"Accept-Encoding": "identity"}
     try:
-        with http.new_client(_TIMEOUT) as client, client.stream(method, address, headers=headers) as reply:
+        with (
+            http.new_client(TIMEOUT_SECONDS) as client,
+            http.send(client, client.build_request(method, address, headers=headers), TIMEOUT_SECONDS) as reply,
+        ):
             if method == "GET" and reply.status_code != httpx.codes.OK:
                 raise _failure(url, f"HTTP {reply.status_code} {reply.reason_phrase}", http.is_worth_retrying(reply))
             yield reply

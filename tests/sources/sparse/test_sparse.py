@@ -142,7 +142,8 @@ def test_a_damaged_copy_is_fetched_again_and_an_unreached_one_is_dropped(registr
 
 PASSING = [
     500, 503, 429, 408, "hang up", "cut", "cut chunks", "unframed, empty", "unframed, cut in a line",
-    "unframed, cut after a line", (200, {"Content-Encoding": "gzip"}),
+    "unframed, cut after a line", (200, {"Content-Encoding": "gzip"}), b"", b"\r\n",
+    b'<!DOCTYPE html><script>login({"vers": 2})</script>', b"Please log in", b'{"errors":[]}',
 ]  # fmt: skip
 
 
@@ -154,6 +155,26 @@ def test_a_passing_fault_is_retried_and_a_lasting_one_is_an_error(registry, craw
         crawl()
     assert crawl() == first
     assert not registry.faults[LIB]
+
+
+def test_an_empty_reply_for_a_crate_that_never_had_releases_means_no_such_crate(registry, crawl):
+    registry.faults[LIB] = [b"", b""]
+    assert crawl()[LIB] == crawl()[LIB] == b""
+
+
+def test_a_login_page_fails_a_first_crawl_too(registry, crawl):
+    registry.faults[LIB] = [200] * sparse_client.ATTEMPTS
+    with pytest.raises(TransientError, match="may be a login or error page"):
+        crawl()
+
+
+@pytest.mark.parametrize("fault", ["dripping headers", "dripping body"])
+def test_a_dripping_reply_meets_a_deadline(registry, crawl, monkeypatch, fault):
+    monkeypatch.setattr(sparse_client, "TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(sparse_client, "ATTEMPTS", 2)
+    registry.faults["config.json"] = [fault] * 2
+    with pytest.raises(TransientError, match="timed out"):
+        crawl()
 
 
 def test_a_whole_reply_needs_no_length(registry, crawl):
@@ -312,11 +333,10 @@ def test_history_records_the_registry_and_not_the_crawl(registry, warehouse, tmp
 
 
 def test_a_server_error_or_an_error_page_is_no_deletion(registry, warehouse):
-    before = warehouse.build(registry.source, crates=["app"]).rows("FROM versions")
-    registry.faults[LIB] = [500] * sparse_client.ATTEMPTS + [200]
-    with pytest.raises(TransientError, match="HTTP 500"):
-        warehouse.build()
-    assert warehouse.build().column("SELECT path FROM rejects") == [LIB]
-    assert warehouse.rows("FROM versions") == before
-    assert warehouse.build().column("SELECT path FROM rejects") == []
+    warehouse.build(registry.source, crates=["app"])
+    for fault, cause in [(500, "HTTP 500"), (200, "login or error page"), (b"", "the reply is empty")]:
+        registry.faults[APP] = [fault] * sparse_client.ATTEMPTS
+        with pytest.raises(TransientError, match=cause):
+            warehouse.build()
+    assert not warehouse.build().summary.published
     assert events(warehouse) == []

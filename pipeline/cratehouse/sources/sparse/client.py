@@ -11,6 +11,7 @@ from email.utils import parsedate_to_datetime
 import httpx
 import msgspec
 import tenacity
+import webencodings
 
 from cratehouse.common import credentials, http
 from cratehouse.common.errors import CratehouseError, TransientError
@@ -21,7 +22,9 @@ TOKEN_VARIABLE = "CRATEHOUSE_REGISTRY_TOKEN"
 
 ATTEMPTS = 5
 FIRST_PAUSE_SECONDS = 0.5
+# The headers, and then each piece of the body, must arrive in this time.
 TIMEOUT_SECONDS = 30.0
+_PIECE = 64 << 10
 LONGEST_PAUSE_SECONDS = 300
 MOST_BYTES = 256 << 20
 _NO_SUCH_FILE = (404, 410, 451)
@@ -135,7 +138,7 @@ class Client:
         elif held and held.last_modified:
             condition = {b"If-Modified-Since": held.last_modified}
         try:
-            with self.http.stream("GET", url, headers=condition) as reply:
+            with http.send(self.http, self.http.build_request("GET", url, headers=condition), TIMEOUT_SECONDS) as reply:
                 if reply.status_code == 200:
                     return _receive(url, reply, held)
                 # A connection is reused only once its reply has been read.
@@ -177,13 +180,24 @@ def _receive(url: str, reply: httpx.Response, held: Fetched | None) -> Fetched:
     unframed = "Content-Length" not in reply.headers and "Transfer-Encoding" not in reply.headers
     if unframed and _looks_cut(content, held.content if held else b""):
         raise _transient(url, "the reply was cut short")
+    if not url.endswith(f"/{CONFIG}"):
+        _require_index_lines(url, content, held)
     headers = {name.lower(): value for name, value in reply.headers.raw}
     return Fetched(content, headers.get(b"etag"), headers.get(b"last-modified"))
 
 
+def _require_index_lines(url: str, content: bytes, held: Fetched | None) -> None:
+    """A proxy or a login page may answer 200 in the registry's place, which must not read as deletions."""
+    text = webencodings.decode(content, webencodings.UTF8)[0].strip()
+    if not text and held and held.content.strip():
+        raise _transient(url, "the reply is empty, though the crate had releases")
+    if text and (text.startswith("<") or '"vers"' not in text):
+        raise _transient(url, "the reply holds no index line, and may be a login or error page")
+
+
 def _body(url: str, reply: httpx.Response) -> bytes:
     content = bytearray()
-    for chunk in reply.iter_bytes():
+    for chunk in http.body(reply, _PIECE, TIMEOUT_SECONDS):
         content += chunk
         if len(content) > MOST_BYTES:
             raise CratehouseError(f"{url} is larger than {MOST_BYTES >> 20} MiB. Check that it is a registry index.")
