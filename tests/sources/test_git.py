@@ -1,9 +1,9 @@
-import random
+import os
 
 import pytest
 
 from cratehouse import CratehouseError
-from cratehouse.sources import repository
+from cratehouse.sources import open_sources
 from cratehouse.warehouse.layout import DataFolder
 from support import GitRegistry, git, line, lines, release, write_files
 
@@ -88,31 +88,61 @@ def test_unusable_repositories(tmp_path, warehouse):
 
 
 @pytest.fixture
-def mirror(registry, tmp_path):
-    return repository.Mirror(registry.url, DataFolder(tmp_path / "data"))
+def program(tmp_path):
+    """A program that leaves the file `ran` next to itself."""
+    path = write_files(tmp_path, {"program": f"#!/bin/sh\ntouch {tmp_path}/ran\nexit 1\n"}) / "program"
+    path.chmod(0o755)
+    return path
 
 
-def test_the_first_fetch_takes_no_history(registry, mirror):
-    registry.commit(A, B)
-    assert mirror.text("rev-list", mirror.fetch()) == git(registry.path, "rev-parse", "HEAD")
+def read(path):
+    [source] = open_sources([str(path)], [], DataFolder(path / "unused"))
+    source.update(None)
+    return source.kind, [document.stream.read() for document in source.read(list(source.listing()))]
 
 
-def test_a_killed_fetch_does_not_block_the_next(registry, mirror):
-    head = mirror.fetch()
-    write_files(mirror.git_dir, dict.fromkeys(["shallow.lock", "config.lock", "refs/heads/fetched.lock"], ""))
-    registry.commit(A, B)
-    assert mirror.fetch(head) == git(registry.path, "rev-parse", "HEAD")
+@pytest.mark.parametrize("setting", ["core.fsmonitor", "filter.a.clean", "filter.a.process", "filter.a=b.clean"])
+def test_reading_a_folder_runs_no_program_of_its_settings(registry, program, setting):
+    write_files(registry.path, {".git/info/attributes": f"* filter={setting.split('.')[1]}"})
+    git(registry.path, "config", setting, program)
+    git(registry.path, "config", "filter.a.required", "true")
+    os.utime(registry.path / "1/a", (0, 0))
+    assert read(registry.path) == ("files" if "=" in setting else "git", [lines(A)])
+    assert not program.with_name("ran").exists()
 
 
-@pytest.mark.parametrize("squashing", [False, True])
-def test_the_local_copy_stays_bounded(registry, mirror, monkeypatch, squashing):
-    monkeypatch.setattr(repository, "_MOST_PACKS", 3)
-    head, sizes = mirror.fetch(), []
-    for number in range(12):
-        registry.commit(release("a", cksum=random.Random(number).randbytes(50_000).hex()))
-        if squashing:
-            registry.squash()
-        before, head = head, mirror.fetch(head)
-        assert mirror.commit(before)
-        sizes.append(sum(path.stat().st_size for path in mirror.git_dir.glob("objects/*/*")))
-    assert max(sizes) < 4.5 * sizes[0]
+def test_reading_runs_no_filter_of_a_submodule(registry, program):
+    inner = GitRegistry(registry.path / "inner")
+    inner.commit(B)
+    git(registry.path, "add", "inner")
+    git(registry.path, "commit", "-m", "Add")
+    write_files(inner.path, {".git/info/attributes": "* filter=a"})
+    git(inner.path, "config", "filter.a.clean", program)
+    os.utime(inner.path / "1/b", (0, 0))
+    assert read(registry.path) == ("git", [lines(A)])
+    assert not program.with_name("ran").exists()
+
+
+def test_a_missing_object_is_not_fetched(registry, program):
+    settings = {"url": registry.url, "promisor": "true", "uploadpack": program}
+    for name, value in settings.items():
+        git(registry.path, "config", f"remote.origin.{name}", value)
+    blob = git(registry.path, "rev-parse", "HEAD:1/a")
+    (registry.path / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    with pytest.raises(CratehouseError, match="git fsck"):
+        read(registry.path)
+    assert not program.with_name("ran").exists()
+
+
+def test_a_new_file_is_seen_whatever_git_is_set_to_show(registry):
+    git(registry.path, "config", "status.showUntrackedFiles", "no")
+    write_files(registry.path, {"1/b": lines(B)})
+    assert read(registry.path) == ("files", [lines(A), lines(B)])
+
+
+def test_a_git_that_is_too_old_is_named(registry, tmp_path, monkeypatch):
+    write_files(tmp_path, {"bin/git": "#!/bin/sh\necho git version 2.25.1\n"})
+    (tmp_path / "bin/git").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    with pytest.raises(CratehouseError, match=r"needs git 2\.29 or later, and found git version 2\.25\.1"):
+        read(registry.path)

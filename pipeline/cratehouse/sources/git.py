@@ -13,7 +13,8 @@ from cratehouse.common.terminal import log
 from cratehouse.parsing.scanner import Document
 from cratehouse.sources.archives import is_tool_folder
 from cratehouse.sources.base import Listing, Named, Source, Step
-from cratehouse.sources.repository import Mirror, Repository
+from cratehouse.sources.mirror import Mirror
+from cratehouse.sources.repository import Repository
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import SourceState
 
@@ -38,7 +39,7 @@ def committed_repository(path: Path) -> Repository | None:
     if not repository.commit("HEAD"):
         return None
     checked_out = any(entry.name != ".git" for entry in path.iterdir())
-    if checked_out and repository.run(f"--work-tree={path}", "-C", str(path), "status", "--porcelain"):
+    if checked_out and repository.has_uncommitted_changes(path):
         log.warning(f"{path} has uncommitted changes, so its files are read instead of its commits.")
         return None
     return repository

@@ -1,0 +1,75 @@
+"""The local copy of a remote git repository."""
+
+import hashlib
+import shutil
+
+from cratehouse.common import credentials, proxies
+from cratehouse.common.errors import CratehouseError, TransientError
+from cratehouse.common.terminal import log
+from cratehouse.sources.repository import Repository, error_text
+from cratehouse.warehouse.layout import DataFolder
+
+_FETCHED = "refs/heads/fetched"
+# Trimming repacks the whole copy, so it waits until this many fetches have piled up: daily, when run hourly.
+_MOST_PACKS = 24
+_PERMANENT = ("Authentication failed", "could not read Username", "not found", "does not appear to be a git repo")
+_SETTINGS = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=300", "-c", "fetch.unpackLimit=1")
+_FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--update-shallow")
+
+
+class Mirror(Repository):
+    """A bare, shallow copy of a remote's default branch, kept in the data folder."""
+
+    remedy = "Delete that folder, and the next build fetches it again."
+
+    def __init__(self, url: str, data: DataFolder) -> None:
+        super().__init__(data.state / "git" / hashlib.sha256(url.encode()).hexdigest()[:16])
+        self.url = url
+        self.variables = proxies.variables_for_git()
+
+    def fetch(self, published: str | None = None) -> str:
+        """Returns the remote's head. The commits since `published` are kept, and older ones may be dropped."""
+        # The build lock is held, so these were left by a killed git.
+        for pattern in ("*.lock", "refs/heads/*.lock", "gc.pid", "objects/pack/tmp_*", "objects/pack/*.keep"):
+            for leftover in self.git_dir.glob(pattern):
+                leftover.unlink()
+        held = self.commit(_FETCHED)
+        if not held or self.attempt("rev-list", "--objects", "--quiet", held).returncode:
+            held = self._start_again(published)
+        if held and self._needs_trimming(held) and published in (held, None):
+            (self.git_dir / "shallow").write_text(held + "\n")
+            self.run("-c", "pack.threads=1", "-c", "pack.windowMemory=64m", "gc", "--quiet", "--prune=now")
+        depth = [] if held and published else ["--depth=1"]
+        self._ask_remote(*_FETCH, *depth, "--", credentials.reveal(self.url), f"+HEAD:{_FETCHED}")
+        return self.text("rev-parse", _FETCHED)
+
+    def _start_again(self, published: str | None) -> str | None:
+        """Makes a new copy. Returns `published` if the remote still gives that commit, so that no history is lost."""
+        if self.git_dir.exists():
+            shutil.rmtree(self.git_dir)
+        if published:
+            log.warning(f"The copy of {self.url} in {self.git_dir} was missing or damaged, so it is fetched again.")
+        url = credentials.reveal(self.url)
+        # The copy must name its objects as the remote does, whatever this machine's git would choose.
+        head = self._ask_remote("ls-remote", "--", url, "HEAD").partition(b"\t")[0]
+        self.git_dir.mkdir(parents=True)
+        hashing = f"--object-format={'sha256' if len(head) == 64 else 'sha1'}"
+        self.run("-c", "init.defaultRefFormat=files", "init", "--quiet", "--bare", "--template=", hashing)
+        if published:
+            self.attempt(*_SETTINGS, *_FETCH, "--depth=1", "--", url, f"+{published}:{_FETCHED}")
+        return self.commit(_FETCHED)
+
+    def _ask_remote(self, *arguments: str) -> bytes:
+        done = self.attempt(*_SETTINGS, *arguments)
+        if done.returncode:
+            cause = error_text(done)
+            failure = CratehouseError if any(sign in cause for sign in _PERMANENT) else TransientError
+            raise failure(f"Cannot fetch {self.url}: {cause}\nCheck the address, your credentials and the network.")
+        return done.stdout
+
+    def _needs_trimming(self, held: str) -> bool:
+        """True after many fetches, and after a squash, which leaves a whole unreachable tree behind."""
+        shallow = self.git_dir / "shallow"
+        roots = self.text("rev-list", "--max-parents=0", held).split()
+        squashed = shallow.exists() and set(roots).isdisjoint(shallow.read_text().split())
+        return squashed or len(list(self.git_dir.glob("objects/pack/*.pack"))) > _MOST_PACKS
