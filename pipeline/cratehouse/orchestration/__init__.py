@@ -5,6 +5,8 @@ Importing this puts the settings below into the environment, where Prefect reads
 
 import os
 
+from cratehouse.common import proxies
+
 DEFAULTS = {
     # Prefect reports usage to its makers unless both are set.
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -15,3 +17,4 @@ DEFAULTS = {
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
 }
 os.environ.update(DEFAULTS | dict(os.environ))
+proxies.hide_from_httpx_what_it_cannot_read()
