@@ -5,6 +5,7 @@ import typer
 from cratehouse.builder.options import as_typed
 from cratehouse.builder.summary import count_lines
 from cratehouse.cli import options
+from cratehouse.common import credentials
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log, printable, time_and_age
 from cratehouse.connection import connect, published_snapshot
@@ -47,7 +48,7 @@ def status(
         )
         fields += [("Last error", " ".join(outcome.error.split()))] if outcome.error else []
     for label, value in fields:
-        print(f"{label:<12} {printable(value)}")
+        print(f"{label:<12} {printable(credentials.redact(value))}")
     if not manifest:
         raise CratehouseError("There is no warehouse here yet. Run `cratehouse build`, or pass --data.")
     print("Rows", *map(printable, count_lines(manifest.row_counts)), sep="\n")

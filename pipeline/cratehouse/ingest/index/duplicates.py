@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from cratehouse.parsing.record import differ_beyond_yanked
+from cratehouse.parsing.differences import modified
 from cratehouse.warehouse.schema.index import DUPLICATES, KEY
 
 
@@ -21,19 +21,4 @@ def conflicting_losers(records: pl.DataFrame) -> pl.DataFrame:
     return pairs.filter(modified(pairs["record"], pairs["record_won"])).with_columns(
         reason=pl.format("{} {} is also at {} line {}, which differs and was loaded", *KEY, "path_won", "line_won"),
         raw="record",
-    )
-
-
-def modified(lines: pl.Series, others: pl.Series) -> pl.Series:
-    """Whether each pair of lines says something different in any field but `yanked`. False where one is null."""
-    # Only lines whose text differs need parsing. The mark is the top-level key only where it stands once.
-    pairs = pl.DataFrame({"line": lines, "other": others})
-    once = pl.all().str.count_matches('"yanked":', literal=True) == 1
-    unyanked = pairs.select(
-        pl.when(once).then(pl.all().str.replace('"yanked":true', '"yanked":false', literal=True)).otherwise(pl.all())
-    )
-    suspects = (unyanked["line"] != unyanked["other"]).arg_true()
-    differing = pl.repeat(False, len(pairs), eager=True)
-    return differing.scatter(
-        suspects, pl.Series([differ_beyond_yanked(*pair) for pair in pairs[suspects].iter_rows()], dtype=pl.Boolean)
     )

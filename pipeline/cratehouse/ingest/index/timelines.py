@@ -11,8 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from cratehouse.common.columns import RELEASE, TEXT, TIME, Columns
-from cratehouse.ingest.index.duplicates import modified
-from cratehouse.parsing.record import meaning
+from cratehouse.parsing.differences import modified, yanked
 from cratehouse.parsing.scanner import Document, Scanner
 from cratehouse.sources.base import Step
 from cratehouse.warehouse.schema.index import KEY, RECORDS, UNIT
@@ -108,7 +107,7 @@ def events_of(timelines: list[pl.DataFrame], now: datetime) -> pl.DataFrame:
         .filter(pl.col("step") != _BEFORE, record.ne_missing(before))
     )
     both = moves.filter(record.is_not_null(), before.is_not_null())
-    was, is_now = _yanked(both["before"]), _yanked(both["record"])
+    was, is_now = yanked(both["before"]), yanked(both["record"])
     kinds = {
         "published": moves.filter(before.is_null()),
         "modified": both.filter(modified(both["before"], both["record"])),
@@ -129,10 +128,6 @@ def events_of(timelines: list[pl.DataFrame], now: datetime) -> pl.DataFrame:
 def _winners(snapshot: Path, releases: pl.DataFrame) -> pl.DataFrame:
     wanted = pl.col("crate").is_in(releases["crate"].unique().implode())
     return RECORDS.scan(snapshot).filter(wanted, "winner").select(*KEY, "record").collect(engine="streaming")
-
-
-def _yanked(lines: pl.Series) -> pl.Series:
-    return pl.Series([meaning(line)["yanked"] for line in lines], dtype=pl.Boolean)
 
 
 def _as_timeline(rows: pl.DataFrame) -> pl.DataFrame:
