@@ -9,6 +9,7 @@ SELECT
     count(*)::INTEGER AS version_count,
     count_if(yanked)::INTEGER AS yanked_count,
     min(published_at) AS first_published_at,
-    max(published_at) AS last_published_at
+    max(published_at) AS last_published_at,
+    any_value(registry) AS registry
 FROM versions
 GROUP BY crate;

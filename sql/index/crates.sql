@@ -25,6 +25,7 @@ SELECT
     first_published_at,
     last_published_at,
     coalesce(dependent_count, 0)::INTEGER AS dependent_count,
-    coalesce(all_time_dependent_count, 0)::INTEGER AS all_time_dependent_count
+    coalesce(all_time_dependent_count, 0)::INTEGER AS all_time_dependent_count,
+    registry
 FROM internal.crate_summaries
 LEFT JOIN counts USING (crate);

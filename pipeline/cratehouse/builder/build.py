@@ -54,7 +54,9 @@ def run_build(options: BuildOptions, run: RunStage = run_directly, run_all: RunA
         if options.strict:
             refuse_rejects(manifest.row_counts["rejects"], rejects)
         dropped = [setting for setting in as_typed(plan.remembered) if setting not in as_typed(plan.settings)]
-        summary = Summary(manifest.id, bool(new), time.monotonic() - started, manifest.row_counts, rejects, dropped)
+        registries = {source.name: source.registry for source in manifest.sources}
+        seconds = time.monotonic() - started
+        summary = Summary(manifest.id, bool(new), seconds, manifest.row_counts, rejects, dropped, registries)
         if failures:
             raise PartlyFailed("\n".join(failures), summary)
     return summary

@@ -34,6 +34,14 @@ def memory_bytes(size: str | None) -> int:
     return budget
 
 
+def _check_pairs(pairs: list[str] | None) -> None:
+    for url, _, source in (pair.partition("=") for pair in pairs or ()):
+        if not (is_remote(url) and source):
+            raise CratehouseError(
+                f"--registry {credentials.redact(url)} is not URL=SOURCE. Write it like sparse+https://host/=folder."
+            )
+
+
 @dataclass(frozen=True)
 class Option:
     # As it is typed, such as `--memory SIZE`. Without a leading dash it is the command's argument.
@@ -83,6 +91,10 @@ class BuildOptions:
     accept_history_loss: Annotated[
         bool, Option("--accept-history-loss", "Go on although a damaged part of the history cannot be restored.")
     ] = False
+    registries: Annotated[
+        list[str] | None,
+        Option("--registry URL=SOURCE", "Which registry a source is a copy of.", remembered=True, check=_check_pairs),
+    ] = None
 
     @property
     def folder(self) -> DataFolder:
@@ -139,7 +151,9 @@ def with_each_option_as_a_parameter(
 
 
 def _with_locations(values: dict[str, Any], spell: Callable[[str], str]) -> dict[str, Any]:
-    return {
+    _check_pairs(values["registries"])
+    pairs = (pair.partition("=") for pair in values["registries"] or ())
+    return {"registries": [f"{credentials.redact(url)}={spell(source)}" for url, _, source in pairs] or None} | {
         name: spell(os.fspath(value)) if isinstance(value, str | os.PathLike) else [spell(str(each)) for each in value]
         for name, value in values.items()
         if value and get_args(_TYPES[name])[0] in (Location | None, list[Location] | None)

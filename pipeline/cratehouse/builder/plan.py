@@ -10,6 +10,7 @@ from cratehouse.builder import fingerprints
 from cratehouse.builder.options import BuildOptions, memory_bytes
 from cratehouse.builder.repair import repaired
 from cratehouse.common.parallel import RunAll, threaded
+from cratehouse.ingest.index.registries import declared_urls
 from cratehouse.sources import open_sources
 from cratehouse.sources.base import Source
 from cratehouse.warehouse import recovery
@@ -39,6 +40,10 @@ class Plan:
         return (
             {name: value for name, value in self.published.manifest.settings.items() if value} if self.published else {}
         )
+
+    @property
+    def declared_urls(self) -> dict[str, str]:
+        return declared_urls(self.settings.get("registries", []), [source.name for source in self.sources])
 
     @property
     def comparable(self) -> Snapshot | None:

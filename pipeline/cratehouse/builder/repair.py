@@ -77,7 +77,7 @@ def _with_baseline(manifest: Manifest, lost: list[Damage], copy: Path, accept_lo
     lost_parts = {(each.table, each.number) for each in lost}
     for each in (each for each in lost if each.table == RECORDS.name):
         if lost_parts.isdisjoint((table.name, each.number) for table in lost_records.NEEDED):
-            lost_records.rewrite_records(copy, each.number)
+            lost_records.rewrite_records(copy, each.number, manifest.sources)
         elif accept_loss:
             return replace(manifest, sources=[])
         else:

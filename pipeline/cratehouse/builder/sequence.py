@@ -47,14 +47,15 @@ def run_stages(plan: Plan, run: RunStage) -> Ended:
         return Ended(None, failures)
 
     records = run(stages.read, plan, listed)
-    normalized = run(stages.normalize, plan, records, dump)
-    loaded |= records.written | normalized.written | run(stages.history, plan, listed, normalized)
+    named = run(stages.registries, plan, records, loaded)
+    normalized = run(stages.normalize, plan, records, named)
+    loaded = named.written | records.written | normalized.written | run(stages.history, plan, listed, named, normalized)
     if not (plan.must_publish or any(loaded.values())):
         return Ended(None, failures)
 
     with plan.staging.open_database() as db:
         modelled = run(stages.models, plan, db, normalized, loaded)
-        resolved = run(stages.resolve, plan, db, normalized)
+        resolved = run(stages.resolve, plan, db, named, normalized)
         modelled = run(stages.views, plan, db, normalized, modelled, resolved)
         row_counts = run(stages.check, plan, db, modelled)
     manifest = Manifest(
@@ -62,7 +63,7 @@ def run_stages(plan: Plan, run: RunStage) -> Ended:
         created_at=plan.now,
         settings=plan.settings,
         code=plan.code_fingerprint,
-        sources=records.states,
+        sources=named.names.sources,
         inputs={"models": plan.models_fingerprint} | {option: each.fingerprint for option, each in inputs.items()},
         boundaries=[each.first for each in normalized.ranges],
         entries=list(modelled.entries),

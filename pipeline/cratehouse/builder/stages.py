@@ -15,6 +15,7 @@ from cratehouse.ingest.advisories.rustsec import Advisories, advisories_of
 from cratehouse.ingest.dump.archive import Dump
 from cratehouse.ingest.index.history import record_history
 from cratehouse.ingest.index.listing import Listed, list_changes
+from cratehouse.ingest.index.naming import Named, name_crates
 from cratehouse.ingest.index.normalizing import Normalized, normalize_records
 from cratehouse.ingest.index.reading import Read, read_changes
 from cratehouse.ingest.optional_input import Loaded, load
@@ -28,7 +29,7 @@ from cratehouse.warehouse.staging import Written
 
 def fetch(plan: Plan) -> tuple[Listed, str]:
     """Fetch remote sources and find the files that changed."""
-    listed = list_changes(plan.sources, plan.comparable, reuse=bool(plan.reusable))
+    listed = list_changes(plan.sources, plan.declared_urls, plan.comparable, reuse=bool(plan.reusable))
     return listed, f"{len(listed.stale):,} changed of {len(listed.units):,} files"
 
 
@@ -48,15 +49,21 @@ def read(plan: Plan, listed: Listed) -> tuple[Read, str]:
     return records, f"{records.contents['records'].sum():,} records"
 
 
-def normalize(plan: Plan, records: Read, dump: Loaded) -> tuple[Normalized, str]:
+def registries(plan: Plan, records: Read, loaded: Written) -> tuple[Named, str]:
+    """Find which registry each source is a copy of, and tell crates of the same name apart."""
+    named = name_crates(records, plan.declared_urls, plan.staging, loaded)
+    return named, ", ".join(dict.fromkeys(source.registry for source in named.names.sources))
+
+
+def normalize(plan: Plan, records: Read, named: Named) -> tuple[Normalized, str]:
     """Turn records into Parquet tables."""
-    normalized = normalize_records(records, dump.written, plan.staging, plan.run_all)
+    normalized = normalize_records(records, named, plan.staging, plan.run_all)
     return normalized, f"{len(normalized.written['versions']):,} of {len(normalized.ranges):,} partitions written"
 
 
-def history(plan: Plan, listed: Listed, normalized: Normalized) -> tuple[Written, str]:
+def history(plan: Plan, listed: Listed, named: Named, normalized: Normalized) -> tuple[Written, str]:
     """Record what changed since the last snapshot."""
-    written, count = record_history(listed, normalized.changes, plan.published, plan.staging.snapshot, plan.now)
+    written, count = record_history(listed, named, normalized.changes, plan.published, plan.staging.snapshot, plan.now)
     return written, f"{count:,} events" if plan.comparable else "a new baseline, so no events"
 
 
@@ -66,9 +73,11 @@ def models(plan: Plan, db: Connection, normalized: Normalized, loaded: Written) 
     return runner.build(Modelled(all_models(plan.models_folder)), loaded)
 
 
-def resolve(plan: Plan, db: Connection, normalized: Normalized) -> tuple[Written, str]:
+def resolve(plan: Plan, db: Connection, named: Named, normalized: Normalized) -> tuple[Written, str]:
     """Resolve each crate's lockfile."""
-    written, count = resolve_crates(db, plan.staging, normalized, plan.reusable, plan.run_all)
+    written, count = resolve_crates(
+        db, plan.staging, normalized, None if named.renamed else plan.reusable, plan.run_all
+    )
     return written, f"{count:,} crates resolved"
 
 

@@ -16,6 +16,8 @@ class Summary:
     row_counts: dict[str, int]
     first_rejects: list[str] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)
+    # The registry that each source was taken for.
+    registries: dict[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
         if self.published:
@@ -23,6 +25,7 @@ class Summary:
         else:
             lines = [f"Nothing changed. Snapshot {self.snapshot} stays current."]
         lines += count_lines(self.row_counts)
+        lines += [f"{source} was taken for {registry}." for source, registry in self.registries.items()]
         if rejects := self.row_counts["rejects"]:
             lines += [f"{rejects:,} rejected. See them all with: cratehouse sql 'FROM rejects'"]
             lines += [f"  {reject}" for reject in self.first_rejects]

@@ -4,9 +4,9 @@ INDEX = "https://github.com/rust-lang/crates.io-index"
 ADVISORIES = "https://github.com/rustsec/advisory-db"
 DUMP = "https://static.crates.io/db-dump.tar.gz"
 
-_SOURCE_IDS = (f"registry+{INDEX}", "sparse+https://index.crates.io")
+SOURCE_IDS = (f"registry+{INDEX}", "sparse+https://index.crates.io")
 
 
 def is_official(source: str) -> bool:
     """Whether the `source` of a locked package, or of an advisory, is crates.io."""
-    return source.rstrip("/").removesuffix(".git") in _SOURCE_IDS
+    return source.rstrip("/").removesuffix(".git") in SOURCE_IDS

@@ -9,6 +9,7 @@ import msgspec
 
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import writing
+from cratehouse.common.locations import OFFICIAL
 
 FORMAT_VERSION = 2
 # Nothing can stand in for a lost manifest, so it is written twice.
@@ -29,6 +30,9 @@ class SourceState(msgspec.Struct):
     revision: str | None = None
     revision_time: int | None = None
     download: str | None = None
+    # The registry that the source was taken for, and that registry's address where it is known.
+    registry: str = OFFICIAL
+    url: str | None = None
 
 
 class Part(msgspec.Struct):

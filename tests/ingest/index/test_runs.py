@@ -1,7 +1,9 @@
 import polars as pl
 
 from cratehouse.ingest.index import planning, runs
+from cratehouse.ingest.index.names import Names
 from cratehouse.ingest.index.partitions import Inputs
+from cratehouse.warehouse.manifest import SourceState
 from support import lines, release, scan
 
 
@@ -10,10 +12,11 @@ def test_a_partition_reads_only_the_slices_that_hold_its_crates(tmp_path, monkey
     monkeypatch.setattr(planning, "PARTITION_SIZE", 1)
     batches = [["log"], ["Zip", "zoo"], []]
     contents = [
-        runs.write_run(scan(lines(*map(release, names)))[0], tmp_path, run) for run, names in enumerate(batches)
+        runs.write_run(scan(lines(*map(release, batch)))[0], tmp_path, run) for run, batch in enumerate(batches)
     ]
-    inputs = Inputs(tmp_path, tmp_path, None, False, [None])
+    names = Names([SourceState("index", "files")])
+    inputs = Inputs(tmp_path, tmp_path, None, False, names)
     partitions, _ = planning.plan(inputs, pl.concat(contents), [], pl.Series(dtype=pl.String))
     assert [each.slices for each in partitions] == [[(1, 0)], [(0, 0)], [(1, 0)]]
-    read = [runs.read_slices(tmp_path, each.slices, each.range.holds("crate")) for each in partitions]
+    read = [runs.read_slices(tmp_path, each.slices, names, each.range.holds("crate")) for each in partitions]
     assert [records["crate"].to_list() for records in read] == [["Zip"], ["log"], ["zoo"]]

@@ -8,6 +8,7 @@ import pytest
 
 from cratehouse.common.errors import CratehouseError, TransientError
 from cratehouse.common.index_layout import index_path_of
+from cratehouse.sources.crossing import crawl_together
 from cratehouse.sources.sparse import client as sparse_client
 from cratehouse.sources.sparse.registry import SparseRegistry
 from cratehouse.warehouse.layout import DataFolder
@@ -36,6 +37,7 @@ def crawl(registry, tmp_path):
     def run(*crates, source=None, is_only=True):
         sparse = SparseRegistry(source or registry.source, crates or ("app",), DataFolder(tmp_path), is_only)
         sparse.update(None)
+        crawl_together([sparse], {sparse.name: sparse.name})
         units = [unit for unit in sparse.listing() if unit != "config.json"]
         return {document.unit: document.stream.read() for document in sparse.read(units)}
 

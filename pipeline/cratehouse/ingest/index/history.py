@@ -7,6 +7,8 @@ import polars as pl
 
 from cratehouse.ingest.index import timelines
 from cratehouse.ingest.index.listing import Listed
+from cratehouse.ingest.index.names import Names
+from cratehouse.ingest.index.naming import Named
 from cratehouse.warehouse.layout import keep_table, parts
 from cratehouse.warehouse.manifest import Snapshot
 from cratehouse.warehouse.schema.index import EVENTS, KEY, REMOVED_VERSIONS, UNIT
@@ -18,10 +20,12 @@ _PART_ROWS = 100_000
 
 
 def record_history(
-    listed: Listed, changes: list[Path], published: Snapshot | None, snapshot: Path, now: datetime
+    listed: Listed, named: Named, changes: list[Path], published: Snapshot | None, snapshot: Path, now: datetime
 ) -> tuple[Written, int]:
     """Also returns the number of new events."""
-    events = _new_events(listed, changes, snapshot, now.replace(tzinfo=None)).sort("step", *KEY, maintain_order=True)
+    events = _new_events(listed, named, changes, snapshot, now.replace(tzinfo=None)).sort(
+        "step", *KEY, maintain_order=True
+    )
     is_modified, is_deleted = pl.col("event") == "modified", pl.col("event") == "deleted"
     new_rows = (
         (EVENTS, events.with_columns(previous_record=pl.when(is_modified).then("before"))),
@@ -44,10 +48,12 @@ def append(table: Table, rows: pl.DataFrame, published: Snapshot | None, snapsho
     return frozenset([len(kept)])
 
 
-def _new_events(listed: Listed, changes: list[Path], snapshot: Path, now: datetime) -> pl.DataFrame:
-    if not (previous := listed.previous):
+def _new_events(listed: Listed, named: Named, changes: list[Path], snapshot: Path, now: datetime) -> pl.DataFrame:
+    if not (previous := named.previous):
         return timelines.events_of([], now)
-    stepped = pl.concat(_timeline_of_steps(listed, number, previous, snapshot) for number in range(len(listed.sources)))
+    stepped = pl.concat(
+        _timeline_of_steps(listed, named.names, number, previous, snapshot) for number in range(len(listed.sources))
+    )
     # A cache or a crawl holds only part of its registry, so a unit that comes or goes there is no event.
     partial = [number for number, source in enumerate(listed.sources) if not source.complete]
     both_listings = pl.concat([listed.old_units, listed.units]).filter(pl.col("source").is_in(partial))
@@ -59,7 +65,7 @@ def _new_events(listed: Listed, changes: list[Path], snapshot: Path, now: dateti
     return pl.concat(found)
 
 
-def _timeline_of_steps(listed: Listed, number: int, previous: Snapshot, snapshot: Path) -> pl.DataFrame:
+def _timeline_of_steps(listed: Listed, names: Names, number: int, previous: Snapshot, snapshot: Path) -> pl.DataFrame:
     listing = listed.old_units.filter(source=number).drop("source")
     steps = listed.sources[number].steps(previous.manifest.sources[number], lambda: dict(listing.iter_rows()))
-    return timelines.from_steps(number, steps, previous.path, snapshot)
+    return timelines.from_steps(number, steps, names, previous.path, snapshot)

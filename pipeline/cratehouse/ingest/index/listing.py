@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from cratehouse.ingest.index.registries import known_url
 from cratehouse.sources.base import Source
+from cratehouse.sources.crossing import crawl_together
 from cratehouse.warehouse.manifest import Snapshot, SourceState
 from cratehouse.warehouse.schema.index import UNIT, UNITS
 
@@ -29,13 +31,14 @@ class Listed:
         return not self.stale.is_empty() or before != [state.revision for state in self.states]
 
 
-def list_changes(sources: list[Source], previous: Snapshot | None, reuse: bool) -> Listed:
+def list_changes(sources: list[Source], declared: dict[str, str], previous: Snapshot | None, reuse: bool) -> Listed:
     """Fetches the remote sources first. Without `reuse`, every unit is stale."""
     old_units = UNITS.read(previous.path) if previous else UNITS.empty()
-    states, listings = [], []
-    for number, source in enumerate(sources):
-        old = previous.manifest.sources[number] if previous else None
-        states.append(state := source.update(old))
+    before = previous.manifest.sources if previous else [None] * len(sources)
+    states = [source.update(old) for source, old in zip(sources, before, strict=True)]
+    crawl_together(sources, {source.name: known_url(source.name, declared) for source in sources})
+    listings = []
+    for number, (source, state, old) in enumerate(zip(sources, states, before, strict=True)):
         if reuse and old and state.revision and state.revision == old.revision:
             listings.append(old_units.filter(source=number))
         else:

@@ -10,6 +10,7 @@ from cratehouse.common.parallel import RunAll
 from cratehouse.common.terminal import progress
 from cratehouse.ingest.index import planning
 from cratehouse.ingest.index.dates import redated_crates
+from cratehouse.ingest.index.naming import Named
 from cratehouse.ingest.index.partitions import Inputs, normalize_partition
 from cratehouse.ingest.index.reading import Read
 from cratehouse.ingest.index.runs import run_path
@@ -28,20 +29,20 @@ class Normalized:
     written: Written
 
 
-def normalize_records(read: Read, dump: Written, staging: Staging, run_all: RunAll) -> Normalized:
-    previous = read.listed.previous
+def normalize_records(read: Read, named: Named, staging: Staging, run_all: RunAll) -> Normalized:
+    previous = named.previous
     downloads = [state.download for state in read.states]
     reusable, redated = False, pl.Series(dtype=pl.String)
-    if previous and read.listed.reuse:
+    if previous and read.listed.reuse and not named.renamed:
         reusable = downloads == [state.download for state in previous.manifest.sources]
-        if dump[VERSION_METADATA.name]:
+        if named.written[VERSION_METADATA.name]:
             redated = redated_crates(previous.path, staging.snapshot)
-    inputs = Inputs(staging.snapshot, staging.work, previous.path if previous else None, reusable, downloads)
+    inputs = Inputs(staging.snapshot, staging.work, previous.path if previous else None, reusable, named.names)
     read.listed.stale.write_parquet(inputs.stale_units)
     UNREADABLE.read(staging.snapshot).select(FILE).unique().write_parquet(inputs.damaged_files)
 
     partitions, touched = planning.plan(
-        inputs, read.contents, previous.manifest.boundaries if previous else [], redated
+        inputs, named.names.of_records(read.contents), previous.manifest.boundaries if previous else [], redated
     )
     pending = [partition for partition in partitions if partition.range.number in touched]
     rewritten = set()

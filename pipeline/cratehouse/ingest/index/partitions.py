@@ -7,6 +7,7 @@ import polars as pl
 
 from cratehouse.ingest.index.dates import dump_dates
 from cratehouse.ingest.index.duplicates import conflicting_losers, mark_winners
+from cratehouse.ingest.index.names import Names, plain, registry_of_source
 from cratehouse.ingest.index.rows import tabulate
 from cratehouse.ingest.index.runs import Slice, read_slices
 from cratehouse.warehouse.ranges import Range
@@ -23,7 +24,7 @@ class Inputs:
     # The previous snapshot, unless this build is a new baseline.
     previous: Path | None
     reusable: bool
-    downloads: list[str | None]
+    names: Names
 
     @property
     def stale_units(self) -> Path:
@@ -57,14 +58,16 @@ def normalize_partition(partition: Partition) -> bool:
     inputs, own = partition.inputs, partition.range
     in_range = own.holds("crate")
     size = pl.col("record").str.len_bytes()
-    records = RECORDS.conform(read_slices(inputs.work, partition.slices, in_range).with_columns(winner=True, size=size))
+    records = RECORDS.conform(
+        read_slices(inputs.work, partition.slices, inputs.names, in_range).with_columns(winner=True, size=size)
+    )
 
     old = None
     if inputs.previous and own.previous_part is not None:
         old = RECORDS.read(inputs.previous, own.previous_part).filter(in_range)
         stale = _read(inputs.stale_units)
         records = pl.concat([old.join(stale, on=UNIT, how="anti", maintain_order="left"), records])
-        records = pl.concat([records, _last_good(old, records, _read(inputs.damaged_files))])
+        records = pl.concat([records, _last_good(old, records, _read(inputs.damaged_files), inputs.names)])
     records = mark_winners(records)
 
     changed_crates = None
@@ -87,24 +90,25 @@ def _tables(partition: Partition, winners: pl.DataFrame, crates: pl.Series | Non
     inputs, own = partition.inputs, partition.range
     dates = dump_dates(inputs.snapshot).filter(own.holds("crate")).collect()
     if crates is None or inputs.previous is None or own.previous_part is None:
-        return tabulate(winners, inputs.downloads, dates)
+        return tabulate(winners, inputs.names, dates)
     changed = pl.col("crate").is_in(crates.implode())
     return [
         (table, table.merged(table.read(inputs.previous, own.previous_part).filter(~changed), rows))
-        for table, rows in tabulate(winners.filter(changed), inputs.downloads, dates)
+        for table, rows in tabulate(winners.filter(changed), inputs.names, dates)
     ]
 
 
-def _last_good(old: pl.DataFrame, records: pl.DataFrame, damaged: pl.DataFrame) -> pl.DataFrame:
+def _last_good(old: pl.DataFrame, records: pl.DataFrame, damaged: pl.DataFrame, names: Names) -> pl.DataFrame:
     """The releases missing from a file with unreadable lines. They are kept, since those lines may be theirs."""
     # A file is also known by its name, because an archive's top folder may be named after its date.
+    file_name = plain("crate", registry_of_source(names.sources)).str.to_lowercase()
     named = damaged.select("source", name=pl.col("path").str.extract("[^/]*$", 0).str.to_lowercase())
     in_damaged_file = pl.concat([old, records]).join(damaged, on=FILE, how="semi")
-    suspects = pl.concat([named, in_damaged_file.select("source", name=pl.col("crate").str.to_lowercase())])
+    suspects = pl.concat([named, in_damaged_file.select("source", name=file_name)])
     return (
         old.filter("winner")
         .join(records, on=KEY, how="anti")
-        .join(suspects, left_on=["source", pl.col("crate").str.to_lowercase()], right_on=["source", "name"], how="semi")
+        .join(suspects, left_on=["source", file_name], right_on=["source", "name"], how="semi")
     )
 
 

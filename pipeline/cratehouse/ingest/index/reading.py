@@ -11,10 +11,11 @@ from cratehouse.common.index_layout import download_template
 from cratehouse.common.parallel import threaded
 from cratehouse.common.terminal import progress
 from cratehouse.ingest.index.listing import Listed
+from cratehouse.ingest.index.registries import sources_that_name_crates_io
 from cratehouse.ingest.index.runs import write_run
 from cratehouse.parsing.scanner import Batch, Document, Scanner
 from cratehouse.warehouse.manifest import SourceState
-from cratehouse.warehouse.schema.index import CONFIGS, FILE, SOURCES, UNIT, UNITS, UNREADABLE
+from cratehouse.warehouse.schema.index import CONFIGS, FILE, UNIT, UNITS, UNREADABLE
 from cratehouse.warehouse.schema.table import Table
 from cratehouse.warehouse.staging import Staging, Written, whole_table
 
@@ -26,34 +27,38 @@ class Read:
     states: list[SourceState]
     # Which crates lie where in the runs, as `runs.CONTENTS`.
     contents: pl.DataFrame
+    # The sources in which a line that was just read names crates.io as another registry.
+    private: set[int]
     written: Written
 
 
 def read_changes(listed: Listed, staging: Staging) -> Read:
-    def scan(numbered: tuple[int, Batch]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    def scan(numbered: tuple[int, Batch]) -> tuple[pl.DataFrame, pl.DataFrame, set[int]]:
         number, batch = numbered
         records, rejects = batch.scan()
-        return write_run(records, staging.work, number), rejects
+        return write_run(records, staging.work, number), rejects, sources_that_name_crates_io(records.lazy())
 
-    scanner = Scanner()
+    scanner, private = Scanner(), set()
     contents, rejects = [], [_of_unchanged_units(UNREADABLE, listed)]
     with progress("records read") as advance:
-        for run, rejected in threaded(scan, enumerate(scanner.batches(_documents(listed))), staging.workers):
+        for run, rejected, naming in threaded(scan, enumerate(scanner.batches(_documents(listed))), staging.workers):
             contents.append(run)
             rejects.append(rejected)
+            private |= naming
             advance(int(run["records"].sum()))
     unreadable = pl.concat(rejects).sort(*FILE, "line", maintain_order=True)
     new_configs = pl.DataFrame(scanner.configs, CONFIGS.columns, orient="row")
     configs = pl.concat([_of_unchanged_units(CONFIGS, listed), new_configs])
-    names = pl.DataFrame({"source_name": [source.name for source in listed.sources]}).with_row_index("source")
-    for table, rows in ((UNREADABLE, unreadable), (CONFIGS, configs), (UNITS, listed.units), (SOURCES, names)):
+    for table, rows in ((UNREADABLE, unreadable), (CONFIGS, configs), (UNITS, listed.units)):
         table.write(rows, staging.snapshot)
 
     states = [_with_download(state, configs.filter(source=number)) for number, state in enumerate(listed.states)]
     # No model reads the units or the configs, so a file that was only touched does not lead to a new snapshot.
-    written = {table.name: whole_table(not listed.reuse) for table in (SOURCES, UNITS, CONFIGS)}
+    written = {table.name: whole_table(not listed.reuse) for table in (UNITS, CONFIGS)}
     same_rejects = listed.reuse and listed.previous and unreadable.equals(UNREADABLE.read(listed.previous.path))
-    return Read(listed, states, pl.concat(contents), written | {UNREADABLE.name: whole_table(not same_rejects)})
+    return Read(
+        listed, states, pl.concat(contents), private, written | {UNREADABLE.name: whole_table(not same_rejects)}
+    )
 
 
 def _documents(listed: Listed) -> Iterator[tuple[int, Document]]:

@@ -1,36 +1,38 @@
 """From one record per release to the rows of `versions`, `dependencies`, `features` and `feature_values`."""
 
-from collections.abc import Sequence
-
 import polars as pl
 
 from cratehouse.common import index_layout
+from cratehouse.ingest.index.names import Names, plain, registry_of_source
 from cratehouse.parsing.releases import take_apart
 from cratehouse.warehouse.schema.index import DEPENDENCIES, FEATURE_VALUES, FEATURES, KEY, VERSIONS
 from cratehouse.warehouse.schema.table import Table
 
 
-def tabulate(
-    records: pl.DataFrame, downloads: Sequence[str | None], dates: pl.DataFrame
-) -> list[tuple[Table, pl.DataFrame]]:
-    """`records` is in key order, and so is each result.
-
-    `downloads` holds each source's `dl`, and `dates` the dump's `dumped_at` of each release.
-    """
+def tabulate(records: pl.DataFrame, names: Names, dates: pl.DataFrame) -> list[tuple[Table, pl.DataFrame]]:
+    """`records` is in key order, and so is each result. `dates` holds the dump's `dumped_at` of each release."""
     releases = take_apart(records)
-    versions = releases.versions.join(dates, on=KEY, how="left", maintain_order="left").with_columns(
-        published_at=pl.col("pubtime")
-        .str.to_datetime("%Y-%m-%dT%H:%M:%SZ", time_unit="us")
-        .fill_null(pl.col("dumped_at")),
+    versions = releases.versions.with_columns(registry=registry_of_source(names.sources))
+    addresses = versions.with_columns(plain("crate", pl.col("registry"))).select(
         index_path=index_layout.index_path(pl.col("crate")),
         crate_file=index_layout.crate_file(pl.col("crate"), pl.col("version")),
         crate_url=pl.coalesce(
-            pl.when(pl.col("source") == source).then(index_layout.crate_url(dl)) for source, dl in enumerate(downloads)
+            pl.when(pl.col("source") == number).then(index_layout.crate_url(source.download))
+            for number, source in enumerate(names.sources)
         ),
     )
+    published_at = (
+        pl.col("pubtime").str.to_datetime("%Y-%m-%dT%H:%M:%SZ", time_unit="us").fill_null(pl.col("dumped_at"))
+    )
+    dated = versions.hstack(addresses).join(dates, on=KEY, how="left", maintain_order="left")
+
+    own_registry = pl.lit(versions["registry"]).gather(pl.col("release"))
+    dependencies = releases.dependencies.with_columns(
+        dependency_registry=names.registry_of_dependency(releases.dependencies["registry"], own_registry)
+    )
     return [
-        (VERSIONS, versions),
-        (DEPENDENCIES, releases.dependencies),
+        (VERSIONS, dated.with_columns(published_at=published_at)),
+        (DEPENDENCIES, names.spelled(dependencies, "dependency", pl.col("dependency_registry"))),
         (FEATURES, releases.features),
         (FEATURE_VALUES, releases.feature_values),
     ]

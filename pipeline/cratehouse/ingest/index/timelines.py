@@ -11,6 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from cratehouse.common.columns import RELEASE, TEXT, TIME, Columns
+from cratehouse.ingest.index.names import Names
 from cratehouse.parsing.differences import modified, yanked
 from cratehouse.parsing.scanner import Document, Scanner
 from cratehouse.sources.base import Step
@@ -20,7 +21,7 @@ _TIMELINE: Columns = RELEASE | {"step": pl.Int64, "observed_at": TIME, "record":
 _BEFORE, _NOW = -1, 2**62
 
 
-def from_steps(source: int, steps: Iterator[Step], previous: Path, snapshot: Path) -> pl.DataFrame:
+def from_steps(source: int, steps: Iterator[Step], names: Names, previous: Path, snapshot: Path) -> pl.DataFrame:
     """The timeline of each release that one source's steps touched: its line before them, at each, and now."""
     visits: list[tuple[int, datetime, str]] = []
 
@@ -35,6 +36,7 @@ def from_steps(source: int, steps: Iterator[Step], previous: Path, snapshot: Pat
     for batch in Scanner().batches(documents()):
         records, rejects = batch.scan()
         records = records.rename({"source": "step"}).with_columns(digest=pl.col("record").hash())
+        records = names.spelled(records, "crate", pl.lit(names.sources[source].registry))
         # A commit repeats every line of the file, so each distinct line is kept once.
         sightings.append(records.select(*KEY, "unit", "step", "line", "digest"))
         lines.append(pl.DataFrame(records.select("digest", "record").unique("digest").to_arrow()))

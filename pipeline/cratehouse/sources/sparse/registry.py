@@ -9,7 +9,7 @@ from functools import partial
 
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.index_layout import index_path_of
-from cratehouse.common.terminal import log, progress
+from cratehouse.common.terminal import progress
 from cratehouse.parsing.scanner import Document
 from cratehouse.sources.base import Listing, Named, Source
 from cratehouse.sources.sparse.client import CONFIG, Client, find_token
@@ -23,7 +23,9 @@ _CONCURRENT_REQUESTS = 16
 
 def recognise(named: Named) -> Source | None:
     sparse = [name for name in named.all_names if name.startswith("sparse+")]
-    return SparseRegistry(named.name, named.crates, named.data, len(sparse) == 1) if named.name in sparse else None
+    if named.name not in sparse:
+        return None
+    return SparseRegistry(named.name, named.crates, named.data, len(sparse) == 1, len(named.all_names) == 1)
 
 
 class SparseRegistry(Source):
@@ -32,37 +34,60 @@ class SparseRegistry(Source):
     kind = "sparse"
     complete = False
 
-    def __init__(self, name: str, crates: Sequence[str], data: DataFolder, is_only: bool) -> None:
+    def __init__(
+        self, name: str, crates: Sequence[str], data: DataFolder, is_only: bool, is_alone: bool = True
+    ) -> None:
         super().__init__(name)
-        if not crates:
+        if not crates and is_alone:
             raise CratehouseError(f"{name} cannot list its crates. Name those to start from with --crate.")
         for crate in crates:
             if not is_crate_name(crate):
                 raise CratehouseError(f"--crate {crate!r} is not a crate's name. Give --crate once for each crate.")
-        self.roots = sorted({crate.lower() for crate in crates})
+        self.roots = {crate.lower() for crate in crates}
+        # The crates that other registries of the build depend on.
+        self.followed: set[str] = set()
         self.token = find_token(name, is_only)
         self.store = Store(data.state / "sparse" / hashlib.sha256(name.encode()).hexdigest()[:16])
         self.fingerprints: Listing = {}
         self.absent: set[str] = set()
 
     def update(self, previous: SourceState | None) -> SourceState:
-        self.fingerprints, self.absent = {}, set()
+        self.fingerprints, self.absent, self.followed = {}, set(), set()
+        self._crawl()
+        return super().update(previous)
+
+    def follow(self, crates: set[str]) -> set[str]:
+        """Crawls on from these crates too, and returns the units that it adds."""
+        new = {crate.lower() for crate in crates if is_crate_name(crate)} - self.followed - self.roots
+        before = set(self.fingerprints)
+        if new:
+            self.followed |= new
+            self._crawl()
+        return self.fingerprints.keys() - before
+
+    def absent_roots(self) -> set[str]:
+        return {crate for crate in self.roots if index_path_of(crate) in self.absent}
+
+    def has_crates(self) -> bool:
+        return bool(self.fingerprints.keys() - self.absent - {CONFIG})
+
+    def forget_unreached(self) -> None:
+        self.store.keep_only(self.fingerprints)
+
+    def _crawl(self) -> None:
         # The client closes before the pool is awaited, so that Ctrl-C does not sit through retries.
         with (
             ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool,
             closing(Client(self.name, self.token)) as client,
-            closing(Reach(self.roots)) as reach,
+            closing(Reach(sorted(self.roots | self.followed))) as reach,
         ):
             self.fingerprints[CONFIG] = self.store.keep(CONFIG, client.fetch_config(self.store.held(CONFIG)))
             with progress("crates fetched") as advance:
                 while crates := reach.missing():
                     units = [index_path_of(crate) for crate in crates]
-                    for _ in pool.map(partial(self._fetch, client), units):
+                    for _ in pool.map(partial(self._fetch, client), sorted(set(units) - self.fingerprints.keys())):
                         advance(1)
                     reach.add(crates, self.read(units))
-        self._check_roots()
-        self.store.keep_only(self.fingerprints)
-        return super().update(previous)
 
     def listing(self) -> Listing:
         return self.fingerprints
@@ -78,11 +103,3 @@ class SparseRegistry(Source):
         self.fingerprints[unit] = self.store.keep(unit, file)
         if not file.content:
             self.absent.add(unit)
-
-    def _check_roots(self) -> None:
-        absent = [crate for crate in self.roots if index_path_of(crate) in self.absent]
-        message = f"{self.name} has no crate named {', '.join(absent)}. Check the spelling, `-` and `_` included."
-        if absent == self.roots:
-            raise CratehouseError(message)
-        if absent:
-            log.warning(message)

@@ -32,6 +32,7 @@ VERSIONS = Table(
         "crate_file": TEXT,
         "crate_url": TEXT,
         "extra": TEXT,
+        "registry": TEXT,
     },
     key=("crate", "version"),
     partitioned=True,
@@ -39,13 +40,29 @@ VERSIONS = Table(
 DEPENDENCIES = Table(
     "dependencies",
     "One row per dependency that a release declares.",
-    RELEASE
-    | {"position": pl.Int32, "alias": TEXT, "dependency": TEXT, "req": TEXT, "kind": TEXT, "optional": FLAG}
-    | {"default_features": FLAG, "features": TEXTS, "target": TEXT, "registry": TEXT, "extra": TEXT},
+    {
+        **RELEASE,
+        "position": pl.Int32,
+        "alias": TEXT,
+        "dependency": TEXT,
+        "req": TEXT,
+        "kind": TEXT,
+        "optional": FLAG,
+        "default_features": FLAG,
+        "features": TEXTS,
+        "target": TEXT,
+        "registry": TEXT,
+        "extra": TEXT,
+        "dependency_registry": TEXT,
+    },
     key=("crate", "version", "position"),
     references=OF_A_RELEASE,
     partitioned=True,
-    notes={"features": "The dependency's features that the declaration asks for."},
+    notes={
+        "features": "The dependency's features that the declaration asks for.",
+        "registry": "The address of the index that the dependency comes from, as written. NULL for the release's own.",
+        "dependency_registry": "The registry that the dependency is looked up in. NULL if it is not in the warehouse.",
+    },
 )
 FEATURES = Table(
     "features",
@@ -65,6 +82,16 @@ FEATURE_VALUES = Table(
     references=OF_A_RELEASE,
     partitioned=True,
     notes={"kind": "`feature` for `a`, `dependency` for `dep:a`, `dependency_feature` for `a/b` and `a?/b`."},
+)
+REGISTRIES = Table(
+    "registries",
+    "One row per registry in the build, in the order in which they were named.",
+    {"registry": TEXT, "url": TEXT, "is_crates_io": FLAG, "crate_count": pl.Int32},
+    notes={
+        "url": "The address of the registry's index. NULL for a private one that `--registry` does not name.",
+        "is_crates_io": "Whether it is crates.io, or a mirror that stands in for it.",
+        "crate_count": "How many of its crates the warehouse holds.",
+    },
 )
 EVENTS = Table(
     "events",
@@ -95,7 +122,7 @@ DUPLICATES = Table(
     REJECT,
     partitioned=True,
 )
-SOURCES = Table("internal.sources", "One row per source.", {"source": pl.Int32, "source_name": TEXT})
+SOURCES = Table("internal.sources", "One row per source.", {"source": pl.Int32, "source_name": TEXT, "registry": TEXT})
 UNITS = Table(
     "internal.units",
     "One row per file of a source, with the fingerprint that tells whether it changed.",
@@ -113,4 +140,4 @@ STALE_INPUTS = Table(
 )
 
 PARTITIONED = (VERSIONS, DEPENDENCIES, FEATURES, FEATURE_VALUES, RECORDS, DUPLICATES)
-INDEX_TABLES = (*PARTITIONED, EVENTS, REMOVED_VERSIONS, UNREADABLE, SOURCES, UNITS, CONFIGS, STALE_INPUTS)
+INDEX_TABLES = (*PARTITIONED, REGISTRIES, EVENTS, REMOVED_VERSIONS, UNREADABLE, SOURCES, UNITS, CONFIGS, STALE_INPUTS)

@@ -1,0 +1,20 @@
+"""The name of a registry, from any spelling of its index's address."""
+
+import re
+
+from cratehouse.common import crates_io
+from cratehouse.common.locations import OFFICIAL
+
+_ADDRESS = re.compile(r"(?:[\w+.-]+://)?(?:[^/]*@)?(?P<host>(?:\[[^\]]*\]|[^/:]*)(?::\d+(?=/|$))?):?/*(?P<path>[^?#]*)")
+
+
+def registry_at(url: str) -> str:
+    """`crates.io`, or the host and path of another registry."""
+    place = _host_and_path(url)
+    return OFFICIAL if place in map(_host_and_path, crates_io.SOURCE_IDS) else place
+
+
+def _host_and_path(url: str) -> str:
+    found = _ADDRESS.match(url.strip())
+    assert found
+    return f"{found['host'].lower()}/{found['path']}".rstrip("/").removesuffix(".git")

@@ -1,0 +1,64 @@
+"""Keeps the crates of several registries apart.
+
+Where a name stands in several registries, the one that was named first keeps it. Another's crate is spelled
+`REGISTRY/NAME`. So is a dependency on a crate that its own registry lacks and another one has.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import polars as pl
+
+from cratehouse.common.registries import registry_at
+from cratehouse.warehouse.manifest import SourceState
+
+
+@dataclass(frozen=True)
+class Names:
+    """It holds a path and not a frame, so that another process can use it."""
+
+    sources: list[SourceState]
+    # The Parquet file of each `name` and the `owner` registry that keeps it. None if crates.io is the only one.
+    owners: Path | None = None
+
+    def registry_of_dependency(self, urls: pl.Series, own: pl.Expr) -> pl.Expr:
+        """From the column `registry`, whose values are `urls`. NULL for a registry that is not in the build."""
+        held = {registry_at(state.url): state.registry for state in self.sources if state.url}
+        held |= {state.registry: state.registry for state in self.sources}
+        by_url = {url: held.get(registry_at(url)) for url in urls.drop_nulls().unique()}
+        if not by_url:
+            return own
+        named = pl.col("registry").replace_strict(by_url, default=None, return_dtype=pl.String)
+        return pl.when(pl.col("registry").is_null()).then(own).otherwise(named)
+
+    def spelled(self, rows: pl.DataFrame, column: str, registry: pl.Expr) -> pl.DataFrame:
+        """`column` holds plain names, each of a crate of `registry`."""
+        if not self.owners:
+            return rows
+        registries = rows.select(registry.alias("registry").unique().drop_nulls())["registry"]
+        name = pl.col(column)
+        spelling = name
+        for each in registries:
+            is_taken = name.is_in(_kept_by_others(self.owners, each).implode())
+            spelling = pl.when(registry == each, is_taken).then(f"{each}/" + name).otherwise(spelling)
+        return rows.with_columns(spelling.alias(column))
+
+    def of_records(self, records: pl.DataFrame) -> pl.DataFrame:
+        return self.spelled(records, "crate", registry_of_source(self.sources))
+
+
+@lru_cache(maxsize=8)
+def _kept_by_others(owners: Path, registry: str) -> pl.Series:
+    """Each build has a work folder of its own, so the path tells one build's names from another's."""
+    return pl.scan_parquet(owners, glob=False).filter(pl.col("owner") != registry).collect()["name"]
+
+
+def registry_of_source(sources: list[SourceState]) -> pl.Expr:
+    registries = pl.Series([state.registry for state in sources])
+    return pl.lit(registries).gather(pl.col("source")) if registries.n_unique() > 1 else pl.lit(registries[0])
+
+
+def plain(column: str, registry: pl.Expr) -> pl.Expr:
+    """The name without its registry."""
+    return pl.col(column).str.strip_prefix(registry + "/")

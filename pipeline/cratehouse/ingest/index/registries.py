@@ -1,0 +1,72 @@
+"""Decides which registry each source is a copy of."""
+
+import json
+from collections.abc import Mapping
+
+import polars as pl
+from msgspec.structs import replace
+
+from cratehouse.common import crates_io
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.index_layout import is_crates_io
+from cratehouse.common.locations import OFFICIAL, is_remote
+from cratehouse.common.registries import registry_at
+from cratehouse.warehouse.manifest import SourceState
+from cratehouse.warehouse.schema.index import REGISTRIES
+
+
+def declared_urls(declarations: list[str], sources: list[str]) -> dict[str, str]:
+    """The values of `--registry URL=SOURCE`, as the URL of each source."""
+    urls: dict[str, str] = {}
+    for url, _, source in (declaration.partition("=") for declaration in declarations):
+        if source not in sources:
+            raise CratehouseError(f"--registry names {source}, which is not among the sources: {', '.join(sources)}.")
+        if urls.setdefault(source, url) != url:
+            raise CratehouseError(f"--registry gives {source} two addresses: {urls[source]} and {url}. Keep one.")
+    return urls
+
+
+def known_url(source: str, declared: Mapping[str, str]) -> str | None:
+    """A remote source is known by its own address. A `file://` address says no more than a path does."""
+    is_on_a_host = is_remote(source) and "file://" not in source
+    url = declared.get(source, source if is_on_a_host else None)
+    return crates_io.INDEX if url == OFFICIAL else url
+
+
+def with_registries(states: list[SourceState], declared: Mapping[str, str], private: set[int]) -> list[SourceState]:
+    """`private` holds the numbers of the sources in which some line names crates.io as another registry."""
+    placed = []
+    for number, state in enumerate(states):
+        url = known_url(state.name, declared)
+        # A remote index is taken for a mirror if it is the only source, or if it downloads from crates.io.
+        may_be_mirror = state.name not in declared and number not in private
+        if url and not (may_be_mirror and (len(states) == 1 or is_crates_io(state.download or ""))):
+            registry = registry_at(url)
+        else:
+            registry = state.name.strip("/") if number in private else OFFICIAL
+        placed.append(replace(state, registry=registry, url=url))
+    return placed
+
+
+def sources_that_name_crates_io(records: pl.LazyFrame) -> set[int]:
+    """crates.io's own spelling of a line has no `registry` key, so only other lines are looked at."""
+    named = (
+        records.filter(~pl.col("canonical"))
+        .select("source", url=pl.col("record").str.extract_all(r'"registry"\s*:\s*"(?:[^"\\]|\\.)*"'))
+        .explode("url")
+        .drop_nulls()
+        .unique()
+        .collect()
+    )
+    return {source for source, url in named.rows() if registry_at(json.loads(f"{{{url}}}")["registry"]) == OFFICIAL}
+
+
+def registry_rows(states: list[SourceState], crate_counts: Mapping[str, int]) -> pl.DataFrame:
+    """In the order in which the registries were first named."""
+    urls: dict[str, str | None] = {}
+    for state in states:
+        urls[state.registry] = urls.get(state.registry) or state.url
+    if OFFICIAL in urls:
+        urls[OFFICIAL] = urls[OFFICIAL] or crates_io.INDEX
+    rows = [(name, url, name == OFFICIAL, crate_counts.get(name, 0)) for name, url in urls.items()]
+    return pl.DataFrame(rows, REGISTRIES.columns, orient="row")
