@@ -15,7 +15,7 @@ declared AS (
         req,
         bit_or(internal.kind_bit(kind) * CASE WHEN hash(crate, version) IN (FROM defaults) THEN 9 ELSE 1 END) AS bits
     FROM dependencies
-    WHERE registry IS NULL
+    WHERE dependency_registry IS NOT NULL
     GROUP BY crate, dependency, req
 )
 

@@ -14,7 +14,7 @@ SELECT crate, version, alias, req, kind, optional, default_features, features, t
 FROM dependencies
 JOIN args ON dependency = arg_name
 JOIN crates USING (crate)
-WHERE registry IS NULL AND crate <> dependency AND (arg_any_release OR version = default_version)
+WHERE dependency_registry IS NOT NULL AND crate <> dependency AND (arg_any_release OR version = default_version)
 -- This adds no row. It keeps the check of the name where no release has a dependency, and the join is optimized away.
 UNION ALL BY NAME
 SELECT arg_name AS crate FROM args WHERE arg_name IS NULL;

@@ -12,7 +12,7 @@ depending AS MATERIALIZED (
     SELECT DISTINCT crate, version
     FROM dependencies
     JOIN args ON dependency = arg_name
-    WHERE registry IS NULL AND crate <> dependency
+    WHERE dependency_registry IS NOT NULL AND crate <> dependency
 ),
 
 -- The last character says whether the release depends on the crate. The blank before it sorts below any rank's text.

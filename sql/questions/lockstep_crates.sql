@@ -14,7 +14,7 @@ own AS MATERIALIZED (
 ties AS MATERIALIZED (
     SELECT crate, version, dependency
     FROM dependencies
-    WHERE registry IS NULL AND ltrim(req, '^=~ ') = split_part(version, '+', 1)
+    WHERE dependency_registry IS NOT NULL AND ltrim(req, '^=~ ') = split_part(version, '+', 1)
         AND version IN (SELECT version FROM own)
 ),
 

@@ -26,7 +26,8 @@ on_new_crates AS MATERIALIZED (
     FROM dependencies
     JOIN newest USING (crate, version)
     JOIN births USING (dependency)
-    WHERE kind <> 'dev' AND registry IS NULL AND dependency_published_at >= published_at - INTERVAL 30 DAY
+    WHERE kind <> 'dev' AND dependency_registry IS NOT NULL
+        AND dependency_published_at >= published_at - INTERVAL 30 DAY
 ),
 
 predecessors AS (
@@ -38,7 +39,9 @@ predecessors AS (
 ),
 
 inherited AS (
-    SELECT crate, version AS previous_version, dependency FROM dependencies WHERE kind <> 'dev' AND registry IS NULL
+    SELECT crate, version AS previous_version, dependency
+    FROM dependencies
+    WHERE kind <> 'dev' AND dependency_registry IS NOT NULL
 )
 
 SELECT crate, version, previous_version, published_at, yanked, dependency, req, dependency_published_at, dependent_count

@@ -55,8 +55,8 @@ def _kept_by_others(owners: Path, registry: str) -> pl.Series:
 
 
 def registry_of_source(sources: list[SourceState]) -> pl.Expr:
-    registries = pl.Series([state.registry for state in sources])
-    return pl.lit(registries).gather(pl.col("source")) if registries.n_unique() > 1 else pl.lit(registries[0])
+    registries = {number: state.registry for number, state in enumerate(sources)}
+    return pl.col("source").replace_strict(registries, return_dtype=pl.String)
 
 
 def plain(column: str, registry: pl.Expr) -> pl.Expr:

@@ -26,7 +26,7 @@ def tabulate(records: pl.DataFrame, names: Names, dates: pl.DataFrame) -> list[t
     )
     dated = versions.hstack(addresses).join(dates, on=KEY, how="left", maintain_order="left")
 
-    own_registry = pl.lit(versions["registry"]).gather(pl.col("release"))
+    own_registry = pl.lit(versions["registry"].gather(releases.dependencies["release"]))
     dependencies = releases.dependencies.with_columns(
         dependency_registry=names.registry_of_dependency(releases.dependencies["registry"], own_registry)
     )
