@@ -28,6 +28,16 @@ def test_blocks_may_end_anywhere(size):
             read(GOOD + bad, size)
 
 
+@pytest.mark.parametrize("size", range(11, 20))
+def test_a_crlf_between_two_blocks_is_kept(size):
+    assert read(b'id,text\r\n1,abcd\r\n2,"a\r\nb"\r\n3,x\r\n', size) == [(1, "abcd"), (2, "a\r\nb"), (3, "x")]
+
+
+def test_lines_that_end_in_cr_are_not_taken_for_one_header():
+    with pytest.raises(CratehouseError, match="CR alone"):
+        read(b"id,text\r1,a\r")
+
+
 def test_a_header_alone_is_no_rows():
     assert read(b"id,text\n") == []
 

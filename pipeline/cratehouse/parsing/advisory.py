@@ -14,7 +14,7 @@ from cratehouse.common import crates_io
 LARGEST = 1 << 20
 
 _FRONT_MATTER = re.compile(r"\s*```toml[ \t]*\n(?P<toml>.*?)^```[ \t]*$", re.DOTALL | re.MULTILINE)
-_HEADING = re.compile(r"^#+[ \t]+(\S.*)", re.MULTILINE)
+_HEADING = re.compile(r"^#+[^\S\n]+(\S.*)", re.MULTILINE)
 
 _Name = Annotated[str, msgspec.Meta(min_length=1)]
 
@@ -98,7 +98,7 @@ def _decode(content: bytes) -> str:
     if len(content) > LARGEST:
         raise Unreadable(f"it is longer than {LARGEST >> 20} MiB")
     try:
-        return str(webencodings.decode(content, "utf-8", "strict")[0]).replace("\r\n", "\n")
+        return re.sub(r"\r\n?", "\n", webencodings.decode(content, "utf-8", "strict")[0])
     except UnicodeDecodeError as error:
         raise Unreadable(f"it is not UTF-8: {error.reason}", content.count(b"\n", 0, error.start) + 1) from None
 

@@ -45,8 +45,11 @@ def read_csv(path: str, stream: IO[bytes], columns: dict[str, Column], largest_r
 
     def blocks() -> Iterator[bytes]:
         nonlocal quotes
-        while block := stream.read(largest_record):
-            quotes += block.count(b'"')
+        held = b""
+        while content := held + stream.read(largest_record - len(held)):
+            # Arrow drops the LF of a CRLF that falls between two blocks, even inside quotes.
+            block = content.rstrip(b"\r") or content
+            held, quotes = content[len(block) :], quotes + block.count(b'"')
             yield block
 
     try:
@@ -79,7 +82,10 @@ def read_csv(path: str, stream: IO[bytes], columns: dict[str, Column], largest_r
 
 
 def _header(path: str, stream: IO[bytes], columns: dict[str, Column]) -> list[str]:
-    header = next(csv.reader(stream.readline(1 << 16).decode("utf-8-sig", errors="replace").splitlines()), [])
+    line = stream.readline(1 << 16).decode("utf-8-sig", errors="replace").rstrip("\r\n")
+    if "\r" in line:
+        raise CratehouseError(f"{path} ends its lines with CR alone, which PostgreSQL does not. Fetch the dump again.")
+    header = next(csv.reader([line]), [])
     renamed = {column.successor: name for name, column in columns.items() if name not in header}
     header = [renamed.get(name, name) for name in header]
     if missing := [f"`{name}`" for name, column in columns.items() if column.needed and name not in header]:
