@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Literal
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
@@ -49,7 +50,8 @@ def read_csv(path: str, stream: IO[bytes], columns: dict[str, Column], largest_r
         while content := held + stream.read(largest_record - len(held)):
             # Arrow drops the LF of a CRLF that falls between two blocks, even inside quotes.
             block = content.rstrip(b"\r") or content
-            held, quotes = content[len(block) :], quotes + block.count(b'"')
+            held = content[len(block) :]
+            quotes += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord('"')))
             yield block
 
     try:
