@@ -12,6 +12,7 @@ from cratehouse.common.database import Connection, open_database
 from cratehouse.common.errors import CratehouseError, WriteError
 from cratehouse.common.files import replacing
 from cratehouse.common.terminal import log
+from cratehouse.resolution import macros
 from cratehouse.warehouse import catalog, integrity, locks, recovery, snapshots
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Snapshot
@@ -97,7 +98,7 @@ def _open_private_catalog(data: DataFolder, snapshot: Snapshot, is_published: bo
             catalog.write(path, snapshot, snapshot.manifest.entries)
         except duckdb.Error as error:
             raise CratehouseError(f"Cannot open {data.catalog}: {error}") from error
-        return open_database(path, read_only=True, temp_directory=f"{folder}.spill")
+        return _with_solver(open_database(path, read_only=True, temp_directory=f"{folder}.spill"), snapshot)
 
 
 def _open(data: DataFolder, path: Path, snapshot: Snapshot) -> Connection:
@@ -105,4 +106,9 @@ def _open(data: DataFolder, path: Path, snapshot: Snapshot) -> Connection:
     parent = data.state if os.access(data.state, os.W_OK) else Path(tempfile.gettempdir())
     # All connections of one process to one file must have the same settings.
     spill = parent / f"spill.{snapshot.path.name}.{path.stem}.{_THIS_RUN}-{os.getpid()}"
-    return open_database(path, read_only=True, temp_directory=str(spill))
+    return _with_solver(open_database(path, read_only=True, temp_directory=str(spill)), snapshot)
+
+
+def _with_solver(db: Connection, snapshot: Snapshot | None) -> Connection:
+    macros.install(db, snapshot)
+    return db

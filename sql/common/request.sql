@@ -1,5 +1,5 @@
 -- One row for a call's arguments: the release they name, and the `requested` features.
--- An unknown crate, version or feature is an error.
+-- An unknown crate, version or feature is an error. A crate that had no release by `arg_as_of` gives no row.
 CREATE MACRO internal.request(arg_name, arg_vers, arg_features, arg_defaults, arg_as_of) AS TABLE
 WITH args AS MATERIALIZED (
     SELECT
@@ -48,8 +48,9 @@ WHERE CASE
     WHEN release_count = 0 THEN internal.no_such_crate(asked_crate, NULL)
     WHEN named_count = 0 THEN error(concat('`', asked_crate, '` has no version `', asked_version, '`.'))
     WHEN cutoff IS NOT NULL AND undated_count > 0 THEN internal.no_publish_times('`' || asked_crate || '`')
+    WHEN release IS NULL AND asked_version IS NULL THEN false
     WHEN release IS NULL
-        THEN error(concat('`', concat_ws(' ', asked_crate, asked_version), '` was not published by ', cutoff, '.'))
+        THEN error(concat('`', asked_crate, ' ', asked_version, '` was not published by ', cutoff, '.'))
     WHEN len(unknown) > 0
         THEN error(concat('`', asked_crate, ' ', release.version, '` has no feature `', unknown[1], '`.'))
     ELSE true

@@ -1,37 +1,33 @@
 -- What a feature request turns on in a build: rows of a `feature`, and rows of an `alias`, `dependency` and `req`.
 CREATE MACRO internal.activation(arg_name, arg_vers, arg_features, arg_defaults) AS TABLE
-WITH asked AS MATERIALIZED (
-    SELECT 0 AS package, crate, version, requested, defaults
+WITH RECURSIVE
+asked AS MATERIALIZED (
+    SELECT crate, version, requested, defaults
     FROM internal.request(arg_name, arg_vers, arg_features, arg_defaults, NULL)
 ),
 
-declared AS MATERIALIZED (
-    SELECT package, alias, dependency, req, optional
-    FROM dependencies
-    JOIN asked USING (crate, version)
-    WHERE kind <> 'dev'
+asked_dependencies AS MATERIALIZED (SELECT dependencies.* FROM dependencies JOIN asked USING (crate, version)),
+asked_values AS MATERIALIZED (SELECT feature_values.* FROM feature_values JOIN asked USING (crate, version)),
+
+own_steps AS MATERIALIZED (
+    SELECT feature, enables
+    FROM internal.feature_steps('asked_dependencies', 'asked_values')
+    WHERE dependency IS NULL AND NOT weak
 ),
 
-asked_optionals AS (
-    SELECT package, alias FROM declared WHERE optional
-),
-
-asked_features AS (
-    SELECT package, unnest(requested) AS feature FROM asked
+enabled(feature) AS (
+    SELECT unnest(list_append(requested, CASE WHEN defaults THEN 'default' ELSE '' END))
+    FROM asked
+    WHERE internal.computed((SELECT count(*) FROM own_steps))
     UNION
-    SELECT package, 'default' FROM asked WHERE defaults
-),
-
-asked_tables AS MATERIALIZED (
-    FROM internal.feature_tables('asked')
-),
-
-enabled AS MATERIALIZED (
-    FROM internal.feature_closure('asked_features', 'asked_tables', 'asked_optionals')
+    SELECT enables FROM enabled JOIN own_steps USING (feature)
 )
 
-SELECT DISTINCT feature, NULL AS alias, NULL AS dependency, NULL AS req FROM enabled
-UNION
-SELECT NULL, alias, dependency, req
-FROM declared
-WHERE NOT optional OR alias IN (SELECT alias FROM enabled WHERE NOT weak AND alias IS NOT NULL);
+SELECT feature, NULL AS alias, NULL AS dependency, NULL AS req
+FROM features
+JOIN asked USING (crate, version)
+WHERE feature IN (FROM enabled)
+UNION ALL
+SELECT DISTINCT NULL, alias, dependency, req
+FROM asked_dependencies
+WHERE kind <> 'dev' AND (NOT optional OR 'dep:' || alias IN (FROM enabled));

@@ -3,4 +3,4 @@
 -- references: (dependency, best_version) -> versions (crate, version)
 -- column match_count: How many releases satisfy it, yanked ones included. NULL for an invalid requirement.
 CREATE TABLE requirements AS
-SELECT dependency, req, match_count, best_version FROM internal.supply;
+SELECT dependency, req, match_count, best_version FROM internal.picks;

@@ -7,4 +7,4 @@ SELECT crate, version, yanked, reason, dependent_count
 FROM resolutions
 JOIN versions USING (crate, version)
 JOIN crates USING (crate)
-WHERE status = 'unresolvable' AND contains(reason, 'is yanked');
+WHERE reason_code = 'yanked';

@@ -1,34 +1,51 @@
--- The lockfile that Cargo writes for a release: rows of `crate`, `version`, `depth`, `status` and `reason`.
--- `vers := NULL` means the default version. `as_of` hides the releases published after that time, and today's
--- yanks still apply. An unknown crate, version or feature is an error.
-CREATE MACRO resolve(name, vers := NULL, with_features := [], with_defaults := true, as_of := NULL) AS TABLE
+-- The lockfile that Cargo writes for a release: rows of `crate`, `version`, `depth`, `status`, `reason`, `reason_code`,
+-- `features`, and `dependencies` as a sorted list of `name version`. `vers := NULL` means the default version.
+-- `as_of` hides the releases published after that time, and today's yanks still apply: a crate with no release by then
+-- gives no rows. `for_rust` prefers releases that this Rust version can build. An unknown crate, version or feature is
+-- an error. `cratehouse sql` and `cratehouse.connect` search as Cargo does. Plain DuckDB gives the stored lockfile if
+-- there is one, and otherwise an answer that is `approximate` wherever Cargo would have to choose again.
+CREATE MACRO resolve(
+    name, vers := NULL, with_features := [], with_defaults := true, as_of := NULL, for_rust := NULL
+) AS TABLE
 WITH
-the_root AS MATERIALIZED (FROM internal.request(name, vers, with_features, with_defaults, as_of)),
--- With a constant `as_of`, the planner drops one of the two ways to the picks.
-dated AS NOT MATERIALIZED (SELECT internal.utc(as_of) AS until WHERE as_of IS NOT NULL),
-undated AS NOT MATERIALIZED (SELECT true WHERE as_of IS NULL),
-releases_by_then AS NOT MATERIALIZED (
-    -- A release without a time ranks like any other, and is an error only if it turns up in the answer.
-    SELECT rank, release FROM internal.wanted_releases, dated WHERE published_at IS NULL OR published_at <= until
-),
-the_picks AS MATERIALIZED (
-    SELECT requirement, dependency, release, live_count, problem FROM internal.picks, undated
-    UNION ALL
-    SELECT requirement, dependency, release, live_count, problem FROM internal.choose('releases_by_then'), dated
-),
-the_packages AS MATERIALIZED (FROM internal.packages('the_root', 'the_picks')),
-the_declarations AS MATERIALIZED (FROM internal.declarations('the_packages', 'the_picks')),
-the_fallbacks AS MATERIALIZED (FROM internal.fallbacks('the_packages', 'the_declarations')),
-the_steps AS MATERIALIZED (FROM internal.steps('the_root', 'the_packages', 'the_declarations', 'the_fallbacks')),
-the_lock AS MATERIALIZED (FROM internal.lock('the_root', 'the_packages', 'the_steps', 'the_fallbacks'))
+the_options AS MATERIALIZED (SELECT for_rust::VARCHAR AS compiler),
+the_request AS MATERIALIZED (FROM internal.request(name, vers, with_features, with_defaults, as_of)),
 
-SELECT listed.crate, listed.version, the_lock.depth, verdict.status, verdict.reason
-FROM the_lock
-JOIN the_packages AS listed USING (package)
-CROSS JOIN (SELECT status, reason FROM the_lock WHERE depth = 0) AS verdict
-CROSS JOIN (SELECT cutoff FROM the_root)
-WHERE CASE
-    WHEN cutoff IS NOT NULL AND listed.published_at IS NULL THEN internal.no_publish_times('`' || listed.crate || '`')
-    ELSE true
-END
-ORDER BY the_lock.depth, listed.crate, listed.version_key;
+the_root AS MATERIALIZED (
+    SELECT
+        the_request.*,
+        compiler,
+        len(requested) = 0 AND defaults AND cutoff IS NULL AND compiler IS NULL AND version = default_version AS is_stored
+    FROM crates
+    JOIN the_request USING (crate)
+    CROSS JOIN the_options
+),
+
+stored_root AS MATERIALIZED (SELECT crate AS root FROM the_root WHERE is_stored),
+
+stored AS (
+    SELECT locked.crate, locked.version, depth, status, reason, reason_code, features,
+        list_sort(list_distinct(list_transform(
+            coalesce(internal.edges_in(edges), []), lambda _edge: _edge.dependency || ' ' || _edge.dependency_version
+        ))) AS dependencies
+    FROM (FROM lockfiles JOIN stored_root USING (root)) AS locked
+    JOIN (FROM resolutions JOIN stored_root ON crate = root) USING (root)
+    LEFT JOIN (FROM internal.locked_edges JOIN stored_root USING (root)) AS own
+        ON own.crate = locked.crate AND own.version = locked.version
+),
+
+walked_root AS MATERIALIZED (FROM the_root WHERE NOT is_stored),
+the_picks AS MATERIALIZED (FROM internal.picks_at(as_of)),
+
+walked AS (
+    SELECT crate, version, depth, status, reason, reason_code, features, dependencies
+    FROM internal.walk('walked_root', 'the_picks')
+    CROSS JOIN (SELECT cutoff FROM the_root)
+    WHERE CASE
+        WHEN cutoff IS NOT NULL AND published_at IS NULL THEN internal.no_publish_times('`' || crate || '`')
+        ELSE true
+    END
+)
+
+FROM (FROM stored UNION ALL FROM walked)
+ORDER BY depth, crate, semver_key(version);

@@ -9,9 +9,7 @@
 --   the affected version is a pre-release and has no stable fix.
 CREATE VIEW unfixable_exposure AS
 WITH exposed AS MATERIALIZED (
-    SELECT advisory, crate, version, semver_key(version) AS version_key FROM (
-        SELECT DISTINCT advisory, crate, version FROM exposure
-    )
+    SELECT advisory, crate, version, semver_key(version) AS version_key FROM affected_versions
 ),
 
 safe_releases AS MATERIALIZED (
@@ -31,41 +29,36 @@ fixes AS (
     GROUP BY exposed.advisory, exposed.version
 ),
 
-declared AS MATERIALIZED (
-    SELECT crate AS blocker, version AS blocker_version, dependency AS crate, req, bool_and(optional) AS optional
-    FROM dependencies
-    SEMI JOIN lockfiles USING (crate, version)
-    WHERE dependencies.kind <> 'dev' AND registry IS NULL AND dependency IN (SELECT crate FROM exposed)
-    GROUP BY dependencies.crate, version, dependency, req
-),
-
 bounds AS MATERIALIZED (
-    SELECT crate, req, unnest(internal.req_bounds(req)) FROM (SELECT DISTINCT crate, req FROM declared)
+    SELECT advisory, crate, req, unnest(internal.req_bounds(req))
+    FROM requirements
+    JOIN internal.advisory_ranges ON crate = dependency
 ),
 
-blocking_reqs AS (
-    SELECT exposed.advisory, crate, exposed.version, req
-    FROM exposed
-    JOIN bounds USING (crate)
-    WHERE internal.within(exposed.version_key, low, high, prerelease_numbers) AND NOT EXISTS (
-        FROM safe_releases AS safe
-        WHERE safe.advisory = exposed.advisory AND internal.within(safe.version_key, low, high, prerelease_numbers)
-    )
+blocking_reqs AS MATERIALIZED (
+    SELECT advisory, crate, req FROM bounds
+    EXCEPT
+    SELECT advisory, bounds.crate, req
+    FROM bounds
+    JOIN safe_releases USING (advisory)
+    WHERE internal.within(version_key, low, high, prerelease_numbers)
 ),
 
-locked_blockers AS (
-    SELECT root, advisory, blocking_reqs.crate, blocking_reqs.version, blocker, blocker_version, req, optional
-    FROM blocking_reqs
-    JOIN declared USING (crate, req)
-    JOIN lockfiles ON lockfiles.crate = blocker AND lockfiles.version = blocker_version
+-- These are rows of `lockfile_edges`. Taking apart only those of possible blockers spares most of the time.
+edges AS (
+    SELECT root, crate AS blocker, version AS blocker_version, unnest(internal.edges_in(edges), recursive := true)
+    FROM internal.locked_edges
+    SEMI JOIN (
+        FROM dependencies SEMI JOIN (SELECT crate AS dependency, req FROM blocking_reqs) USING (dependency, req)
+    ) USING (crate, version)
 ),
 
 blocked AS (
-    SELECT root, root_version, advisory, crate, version, kind, depth, blocker, blocker_version, req
-    FROM exposure
-    JOIN locked_blockers USING (root, advisory, crate, version)
-    -- Only the recorded parent is known to have an optional dependency turned on.
-    WHERE depth > 0 AND (NOT optional OR (blocker = parent AND blocker_version = parent_version))
+    SELECT DISTINCT root, root_version, advisory, crate, version, exposure.kind, depth, blocker, blocker_version, req
+    FROM (SELECT root, dependency AS crate, dependency_version AS version, blocker, blocker_version, req FROM edges)
+    JOIN blocking_reqs USING (crate, req)
+    JOIN exposure USING (root, advisory, crate, version)
+    WHERE depth > 0
     UNION ALL
     SELECT root, root_version, advisory, crate, version, kind, depth, NULL, NULL, NULL
     FROM exposure

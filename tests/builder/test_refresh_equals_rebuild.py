@@ -29,7 +29,7 @@ class World:
         deps = [
             dep(
                 other,
-                choose(["*", "*", "^1", ">=1.1", "^0.1"]),
+                choose(["*", "*", "*", "^1", "^1", ">=1.1", "^0.1", "~1.0", "<1.1.1", "=1.1.0"]),
                 optional=choose([True, False, False]),
                 features=choose([[], ["extra"]]),
             )
@@ -37,7 +37,8 @@ class World:
         ]
         optional = [each["name"] for each in deps if each["optional"]]
         features = {"default": optional[:1], "extra": [f"{other}?/extra" for other in optional]}
-        return release(name, version, *deps, features=features, cksum=self.random.randbytes(32).hex())
+        links = choose([None] * 9 + ["z"])
+        return release(name, version, *deps, features=features, links=links, cksum=self.random.randbytes(32).hex())
 
     def change(self):
         action = self.random.choice(["publish", "publish", "yank", "yank", "modify", "delete", "delete crate"])
@@ -78,10 +79,30 @@ def test_refresh_equals_rebuild(tmp_path, warehouse, monkeypatch, seed, address)
         with monkeypatch.context() as patch:
             patch.setattr(planning, "PARTITION_SIZE", 2500)
             warehouse.build()
-        assert warehouse.tables() == Warehouse(tmp_path / f"fresh-{run}").build(registry.path).tables()
+        fresh = Warehouse(tmp_path / f"fresh-{run}").build(registry.path)
+        assert warehouse.tables() == fresh.tables()
+        for table in ("lockfile_edges", "internal.passed_over"):
+            assert warehouse.rows(f"FROM {table}") == fresh.rows(f"FROM {table}")
         assert sorted(warehouse.events()) == sorted(world.events)
     assert len(parts(warehouse.data / "parquet/current", "versions")) > 6
     assert warehouse.value("SELECT max(depth) FROM lockfiles") > 1
+
+
+def test_a_change_to_a_crate_that_was_backed_out_of_is_noticed(warehouse):
+    records = [release("root", "1.0.0", dep("a")), release("a"), release("a", "1.1.0", dep("b")), release("c")]
+    query = "SELECT crate || ' ' || version FROM lockfiles WHERE root = 'root' AND depth > 0"
+    assert warehouse.load(*records, release("b", "1.0.0", dep("c", "^2"))).column(query) == ["a 1.0.0"]
+    records += [release("b", "1.0.0", dep("c", "^2")), release("c", "2.0.0")]
+    assert warehouse.load(*records).column(query) == ["a 1.1.0", "b 1.0.0", "c 2.0.0"]
+
+
+def test_an_old_release_that_changes_the_order_of_the_search_is_noticed(warehouse):
+    """The newest `a` and the newest `b` exclude each other, so the one with fewer candidates stays."""
+    records = [release("root", "1.0.0", dep("a"), dep("b")), release("a"), release("b"), release("b", "1.1.0")]
+    records.append(release("a", "1.1.0", dep("b", "<1.1")))
+    query = "SELECT version FROM lockfiles WHERE root = 'root' AND depth > 0"
+    assert warehouse.load(*records).column(query) == ["1.1.0", "1.0.0"]
+    assert warehouse.load(*records, release("a", "1.0.1")).column(query) == ["1.0.1", "1.1.0"]
 
 
 def test_a_refresh_shares_the_parts_that_did_not_change(warehouse, monkeypatch):

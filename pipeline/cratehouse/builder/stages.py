@@ -21,7 +21,7 @@ from cratehouse.ingest.index.reading import Read, read_changes
 from cratehouse.ingest.optional_input import Loaded, load
 from cratehouse.models.checks import check_tables
 from cratehouse.models.runner import Modelled, Runner, all_models
-from cratehouse.resolution.batches import resolve_crates
+from cratehouse.resolution.all_crates import resolve_crates
 from cratehouse.warehouse import integrity, publishing
 from cratehouse.warehouse.manifest import Manifest
 from cratehouse.warehouse.staging import Written

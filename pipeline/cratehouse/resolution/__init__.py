@@ -1,1 +1,8 @@
-"""Runs the catalog's resolver for every crate, in batches."""
+"""Cargo's lockfiles. `kernel/` is the search itself, and the rest feeds it and reads its results.
+
+| Caller | Starts at |
+|---|---|
+| The build | `all_crates.resolve_crates` |
+| SQL on a connection from `cratehouse.connect` | `macros.install` |
+| Python | `solving.solve` |
+"""

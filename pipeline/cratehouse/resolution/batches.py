@@ -1,76 +1,77 @@
-"""Resolves the stale crates with the macros that `resolve` is made of.
+"""Solves the roots of some partitions and writes their parts. It needs only paths, so it can run in another process."""
 
-One graph serves a group of partitions. Its roots are walked in batches, each of which writes its own partitions.
-"""
+from dataclasses import dataclass
+from pathlib import Path
 
-import shutil
-from collections.abc import Iterator
-from uuid import uuid4
-
+import numpy as np
 import polars as pl
+import pyarrow as pa
 
-from cratehouse.common.database import Connection, scalar
-from cratehouse.common.parallel import RunAll
-from cratehouse.common.terminal import progress
-from cratehouse.ingest.index.normalizing import Normalized
-from cratehouse.resolution.graph import write_graph
-from cratehouse.resolution.stale import find_stale_roots
-from cratehouse.resolution.walker import Walker
-from cratehouse.resolution.walking import Batch, Part, walk_batch
-from cratehouse.warehouse.manifest import Snapshot
-from cratehouse.warehouse.ranges import keep_other_parts
-from cratehouse.warehouse.schema.resolution import RESOLVED
-from cratehouse.warehouse.staging import Staging, Written
-
-# The memory that one root needs while its graph is made, measured on the real index.
-_GRAPH_BYTES_PER_ROOT = 13_500
-# The same while it is walked. Larger batches spread the cost of planning.
-_WALK_BYTES_PER_ROOT = 120_000
-_MOST_ROOTS_PER_BATCH = 10_000
+from cratehouse.resolution.columns import Columns
+from cratehouse.resolution.registry import Registry
+from cratehouse.resolution.solver import Member, Root, Solver
+from cratehouse.warehouse.ranges import Range
+from cratehouse.warehouse.schema.resolution import LOCKED_EDGES, LOCKFILES, PASSED_OVER, RESOLUTIONS, RESOLVED
+from cratehouse.warehouse.schema.table import Rows, Table
 
 
-def resolve_crates(
-    db: Connection, staging: Staging, normalized: Normalized, reusable: Snapshot | None, run_all: RunAll
-) -> tuple[Written, int]:
-    """Also returns the number of crates that had to be resolved."""
-    previous, ranges = reusable.path if reusable else None, normalized.ranges
-    find_stale_roots(db, previous, normalized.changes)
-    stale = pl.DataFrame(db.sql("FROM stale_roots ORDER BY crate").to_arrow_table())["crate"]
-    starts = [*stale.search_sorted(pl.Series([each.first for each in ranges]), side="left"), len(stale)]
-    parts = [Part(each, stale[starts[each.number] : starts[each.number + 1]]) for each in ranges]
-    pending = [part for part in parts if len(part.roots) or not (previous and part.range.as_before)]
-    rewritten = frozenset(part.range.number for part in pending)
-    for table in RESOLVED:
-        keep_other_parts(ranges, rewritten, reusable, staging.snapshot, table.name)
-
-    batch_roots = min(staging.memory // staging.workers // _WALK_BYTES_PER_ROOT, _MOST_ROOTS_PER_BATCH)
-    most_roots = staging.memory // _GRAPH_BYTES_PER_ROOT
-    narrow = scalar(db, "SELECT count(*) FROM crates") > most_roots
-    with progress("crates resolved", len(stale)) as advance:
-        for group in _evenly(pending, most_roots):
-            # A worker knows a graph by its path.
-            graph = staging.work / f"graph-{uuid4()}"
-            write_graph(db, pl.concat(part.roots for part in group), graph, narrow)
-            batches = [
-                Batch(parts, graph, staging.snapshot, previous, staging.memory // 2)
-                for parts in _evenly(group, batch_roots, staging.workers)
-            ]
-            try:
-                for count in run_all(walk_batch, batches):
-                    advance(count)
-            finally:
-                Walker.release()
-            shutil.rmtree(graph)
-    return {table.name: rewritten for table in RESOLVED}, len(stale)
+@dataclass(frozen=True)
+class Part:
+    range: Range
+    # The crates to resolve again or to drop, in order. The others keep their rows from the previous snapshot.
+    stale: pl.Series
 
 
-def _evenly(parts: list[Part], most_roots: int, multiple: int = 1) -> Iterator[list[Part]]:
-    """Cuts `parts` into runs with about equally many roots: as few runs as will do, rounded up to a `multiple`."""
-    total = sum(len(part.roots) + 1 for part in parts)
-    count = -(-total // (most_roots * multiple)) * multiple
-    runs: dict[int, list[Part]] = {}
-    before = 0
-    for part in parts:
-        runs.setdefault(before * count // total, []).append(part)
-        before += len(part.roots) + 1
-    return iter(runs.values())
+@dataclass(frozen=True)
+class Batch:
+    # With each part, the numbers in the registry of the releases to solve, in the order of their crates.
+    parts: list[tuple[Part, list[int]]]
+    # Holds every crate that the roots can lead to.
+    registry: Path
+    compiled: bool
+    snapshot: Path
+    previous: Path | None
+
+
+def solve_batch(batch: Batch) -> int:
+    solver = Solver(Registry.open(batch.registry), _refuse_to_load, batch.compiled)
+    for part, releases in batch.parts:
+        pieces = [_tables(Columns(solved)) for solved in solver.solve([Root([Member(each)]) for each in releases])]
+        for table in RESOLVED:
+            fresh = pa.concat_tables(piece[table.name] for piece in pieces) if pieces else table.empty()
+            table.write(_with_kept_rows(batch, part, table, fresh), batch.snapshot, part.range.number)
+    return sum(len(part.stale) for part, _ in batch.parts)
+
+
+def _refuse_to_load(crates: list[str]) -> None:
+    raise AssertionError(f"The registry of a batch lacks {crates}.")
+
+
+def _tables(columns: Columns) -> dict[str, pa.Table]:
+    solved, rows = columns.solved, columns.rows_by_name()
+    variants, results = solved["row_variant"][rows], columns.result_of_row
+    roots = columns.names_of(columns.release_of_row[solved["result_last_row"] - columns.row_counts])
+    packages = columns.names_of(solved["variant_release"])
+    keys = [*(names.take(results) for names in roots), *(names.take(variants) for names in packages)]
+    places = [solved["row_depth"][rows], *columns.names_of(solved["row_parent"][rows])]
+    lockfiles = pa.table([*keys, *places, columns.features().take(variants)], list(LOCKFILES.columns))
+
+    has_edges = (np.diff(solved["variant_last_edge"], prepend=0) > 0)[variants]
+    edges = pa.table([*keys, columns.edges().dictionary_encode().take(variants)], list(LOCKED_EDGES.columns))
+
+    verdicts = columns.verdict_columns() | {"package_count": columns.row_counts.astype(np.int32)}
+    resolutions = pa.table({"crate": roots[0], "version": roots[1]} | verdicts)
+    return {
+        LOCKFILES.name: lockfiles,
+        LOCKED_EDGES.name: edges.filter(has_edges),
+        RESOLUTIONS.name: resolutions.select(list(RESOLUTIONS.columns)),
+        PASSED_OVER.name: pa.table([roots[0], columns.passed_over()], list(PASSED_OVER.columns)),
+    }
+
+
+def _with_kept_rows(batch: Batch, part: Part, table: Table, fresh: Rows) -> Rows:
+    if batch.previous is None or part.range.previous_part is None:
+        return fresh
+    root = next(iter(table.columns))
+    kept = part.range.holds(root) & ~pl.col(root).is_in(part.stale.implode())
+    return table.merged(table.read(batch.previous, part.range.previous_part).filter(kept), fresh)

@@ -2,38 +2,31 @@
 
 from pathlib import Path
 
+import polars as pl
+
 from cratehouse.common.database import Connection, read_files
 from cratehouse.warehouse.layout import parts
-from cratehouse.warehouse.schema.resolution import LOCKFILES, NOTES
+from cratehouse.warehouse.schema.resolution import LOCKFILES, PASSED_OVER
 
 
-def find_stale_roots(db: Connection, previous: Path | None, changes: list[Path]) -> None:
-    """Makes the table `stale_roots`. It also names the crates that are gone, whose rows must go too."""
+def find_stale_roots(db: Connection, previous: Path | None, changes: list[Path]) -> pl.Series:
+    """In order. They include the crates that are gone, whose rows must go too.
+
+    A search reads nothing but the crates in its lockfile and those that it passed over. Any change to one of them can
+    matter, even a new release that is not chosen: the number of candidates decides which need is taken first.
+    """
     if not previous:
-        db.execute("CREATE TEMP TABLE stale_roots AS SELECT crate FROM crates")
-        return
-    changed = f"SELECT crate FROM {read_files(changes)}" if changes else "SELECT crate FROM crates WHERE false"
-
-    def old(table: str) -> str:
-        return read_files(parts(previous, table))
-
-    # A pick can change while its own crate does not: a yank further down may have made a dead end of it.
-    db.execute(f"""
-        CREATE TEMP TABLE stale_roots AS
-        WITH moved AS MATERIALIZED (
-            {changed}
+        query = "SELECT crate FROM crates"
+    elif not changes:
+        return pl.Series("crate", dtype=pl.String)
+    else:
+        query = f"""
+            WITH changed AS MATERIALIZED (SELECT crate FROM {read_files(changes)})
+            FROM changed
             UNION
-            SELECT dependency
-            FROM internal.picks AS now
-            JOIN {old("internal.picks")} AS before USING (requirement, dependency)
-            WHERE (now.release, now.live_count, now.problem) IS DISTINCT FROM
-                (before.release, before.live_count, before.problem)
-        )
-        FROM moved
-        UNION
-        SELECT root FROM {old(LOCKFILES.name)} SEMI JOIN moved USING (crate)
-        UNION
-        SELECT root
-        FROM (SELECT crate AS root, unnest(consulted) AS crate FROM {old(NOTES.name)})
-        SEMI JOIN moved USING (crate)
-    """)
+            SELECT root FROM {read_files(parts(previous, LOCKFILES.name))} SEMI JOIN changed USING (crate)
+            UNION
+            SELECT root
+            FROM (SELECT root, unnest(crates) AS crate FROM {read_files(parts(previous, PASSED_OVER.name))})
+            SEMI JOIN changed USING (crate)"""
+    return pl.DataFrame(db.sql(query).to_arrow_table())["crate"].sort()

@@ -1,66 +1,11 @@
 """One small registry holds every case, and the real Cargo judges each answer."""
 
-import random
-
 import duckdb
 import pytest
 
-from cargo_oracle import cargo_lock
-from cratehouse.ingest.index import planning
-from cratehouse.resolution import batches, breadth_first
+from cargo_oracle import cargo_graph, cargo_lock
+from resolution_support import REGISTRY, at, graph_of, plain_rows
 from support import Warehouse, dep, release, write_index
-
-
-def at(year):
-    return f"{year}-01-01T00:00:00Z"
-
-
-REGISTRY = [
-    release(name, vers, *deps, **{"pubtime": at(2020)} | fields)
-    for name, vers, deps, fields in [
-        ("leaf", "1.0.0", [], {"features": {"old": [], "std": []}}),
-        ("leaf", "1.1.0", [], {"features": {"std": []}, "pubtime": at(2022)}),
-        ("leaf", "1.2.0", [], {"yanked": True}),
-        ("leaf", "1.3.0-rc.1", [], {}),
-        ("leaf", "2.0.0", [], {"pubtime": at(2023)}),
-        ("extra", "1.0.0", [], {"features": {"std": []}}),
-        ("tool", "1.0.0", [], {}),
-        ("plain", "1.0.0", [dep("leaf"), dep("tool", kind="dev"), dep("extra", target="cfg(windows)")], {}),
-        ("both", "1.0.0", [dep("leaf"), dep("new", "^2", package="leaf")], {}),
-        ("gated", "1.0.0", [dep("extra", optional=True)], {"features": {"more": ["extra"]}}),
-        ("weak", "1.0.0", [dep("extra", optional=True)], {"features": {"default": ["extra?/std"]}}),
-        ("far", "1.0.0", [dep("gated", features=["more"])], {}),
-        ("farther", "1.0.0", [dep("far")], {}),
-        ("unified", "1.0.0", [dep("gated"), dep("farther")], {}),
-        ("bare", "1.0.0", [dep("weak", default_features=False)], {}),
-        ("pinner", "1.0.0", [dep("leaf", "=1.0.0")], {}),
-        ("pinned", "1.0.0", [dep("plain"), dep("pinner")], {}),
-        ("clash", "1.0.0", [dep("leaf", "^1.1"), dep("pinner")], {}),
-        ("native", "1.0.0", [], {"links": "z"}),
-        ("native", "2.0.0", [], {"links": "z"}),
-        ("linked", "1.0.0", [dep("native"), dep("new", "^2", package="native")], {}),
-        ("lacking", "1.0.0", [dep("leaf", features=["old"])], {}),
-        ("orphan", "1.0.0", [dep("absent"), dep("leaf")], {}),
-        ("stuck", "1.0.0", [dep("leaf", "=1.2.0")], {}),
-        ("stuck", "1.1.0", [dep("leaf", "^1.2")], {}),
-        ("behind", "1.0.0", [dep("stuck")], {}),
-        ("behind", "1.1.0", [dep("stuck")], {}),
-        ("beyond", "1.0.0", [dep("behind")], {}),
-        ("trap", "1.0.0", [dep("absent", optional=True)], {"features": {"default": ["absent"]}}),
-        ("trapped", "1.0.0", [dep("trap")], {}),
-        ("spared", "1.0.0", [dep("trap", default_features=False)], {}),
-        ("flaky", "1.0.0", [], {}),
-        ("flaky", "1.1.0", [dep("absent")], {}),
-        ("detour", "1.0.0", [dep("flaky")], {}),
-        ("invalid", "1.0.0", [dep("leaf")], {"features": {"a": ["nothing"]}}),
-        ("hen", "1.0.0", [dep("egg")], {}),
-        ("egg", "1.0.0", [dep("hen")], {}),
-        ("farm", "1.0.0", [dep("hen")], {}),
-        ("eager", "1.0.0", [dep("leaf", "^1.1")], {}),
-        ("withdrawn", "1.0.0", [dep("leaf")], {"yanked": True}),
-        ("foreign", "1.0.0", [dep("leaf", registry="https://example.invalid/index")], {}),
-    ]
-]
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +16,12 @@ def index(tmp_path_factory):
 @pytest.fixture(scope="module")
 def registry(index, tmp_path_factory):
     return Warehouse(tmp_path_factory.mktemp("data")).build(index)
+
+
+@pytest.fixture(params=["solver", "plain"])
+def ask(request, registry):
+    """Runs a query on a connection of Cratehouse, and then in plain DuckDB."""
+    return registry.rows if request.param == "solver" else lambda *query: plain_rows(registry, *query)
 
 
 def lockfile(warehouse, root):
@@ -88,6 +39,9 @@ def lockfile(warehouse, root):
         ("unified", {"gated 1.0.0": 1, "farther 1.0.0": 1, "far 1.0.0": 2, "extra 1.0.0": 2}),
         ("pinned", {"plain 1.0.0": 1, "pinner 1.0.0": 1, "leaf 1.0.0": 2, "extra 1.0.0": 2}),
         ("spared", {"trap 1.0.0": 1}),
+        ("lacking", {"leaf 1.0.0": 1}),
+        ("detour", {"flaky 1.0.0": 1}),
+        ("capped", {"capper 1.0.0": 1, "leaf 1.1.0": 1}),
     ],
 )
 def test_exact_lockfiles_are_cargos(registry, index, root, below):
@@ -96,46 +50,73 @@ def test_exact_lockfiles_are_cargos(registry, index, root, below):
 
 
 @pytest.mark.parametrize(
-    ("root", "reason"),
+    ("root", "code", "reason"),
     [
-        ("orphan", "orphan 1.0.0 needs absent ^1, and that crate is absent from this index"),
-        ("stuck", "stuck 1.1.0 needs leaf ^1.2, and every release that matches is yanked"),
-        ("beyond", "beyond 1.0.0 needs behind ^1, and every candidate is unresolvable: leaf "),
-        ("trapped", "trap 1.0.0 needs absent ^1, and that crate is absent from this index"),
-        ("invalid", "invalid 1.0.0 is invalid: the feature `a` includes `nothing`"),
+        ("orphan", "absent_crate", "orphan 1.0.0 needs absent ^1, and that crate is absent from this index"),
+        ("premature", "no_match", "premature 1.0.0 needs leaf ^3, and no release matches"),
+        ("stuck", "yanked", "stuck 1.1.0 needs leaf ^1.2, and every release that matches is yanked"),
+        (
+            "beyond",
+            "yanked",
+            "stuck 1.0.0 needs leaf =1.2.0, and every release that matches is yanked "
+            "(beyond 1.0.0 -> behind 1.0.0 -> stuck 1.0.0)",
+        ),
+        ("trapped", "absent_crate", "trap 1.0.0 needs absent ^1, and that crate is absent from this index"),
+        ("invalid", "invalid_root", "invalid 1.0.0 is invalid: the feature `a` includes `nothing`"),
+        ("wishful", "missing_feature", "wishful 1.0.0 needs leaf ^1, and leaf 1.1.0 has no feature `never`"),
+        (
+            "clash",
+            "version_conflict",
+            "version conflict: pinner 1.0.0 needs leaf =1.0.0 (clash 1.0.0 -> pinner 1.0.0), "
+            "but clash 1.0.0 needs leaf ^1.1 and got leaf 1.1.0",
+        ),
+        (
+            "linked",
+            "links_conflict",
+            "links conflict: linked 1.0.0 needs native ^2, but linked 1.0.0 needs native ^1 and got native 1.0.0, "
+            "which also links `z`",
+        ),
+        ("hen", "cycle", "dependency cycle: hen 1.0.0 -> egg 1.0.0 -> hen 1.0.0"),
+        ("farm", "cycle", "dependency cycle: hen 1.0.0 -> egg 1.0.0 -> hen 1.0.0"),
+        ("admirer", "cycle", "vain 1.0.0 has a feature `me` that enables itself (admirer 1.0.0 -> vain 1.0.0)"),
     ],
 )
-def test_unresolvable_crates_fail_in_cargo_too(registry, index, root, reason):
-    [(version, status, found)] = registry.rows(
-        "SELECT version, status, reason FROM resolutions WHERE crate = ?", [root]
+def test_unresolvable_crates_fail_in_cargo_too(registry, index, root, code, reason):
+    [(version, *verdict, found)] = registry.rows(
+        "SELECT version, status, reason_code, reason FROM resolutions WHERE crate = ?", [root]
     )
-    assert status == "unresolvable"
+    assert verdict == ["unresolvable", code]
     assert found.startswith(reason)
     assert cargo_lock(index, root, version) is None
 
 
-@pytest.mark.parametrize(
-    ("root", "reason"),
-    [
-        ("clash", "version conflict: both leaf 1.0.0 and leaf 1.1.0"),
-        ("linked", "links conflict: both native 1.0.0 and native 2.0.0 link `z`"),
-        ("lacking", "leaf 1.1.0 has no feature `old`"),
-        ("detour", "detour 1.0.0 needs flaky ^1, and its newest candidate is unresolvable: absent ^1"),
-        ("hen", "dependency cycle"),
-        ("farm", "dependency cycle"),
-        ("foreign", "foreign 1.0.0 needs leaf ^1, and it comes from another registry"),
-    ],
-)
-def test_what_needs_backtracking_is_approximate(registry, root, reason):
-    [(status, found)] = registry.rows("SELECT status, reason FROM resolutions WHERE crate = ?", [root])
-    assert status == "approximate"
-    assert found.startswith(reason)
+def test_only_another_registry_makes_a_lockfile_approximate(registry):
+    assert registry.rows("SELECT reason_code, reason FROM resolutions WHERE status = 'approximate'") == [
+        ("other_registry", "foreign 1.0.0 needs leaf ^1, and it comes from another registry")
+    ]
 
 
-def test_what_did_resolve_is_listed(registry, index):
+def test_a_lockfile_has_features(registry):
+    query = "SELECT crate, features FROM lockfiles WHERE root = ?"
+    assert dict(registry.rows(query, ["weak"])) == {"weak": ["default"], "extra": ["std"]}
+    assert dict(registry.rows(query, ["far"])) == {"far": [], "gated": ["extra", "more"], "extra": []}
+
+
+def test_a_lockfile_has_an_edge_for_each_declaration(ask):
+    assert ask("FROM lockfile_edges WHERE root IN ('far', 'plain', 'user') ORDER BY ALL") == [
+        ("far", "1.0.0", "far", "1.0.0", "gated", "1.0.0", "^1", "normal", None, False),
+        ("far", "1.0.0", "gated", "1.0.0", "extra", "1.0.0", "^1", "normal", None, True),
+        ("plain", "1.0.0", "plain", "1.0.0", "extra", "1.0.0", "^1", "normal", "cfg(windows)", False),
+        ("plain", "1.0.0", "plain", "1.0.0", "leaf", "1.1.0", "^1", "normal", None, False),
+        ("user", "1.0.0", "user", "1.0.0", "leaf", "1.1.0", "^1", "build", None, False),
+        ("user", "1.0.0", "user", "1.0.0", "leaf", "1.1.0", "^1.1", "normal", None, False),
+        ("user", "1.0.0", "user", "1.0.0", "modern", "1.2.0", "^1", "normal", None, False),
+    ]
+
+
+def test_what_did_resolve_is_listed(registry):
     assert lockfile(registry, "orphan") == {"orphan 1.0.0": 0, "leaf 1.1.0": 1}
     assert lockfile(registry, "withdrawn") == {"withdrawn 1.0.0": 0, "leaf 1.1.0": 1}
-    assert lockfile(registry, "detour") == cargo_lock(index, "detour", "1.0.0")
 
 
 def test_parents_give_a_shortest_path(registry):
@@ -149,20 +130,59 @@ def test_parents_give_a_shortest_path(registry):
     }
 
 
-def test_resolve_agrees_with_lockfiles(registry):
+def test_resolve_agrees_with_lockfiles(ask):
     stored = """
-        SELECT root, lockfiles.crate, lockfiles.version, depth, status, reason
-        FROM lockfiles JOIN resolutions ON resolutions.crate = root WHERE root = ?"""
-    for root in registry.column("SELECT crate FROM crates"):
-        assert sorted(registry.rows("SELECT $1, * FROM resolve($1)", [root])) == sorted(registry.rows(stored, [root]))
+        SELECT root, locked.crate, locked.version, depth, status, reason, reason_code, features, (
+            SELECT coalesce(list_sort(list(DISTINCT dependency || ' ' || dependency_version)), [])
+            FROM lockfile_edges AS edge
+            WHERE (edge.root, edge.crate, edge.version) = (locked.root, locked.crate, locked.version)
+        )
+        FROM lockfiles AS locked JOIN resolutions ON resolutions.crate = root ORDER BY ALL"""
+    assert ask("SELECT t.crate, r.* FROM crates AS t, resolve(t.crate) AS r ORDER BY ALL") == ask(stored)
 
 
-def test_resolve_takes_columns_as_arguments(registry):
+def test_resolve_takes_columns_as_arguments(ask):
     counts = """
         SELECT t.crate, count(*)
         FROM (FROM resolutions WHERE crate IN ('plain', 'pinned')) AS t, resolve(crate, version)
         GROUP BY ALL"""
-    assert dict(registry.rows(counts)) == {"plain": 3, "pinned": 5}
+    assert dict(ask(counts)) == {"plain": 3, "pinned": 5}
+
+
+def test_a_crate_with_no_release_by_then_gives_no_rows(ask):
+    dated = """
+        SELECT year(day), r.version
+        FROM (VALUES (DATE '2019-01-01'), ('2021-01-01'), ('2024-01-01')) AS days(day),
+            resolve('leaf', as_of := day) AS r"""
+    assert dict(ask(dated)) == {2021: "1.0.0", 2024: "2.0.0"}
+
+
+@pytest.mark.parametrize(
+    ("rust", "chosen"), [("1.70", "1.0.0"), ("1.70.1", "1.2.0"), ("1.56", "1.0.0"), ("1.40", "1.2.0")]
+)
+def test_a_rust_version_prefers_the_releases_that_it_can_build(registry, index, rust, chosen):
+    graph = graph_of(registry.rows("FROM resolve('user', for_rust := ?)", [rust]))
+    assert f"modern {chosen}" in graph
+    assert graph == cargo_graph(index, "user", "1.0.0", rust_version=rust)
+
+
+@pytest.mark.parametrize(
+    ("call", "code"),
+    [
+        ("'pinned', with_defaults := false", "version_conflict"),
+        ("'capped', with_defaults := false", "version_conflict"),
+        ("'linked', with_defaults := false", "links_conflict"),
+        ("'lacking', with_defaults := false", "missing_feature"),
+        ("'detour', with_defaults := false", "absent_crate"),
+        ("'farm', with_defaults := false", "cycle"),
+        ("'foreign', with_defaults := false", "other_registry"),
+        ("'user', for_rust := '1.60'", "search_limit"),
+    ],
+)
+def test_plain_duckdb_promises_nothing_where_cargo_would_choose_again(registry, call, code):
+    [(*verdict, reason)] = plain_rows(registry, f"SELECT DISTINCT status, reason_code, reason FROM resolve({call})")
+    assert verdict == ["approximate", code]
+    assert "`cratehouse sql`" in reason
 
 
 @pytest.mark.parametrize(
@@ -178,8 +198,9 @@ def test_resolve_takes_columns_as_arguments(registry):
         ("'plain', as_of := TIMESTAMPTZ '2021-12-31 22:00:00-02'", {"plain 1.0.0", "leaf 1.1.0", "extra 1.0.0"}),
     ],
 )
-def test_resolve_follows_its_arguments(registry, call, packages):
-    assert set(registry.column(f"SELECT crate || ' ' || version FROM resolve({call})")) == packages
+def test_resolve_follows_its_arguments(ask, call, packages):
+    found = ask(f"SELECT crate || ' ' || version, status FROM resolve({call})")
+    assert set(found) == {(package, "exact") for package in packages}
 
 
 def test_a_requirement_that_nothing_met_yet_is_unresolvable(registry, index):
@@ -196,22 +217,27 @@ def test_a_requirement_that_nothing_met_yet_is_unresolvable(registry, index):
         ("resolve('leaf', '9.0.0')", "`leaf` has no version `9.0.0`"),
         ("resolve('gated', with_features := ['more', 'most'])", "has no feature `most`"),
         ("resolve('leaf', '2.0.0', as_of := '2021-01-01')", "was not published by 2021-01-01"),
+        ("resolve('user', for_rust := 'stable')", "`stable` is not a Rust version"),
+        ("resolve(NULL)", "no crate named NULL"),
+        ("transitive_dependents_at('nope', '2021-01-01')", "no crate named `nope`"),
         ("enabled_features('gated', '1.0.0', ['most'])", "has no feature `most`"),
         ("enabled_dependencies('nope', '1.0.0')", "no crate named `nope`"),
         ("yank_impact('leaf', '9.0.0')", "has no version `9.0.0`"),
     ],
 )
-def test_the_unknown_is_an_error(registry, call, message):
+def test_the_unknown_is_an_error(ask, call, message):
     for query in (f"FROM {call}", f"SELECT count(*) FROM {call}"):
         with pytest.raises(duckdb.Error, match=message):
-            registry.rows(query)
+            ask(query)
 
 
 def test_as_of_needs_publish_times(warehouse):
     warehouse.load(release("dated", "1.0.0", dep("undated"), pubtime=at(2020)), release("undated"))
-    for root in ("dated", "undated"):
-        with pytest.raises(duckdb.Error, match=r"no publish times for `undated"):
-            warehouse.rows("FROM resolve(?, as_of := '2021-01-01')", [root])
+    calls = ["resolve('dated', as_of := ?)", "resolve('undated', as_of := ?)", "transitive_dependents_at('undated', ?)"]
+    for call in calls:
+        for rows in (Warehouse.rows, plain_rows):
+            with pytest.raises(duckdb.Error, match=r"no publish times for `undated"):
+                rows(warehouse, f"FROM {call}", ["2021-01-01"])
 
 
 def test_the_sample_names_its_absent_crates(sample):
@@ -220,81 +246,52 @@ def test_the_sample_names_its_absent_crates(sample):
     ]
 
 
-def test_yank_impact(registry):
-    assert registry.column("SELECT crate FROM yank_impact('leaf', '1.1.0')") == ["clash", "eager"]
-    assert registry.column("SELECT crate FROM yank_impact('gated', '1.0.0')") == ["far", "farther", "unified"]
-    assert registry.column("SELECT crate FROM yank_impact('tool', '1.0.0')") == []
+@pytest.mark.parametrize(
+    ("yanked", "broken"),
+    [
+        ("'gated', '1.0.0'", ["far", "farther", "unified"]),
+        ("'tool', '1.0.0'", []),
+        ("'flaky', '1.1.0'", []),
+        ("'pinner', '1.0.0'", ["pinned"]),
+    ],
+)
+def test_yank_impact(ask, yanked, broken):
+    assert ask(f"SELECT list(crate) FROM yank_impact({yanked})") == [(broken or None,)]
 
 
-def random_registry(rng, circular=False):
-    records = []
-    for number in range(40):
-        for vers in rng.sample(["1.0.0", "1.1.0", "1.2.0", "2.0.0"], rng.randint(2, 4)):
-            deps = [
-                dep(
-                    f"crate{other}",
-                    rng.choice(["^1", "^1", "^1", "^1", "^1.1", "*", "^2", "~1.1"]),
-                    optional=rng.random() < 0.4,
-                    default_features=rng.random() < 0.7,
-                    features=rng.choice([[], [], ["a"], ["b"]]),
-                )
-                for other in rng.sample(range(number + 3 * circular), min(number, rng.randint(0, 3)))
-            ]
-            values = [each["name"] + rng.choice(["", "/a", "?/b"] if each["optional"] else ["/a"]) for each in deps]
-            features = {name: [value for value in values if rng.random() < 0.4] for name in ("default", "a", "b")}
-            records.append(release(f"crate{number}", vers, *deps, features=features, yanked=rng.random() < 0.05))
-    return records
+def test_yank_impact_solves_again(registry):
+    """`far` needs `extra` through a feature of another crate, and `detour` is left with a dead end."""
+    query = "SELECT crate FROM yank_impact(?, '1.0.0')"
+    assert registry.column(query, ["extra"]) == ["far", "farther", "pinned", "plain", "unified", "weak"]
+    assert registry.column(query, ["flaky"]) == ["detour"]
+    assert plain_rows(registry, query, ["extra"]) == [("pinned",), ("plain",), ("weak",)]
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_every_promise_holds_on_a_random_registry(warehouse, tmp_path, seed):
-    index = write_index(tmp_path / "index", random_registry(random.Random(seed)))
-    promised = warehouse.build(index).rows(
-        "SELECT crate, version, status FROM resolutions JOIN versions USING (crate, version) "
-        "WHERE status <> 'approximate' AND NOT yanked"
-    )
-    assert len(promised) >= 20
-    for crate, version, status in promised:
-        assert cargo_lock(index, crate, version) == (lockfile(warehouse, crate) if status == "exact" else None), crate
+def test_broken_by_yanks(registry):
+    assert sorted(registry.column("SELECT crate FROM broken_by_yanks")) == ["behind", "beyond", "stuck"]
 
 
-LOCKED_IN_SQL = """
-    WITH
-    all_roots AS (
-        SELECT crate, version, NULL AS invalid_reason, []::VARCHAR[] AS requested, true AS defaults FROM resolutions
-    ),
-    all_packages AS MATERIALIZED (FROM internal.packages('all_roots', 'internal.picks')),
-    all_declarations AS MATERIALIZED (FROM internal.declarations('all_packages', 'internal.picks')),
-    all_fallbacks AS MATERIALIZED (FROM internal.fallbacks('all_packages', 'all_declarations')),
-    all_steps AS MATERIALIZED (FROM internal.steps('all_roots', 'all_packages', 'all_declarations', 'all_fallbacks'))
-
-    SELECT top.crate, listed.crate, listed.version, depth, above.crate, above.version, status, reason
-    FROM internal.lock('all_roots', 'all_packages', 'all_steps', 'all_fallbacks') AS locked
-    JOIN all_packages AS top ON top.package = root
-    JOIN all_packages AS listed ON listed.package = locked.package
-    LEFT JOIN all_packages AS above ON above.package = parent
-    ORDER BY ALL
-"""
-LOCKED_BY_THE_BUILD = """
-    SELECT root, lockfiles.crate, lockfiles.version, depth, parent, parent_version, status, reason
-    FROM lockfiles
-    LEFT JOIN resolutions ON resolutions.crate = root AND depth = 0
-    ORDER BY ALL
-"""
+def test_transitive_dependents_at(ask):
+    query = "SELECT crate, locked_versions, depth FROM transitive_dependents_at('leaf', ?) WHERE crate IN ?"
+    roots = ["both", "leaf", "plain", "tool"]
+    assert ask(query, ["2019-01-01", roots]) == []
+    assert ask(query, ["2021-01-01", roots]) == [("both", ["1.0.0"], 1), ("plain", ["1.0.0"], 1)]
+    assert ask(query, ["2024-01-01", roots]) == [("both", ["1.1.0", "2.0.0"], 1), ("plain", ["1.1.0"], 1)]
 
 
-@pytest.mark.parametrize("seed", [4, 5])
-def test_the_builds_searches_give_what_the_sql_searches_do(warehouse, monkeypatch, seed):
-    monkeypatch.setattr(breadth_first, "_STARTS_AT_ONCE", 7)
-    warehouse.load(*random_registry(random.Random(seed), circular=True))
-    assert warehouse.rows(LOCKED_BY_THE_BUILD) == warehouse.rows(LOCKED_IN_SQL)
-    assert warehouse.value("SELECT max(depth) FROM lockfiles") >= 4
-    assert warehouse.value("SELECT count(*) FROM resolutions WHERE reason LIKE '%cycle%'") > 0
+def test_transitive_dependents_at_today_are_the_transitive_dependents(registry):
+    for name in ("leaf", "extra", "hen"):
+        then = "SELECT crate, version, unnest(locked_versions) FROM transitive_dependents_at(?, '2030-01-01')"
+        now = "SELECT crate, version, locked_version FROM transitive_dependents(?)"
+        assert sorted(registry.rows(then, [name])) == sorted(registry.rows(now, [name])) != []
 
 
-def test_a_registry_resolved_in_groups_gives_the_same_tables(warehouse, tmp_path, monkeypatch):
-    records = random_registry(random.Random(4), circular=True) + REGISTRY
-    warehouse.load(*records)
-    monkeypatch.setattr(planning, "PARTITION_SIZE", 4000)
-    monkeypatch.setattr(batches, "_GRAPH_BYTES_PER_ROOT", 10**8)
-    assert Warehouse(tmp_path / "grouped").load(*records).tables() == warehouse.tables()
+def test_a_reader_whose_duckdb_hashes_differently_gets_the_same_rows(registry):
+    queries = ["FROM resolve('unified', with_defaults := false)", "FROM yank_impact('gated', '1.0.0')"]
+    with duckdb.connect(registry.data / "warehouse.duckdb", read_only=True) as db:
+        before = [db.execute(query).fetchall() for query in queries]
+        db.execute(
+            "CREATE TEMP MACRO hash(a) AS md5_number_lower(a::VARCHAR), (a, b) AS md5_number_lower(concat(a, ' ', b))"
+        )
+        assert [db.execute(query).fetchall() for query in queries] == before
+    assert all(len(rows) > 1 for rows in before)

@@ -28,7 +28,7 @@ _ADD = """
     FROM versions;
 
     CREATE OR REPLACE TEMP TABLE needs AS
-    FROM dependencies WHERE kind <> 'dev' AND registry IS NULL;
+    SELECT *, '' AS dependency_registry FROM dependencies WHERE kind <> 'dev' AND registry IS NULL;
 
     INSERT INTO requirements
     SELECT crate, 'req:' || req, bounds
@@ -37,21 +37,9 @@ _ADD = """
     WHERE NOT EXISTS (FROM requirements AS old WHERE old.crate = wanted.crate AND old.node = 'req:' || wanted.req);
 
     INSERT INTO edges
-    SELECT lower(crate), version, if(optional, 'dep:' || alias, ''), lower(dependency), 'req:' || req,
-        unnest(list_concat(['', if(default_features, 'default', '')], features))
-    FROM needs
-    UNION
-    SELECT lower(crate), version, feature, lower(dependency), 'req:' || req, enabled_feature
-    FROM feature_values JOIN needs USING (crate, version, alias)
-    WHERE enabled_feature IS NOT NULL
-    UNION
-    SELECT lower(crate), version, feature, lower(crate), version,
-        unnest(CASE
-            WHEN kind = 'feature' THEN [enabled_feature]
-            WHEN kind = 'dependency' OR weak THEN ['dep:' || alias]
-            ELSE ['dep:' || alias, alias]
-        END)
-    FROM feature_values;
+    SELECT DISTINCT
+        lower(crate), version, feature, lower(coalesce(dependency, crate)), coalesce('req:' || req, version), enables
+    FROM internal.feature_steps('needs', 'feature_values');
 """
 _REACHED = """
     WITH RECURSIVE matches AS MATERIALIZED (
@@ -89,7 +77,9 @@ class Reach:
     def __init__(self, roots: list[str]) -> None:
         self.roots = roots
         self.added: set[str] = set()
-        self.db = create_macros(open_database(), "semver", "index/default_rank.sql", "index/is_candidate.sql")
+        self.db = create_macros(
+            open_database(), "semver", "index/default_rank.sql", "index/is_candidate.sql", "features/feature_steps.sql"
+        )
         self.db.execute(_TABLES)
 
     def close(self) -> None:

@@ -5,30 +5,40 @@ import polars as pl
 from cratehouse.common.columns import RELEASE, TEXT, TEXTS
 from cratehouse.warehouse.schema.table import OF_A_RELEASE, Table
 
+_PACKAGE_OF_A_ROOT = {"root": TEXT, "root_version": TEXT} | RELEASE
+
 LOCKFILES = Table(
     "lockfiles",
     "One row per package in the lockfile of a crate's default version with default features, itself included.",
-    {"root": TEXT, "root_version": TEXT} | RELEASE | {"depth": pl.Int32, "parent": TEXT, "parent_version": TEXT},
+    _PACKAGE_OF_A_ROOT | {"depth": pl.Int32, "parent": TEXT, "parent_version": TEXT, "features": TEXTS},
     key=("root", "crate", "version"),
     references=OF_A_RELEASE,
+    notes={"features": "The features that the lockfile turns on in the package, sorted."},
     partitioned=True,
 )
 RESOLUTIONS = Table(
     "resolutions",
     "One row per crate: how its default version resolves with default features.",
-    RELEASE | {"status": TEXT, "reason": TEXT, "package_count": pl.Int32},
+    RELEASE | {"status": TEXT, "reason": TEXT, "package_count": pl.Int32, "reason_code": TEXT},
     key=("crate",),
     partitioned=True,
     references=("(crate, version) -> crates (crate, default_version)",),
     notes={"reason": "The requirement or conflict behind the status. NULL when it is `exact`."},
 )
-
-NOTES = Table(
-    "internal.resolution_notes",
-    "One row per crate: the requirements that its resolution cannot avoid, and the crates it consulted in vain.",
-    {"crate": TEXT, "unavoidable": pl.List(pl.UInt64), "consulted": TEXTS},
-    key=("crate",),
+# A package has the same edges in many lockfiles. As one text, Parquet's dictionary holds them once for each part.
+LOCKED_EDGES = Table(
+    "internal.locked_edges",
+    "One row per row of `lockfiles` whose package depends on another, with its `edges` for `internal.edges_in`.",
+    _PACKAGE_OF_A_ROOT | {"edges": TEXT},
+    key=("root", "crate", "version"),
+    partitioned=True,
+)
+PASSED_OVER = Table(
+    "internal.passed_over",
+    "One row per crate, with the `crates` that the search for its lockfile consulted and the lockfile does not hold.",
+    {"root": TEXT, "crates": TEXTS},
+    key=("root",),
     partitioned=True,
 )
 
-RESOLVED = (LOCKFILES, RESOLUTIONS, NOTES)
+RESOLVED = (LOCKFILES, RESOLUTIONS, LOCKED_EDGES, PASSED_OVER)

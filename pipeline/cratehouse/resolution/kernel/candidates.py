@@ -1,0 +1,141 @@
+"""The releases that Cargo may choose for a requirement, in the order in which it tries them."""
+
+from cratehouse.resolution.kernel.cache import PINNED_REQUIREMENT, REQUIREMENT, Cache, next_cached, pair
+from cratehouse.resolution.kernel.index import FORBIDDEN, INVALID, LOCKED, PREFERRED, YANKED, precedes
+from cratehouse.resolution.kernel.memory import Cached, Given
+
+# For `as_of` and `rust_version`.
+UNLIMITED = 2**63 - 1
+# Why a requirement has no candidate. The highest that applies to a release of the crate is reported.
+ABSENT, NO_MATCH, ONLY_INVALID, ONLY_YANKED, TOO_LATE = 1, 2, 3, 4, 5
+
+
+class Candidates(Cache):
+    as_of: int
+    rust_version: int
+
+    # An existing lockfile: its locked edges, and each release that `--precise` replaces with another.
+    has_lockfile: int
+    locked_edge_count: int
+    locked_parent: Given
+    locked_child: Given
+    precise_count: int
+    precise_old: Given
+    precise_new: Given
+
+    # One list of candidates for each distinct requirement.
+    list_count: int
+    list_first: Cached
+    list_size: Cached
+    list_shortage: Cached
+
+    candidate_count: int
+    candidate_release: Cached
+    # Where a run of descending versions ends that share a compatible range and `links`. They conflict alike.
+    candidate_run_end: Cached
+
+
+def candidates_of(s: Candidates, parent: int, dependency: int) -> int:
+    """The number of the list of candidates."""
+    crate, req = s.dependency_crate[dependency], s.dependency_req[dependency]
+    key = pair(s, REQUIREMENT, crate, req)
+    pinned = _pinned_release(s, parent, crate, req) if s.has_lockfile else 0
+    if pinned:
+        key = pair(s, PINNED_REQUIREMENT, key, pinned)
+    if not s.pair_result[key]:
+        s.pair_result[key] = _list_candidates(s, crate, req, pinned)
+    return s.pair_result[key]
+
+
+def _list_candidates(s: Candidates, crate: int, req: int, pinned: int) -> int:
+    low, high = _lowest_from(s, crate, s.req_low[req]), _lowest_from(s, crate, s.req_high[req])
+    if pinned:
+        low, high = max(low, pinned), min(high, pinned + 1)
+    first = s.candidate_count + 1
+    shortage = NO_MATCH if s.crate_release_count[crate] else ABSENT
+    ranks = 4 if s.has_lockfile else 2 if s.rust_version != UNLIMITED else 1
+    for rank in range(ranks):
+        for release in range(high - 1, low - 1, -1):
+            if _rank(s, release, ranks) != rank or not _accepts_prerelease(s, req, release):
+                continue
+            obstacle = _obstacle(s, release)
+            shortage = max(shortage, obstacle)
+            if not obstacle:
+                s.candidate_count = next_cached(s, s.candidate_count)
+                s.candidate_release[s.candidate_count] = release
+    _mark_runs(s, first, s.candidate_count + 1)
+    s.list_count = new = next_cached(s, s.list_count)
+    s.list_first[new] = first
+    s.list_size[new] = s.candidate_count + 1 - first
+    s.list_shortage[new] = shortage
+    return new
+
+
+def _rank(s: Candidates, release: int, ranks: int) -> int:
+    """A release from the existing lockfile comes first, and then one that the Rust version can build."""
+    is_new = ranks == 4 and not s.release_flags[release] & PREFERRED
+    return 2 * is_new + (s.release_rust_version[release] > s.rust_version)
+
+
+def _obstacle(s: Candidates, release: int) -> int:
+    flags = s.release_flags[release]
+    is_yanked = flags & FORBIDDEN or (flags & YANKED and not flags & PREFERRED)
+    obstacle = ONLY_INVALID if flags & INVALID else ONLY_YANKED if is_yanked else 0
+    if s.release_published[release] > s.as_of:
+        return NO_MATCH if obstacle else TOO_LATE
+    return obstacle
+
+
+def _lowest_from(s: Candidates, crate: int, bound: int) -> int:
+    """The crate's first release whose version key is not below `bound`, or the number after its last."""
+    low = s.crate_first_release[crate]
+    high = low + s.crate_release_count[crate]
+    while low < high:
+        middle = (low + high) // 2
+        if precedes(s, s.release_key[middle], bound):
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def _accepts_prerelease(s: Candidates, req: int, release: int) -> bool:
+    numbers = s.release_prerelease[release]
+    if not numbers:
+        return True
+    first = s.req_first_prerelease[req]
+    accepted = False
+    for at in range(first, first + s.req_prerelease_count[req]):
+        accepted |= s.prereleases[at] == numbers
+    return accepted
+
+
+def _mark_runs(s: Candidates, first: int, end: int) -> None:
+    for at in range(end - 1, first - 1, -1):
+        s.candidate_run_end[at] = at + 1
+        if at + 1 < end:
+            this, following = s.candidate_release[at], s.candidate_release[at + 1]
+            same_range = s.release_range[this] == s.release_range[following]
+            if same_range and this > following and s.release_links[this] == s.release_links[following]:
+                s.candidate_run_end[at] = s.candidate_run_end[at + 1]
+
+
+def _pinned_release(s: Candidates, parent: int, crate: int, req: int) -> int:
+    """The only release that an existing lockfile leaves to a requirement, or 0.
+
+    That is the matching release that the parent was locked to, or else the lowest locked release that matches.
+    `--precise` pins each requirement that the replaced release satisfied.
+    """
+    lowest_locked = precise = 0
+    for release in range(_lowest_from(s, crate, s.req_low[req]), _lowest_from(s, crate, s.req_high[req])):
+        if not _accepts_prerelease(s, req, release):
+            continue
+        if s.release_flags[release] & LOCKED:
+            for edge in range(s.locked_edge_count):
+                if s.locked_child[edge] == release and s.locked_parent[edge] == parent:
+                    return release
+            lowest_locked = lowest_locked or release
+        for update in range(s.precise_count):
+            if s.precise_old[update] == release:
+                precise = s.precise_new[update]
+    return lowest_locked or precise

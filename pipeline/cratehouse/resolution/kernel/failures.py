@@ -1,0 +1,83 @@
+"""Notes the facts that explain a failure, as numbers. `reasons.py` puts them into words.
+
+A note is a cause, the declaration that failed, the release that it ran into, a feature's name, the declaration that
+chose that release, and two paths of releases up to the root, each ending in 0: from the first declaration's owner,
+and from the second's. A later note on the same root replaces the one before.
+"""
+
+from cratehouse.resolution.kernel.conflicts import Conflicts
+from cratehouse.resolution.kernel.context import next_stacked, rival_of
+from cratehouse.resolution.kernel.features import expand_need
+from cratehouse.resolution.kernel.memory import Stack
+
+# Causes, after those in `candidates` for a requirement with no candidate.
+MISSING_FEATURE, VERSION_CONFLICT, LINKS_CONFLICT, CIRCULAR_FEATURE, CYCLE = 6, 7, 8, 9, 10
+INVALID_ROOT, OTHER_REGISTRY, SEARCH_LIMIT = 11, 12, 13
+
+
+class Failures(Conflicts):
+    # The current root's note follows those of the roots that are done.
+    finished_notes: int
+    note_count: int
+    notes: Stack
+
+
+def note(s: Failures, cause: int, parent: int, declaration: int, release: int, feature: int) -> None:
+    choice = _narrowest_edge_in(s, release) if VERSION_CONFLICT <= cause <= LINKS_CONFLICT else 0
+    s.note_count = s.finished_notes
+    append_to_note(s, cause)
+    append_to_note(s, declaration)
+    append_to_note(s, release)
+    append_to_note(s, feature)
+    append_to_note(s, s.edge_declaration[choice])
+    _append_path(s, parent)
+    _append_path(s, s.edge_parent[choice])
+
+
+def note_refusal(s: Failures, need: int) -> None:
+    """Notes why each candidate of a need is refused. A missing feature weighs most, and a version conflict least."""
+    parent, declaration, candidates = s.need_parent[need], s.need_declaration[need], s.need_candidates[need]
+    cause, release, feature = s.list_shortage[candidates], 0, 0
+    for at in range(s.list_first[candidates], s.list_first[candidates] + s.list_size[candidates]):
+        candidate = s.candidate_release[at]
+        rival = rival_of(s, candidate)
+        if not rival or rival == candidate:
+            cause, release = MISSING_FEATURE, candidate
+            feature = s.expansion_missing[expand_need(s, need, candidate)]
+            if feature:
+                break
+        elif s.release_range[rival] != s.release_range[candidate] and cause != LINKS_CONFLICT:
+            cause, release = LINKS_CONFLICT, rival
+        elif not release:
+            cause, release = VERSION_CONFLICT, rival
+    note(s, cause, parent, declaration, release, feature)
+
+
+def append_to_note(s: Failures, number: int) -> None:
+    s.note_count = next_stacked(s, s.note_count)
+    s.notes[s.note_count] = number
+
+
+def _narrowest_edge_in(s: Failures, release: int) -> int:
+    """The edge whose requirement has the fewest candidates is the one that holds the release where it is."""
+    narrowest = edge = s.first_edge_in[release]
+    while edge:
+        size = s.list_size[s.need_candidates[s.edge_need[edge]]]
+        if size <= s.list_size[s.need_candidates[s.edge_need[narrowest]]]:
+            narrowest = edge
+        edge = s.next_edge_in[edge]
+    return narrowest
+
+
+def _append_path(s: Failures, release: int) -> None:
+    """Each step goes to the oldest parent. A root has none that is older than itself."""
+    while release:
+        append_to_note(s, release)
+        oldest = release
+        edge = s.first_edge_in[release]
+        while edge:
+            if s.release_age[s.edge_parent[edge]] < s.release_age[oldest]:
+                oldest = s.edge_parent[edge]
+            edge = s.next_edge_in[edge]
+        release = oldest if oldest != release else 0
+    append_to_note(s, 0)

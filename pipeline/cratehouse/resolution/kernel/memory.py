@@ -1,0 +1,34 @@
+"""The kinds of array that the search declares. `workspace.py` allocates them, filled with zeros."""
+
+from collections.abc import MutableSequence
+from typing import Annotated
+
+_Array = MutableSequence[int]
+
+# Filled before the search starts.
+Given = Annotated[_Array, "int32", None]
+GivenBytes = Annotated[_Array, "uint8", None]
+GivenLongs = Annotated[_Array, "int64", None]
+
+# One element for each of these in the index.
+PerText = Annotated[_Array, "int32", "texts"]
+PerRelease = Annotated[_Array, "int32", "releases"]
+PerDependency = Annotated[_Array, "int32", "dependencies"]
+PerFeature = Annotated[_Array, "uint8", "features"]
+
+# As long as `cache_room`, and kept from root to root.
+Cached = Annotated[_Array, "int32", "cache"]
+# As long as `search_room`.
+Stack = Annotated[_Array, "int32", "search"]
+
+
+class CacheFull(Exception):
+    """The root must be solved again with an empty or a larger cache."""
+
+
+class SearchFull(Exception):
+    """The root must be solved again with more room."""
+
+
+class OutOfSteps(Exception):
+    """The steps that the caller allowed for all of its roots are spent."""

@@ -1,0 +1,119 @@
+"""The needs that wait: fewest candidates first, then earliest queued, then in the order of declaration.
+
+There is a linked list, a *lane*, for each number of candidates. A need that is known to fail, and is followed only to
+find the cause, is *doomed*. Doomed needs have lanes of their own, which go first.
+"""
+
+from cratehouse.resolution.kernel.context import Context, next_stacked
+from cratehouse.resolution.kernel.memory import PerDependency, PerText, SearchFull, Stack
+
+
+class Queue(Context):
+    # More than any crate has releases.
+    doomed_lanes: int
+    lane_first: Stack
+    lane_last: Stack
+    # No lane below this holds a need.
+    lowest_lane: int
+
+    entry_count: int
+    entry_need: Stack
+    entry_lane: Stack
+    entry_next: Stack
+    entry_previous: Stack
+    # The first of the entries that were queued together with it.
+    entry_first_sibling: Stack
+    entry_is_waiting: Stack
+    # A linked list of each dependency's entries.
+    dependency_last_entry: PerDependency
+    entry_previous_alike: Stack
+
+    taken_count: int
+    taken: Stack
+
+    # The crates whose candidates were counted for this root, on any branch. A change to another cannot matter to it.
+    is_consulted: PerText
+    consulted_count: int
+    consulted: Stack
+
+
+def enqueue(s: Queue, expansion: int, doomed: bool) -> None:
+    if 2 * s.doomed_lanes >= s.search_room:
+        raise SearchFull
+    first_sibling = s.entry_count + 1
+    for need in range(s.expansion_last_need[expansion - 1] + 1, s.expansion_last_need[expansion] + 1):
+        lane = s.list_size[s.need_candidates[need]] + (0 if doomed else s.doomed_lanes)
+        s.entry_count = entry = next_stacked(s, s.entry_count)
+        s.entry_need[entry] = need
+        s.entry_lane[entry] = lane
+        s.entry_first_sibling[entry] = first_sibling
+        s.entry_is_waiting[entry] = 1
+        s.entry_previous_alike[entry] = s.dependency_last_entry[s.need_dependency[need]]
+        s.dependency_last_entry[s.need_dependency[need]] = entry
+        s.entry_next[entry] = 0
+        s.entry_previous[entry] = s.lane_last[lane]
+        s.entry_next[s.lane_last[lane]] = entry
+        s.lane_last[lane] = entry
+        if not s.lane_first[lane]:
+            s.lane_first[lane] = entry
+        s.lowest_lane = min(s.lowest_lane, lane)
+
+
+def consult(s: Queue, expansion: int) -> None:
+    for need in range(s.expansion_last_need[expansion - 1] + 1, s.expansion_last_need[expansion] + 1):
+        crate = s.need_crate[need]
+        if not s.is_consulted[crate]:
+            s.consulted_count = next_stacked(s, s.consulted_count)
+            s.consulted[s.consulted_count] = crate
+            s.is_consulted[crate] = 1
+
+
+def take(s: Queue) -> int:
+    """The next entry, or 0 when none waits."""
+    if s.taken_count == s.entry_count:
+        return 0
+    lane = s.lowest_lane
+    while not s.lane_first[lane]:
+        lane += 1
+    s.lowest_lane = lane
+    entry = s.lane_first[lane]
+    s.lane_first[lane] = s.entry_next[entry]
+    s.entry_is_waiting[entry] = 0
+    s.taken_count += 1
+    s.taken[s.taken_count] = entry
+    return entry
+
+
+def rewind_queue(s: Queue, entry_count: int, taken_count: int) -> None:
+    for at in range(s.taken_count, taken_count, -1):
+        entry = s.taken[at]
+        s.lane_first[s.entry_lane[entry]] = entry
+        s.entry_is_waiting[entry] = 1
+        s.lowest_lane = min(s.lowest_lane, s.entry_lane[entry])
+    for entry in range(s.entry_count, entry_count, -1):
+        lane = s.entry_lane[entry]
+        s.lane_last[lane] = s.entry_previous[entry]
+        s.entry_next[s.entry_previous[entry]] = 0
+        if s.lane_first[lane] == entry:
+            s.lane_first[lane] = 0
+        s.dependency_last_entry[s.need_dependency[s.entry_need[entry]]] = s.entry_previous_alike[entry]
+    s.entry_count, s.taken_count = entry_count, taken_count
+
+
+def is_listed_before(s: Queue, one: int, other: int) -> bool:
+    """Cargo's order when it looks through what waits: siblings stay together, at the place of the first to go."""
+    if s.entry_first_sibling[one] == s.entry_first_sibling[other]:
+        lane, other_lane = s.entry_lane[one], s.entry_lane[other]
+    else:
+        lane, other_lane = _lowest_sibling_lane(s, one), _lowest_sibling_lane(s, other)
+    return lane < other_lane or (lane == other_lane and one < other)
+
+
+def _lowest_sibling_lane(s: Queue, entry: int) -> int:
+    lowest = s.entry_lane[entry]
+    first = sibling = s.entry_first_sibling[entry]
+    while sibling <= s.entry_count and s.entry_first_sibling[sibling] == first:
+        if s.entry_is_waiting[sibling]:
+            lowest = min(lowest, s.entry_lane[sibling])
+        sibling += 1
+    return lowest

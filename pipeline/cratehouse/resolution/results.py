@@ -1,0 +1,45 @@
+"""One lockfile as Python objects."""
+
+from dataclasses import dataclass
+
+from cratehouse.resolution.requests import PackageId
+
+
+@dataclass(frozen=True)
+class Package:
+    id: PackageId
+    # 0 for the root, and for each member of a workspace.
+    depth: int
+    features: list[str]
+    parent: PackageId | None
+
+    @property
+    def crate(self) -> str:
+        return self.id.crate
+
+    @property
+    def version(self) -> str:
+        return self.id.version
+
+
+@dataclass(frozen=True)
+class Edge:
+    package: PackageId
+    dependency: PackageId
+    # As in `dependencies`. For a project's own package, the place among its `dependencies`, from 1.
+    position: int
+    alias: str
+    req: str
+    kind: str
+    target: str | None
+    optional: bool
+
+
+@dataclass(frozen=True)
+class Resolution:
+    status: str
+    reason_code: str | None
+    reason: str | None
+    # By depth, crate and version. Where there is no solution, these are the packages that did resolve.
+    packages: list[Package]
+    edges: list[Edge]

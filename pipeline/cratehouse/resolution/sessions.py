@@ -1,0 +1,45 @@
+"""Gives each connection one `Session`. Nothing of the solver is imported until it is used."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+from cratehouse.common.database import Connection
+from cratehouse.common.errors import CratehouseError
+from cratehouse.resolution.scans import scan_of_parts, whole_table
+from cratehouse.warehouse.manifest import Snapshot
+
+if TYPE_CHECKING:
+    from cratehouse.resolution.session import Session
+
+_lazy_sessions: "WeakKeyDictionary[Connection, LazySession]" = WeakKeyDictionary()
+
+
+class LazySession:
+    def __init__(self, db: Connection, snapshot: Snapshot | None) -> None:
+        self._db = db.cursor()
+        self._scan = scan_of_parts(snapshot.path, snapshot.manifest.boundaries) if snapshot else whole_table
+        self._lock = threading.Lock()
+        self._session: Session | None = None
+
+    @classmethod
+    def of(cls, db: Connection, snapshot: Snapshot | None = None) -> "LazySession":
+        if db not in _lazy_sessions:
+            _lazy_sessions[db] = cls(db, snapshot)
+        return _lazy_sessions[db]
+
+    @contextmanager
+    def use(self) -> Iterator["Session"]:
+        from cratehouse.resolution.session import Session
+
+        with self._lock:
+            session, self._session = self._session or Session(self._db, self._scan), None
+            # Any other failure, such as Ctrl-C, may have left a load half done, so the session is dropped.
+            try:
+                yield session
+            except CratehouseError:
+                self._session = session
+                raise
+            self._session = session

@@ -1,0 +1,78 @@
+"""The memory of one search, for Python or for the compiled kernel."""
+
+import ctypes
+import mmap
+import threading
+from collections.abc import Mapping
+from typing import Any, NamedTuple, get_type_hints
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cratehouse.resolution.kernel.features import empty_cache
+from cratehouse.resolution.kernel.lockfiles import Lockfiles, solve_roots
+
+Array = NDArray[Any]
+
+
+class ArrayField(NamedTuple):
+    dtype: str
+    # What decides its length. None for an array that is given.
+    sized_by: str | None
+
+
+# Every field of the kernel's state. An integer has no `ArrayField`.
+FIELDS = {
+    name: None if kind is int else ArrayField(*kind.__metadata__)
+    for name, kind in get_type_hints(Lockfiles, include_extras=True).items()
+}
+_compiling = threading.Lock()
+
+
+class _Struct(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_int64) for name in FIELDS]
+
+
+class Workspace:
+    """`sizes` has a length for each `sized_by`. The integers are attributes of `state`."""
+
+    def __init__(self, sizes: Mapping[str, int], compiled: bool) -> None:
+        self.sizes, self.compiled = sizes, compiled
+        self.arrays: dict[str, Array] = {}
+        state: Any = _Struct() if compiled else Lockfiles()
+        self.state = state
+        for place, (name, array) in enumerate(FIELDS.items()):
+            if not array:
+                setattr(self.state, name, 0)
+            elif array.sized_by:
+                self.give({name: _zeros(sizes[array.sized_by], array.dtype, place)})
+        self.state.cache_room, self.state.search_room = sizes["cache"], sizes["search"]
+        empty_cache(self.state)
+
+    def give(self, arrays: Mapping[str, Array]) -> None:
+        """Arrays that the kernel does not declare are passed over."""
+        for name, values in arrays.items():
+            if field := FIELDS.get(name):
+                self.arrays[name] = array = np.ascontiguousarray(values, field.dtype)
+                # Python reads a memoryview twice as fast as an array, and gets integers that cannot overflow.
+                setattr(self.state, name, array.ctypes.data if self.compiled else array.data)
+
+    def run(self) -> None:
+        if not self.compiled:
+            solve_roots(self.state)
+            return
+        with _compiling:
+            from cratehouse.resolution.compiling import compiled_search
+
+            search = compiled_search()
+        search(ctypes.addressof(self.state))
+
+
+def _zeros(length: int, dtype: str, place: int) -> Array:
+    """Takes memory only where it is written, and gives it back when it is dropped.
+
+    Each array starts at another cache line. If all began a page, their Nth elements would evict each other.
+    """
+    offset = 64 * place
+    memory = mmap.mmap(-1, offset + length * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY)
+    return np.frombuffer(memory, dtype, length, offset)

@@ -1,0 +1,50 @@
+-- Cargo's rules for features, as steps: where `feature` is on in a release, so is `enables`. That is in the release
+-- itself or, where the step has a `dependency` and a `req`, in whichever release satisfies those.
+-- `declared` has rows of `dependencies`, and `listed` rows of `feature_values`.
+-- Two kinds of name stand beside the real features: '' is on in every release that is used, and `dep:a` wherever the
+-- optional dependency `a` is. With `if_defined`, it is no fault if there is no such feature. A `weak` step is taken in
+-- a lockfile, and in a build only if something else turns its dependency on. A dependency `is_foreign` if the warehouse
+-- lacks its registry.
+CREATE MACRO internal.feature_steps(declared, listed) AS TABLE
+WITH
+followed AS NOT MATERIALIZED (
+    SELECT *, CASE WHEN optional THEN 'dep:' || alias ELSE '' END AS feature, dependency_registry IS NULL AS is_foreign
+    FROM query_table(declared)
+    WHERE kind <> 'dev'
+),
+
+steps_into_dependencies AS (
+    SELECT crate, version, feature, dependency, req, is_foreign, '' AS enables, true AS if_defined, false AS weak
+    FROM followed
+    UNION ALL
+    SELECT crate, version, feature, dependency, req, is_foreign, 'default', true, false FROM followed WHERE default_features
+    UNION ALL
+    SELECT crate, version, feature, dependency, req, is_foreign, unnest(list_filter(features, lambda _f: _f <> '')), false, false
+    FROM followed
+    UNION ALL
+    SELECT crate, version, own.feature, dependency, req, is_foreign, enabled_feature, false, weak
+    FROM query_table(listed) AS own
+    JOIN followed USING (crate, version, alias)
+    WHERE own.kind = 'dependency_feature'
+),
+
+steps_within AS (
+    SELECT
+        crate,
+        version,
+        feature,
+        CASE WHEN kind = 'feature' THEN enabled_feature ELSE 'dep:' || alias END AS enables,
+        kind <> 'feature' AS if_defined,
+        weak
+    FROM query_table(listed)
+    UNION ALL
+    -- `a/b` also enables the feature `a`, if `a` is an optional dependency.
+    SELECT crate, version, feature, alias, true, false
+    FROM query_table(listed)
+    SEMI JOIN (FROM followed WHERE optional) USING (crate, version, alias)
+    WHERE kind = 'dependency_feature' AND NOT weak
+)
+
+FROM steps_into_dependencies
+UNION ALL BY NAME
+FROM steps_within;

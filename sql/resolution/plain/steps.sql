@@ -1,0 +1,40 @@
+-- The `internal.feature_steps` of every release that `roots` can lead to if each requirement gets its best version in
+-- `picks`. A step leads to `next_crate` and `next_version`. That version is NULL where there is no candidate, or the
+-- dependency `is_foreign`: in another registry. A step within a release has a `candidate_count` of 1.
+CREATE MACRO internal.steps(roots, picks) AS TABLE
+WITH RECURSIVE
+chosen AS MATERIALIZED (
+    SELECT DISTINCT dependency AS crate, best_version AS version FROM query_table(picks), (FROM query_table(roots) LIMIT 1)
+    UNION ALL
+    SELECT crate, version FROM query_table(roots)
+),
+
+-- These hashes only narrow down what is read, so a collision does no harm.
+possible_edges AS MATERIALIZED (
+    SELECT hash(crate, version) AS release, hash(dependency, best_version) AS child
+    FROM (FROM dependencies WHERE kind <> 'dev' AND hash(crate, version) IN (SELECT hash(crate, version) FROM chosen))
+    JOIN query_table(picks) USING (dependency, req)
+),
+
+nearby(release) AS (
+    SELECT hash(crate, version) FROM query_table(roots) WHERE internal.computed((SELECT count(*) FROM possible_edges))
+    UNION
+    SELECT child FROM possible_edges SEMI JOIN nearby USING (release)
+),
+
+nearby_releases AS MATERIALIZED (SELECT DISTINCT * FROM chosen WHERE hash(crate, version) IN (FROM nearby)),
+nearby_dependencies AS MATERIALIZED (FROM dependencies SEMI JOIN nearby_releases USING (crate, version)),
+nearby_values AS MATERIALIZED (FROM feature_values SEMI JOIN nearby_releases USING (crate, version)),
+
+found AS (
+    FROM internal.feature_steps('nearby_dependencies', 'nearby_values')
+)
+
+SELECT
+    found.* EXCLUDE (weak),
+    coalesce(dependency, crate) AS next_crate,
+    CASE WHEN dependency IS NULL THEN version WHEN NOT is_foreign THEN best_version END AS next_version,
+    CASE WHEN dependency IS NULL THEN 1 ELSE candidate_count END AS candidate_count,
+    has_valid_match
+FROM found
+LEFT JOIN query_table(picks) USING (dependency, req);

@@ -1,0 +1,124 @@
+"""Random registries that are full of conflicts, with the real Cargo as the judge. CRATEHOUSE_SEEDS asks for more."""
+
+import os
+import random
+from collections import Counter
+from datetime import datetime
+
+import pytest
+
+from cargo_oracle import Cargo, cargo_graph
+from cratehouse import connect
+from cratehouse.resolution.requests import Dependency, OwnPackage, PackageId, Previous, Project, Update
+from cratehouse.resolution.solving import solve
+from resolution_support import at, graph_of, plain_rows, random_registry
+from support import Warehouse, write_index
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module", params=range(int(os.environ.get("CRATEHOUSE_SEEDS", "1"))))
+def world(request, tmp_path_factory):
+    folder, records = tmp_path_factory.mktemp("random"), random_registry(random.Random(request.param))
+    index = write_index(folder / "index", records)
+    return records, index, Warehouse(folder / "data").build(index)
+
+
+def test_every_release_resolves_as_in_cargo(world):
+    records, index, warehouse = world
+    rng, codes = random.Random(0), Counter()
+    with connect(warehouse.data) as db:
+        for record in records[len(records) // 3 :]:
+            if record["yanked"]:
+                continue
+            features = [name for name in record["features"] if rng.random() < 0.3]
+            as_of = max(at(2022), record["pubtime"]) if rng.random() < 0.2 else None
+            call = [
+                record["name"],
+                record["vers"],
+                features,
+                rng.random() < 0.8,
+                as_of,
+                rng.choice([None, None, "1.60"]),
+            ]
+            rows = db.execute("FROM resolve(?, ?, ?, ?, ?, ?)", call).fetchall()
+            assert graph_of(rows) == cargo_graph(index, *call), call
+            codes[rows[0][5]] += 1
+    assert codes[None] > 20 and len(codes) > 2, codes
+
+
+def test_what_plain_duckdb_promises_is_what_the_solver_finds(world):
+    """Without default features no lockfile is stored, so plain DuckDB walks."""
+    *_, warehouse = world
+    query = """
+        SELECT t.crate || ' ' || t.version, status, list((r.crate, r.version, depth, features, dependencies) ORDER BY r)
+        FROM versions AS t, resolve(t.crate, t.version, with_defaults := false) AS r GROUP BY ALL"""
+    solved = {root: (status, rows) for root, status, rows in warehouse.rows(query)}
+    walked = plain_rows(warehouse, query)
+    assert len(walked) == len(solved)
+    for root, status, rows in walked:
+        if status == "exact":
+            assert solved[root] == (status, rows)
+        elif status == "unresolvable":
+            assert solved[root][0] == status
+    assert {status for _, status, _ in walked} >= {"exact", "approximate"}
+
+
+def as_graph(resolution):
+    graph = {f"{package.crate} {package.version}": set() for package in resolution.packages}
+    for edge in resolution.edges:
+        graph[" ".join(edge.package[:2])].add(" ".join(edge.dependency[:2]))
+    return {title: sorted(children) for title, children in graph.items()} if resolution.status == "exact" else None
+
+
+def as_previous(graph, *updates):
+    def package(title):
+        return PackageId(*title.split(), own=not title.startswith("crate"))
+
+    return Previous({package(title): list(map(package, children)) for title, children in graph.items()}, updates)
+
+
+def write_project(cargo, app, helper):
+    """A workspace of `app`, with a normal, an optional and a dev-dependency, and the `helper` that it uses."""
+    (normal, optional, dev), required = app, '"{}" = "{}"\n'
+    cargo.write_package("helper", "[dependencies]\n" + required.format(*helper), "helper")
+    manifest = [
+        '[workspace]\n[dependencies]\nhelper = { path = "helper" }\n' + required.format(*normal),
+        f'{optional[0]} = {{ version = "{optional[1]}", optional = true }}\n',
+        "[dev-dependencies]\n" + required.format(*dev),
+    ]
+    cargo.write_package("app", "".join(manifest))
+    own = sorted([Dependency(*normal), Dependency(*optional, optional=True)], key=lambda each: each.crate)
+    needs = [*own, Dependency("helper", own=True), Dependency(*dev, kind="dev")]
+    return Project([OwnPackage("app", dependencies=needs), OwnPackage("helper", dependencies=[Dependency(*helper)])])
+
+
+def test_projects_and_their_updates_resolve_as_in_cargo(world, tmp_path):
+    records, index, warehouse = world
+    rng, cargo, updated = random.Random(0), Cargo(tmp_path, index), 0
+    lockfile = cargo.workspace / "Cargo.lock"
+    with connect(warehouse.data) as db:
+        for _ in range(12):
+            *app, helper = ((f"crate{number}", rng.choice(["1", "*"])) for number in rng.sample(range(1, 14), 4))
+            project = write_project(cargo, app, helper)
+            assert as_graph(solve(db, project)) == cargo.run("generate-lockfile")
+
+            # An earlier date gives a lockfile with something to update.
+            old = cargo.run("generate-lockfile", "-Zunstable-options", "--publish-time", at(2022))
+            assert as_graph(solve(db, project, as_of=datetime(2022, 1, 1))) == old
+            if not old:
+                continue
+            locked = lockfile.read_bytes()
+            for title in rng.sample([title for title in old if title.startswith("crate")], 4):
+                name, version = title.split()
+                versions = [each["vers"] for each in records if each["name"] == name and "-" not in each["vers"]]
+                precise = rng.choice([None, rng.choice(versions)])
+                found = solve(db, project, previous=as_previous(old, Update(PackageId(name, version), precise)))
+                options = ["--precise", precise] if precise else []
+                assert as_graph(found) == cargo.run("update", "-p", f"{name}@{version}", *options), (title, precise)
+                updated += as_graph(found) not in (None, old)
+                lockfile.write_bytes(locked)
+
+            edited = write_project(cargo, app, (f"crate{rng.randrange(20)}", "1.1"))
+            assert as_graph(solve(db, edited, previous=as_previous(old))) == cargo.run("update", "--workspace")
+    assert updated
