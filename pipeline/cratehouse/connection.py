@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
@@ -13,7 +14,7 @@ from cratehouse.common.errors import CratehouseError, WriteError
 from cratehouse.common.files import replacing
 from cratehouse.common.terminal import log
 from cratehouse.resolution import macros
-from cratehouse.warehouse import catalog, integrity, locks, recovery, snapshots
+from cratehouse.warehouse import catalog, exported, integrity, locks, recovery, snapshots
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Snapshot
 
@@ -23,10 +24,12 @@ _THIS_RUN = uuid4().hex[:12]
 def connect(data: str | os.PathLike[str] | None = None, *, snapshot: str | None = None) -> Connection:
     """A read-only DuckDB connection to the warehouse in `data`: by default `CRATEHOUSE_DATA`, or `./data`.
 
-    The connection sees one snapshot for as long as it is open. `snapshot` names an earlier one, as listed by
-    `cratehouse status`.
+    `data` is a data folder, or a file that `cratehouse export warehouse` wrote. The connection sees one snapshot for
+    as long as it is open. `snapshot` names an earlier one, as listed by `cratehouse status`.
     """
     folder = DataFolder.at(data)
+    if exported.is_exported_file(data):
+        return _open_exported(folder.root, snapshot)
     published = published_snapshot(folder)
     if not published:
         raise CratehouseError(f"There is no warehouse in {folder.root}. Run `cratehouse build`, or pass --data.")
@@ -72,9 +75,13 @@ def published_snapshot(data: DataFolder) -> Path | None:
 def _find(data: DataFolder, name: str) -> Path:
     available = snapshots.retained(data)
     for snapshot in available:
-        if name == snapshot.name or (name.isdecimal() and int(name) == int(snapshot.name.partition("-")[0])):
+        if _names(name, snapshot.name):
             return snapshot
     raise CratehouseError(f"No snapshot {name} is retained. There are: {', '.join(each.name for each in available)}.")
+
+
+def _names(typed: str, snapshot_id: str) -> bool:
+    return typed == snapshot_id or (typed.isdecimal() and int(typed) == int(snapshot_id.partition("-")[0]))
 
 
 def _report_damage(snapshot: Snapshot, is_fatal: bool) -> None:
@@ -84,6 +91,15 @@ def _report_damage(snapshot: Snapshot, is_fatal: bool) -> None:
         if is_fatal:
             raise CratehouseError(message)
         log.warning(message)
+
+
+def _open_exported(path: Path, snapshot: str | None) -> Connection:
+    spill = f"cratehouse-spill.{zlib.crc32(os.fsencode(path)):x}.{_THIS_RUN}-{os.getpid()}"
+    db = exported.open_exported(path, Path(tempfile.gettempdir()) / spill)
+    if snapshot and not _names(snapshot, held := exported.manifest_in(db).id):
+        db.close()
+        raise CratehouseError(f"{path} holds only the snapshot {held}. Leave out --snapshot.")
+    return _with_solver(db, None)
 
 
 def _open_private_catalog(data: DataFolder, snapshot: Snapshot, is_published: bool) -> Connection:

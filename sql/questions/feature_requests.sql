@@ -1,6 +1,6 @@
 -- Which of the crate's features each direct dependent asks for by name, in its default version. Leaving the defaults
 -- on asks for `default`. Columns: `crate, version, kind, feature, via_feature`. `via_feature` is the dependent's own
--- feature that asks, or NULL when the declaration itself does.
+-- feature that asks, or NULL when the declaration itself does. What these features turn on is not listed.
 CREATE MACRO feature_requests(name) AS TABLE
 WITH declared AS MATERIALIZED (
     SELECT crate, version, alias, kind, default_features, features FROM dependents(name)

@@ -1,6 +1,7 @@
 -- How many direct dependents ask for each of the crate's features, unused ones included, the most used first. Columns:
 -- `feature, dependent_count, always_count, in_default_version`. `always_count` leaves out those that ask only through
 -- a feature of their own. `in_default_version` says whether the crate's default version has the feature.
+-- Dependents on every version count, and those that get a feature through another one do not: see `feature_impact`.
 CREATE MACRO feature_usage(name) AS TABLE
 WITH args AS MATERIALIZED (
     FROM internal.named_crate(name, or_dependency := true)

@@ -1,52 +1,96 @@
-from datetime import UTC, datetime
+import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from cratehouse.cli import options
+from cratehouse.cli.arguments import AsOf, name_and_version
 from cratehouse.common.terminal import printable
 
-export = typer.Typer(help="Write the input formats back.", no_args_is_help=True)
-
-
-def _parse_time(text: str) -> datetime:
-    try:
-        time = datetime.fromisoformat(text)
-        return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
-    except (ValueError, OverflowError):
-        raise typer.BadParameter(f"{text!r} is not a time. Write it like 2025-01-31 or 2025-01-31T12:00:00Z.") from None
-
+export = typer.Typer(help="Write an index, sidecars, or the warehouse as one file.", no_args_is_help=True)
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="An absent or empty folder.")]
 Crates = Annotated[
     list[str] | None, typer.Option("--crate", metavar="NAME", help="Only this crate and what it needs. Repeatable.")
 ]
-AsOf = Annotated[
-    datetime | None,
-    typer.Option("--as-of", metavar="TIME", parser=_parse_time, help="Leave out later releases. UTC by default."),
+
+Registry = Annotated[
+    str | None, typer.Option(metavar="NAME|URL", help="Which of several registries to write. Default: that of --crate.")
 ]
 
 
 @export.command()
-def index(folder: Folder, crates: Crates = None, as_of: AsOf = None, data: options.Data = None) -> None:
+def index(
+    folder: Folder,
+    crates: Crates = None,
+    as_of: AsOf = None,
+    registry: Registry = None,
+    locked: Annotated[
+        bool,
+        typer.Option(
+            "--locked", help="Only the releases in the lockfile of each `--crate NAME[@VERSION]` and --lockfile."
+        ),
+    ] = False,
+    lockfiles: Annotated[
+        list[Path] | None, typer.Option("--lockfile", metavar="PATH", help="With --locked: a Cargo.lock. Repeatable.")
+    ] = None,
+    dl: Annotated[str | None, typer.Option(metavar="URL", help="Where Cargo is to download `.crate` files.")] = None,
+    data: options.Data = None,
+) -> None:
     """Write a registry index that Cargo can use.
 
-    Example: `cratehouse export index registry/index --crate serde --as-of 2025-01-01`
+    Example: `cratehouse export index mirror/index --locked --lockfile Cargo.lock --dl https://mirror.example/crates`
     """
+    if locked and not (crates or lockfiles):
+        raise typer.BadParameter("--locked needs a --crate or a --lockfile.")
+    if not locked and (lockfiles or any("@" in crate for crate in crates or [])):
+        raise typer.BadParameter("--lockfile and --crate NAME@VERSION need --locked.")
+    if dl is not None and not re.fullmatch(r"(https?|file)://\S+", dl):
+        raise typer.BadParameter("--dl takes a URL, such as https://mirror.example/crates.")
+
     from cratehouse.exporting.index import write_index
     from cratehouse.exporting.run import run_export
+    from cratehouse.exporting.selection import Wanted
 
-    print(printable(run_export(write_index, folder, data, crates or [], as_of)))
+    wanted = Wanted([name_and_version(each) for each in crates or []], as_of, registry, locked, lockfiles or [])
+    print(printable(run_export(partial(write_index, dl=dl), folder, data, wanted)))
 
 
 @export.command()
-def sidecars(folder: Folder, crates: Crates = None, as_of: AsOf = None, data: options.Data = None) -> None:
+def sidecars(
+    folder: Folder, crates: Crates = None, as_of: AsOf = None, registry: Registry = None, data: options.Data = None
+) -> None:
     """Write one JSON document per release, in the layout of a crate mirror.
 
     Example: `cratehouse export sidecars mirror --crate cubecl`
     """
     from cratehouse.exporting.run import run_export
+    from cratehouse.exporting.selection import Wanted
     from cratehouse.exporting.sidecars import write_sidecars
 
-    print(printable(run_export(write_sidecars, folder, data, crates or [], as_of)))
+    wanted = Wanted([(name, None) for name in crates or []], as_of, registry)
+    print(printable(run_export(write_sidecars, folder, data, wanted)))
+
+
+@export.command()
+def warehouse(
+    file: Annotated[Path, typer.Argument(metavar="FILE.duckdb", help="The file to write, or to replace.")],
+    snapshot: Annotated[
+        str | None, typer.Option(metavar="ID", help="An earlier snapshot, as `status` lists it.")
+    ] = None,
+    data: options.Data = None,
+) -> None:
+    """Write the warehouse as one file that opens anywhere, in DuckDB and as `--data`.
+
+    Example: `cratehouse export warehouse study.duckdb`
+    """
+    if file.suffix != ".duckdb" or (file.exists() and not file.is_file()):
+        raise typer.BadParameter("Name a file that ends in .duckdb.")
+
+    from cratehouse.exporting.warehouse_file import export_warehouse
+    from cratehouse.querying.running import plain_errors
+
+    with plain_errors():
+        print(printable(export_warehouse(file, data, snapshot)))

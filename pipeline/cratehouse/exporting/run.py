@@ -3,27 +3,27 @@
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
 
-from cratehouse.common.database import scalar
+from cratehouse.common.database import interruptible
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.files import writing
 from cratehouse.connection import connect
-from cratehouse.exporting.selection import Selection
-from cratehouse.warehouse.layout import DataFolder
+from cratehouse.exporting.selection import Selection, Wanted
+from cratehouse.querying.provenance import snapshot_folder
+from cratehouse.warehouse.exported import is_exported_file
 
 
-def run_export(
-    write: Callable[[Selection, Path], None], folder: Path, data: Path | None, crates: list[str], as_of: datetime | None
-) -> str:
+def run_export(write: Callable[[Selection, Path], None], folder: Path, data: Path | None, wanted: Wanted) -> str:
     """Returns the summary."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise CratehouseError(f"{folder} is not an empty folder. Name an absent or empty one.")
+    if is_exported_file(data):
+        raise CratehouseError("An exported file lacks the index's original lines. Give --data the data folder.")
     # The open connection keeps its snapshot from being pruned.
-    with connect(data) as db:
-        snapshot = DataFolder.at(data).snapshots / scalar(db, "SELECT internal.snapshot_id()")
-        selection = Selection(db, snapshot, crates, as_of)
-        with _cleared_on_failure(folder):
+    with interruptible(connect(data)) as db:
+        selection = Selection(db, snapshot_folder(db, data), wanted)
+        with writing(folder), _cleared_on_failure(folder):
             write(selection, folder)
     return f"Wrote {selection.release_count:,} releases of {len(selection.crates):,} crates to {folder}."
 

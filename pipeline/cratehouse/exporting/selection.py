@@ -1,6 +1,7 @@
 """Which releases an export holds, and their lines, one partition at a time."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -9,39 +10,48 @@ import polars as pl
 from cratehouse.common.database import Connection, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log, progress
+from cratehouse.querying.registries import Registries
+from cratehouse.warehouse.catalog import is_in_warehouse
 from cratehouse.warehouse.layout import parts
 from cratehouse.warehouse.schema.index import KEY, RECORDS
 
 ORDER = ["source", "path", "line", *KEY]
 # Cargo allows no other crate name, and such a name cannot leave its folder or outgrow a file name.
-_FITS_A_PATH = r"""regexp_full_match(crate, '[\pL\pM\pN_-]+') AND regexp_full_match(version, '[^/\\\pC]*')
-    AND strlen(crate || version) <= 240"""
+_FITS_A_PATH = r"""regexp_full_match(plain_name, '[\pL\pM\pN_-]+') AND regexp_full_match(version, '[^/\\\pC]*')
+    AND strlen(plain_name || version) <= 240"""
 # As in Cargo's own --publish-time, a release without a time stays.
 _IN_TIME = "coalesce(published_at <= $as_of::TIMESTAMP, true)"
-_NEEDED = f"""
-    WITH RECURSIVE edges AS MATERIALIZED (
-        SELECT DISTINCT crate, dependency FROM dependencies
-        ANTI JOIN (SELECT crate, version FROM versions WHERE NOT {_IN_TIME}) USING (crate, version)
-        WHERE kind <> 'dev' AND registry IS NULL
-    ),
-    needed (crate) AS (SELECT unnest($crates) UNION SELECT dependency FROM needed JOIN edges USING (crate))
-    FROM needed
-"""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    # Each with its version, if one was named.
+    crates: list[tuple[str, str | None]]
+    as_of: datetime | None = None
+    registry: str | None = None
+    locked: bool = False
+    lockfiles: list[Path] = field(default_factory=list)
 
 
 class Selection:
-    def __init__(self, db: Connection, snapshot: Path, crates: list[str], as_of: datetime | None) -> None:
-        self.snapshot = snapshot
-        if as_of:
-            _check_times(db)
-        for crate in crates:
-            _check_crate(db, crate, as_of)
+    """The releases of one registry, in the temporary table `exported`."""
+
+    def __init__(self, db: Connection, snapshot: Path, wanted: Wanted) -> None:
+        self.db, self.snapshot, self.locked = db, snapshot, wanted.locked
+        registries = Registries(db)
+        wanted = _within_registry(db, registries, wanted)
+        condition, parameters = _in_lockfiles(db, wanted) if wanted.locked else _reachable(db, wanted)
         db.execute(
             f"""CREATE OR REPLACE TEMP TABLE exported AS
-            SELECT crate, version, index_path, crate_file, crate_url, {_FITS_A_PATH} AS fits FROM versions
-            WHERE {_IN_TIME} {f"AND crate IN ({_NEEDED})" if crates else ""}""",
-            {"as_of": as_of} | ({"crates": crates} if crates else {}),
+            SELECT
+                crate, version, index_path, crate_file, crate_url, checksum, {registries.column} AS held_in,
+                if(starts_with(crate, held_in || '/'), crate[length(held_in) + 2:], crate) AS plain_name,
+                {_FITS_A_PATH} AS fits
+            FROM versions
+            WHERE {condition}""",
+            parameters,
         )
+        _keep_one_registry(db, wanted)
         [(self.release_count, unfit, example)] = db.execute(
             "SELECT count() FILTER (fits), count() FILTER (NOT fits), min(crate || ' ' || version) FILTER (NOT fits) "
             "FROM exported"
@@ -49,8 +59,7 @@ class Selection:
         if unfit:
             log.warning(f"Releases whose name cannot stand in a path are left out: {unfit:,}, such as {example!r}.")
         if not self.release_count:
-            raise CratehouseError("There is no release to export. Check --as-of and --crate.")
-        self.db = db
+            raise CratehouseError("There is no release to export. Check the options that choose releases.")
         self.crates = pl.DataFrame(
             db.sql("SELECT DISTINCT crate, index_path FROM exported WHERE fits").to_arrow_table()
         )
@@ -67,6 +76,64 @@ class Selection:
                 if len(wanted):
                     yield records.filter("winner").join(wanted.lazy(), on=KEY).sort(ORDER).collect()
                 advance(1)
+
+
+def _within_registry(db: Connection, registries: Registries, wanted: Wanted) -> Wanted:
+    """Gives the chosen registry its name. A crate that has a namesake then means that registry's."""
+    if not wanted.registry:
+        return wanted
+    if not (registry := registries.find(wanted.registry)):
+        raise CratehouseError(f"--registry names none of the warehouse's registries: {', '.join(registries.urls)}.")
+    spelled = "SELECT coalesce(min(crate), $name) FROM crates WHERE crate = $registry || '/' || $name"
+    crates = [(scalar(db, spelled, {"name": name, "registry": registry}), version) for name, version in wanted.crates]
+    return replace(wanted, registry=registry, crates=crates)
+
+
+def _keep_one_registry(db: Connection, wanted: Wanted) -> None:
+    query = (
+        "SELECT held_in, bool_or(list_contains(?::VARCHAR[], crate)) FROM exported GROUP BY held_in ORDER BY held_in"
+    )
+    holds_named = dict(db.execute(query, [[name for name, _ in wanted.crates]]).fetchall())
+    choices = (
+        [wanted.registry] if wanted.registry else [each for each in holds_named if holds_named[each]] or holds_named
+    )
+    if len(choices) > 1:
+        raise CratehouseError(f"An export holds one registry. Choose it with --registry: {', '.join(choices)}.")
+    if others := [each for each in holds_named if each not in choices]:
+        db.execute("DELETE FROM exported WHERE list_contains(?, held_in)", [others])
+        if not wanted.registry:
+            log.warning(f"Releases of {', '.join(others)} are needed too. Export them apart, with --registry.")
+
+
+def _reachable(db: Connection, wanted: Wanted) -> tuple[str, dict[str, object]]:
+    """A condition on `versions`, and its parameters."""
+    crates = [name for name, _ in wanted.crates]
+    if wanted.as_of:
+        _check_times(db)
+    for crate in crates:
+        _check_crate(db, crate, wanted.as_of)
+    if not crates:
+        return _IN_TIME, {"as_of": wanted.as_of}
+    needed = f"""
+        WITH RECURSIVE edges AS MATERIALIZED (
+            SELECT DISTINCT crate, dependency FROM dependencies
+            ANTI JOIN (SELECT crate, version FROM versions WHERE NOT {_IN_TIME}) USING (crate, version)
+            WHERE kind <> 'dev' AND {is_in_warehouse(db)}
+        ),
+        needed (crate) AS (SELECT unnest($crates) UNION SELECT dependency FROM needed JOIN edges USING (crate))
+        FROM needed
+    """
+    return f"{_IN_TIME} AND crate IN ({needed})", {"as_of": wanted.as_of, "crates": crates}
+
+
+def _in_lockfiles(db: Connection, wanted: Wanted) -> tuple[str, dict[str, object]]:
+    from cratehouse.exporting.locked import locked_releases
+
+    releases = locked_releases(db, wanted.crates, wanted.lockfiles, wanted.as_of)
+    return "(crate, version) IN (SELECT unnest($crates::VARCHAR[]), unnest($versions::VARCHAR[]))", {
+        "crates": [each.crate for each in releases],
+        "versions": [each.version for each in releases],
+    }
 
 
 def _check_times(db: Connection) -> None:

@@ -2,17 +2,19 @@
 
 from pathlib import Path
 
+from cratehouse.common.files import writing
 from cratehouse.exporting.selection import Selection
 from cratehouse.parsing.record import SIDECAR_KEYS, sidecar_document
 
 
 def write_sidecars(selection: Selection, folder: Path) -> None:
     for batch in selection.batches():
-        for crate in batch["crate"].unique():
+        for crate in batch["plain_name"].unique():
             (folder / mirror_folder(crate)).mkdir(parents=True, exist_ok=True)
         for release in batch.iter_rows(named=True):
             # Two releases share a file name where the file system ignores case. That must not pass unseen.
-            with (folder / mirror_folder(release["crate"]) / f"{release['crate_file']}.json").open("xb") as file:
+            path = folder / mirror_folder(release["plain_name"]) / f"{release['crate_file']}.json"
+            with writing(path), path.open("xb") as file:
                 file.write(sidecar_document(release["record"], {key: release[key] for key in SIDECAR_KEYS}))
 
 

@@ -79,7 +79,11 @@ def model_files(folder: Path) -> list[Path]:
 
 
 def read_models(folder: Path) -> list[Model]:
-    return _with_inputs([_read(path) for path in model_files(folder)])
+    return parse_models({path: read_sql(path) for path in model_files(folder)})
+
+
+def parse_models(texts: dict[Path, str]) -> list[Model]:
+    return _with_inputs([_parse(path, text) for path, text in texts.items()])
 
 
 def in_dependency_order(models: list[Model]) -> list[Model]:
@@ -96,7 +100,8 @@ def in_dependency_order(models: list[Model]) -> list[Model]:
 def create_macros(db: Connection, *places: str) -> Connection:
     """Gives `db` the macros of these files and folders of `sql/`."""
     paths = [shipped.SQL / place for place in places]
-    models = _with_inputs([_read(file) for path in paths for file in (model_files(path) if path.is_dir() else [path])])
+    files = [file for path in paths for file in (model_files(path) if path.is_dir() else [path])]
+    models = parse_models({file: read_sql(file) for file in files})
     db.execute("CREATE SCHEMA IF NOT EXISTS internal")
     for model in in_dependency_order(models):
         db.execute(model.statement)
@@ -104,10 +109,14 @@ def create_macros(db: Connection, *places: str) -> Connection:
 
 
 def read_sql(path: Path) -> str:
+    return decode_sql(path.read_bytes(), str(path))
+
+
+def decode_sql(content: bytes, name: str) -> str:
     try:
-        return str(webencodings.decode(path.read_bytes(), "utf-8", "strict")[0]).replace("\r\n", "\n")
+        return str(webencodings.decode(content, "utf-8", "strict")[0]).replace("\r\n", "\n")
     except UnicodeDecodeError as error:
-        raise CratehouseError(f"{path} is not UTF-8: {error}. Save it as UTF-8.") from None
+        raise CratehouseError(f"{name} is not UTF-8: {error}. Save it as UTF-8.") from None
 
 
 def _with_inputs(models: list[Model]) -> list[Model]:
@@ -121,8 +130,7 @@ def _with_inputs(models: list[Model]) -> list[Model]:
     ]
 
 
-def _read(path: Path) -> Model:
-    text = read_sql(path)
+def _parse(path: Path, text: str) -> Model:
     header = _COMMENTS.match(text)
     assert header
     statement = _LAST_SEMICOLON.sub("", text[header.end() :])

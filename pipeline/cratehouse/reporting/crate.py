@@ -55,6 +55,13 @@ def crate_outline(crate: str, inputs: Inputs) -> Outline:
             most_rows=100,
         ),
         Section(
+            "Who holds users back",
+            "The releases whose requirement keeps an older range in lockfiles, and the release of each that moved on.",
+            f"SELECT crate, version, req, lockfile_count, moved_on_version FROM lockfile_holdouts({name})",
+            when_empty="No lockfile of this index holds an older range of it.",
+            lacking=inputs.lacking_macros,
+        ),
+        Section(
             "Dependents over time",
             "How many crates depended on it directly at the end of each month.",
             f"SELECT month, dependent_count FROM dependents_by_month({name}) ORDER BY month DESC",
@@ -65,7 +72,8 @@ def crate_outline(crate: str, inputs: Inputs) -> Outline:
         ),
         Section(
             "Feature use",
-            "How many direct dependents ask for each feature. `default` counts those that leave the defaults on.",
+            "How many direct dependents, on any version, ask for each feature by name. `default` counts those that "
+            "leave the defaults on.",
             f"""
             SELECT feature, dependent_count, always_count, in_default_version
             FROM feature_usage({name})
@@ -73,6 +81,47 @@ def crate_outline(crate: str, inputs: Inputs) -> Outline:
             """,
             when_empty="No crate of this index asks for a feature of it. A source with more crates may hold some.",
             chart=partial(charts.bars, label="feature", value="dependent_count"),
+            most_rows=200,
+        ),
+        Section(
+            "Removing a feature",
+            "How many dependents on the newest range name a feature, and how many more get it through another one. "
+            "These are the default version's features that are named least, 30 at most.",
+            f"""
+            WITH offered AS (
+                SELECT feature
+                FROM feature_usage({name})
+                WHERE in_default_version
+                ORDER BY dependent_count, feature
+                LIMIT 30
+            )
+            SELECT feature, named_by, reached_through_another
+            FROM offered, LATERAL (
+                SELECT count(*) FILTER (by_name) AS named_by, count(*) FILTER (NOT by_name) AS reached_through_another
+                FROM feature_impact({name}, offered.feature)
+            )
+            ORDER BY named_by + reached_through_another, feature
+            """,
+            when_empty="Its default version has no features.",
+            lacking=inputs.lacking_macros,
+            most_rows=30,
+        ),
+        Section(
+            "Raising the Rust version",
+            "The Rust versions declared by the crates whose lockfile holds the newest range. Needing more than one of "
+            "them breaks the promise of `broken_above` crates.",
+            f"""
+            SELECT
+                array_to_string(rust_version_key(rust_version)[:2], '.') AS declared,
+                count(*) AS crates,
+                (sum(count(*)) OVER (ORDER BY min(rust_version_key(rust_version))))::BIGINT AS broken_above
+            FROM rust_version_impact({name}, '2')
+            GROUP BY declared
+            ORDER BY broken_above
+            """,
+            when_empty="No crate whose lockfile holds its newest range declares a `rust_version`.",
+            lacking=inputs.lacking_macros,
+            chart=partial(charts.columns, label="declared", value="broken_above"),
             most_rows=200,
         ),
         Section(
@@ -93,8 +142,8 @@ def crate_outline(crate: str, inputs: Inputs) -> Outline:
         ),
         Section(
             "Resolution",
-            "Whether the lockfile below is Cargo's (`exact`), Cargo fails too (`unresolvable`), or Cargo would have to "
-            "backtrack (`approximate`).",
+            "Whether the lockfile below is Cargo's (`exact`), Cargo fails too (`unresolvable`), or there is no "
+            "promise (`approximate`).",
             f"SELECT version, status, package_count, reason FROM resolutions WHERE crate = {name}",
         ),
         Section(

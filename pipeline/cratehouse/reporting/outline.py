@@ -42,6 +42,12 @@ class Inputs:
 
     has_times: bool
     has_advisories: bool
+    # False for a warehouse of format 1.
+    has_new_macros: bool
+
+    @property
+    def lacking_macros(self) -> str | None:
+        return None if self.has_new_macros else "The warehouse is older than this Cratehouse. Run `cratehouse build`."
 
     @property
     def lacking_times(self) -> str | None:

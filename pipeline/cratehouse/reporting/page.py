@@ -49,6 +49,7 @@ def write_report(data: Path | None, crate: str | None, output: Path) -> None:
 
 def _outline(db: Connection, crate: str | None) -> Outline:
     inputs = Inputs(
+        has_new_macros=scalar(db, "SELECT bool_or(function_name = 'lockfile_holdouts') FROM duckdb_functions()"),
         has_times=scalar(db, "SELECT count(last_published_at) > 0 FROM crates"),
         has_advisories=scalar(db, "SELECT count(*) > 0 FROM advisories"),
     )

@@ -26,9 +26,12 @@ _OBJECTS = """
 def definition(entry: Entry, snapshot: Path) -> str:
     if entry.kind != "table":
         return entry.sql
+    return f"CREATE VIEW {qualified(entry.name)} AS SELECT * FROM {files_of(entry, snapshot)}"
+
+
+def files_of(entry: Entry, snapshot: Path) -> str:
     # Files are named one by one, so that a query fails if one is gone. Only a published format 2 entry lists them.
-    files = [snapshot / part.file for part in entry.parts] or parts(snapshot, entry.name)
-    return f"CREATE VIEW {qualified(entry.name)} AS SELECT * FROM {read_files(files)}"
+    return read_files([snapshot / part.file for part in entry.parts] or parts(snapshot, entry.name))
 
 
 def define(db: Connection, entries: list[Entry], snapshot: Path) -> None:
@@ -36,15 +39,19 @@ def define(db: Connection, entries: list[Entry], snapshot: Path) -> None:
     db.execute(f"CREATE OR REPLACE MACRO internal.snapshot_id() AS {literal(snapshot.name)}")
     db.execute("COMMENT ON MACRO internal.snapshot_id IS 'The snapshot whose files this catalog names.'")
     for entry in entries:
-        name = qualified(entry.name)
-        comments = [f"COMMENT ON {_KEYWORDS[entry.kind]} {name} IS {literal(entry.description)}"]
-        comments += [
-            f"COMMENT ON COLUMN {name}.{quoted(column)} IS {literal(text)}"
-            for column, text in entry.columns.items()
-            if text
-        ]
         db.execute(definition(entry, snapshot))
-        db.execute(";".join(comments))
+        comment_on(db, entry, _KEYWORDS[entry.kind])
+
+
+def comment_on(db: Connection, entry: Entry, keyword: str) -> None:
+    name = qualified(entry.name)
+    comments = [f"COMMENT ON {keyword} {name} IS {literal(entry.description)}"]
+    comments += [
+        f"COMMENT ON COLUMN {name}.{quoted(column)} IS {literal(text)}"
+        for column, text in entry.columns.items()
+        if text
+    ]
+    db.execute(";".join(comments))
 
 
 def write(path: Path, snapshot: Snapshot, previous: list[Entry]) -> list[str]:

@@ -41,6 +41,18 @@ GIVEN = [
     release("ring-b", "1.0.0", dep("ring-a", optional=True), dep("ring-c")),
     release("ring-c"),
     release("ring-user", "1.0.0", dep("ring-a")),
+    # Who keeps `dice` 1. `shuffle` has moved on, but `table` asks for a release from before that.
+    release("dice", "1.0.0"),
+    release("dice", "2.0.0"),
+    release("shuffle", "1.0.0", dep("dice")),
+    release("shuffle", "1.1.0", dep("dice", "^2"), yanked=True),
+    release("shuffle", "2.0.0", dep("dice", "^1", kind="build")),
+    release("shuffle", "3.0.0", dep("dice", "^2"), dep("dice", "^1", kind="dev")),
+    release("shuffle", "3.1.0"),
+    release("table", "1.0.0", dep("shuffle"), dep("dice"), dep("dice", kind="build", optional=True)),
+    release("casino", "1.0.0", dep("table")),
+    release("old-game", "1.0.0", dep("dice"), rust_version="1.9"),
+    release("both", "1.0.0", dep("dice", "^2"), dep("dice1", package="dice", optional=True), rust_version="1.9"),
     # Changes. The lines are not in version order.
     release("moving", "0.10.0", dep("x", "=1.1.0"), dep("y", kind="dev"), features={"a": ["b"], "b": []}),
     release("moving", "0.9.0", dep("x"), dep("y"), features={"a": [], "c": []}),
@@ -50,7 +62,7 @@ GIVEN = [
         member
         for vers, day, later in (("0.1.0", "2023-01-01", "2023-02-01"), ("0.2.0", "2023-06-01", "2023-07-01"))
         for member in (
-            release("fam-core", vers, **at(day)),
+            release("fam-core", vers, features=LIB_FEATURES, **at(day)),
             release("fam-inner", vers, dep("fam-core", f"={vers}"), **at(day)),
             release("fam", vers, dep("fam-inner", f"^{vers}"), **at(day)),
             release("fam-side", vers, dep("fam-core", f"^{vers}")),
@@ -59,6 +71,7 @@ GIVEN = [
         )
     ),
     release("fam-side", "0.3.0"),
+    release("fam-core", "0.4.0", features=LIB_FEATURES, yanked=True),
     # Rust versions and native libraries.
     release("modest", "1.0.0", dep("between"), dep("equal"), rust_version="1.9"),
     release("between", "1.0.0", dep("demanding")),
@@ -153,7 +166,39 @@ CALLS = [
     ),
     ("dependents_by_version({})", "lib", "*", [("1", 2, False), ("0.4", 2, True), ("0.3", 1, True)]),
     ("dependents_by_version({})", "absent_crate", "*", [(None, 1, None)]),
-    ("holdouts({})", "lib", "*", [("stale", "1.0.0", "^0.4", "0.4", 1), ("stuck", "1.0.0", "^0.3", "0.3", 1)]),
+    (
+        "holdouts({})",
+        "lib",
+        "*",
+        [("stale", "1.0.0", "^0.4", "0.4", 1, False), ("stuck", "1.0.0", "^0.3", "0.3", 1, False)],
+    ),
+    (
+        "lockfile_holdouts({})",
+        "dice",
+        "*",
+        [
+            ("shuffle", "1.0.0", "^1", 2, "1", "3.0.0"),
+            ("table", "1.0.0", "^1", 2, "1", None),
+            ("old-game", "1.0.0", "^1", 1, "1", None),
+        ],
+    ),
+    ("lockfile_holdouts({})", "stale", "*", []),
+    ("holdouts({})", "dice", "crate, optional", [("table", False), ("both", True), ("old-game", False)]),
+    (
+        "feature_impact({}, 'std')",
+        "lib",
+        "*",
+        [
+            ("fresh", "2.0.0", False, ["default"], False, ["normal"], 1),
+            ("opt", "1.0.0", False, ["default"], True, ["normal"], 0),
+        ],
+    ),
+    ("feature_impact({}, 'fast')", "lib", "crate, by_name, optional", [("fresh", True, False), ("opt", True, True)]),
+    ("feature_impact({}, 'std', version_range := 0.4)", "lib", "crate, kinds", [("tester", ["dev"])]),
+    ("feature_impact({}, 'unused')", "lib", "crate", []),
+    ("rust_version_impact({}, '1.10')", "demanding", "*", [("modest", "1.0.0", "1.9", "1.0.0", 2, 0)]),
+    ("rust_version_impact({}, '1.9.0')", "demanding", "crate", []),
+    ("rust_version_impact({}, 1.70)", "dice", "crate, locked_version", [("both", "2.0.0")]),
     (
         "feature_requests({})",
         "lib",
@@ -222,7 +267,7 @@ VIEWS = [
     (
         "rust_version_distribution",
         "*",
-        [("1.9", 2, 0.6667), ("1.70", 1, 1.0), (None, len({record["name"] for record in GIVEN}) - 3, None)],
+        [("1.9", 4, 0.8), ("1.70", 1, 1.0), (None, len({record["name"] for record in GIVEN}) - 5, None)],
     ),
     ("duplicate_packages", "*", [("app", "1.0.0", "lib", ["0.4.1", "1.0.0"])]),
     ("shared_links", "*", [("z", "z-sys", "1.1.0", True, 2), ("z", "zlib", "1.0.0", False, 2)]),
@@ -319,6 +364,10 @@ def bare(tmp_path_factory):
         ("dependents(NULL)", "no crate named NULL"),
         ("release_changes('absent_crate')", "no crate named `absent_crate`"),
         ("potential_dependents('lib', kinds := ['test'])", "no kind `test`"),
+        ("feature_impact('lib', 'old')", "in the range 1 has a feature `old`"),
+        ("feature_impact('app', 'none')", "has a feature `none`"),
+        ("feature_impact('lib', 'std', version_range := '0.4.1')", "no release in the range `0.4.1`"),
+        ("rust_version_impact('app', 'stable')", "`stable` is not a Rust version"),
         ("release_cadence('app')", "no publish times for `app`"),
     ],
 )

@@ -1,0 +1,85 @@
+"""Saves a query's result in the format that the file's name asks for. The rows stream."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import duckdb
+from duckdb import DuckDBPyRelation
+
+from cratehouse.common.database import Connection, literal, open_database, quoted, scalar
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.files import replacing
+
+
+def save_result(db: Connection, result: DuckDBPyRelation, path: Path) -> int:
+    """Returns the number of rows."""
+    db.execute("SET arrow_lossless_conversion = true")
+    with replacing(path) as draft:
+        return WRITERS[path.suffix.lower()](result, draft)
+
+
+def fit_for_json(result: DuckDBPyRelation) -> DuckDBPyRelation:
+    """JSON has no NaN or infinity, and a repeated key would hide a value."""
+    values = [
+        f"if(isfinite(#{place}), #{place}, NULL)" if dtype.id in ("double", "float") else f"#{place}"
+        for place, dtype in enumerate(result.types, 1)
+    ]
+    return _select(result, values)
+
+
+def _parquet(result: DuckDBPyRelation, path: Path) -> int:
+    # Parquet has no 128-bit integer, which is what `sum` gives. DuckDB would round it to a DOUBLE.
+    values = [
+        f"#{place}::DECIMAL(38)" if dtype.id in ("hugeint", "uhugeint") else f"#{place}"
+        for place, dtype in enumerate(result.types, 1)
+    ]
+    return _copy(_select(result, values), path, "FORMAT parquet, COMPRESSION zstd")
+
+
+def _csv(result: DuckDBPyRelation, path: Path) -> int:
+    return _copy(
+        _select(result, [f"#{place}::VARCHAR" for place in range(1, len(result.columns) + 1)]),
+        path,
+        "FORMAT csv, HEADER true",
+    )
+
+
+def _json(result: DuckDBPyRelation, path: Path) -> int:
+    return _copy(fit_for_json(result), path, "FORMAT json, ARRAY true")
+
+
+def _xlsx(result: DuckDBPyRelation, path: Path) -> int:
+    from cratehouse.exporting.workbook import write_workbook
+
+    return write_workbook(result, path)
+
+
+def _copy(result: DuckDBPyRelation, path: Path, options: str) -> int:
+    # One COPY over the query holds back rows until their turn: 1.3 GB for the whole index's `dependencies`. A stream
+    # into a writer with one thread takes a third of that, however many threads the query has.
+    with result.to_arrow_reader() as rows, open_database(threads=1) as writer:
+        writer.register("saved", rows)
+        try:
+            return int(scalar(writer, f"COPY saved TO {literal(path)} ({options}, USE_TMP_FILE false)"))
+        except duckdb.InvalidInputException as error:
+            # The query's own error comes wrapped in the stream's.
+            raise CratehouseError(str(error).rpartition("failed: IOError: ")[2]) from error
+
+
+def _select(result: DuckDBPyRelation, values: list[str]) -> DuckDBPyRelation:
+    """The result's columns with these values. A repeated name gets a number."""
+    names: dict[str, str] = {}
+    for name in result.columns:
+        spellings = (name, *(f"{name}_{number}" for number in range(1, len(values))))
+        free = next(each for each in spellings if each.lower() not in names)
+        names[free.lower()] = free
+    columns = (f"{value} AS {quoted(name)}" for value, name in zip(values, names.values(), strict=True))
+    return result.select(", ".join(columns))
+
+
+WRITERS: dict[str, Callable[[DuckDBPyRelation, Path], int]] = {
+    ".parquet": _parquet,
+    ".csv": _csv,
+    ".json": _json,
+    ".xlsx": _xlsx,
+}

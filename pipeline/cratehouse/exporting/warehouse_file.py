@@ -1,0 +1,128 @@
+"""One snapshot as a single DuckDB file, which needs neither the data folder nor Cratehouse."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import duckdb
+import msgspec
+
+from cratehouse.common.database import Connection, interruptible, open_database, qualified
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.files import replacing
+from cratehouse.common.terminal import log, progress
+from cratehouse.connection import connect
+from cratehouse.querying.contents import made_by_hand
+from cratehouse.querying.provenance import Input, inputs_of, redacted, snapshot_folder
+from cratehouse.warehouse import catalog
+from cratehouse.warehouse.exported import MANIFEST_TABLE, is_exported_file
+from cratehouse.warehouse.integrity import checksum, find_damage
+from cratehouse.warehouse.layout import DataFolder
+from cratehouse.warehouse.manifest import Entry, Manifest, Settings, Snapshot, SourceState
+
+# Only a refresh and the other exports read these, and the original lines are larger than all public tables together.
+_LEFT_OUT = {"internal.records", "internal.units", "internal.passed_over"}
+# Other settings, such as an address to notify, are the operator's own.
+_SHARED_SETTINGS = {"sources", "crates", "advisories", "dump", "models", "projects", "registries"}
+_BUILT_FROM = Entry(
+    "built_from",
+    "table",
+    "One row per input of the build that this file was exported from.",
+    columns={
+        "role": "`source`, or the option that named the input.",
+        "name": "Its path or URL.",
+        "kind": "The kind of a source.",
+        "commit": "The commit of a git source.",
+        "content_hash": "For any other input, a hash that changes with its content.",
+    },
+)
+
+
+def export_warehouse(path: Path, data: Path | None, snapshot: str | None) -> str:
+    """Returns the summary."""
+    if is_exported_file(data):
+        raise CratehouseError("--data names a file that was exported already. Copy that file.")
+    folder = DataFolder.at(data)
+    if path.resolve() == folder.catalog or path.resolve().is_relative_to(folder.snapshots):
+        raise CratehouseError(f"{path} belongs to the data folder. Choose another name.")
+    if catalog.log_of(path).exists():
+        raise CratehouseError(f"{path} has unsaved writes in {catalog.log_of(path)}. Choose another name.")
+    # The open connection keeps its snapshot from being pruned.
+    with interruptible(connect(data, snapshot=snapshot)) as source, replacing(path) as draft:
+        chosen = Snapshot.load(snapshot_folder(source, data))
+        manifest = chosen.manifest
+        if damage := find_damage(chosen, "all"):
+            raise CratehouseError(f"The warehouse is damaged: {damage[0]}. `cratehouse status --verify` tells more.")
+        if by_hand := [entry.name for entry in made_by_hand(source, manifest)]:
+            log.warning(
+                f"Only models are exported, and not what was made by hand in the catalog: {', '.join(by_hand)}."
+            )
+        try:
+            _write(draft, manifest, chosen.path, inputs_of(source, data))
+        finally:
+            catalog.log_of(draft).unlink(missing_ok=True)
+        digest = checksum(draft)
+    return f"Wrote snapshot {manifest.id} to {path}: {path.stat().st_size / 1e6:,.1f} MB, SHA-256 {digest}."
+
+
+def _write(path: Path, manifest: Manifest, snapshot: Path, inputs: list[Input]) -> None:
+    entries = [entry for entry in manifest.entries if entry.name not in _LEFT_OUT]
+    if any(entry.name == _BUILT_FROM.name for entry in entries):
+        raise CratehouseError(f"An exported file has a table `{_BUILT_FROM.name}` of its own. Rename your model.")
+    shared = msgspec.structs.replace(
+        manifest,
+        settings=redacted(
+            {name: manifest.settings[name] for name in manifest.settings if name in _SHARED_SETTINGS}, Settings
+        ),
+        sources=redacted(manifest.sources, list[SourceState]),
+        inputs={},
+        entries=[*(msgspec.structs.replace(entry, parts=[]) for entry in entries), _BUILT_FROM],
+        row_counts=manifest.row_counts | {_BUILT_FROM.name: len(inputs)},
+    )
+    with _opened(path) as db, progress("objects", len(entries)) as advance:
+        catalog.define(db, [], snapshot)
+        for entry in entries:
+            if entry.kind == "table":
+                _store(db, entry, f"FROM {catalog.files_of(entry, snapshot)}")
+            else:
+                catalog.define(db, [entry], snapshot)
+            advance(1)
+        rows = "SELECT unnest(from_json(?, ?), recursive := true)"
+        shape = [dict.fromkeys(_BUILT_FROM.columns, "VARCHAR")]
+        _store(db, _BUILT_FROM, rows, [msgspec.json.encode(each).decode() for each in (inputs, shape)])
+        db.execute(f"CREATE TABLE {MANIFEST_TABLE} AS SELECT ? AS manifest", [msgspec.json.encode(shared).decode()])
+    for entry in entries:
+        if entry.kind == "view" and not _binds_without_files(path, entry):
+            with _opened(path) as db:
+                db.execute(f"CREATE TEMP TABLE view_rows AS FROM {qualified(entry.name)}")
+                db.execute(f"DROP VIEW {qualified(entry.name)}")
+                _store(db, entry, "FROM temp.view_rows")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Connection]:
+    settings: dict[str, Any] = {"storage_compatibility_version": "v1.4.0", "memory_limit": "2GB"}
+    with (
+        TemporaryDirectory(prefix="cratehouse-") as spill,
+        interruptible(open_database(path, temp_directory=spill, **settings)) as db,
+    ):
+        yield db
+        # Closing would do this too, but would say nothing if it failed.
+        db.execute("CHECKPOINT")
+
+
+def _store(db: Connection, entry: Entry, query: str, parameters: list[str] | None = None) -> None:
+    db.execute(f"CREATE TABLE {qualified(entry.name)} AS {query}", parameters)
+    catalog.comment_on(db, entry, "TABLE")
+
+
+def _binds_without_files(path: Path, entry: Entry) -> bool:
+    """A user's view may read a file of theirs, which will not travel with the export. Its rows then do."""
+    with open_database(path, read_only=True, enable_external_access=False) as db:
+        try:
+            db.execute(f"EXPLAIN FROM {qualified(entry.name)}")
+        except duckdb.PermissionException:
+            return False
+    return True

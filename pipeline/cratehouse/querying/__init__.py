@@ -1,0 +1,1 @@
+"""What `sql` and `describe` do with an open warehouse."""
