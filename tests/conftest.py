@@ -20,7 +20,7 @@ def pytest_configure(config):
     config.add_cleanup(home.cleanup)
     config.add_cleanup(patch.undo)
     for name in list(os.environ):
-        if name.startswith("PREFECT_") or name in ("CRATEHOUSE_DATA", "CRATEHOUSE_REGISTRY_TOKEN"):
+        if name.startswith("PREFECT_") or name in ("CRATEHOUSE_DATA", "CRATEHOUSE_NOTIFY", "CRATEHOUSE_REGISTRY_TOKEN"):
             patch.delenv(name)
     patch.setenv("PREFECT_HOME", home.name)
     patch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")

@@ -1,24 +1,13 @@
 import json
+import tracemalloc
 
 import pytest
-from typer.testing import CliRunner
 
 from advisory_support import advisory, write_advisories
-from cratehouse.cli import app
-from support import Warehouse, cli, release
+from project_support import OFFICIAL, SUM, audit_json, package, project, run_audit
+from support import ROOT, Warehouse, cli, dep, release
 
-OFFICIAL = "registry+https://github.com/rust-lang/crates.io-index"
-SUM = "0" * 64
-
-
-def package(name, version="1.0.0", *dependencies, source=OFFICIAL, checksum=SUM, **fields):
-    about = {"name": name, "version": version, "source": source, "checksum": source and checksum} | fields
-    lines = [f"{key} = {json.dumps(value)}" for key, value in (about | {"dependencies": dependencies}).items() if value]
-    return "\n".join(["[[package]]", *lines, "", ""])
-
-
-def project(*dependencies):
-    return package("mine", "0.1.0", *dependencies, source=None)
+CASES = ROOT / "tests" / "fixtures" / "cases"
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +23,8 @@ def registry(tmp_path_factory):
         ("crates/murky/MURKY.md", "Not an advisory."),
     )
     releases = [
-        *(release(name) for name in ("weak", "middle", "stale", "murky")),
+        *(release(name) for name in ("weak", "stale", "murky")),
+        release("middle", "1.0.0", dep("weak")),
         release("weak", "1.1.0", yanked=True),
         release("weak", "1.2.0"),
         release("weak", "1.3.0"),
@@ -50,8 +40,7 @@ def registry(tmp_path_factory):
 def audit(registry, tmp_path):
     def run(*pieces, code, format="json"):
         (tmp_path / "Cargo.lock").write_text("".join(pieces))
-        arguments = ["audit", str(tmp_path / "Cargo.lock"), "--data", str(registry.data), "--format", format]
-        result = CliRunner().invoke(app, arguments)
+        result = run_audit(registry, tmp_path / "Cargo.lock", "--format", format)
         assert result.exit_code == code, result.output
         if code == 2:
             assert not result.stdout
@@ -63,6 +52,12 @@ def audit(registry, tmp_path):
 
 def named(findings):
     return [f"{each['crate']} {each['version']}" for each in findings]
+
+
+def only_keys_of(model, value):
+    if isinstance(model, dict):
+        return {key: only_keys_of(model[key], value[key]) for key in model}
+    return [only_keys_of(model[0], each) for each in value] if isinstance(model, list) and model else value
 
 
 def reasons(report):
@@ -92,7 +87,7 @@ def test_every_lockfile_version_gives_the_same_report(audit, registry, spelling)
     weak = {"crate": "weak", "version": "1.0.0", "path": ["mine 0.1.0", "middle 1.0.0", "weak 1.0.0"]}
     found = {"advisory": "WEAK", "kind": "vulnerability", "title": "Red \x1b[31m", "aliases": ["CVE-1"], "cvss": None}
     fix = {"url": "https://example.invalid", "patched": [">= 1.1.0"], "unaffected": [], "fixed_version": "1.2.0"}
-    assert audit(SPELLINGS[spelling], code=1) == {
+    released = {
         "snapshot": registry.summary.snapshot,
         "advisory_count": 5,
         "package_count": 3,
@@ -103,6 +98,9 @@ def test_every_lockfile_version_gives_the_same_report(audit, registry, spelling)
         "checksum_mismatches": [weak | {"lockfile_checksum": "f" * 64, "index_checksum": SUM}],
         "not_checked": [{"crate": "mine", "version": "0.1.0", "source": None, "reason": "a path or workspace package"}],
     }
+    report = audit(SPELLINGS[spelling], code=1)
+    assert only_keys_of(released, report) == released
+    assert SPELLINGS[spelling].splitlines()[report["vulnerabilities"][0]["line"] - 1] == 'name = "weak"'
 
 
 def test_the_text_report(audit):
@@ -110,12 +108,15 @@ def test_the_text_report(audit):
     assert text.startswith(
         "Vulnerabilities\n"
         "  weak 1.0.0  WEAK  Red \\x1b[31m\n"
+        "    severity  not scored\n"
+        "    cve       CVE-1\n"
         "    patched   >= 1.1.0\n"
-        "    upgrade   1.2.0\n"
         "    url       https://example.invalid\n"
+        "    scope     normal\n"
         "    path      mine 0.1.0 -> middle 1.0.0 -> weak 1.0.0\n"
+        "    fix       update (not certain): cargo update -p weak@1.0.0 --precise 1.2.0\n"
     )
-    assert text.endswith("Yanked: 0. Deleted: 0. Checksum mismatches: 1. Not checked: 1.\n")
+    assert text.endswith("Yanked: 0. Deleted: 0. Checksum mismatches: 1. Ignored: 0. Not checked: 0.\n")
 
 
 def test_findings_that_are_no_vulnerability_exit_0(audit):
@@ -152,7 +153,7 @@ def test_an_advisory_matches_a_package_that_the_index_lacks(audit):
     ],
 )
 def test_a_namesake_from_elsewhere_is_not_checked(audit, source, reason):
-    report = audit(package("weak", source=source), code=0)
+    report = audit(package("weak", source=source, checksum="1" * 64), code=0)
     assert reasons(report) == {"weak": reason}
     assert "secret" not in str(report)
 
@@ -190,8 +191,7 @@ def test_the_path_tells_namesakes_apart_and_survives_cycles(audit):
         ("version = 5\n" + MODERN, "lockfile version 5"),
         (MODERN.replace('version = "1.0.0"', "version = 1.0"), "Expected `str`"),
         (package("weak", "1.0"), "the version `1.0`"),
-        (project("weak"), "`weak`, which is not listed"),
-        (project("weak") + package("weak") + package("weak", "1.2.0"), "matches several"),
+        ("[dependencies]\nweak = '1'\n", "lists no package"),
         (package("weak") * 2, "twice"),
     ],
 )
@@ -210,3 +210,63 @@ def test_what_cannot_be_checked_exits_2(registry, sample, tmp_path):
         assert (done.returncode, done.stdout) == (2, "")
         assert message in done.stderr
         assert "Traceback" not in done.stderr
+
+
+def test_a_clean_project_gets_one_line(audit):
+    [line] = audit(project("weak"), package("weak", "1.3.0"), code=0, format="table").splitlines()
+    assert ": no findings. Packages: 2." in line
+
+
+def test_a_reference_may_leave_out_the_master_branch(registry):
+    report = audit_json(registry, CASES / "old-lockfile" / "Cargo.lock")
+    assert reasons(report) == {"app": "a path or workspace package", "tool": "from git"}
+
+
+@pytest.mark.parametrize(
+    ("listed", "referred"),
+    [
+        ("git+https://git.example/tool?branch=master#abc", "git+https://git.example/tool"),
+        ("git+https://git.example/tool#abc", "git+https://git.example/tool?branch=master"),
+        ("git+https://github.com/Me/Tool.git#abc", "git+https://github.com/me/tool/"),
+    ],
+)
+def test_a_git_source_is_compared_as_cargo_compares_it(audit, listed, referred):
+    report = audit(
+        project(f"tool 1.0.0 ({referred})"), package("tool", "1.0.0", "weak", source=listed), package("weak"), code=1
+    )
+    assert report["vulnerabilities"][0]["path"] == ["mine 0.1.0", "tool 1.0.0", "weak 1.0.0"]
+
+
+def test_what_a_bad_merge_leaves_is_read_as_cargo_reads_it(audit):
+    report = audit(project("weak", "lost 2.0.0"), package("weak"), package("weak", "1.2.0"), code=1)
+    assert named(report["vulnerabilities"]) == ["weak 1.0.0"]
+    assert reasons(report)["lost"] == "mine 0.1.0 needs it, but the lockfile does not list it"
+
+
+def test_an_empty_workspace_and_toml_1_1_are_read(audit):
+    assert audit("version = 4\n", code=0)["package_count"] == 0
+    inline = f'package = [{{\n name = "weak",\n version = "1.0.0",\n source = "{OFFICIAL}",\n}}]\n'
+    assert named(audit(inline, code=1)["vulnerabilities"]) == ["weak 1.0.0"]
+
+
+def test_a_proxied_package_is_known_by_its_checksum(warehouse):
+    warehouse.build(CASES / "two-registries" / "public", advisories=CASES / "two-registries" / "advisories")
+    result = run_audit(warehouse, CASES / "proxy-lockfile" / "Cargo.lock", "--format", "json")
+    assert result.exit_code == 1
+    assert [each["advisory"] for each in json.loads(result.stdout)["vulnerabilities"]] == ["RUSTSEC-2099-0001"]
+
+
+@pytest.mark.slow
+def test_memory_grows_with_the_length_of_a_chain_and_not_with_its_square(audit):
+    def peak(length):
+        chain = (package(f"link{place}", "1.0.0", f"link{place + 1}") for place in range(length))
+        pieces = [project("link0"), *chain, package(f"link{length}", "1.0.0", "weak"), package("weak")]
+        tracemalloc.start()
+        try:
+            assert len(audit(*pieces, code=1)["vulnerabilities"][0]["path"]) == length + 3
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    audit(MODERN, code=1)
+    assert peak(4000) < 5 * peak(1000)

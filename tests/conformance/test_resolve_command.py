@@ -4,13 +4,13 @@ import json
 
 import pyarrow as pa
 import pytest
-from cratehouse.resolution.requests import PackageId, Release
-from cratehouse.resolution.solving import solve
 
 from cargo_project import CargoProject
 from cratehouse import connect
 from cratehouse.exporting.cargo_lock import cargo_lock
 from cratehouse.querying.graphs import Graph
+from cratehouse.resolution.requests import PackageId, Release
+from cratehouse.resolution.solving import solve
 from cratehouse.resolution.target_build import target_build
 from cratehouse.resolution.targets import find_platform
 from support import cli, needs_cargo

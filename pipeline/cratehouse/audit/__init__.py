@@ -1,1 +1,1 @@
-"""Checks a Cargo.lock against the warehouse."""
+"""Checks projects against the warehouse: what is wrong with each, what reaches it, and what fixes it."""

@@ -1,108 +1,101 @@
-"""Looks the packages of a lockfile up in the warehouse."""
+"""Looks the packages of lockfiles up in the warehouse."""
 
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
 
-from cratehouse.audit.findings import AdvisoryFinding, Audit, ChecksumMismatch, Deleted, Finding, NotChecked
-from cratehouse.audit.lockfile import Lockfile, Package
-from cratehouse.common import crates_io, credentials
-from cratehouse.common.database import Connection, scalar
-from cratehouse.common.errors import CratehouseError
+from cratehouse.audit.findings import AdvisoryFinding, ChecksumMismatch, Deleted, Finding
+from cratehouse.audit.fixes.holders import Unwanted, best_first
+from cratehouse.audit.identity import is_published
+from cratehouse.audit.releases import Releases, listed
+from cratehouse.parsing.lockfile import Package
+from cratehouse.parsing.severity import rate
 
-_LOCKED = """
-    CREATE TEMP TABLE locked AS
-    SELECT number, crate, version, semver_key(version) AS version_key
-    FROM (
-        SELECT unnest(range($count)) AS number, unnest($crates::TEXT[]) AS crate, unnest($versions::TEXT[]) AS version
-    )
-"""
-_RELEASES = """
-    CREATE TEMP TABLE releases AS
-    SELECT crate, version, version_key, checksum, yanked, invalid_reason
-    FROM versions
-    SEMI JOIN locked USING (crate)
-"""
 # The ranges are matched afresh, because `affected_versions` holds only the releases that the index has.
 _ADVISORIES = """
     SELECT
-        number, advisory, ranges.kind, title, aliases, cvss, url, patched, unaffected,
-        (
-            SELECT internal.lowest_fix(locked.version_key, later.version, later.version_key)
-            FROM releases AS later
-            WHERE later.crate = locked.crate AND internal.is_candidate(invalid_reason, yanked)
-                AND NOT internal.is_affected(later.version_key, safe)
-        )
-    FROM locked
+        crate, version, affected_os, affected_arch,
+        {{advisory: advisory, kind: ranges.kind, title: title, aliases: aliases, cvss: cvss, url: url,
+            patched: patched, unaffected: unaffected}}
+    FROM (SELECT unnest([{crates}]) AS crate, unnest([{versions}]) AS version, unnest([{keys}]) AS version_key)
     JOIN internal.advisory_ranges AS ranges USING (crate)
-    JOIN advisories USING (advisory)
-    WHERE internal.is_affected(locked.version_key, safe)
-    ORDER BY number, advisory
+    JOIN advisories USING (advisory, crate)
+    WHERE internal.is_affected(version_key, safe)
+    ORDER BY advisory
 """
-_STATES = """
-    SELECT number, releases.version IS NOT NULL, yanked, checksum, removed_at, unreadable
-    FROM locked
-    LEFT JOIN releases USING (crate, version)
-    LEFT JOIN (SELECT crate, version, max(removed_at) AS removed_at FROM removed_versions GROUP BY crate, version)
-        USING (crate, version)
-    LEFT JOIN (SELECT crate, min(path) AS unreadable FROM internal.unreadable_advisories GROUP BY crate) USING (crate)
-    ORDER BY number
-"""
+LOCAL = "a path or workspace package"
+
+_REMOVED = "SELECT crate, version, max(removed_at) FROM removed_versions WHERE crate IN ({crates}) GROUP BY ALL"
+_UNREADABLE = "SELECT crate, min(path) FROM internal.unreadable_advisories GROUP BY crate"
 
 
-def audit_lockfile(db: Connection, lockfile: Lockfile) -> Audit:
-    advisory_count = scalar(db, "SELECT count(*) FROM advisories")
-    if not advisory_count:
-        raise CratehouseError(
-            "The warehouse has no advisories, so nothing was checked. Run `cratehouse build --advisories PATH|URL`."
-        )
-    audit = Audit(scalar(db, "SELECT internal.snapshot_id()"), advisory_count, len(lockfile.dependencies))
-    packages = []
-    for package in lockfile.dependencies:
-        if package.source and crates_io.is_official(package.source):
-            packages.append(package)
-        else:
-            audit.not_checked.append(_not_checked(package, _origin(package.source)))
-    _stage(db, packages)
-    paths = lockfile.paths()
+class Problem(NamedTuple):
+    """What is wrong with a release, in whichever project."""
 
-    def place(number: int) -> tuple[str, str, list[str]]:
-        package = packages[number]
-        return package.crate, package.version, [str(step) for step in paths[package]]
-
-    details: list[Any]
-    for number, *details in db.execute(_ADVISORIES).fetchall():
-        finding = AdvisoryFinding(*place(number), *details)
-        (audit.vulnerabilities if finding.kind == "vulnerability" else audit.warnings).append(finding)
-    for number, known, yanked, checksum, removed_at, unreadable in db.execute(_STATES).fetchall():
-        package = packages[number]
-        locked_checksum = lockfile.checksums.get(package)
-        gaps = [f"its advisory {unreadable} could not be read"] if unreadable else []
-        if yanked:
-            audit.yanked.append(Finding(*place(number)))
-        if not known and removed_at:
-            audit.deleted.append(Deleted(*place(number), removed_at))
-        elif not known:
-            gaps.append("not in the warehouse, so checked against advisories only")
-        elif not (checksum and locked_checksum):
-            gaps.append(f"the {'lockfile' if checksum else 'index'} has no checksum to compare")
-        elif checksum.lower() != locked_checksum.lower():
-            audit.checksum_mismatches.append(ChecksumMismatch(*place(number), locked_checksum, checksum))
-        audit.not_checked += [_not_checked(package, "; ".join(gaps))] if gaps else []
-    return audit
+    shape: type[Finding]
+    fields: dict[str, Any]
+    # The crate's versions that have the same problem.
+    versions: frozenset[str] = frozenset()
+    # The operating systems and the architectures that it is limited to.
+    os: Sequence[str] = ()
+    arch: Sequence[str] = ()
 
 
-def _stage(db: Connection, packages: list[Package]) -> None:
-    crates, versions = [package.crate for package in packages], [package.version for package in packages]
-    db.execute(_LOCKED, {"count": len(packages), "crates": crates, "versions": versions})
-    for crate, version in db.execute("SELECT crate, version FROM locked WHERE version_key IS NULL").fetchall():
-        raise CratehouseError(f"The lockfile gives {crate} the version `{version}`, which Cargo would refuse.")
-    db.execute(_RELEASES)
+class Checks:
+    def __init__(self, releases: Releases, locked: Iterable[tuple[str, str]]) -> None:
+        """`locked` has the crate and the version of each package that will be asked about."""
+        self.releases, db = releases, releases.db
+        valid = sorted({(crate, version, key) for crate, version in locked if (key := releases.key(version))})
+        crates, versions, keys = (", ".join(listed([row[at]]) for row in valid) or listed([]) for at in range(3))
+        self._advisories: dict[tuple[str, str], list[Problem]] = defaultdict(list)
+        query = _ADVISORIES.format(crates=crates, versions=versions, keys=keys)
+        for crate, version, os, arch, fields in db.execute(query).fetchall():
+            affected = releases.affected.get(fields["advisory"], frozenset())
+            fields["score"], fields["severity"] = rate(fields["cvss"])
+            fields["fixed_version"] = self._fixed_version(Unwanted(crate, affected), version)
+            self._advisories[crate, version].append(Problem(AdvisoryFinding, fields, affected, os, arch))
+        absent = {crate for crate, version, _ in valid if version not in releases.of(crate)}
+        removed = db.execute(_REMOVED.format(crates=listed(absent))).fetchall() if absent else []
+        self._removed: dict[tuple[str, str], datetime] = {(crate, version): time for crate, version, time in removed}
+        self.unreadable: dict[str, str] = dict(db.execute(_UNREADABLE).fetchall())
+
+    def problems(self, crate: str, version: str, checksum: str | None) -> Iterator[Problem]:
+        yield from self._advisories.get((crate, version), ())
+        release = self.releases.of(crate).get(version)
+        if release and release.yanked:
+            yield Problem(Finding, _plain("yanked"))
+        if not release and (crate, version) in self._removed:
+            yield Problem(Deleted, _plain("deleted", removed_at=self._removed[crate, version]))
+        if release and release.checksum and checksum and release.checksum.lower() != checksum.lower():
+            fields = _plain("checksum_mismatch", lockfile_checksum=checksum, index_checksum=release.checksum)
+            yield Problem(ChecksumMismatch, fields)
+
+    def gaps(self, package: Package, crate: str | None, checksum: str | None) -> Iterator[str]:
+        """Why some check could not be made. `crate` is the package's in the warehouse."""
+        if crate is None:
+            is_git = (package.source or "").startswith("git+")
+            yield "from another registry" if is_published(package) else "from git" if is_git else LOCAL
+            return
+        if crate in self.unreadable:
+            yield f"its advisory {self.unreadable[crate]} could not be read"
+        if not (release := self.releases.of(crate).get(package.version)):
+            if (crate, package.version) not in self._removed:
+                yield "not in the warehouse, so checked against advisories only"
+        elif not (release.checksum and checksum):
+            yield f"the {'lockfile' if release.checksum else 'index'} has no checksum to compare"
+
+    def _fixed_version(self, unwanted: Unwanted, version: str) -> str | None:
+        """Only a pre-release is pointed to a pre-release: `>= 0.8.6, < 0.9.0` holds 0.9.0-alpha, seldom patched."""
+        key = self.releases.key(version) or ""
+        later = [
+            each
+            for each in self.releases.of(unwanted.crate).values()
+            if each.is_candidate and each.key > key and each.version not in unwanted.versions
+            if not each.is_prerelease or "~" not in key
+        ]
+        return next((each.version for each in best_first(self.releases, later, key, unwanted)), None)
 
 
-def _origin(source: str | None) -> str:
-    if source is None or source.startswith("path+"):
-        return "a path or workspace package"
-    return "from git" if source.startswith("git+") else "from another registry"
-
-
-def _not_checked(package: Package, reason: str) -> NotChecked:
-    return NotChecked(package.crate, package.version, package.source and credentials.redact(package.source), reason)
+def _plain(kind: str, **fields: object) -> dict[str, Any]:
+    return {"kind": kind, "advisory": None, "score": None, "severity": None} | fields

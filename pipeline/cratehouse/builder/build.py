@@ -10,10 +10,11 @@ from typing import Concatenate
 import duckdb
 
 from cratehouse.builder.guards import refuse_rejects
+from cratehouse.builder.notifying.outbox import notifying
 from cratehouse.builder.options import BuildOptions, as_typed
 from cratehouse.builder.plan import Plan, make_plan
 from cratehouse.builder.sequence import Arguments, Result, RunStage, run_stages
-from cratehouse.builder.summary import PartlyFailed, Summary, first_rejects
+from cratehouse.builder.summary import PartlyFailed, Summary, first_rejects, project_news
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import writing
 from cratehouse.common.parallel import RunAll
@@ -38,7 +39,13 @@ def run_directly(
 
 def run_build(options: BuildOptions, run: RunStage = run_directly, run_all: RunAll | None = None) -> Summary:
     started, data = time.monotonic(), options.folder
-    with _explained(data.root), locks.writer_lock(data), last_build.recorded(data), _explained(data.root):
+    with (
+        _explained(data.root),
+        locks.writer_lock(data),
+        notifying(data),
+        last_build.recorded(data),
+        _explained(data.root),
+    ):
         try:
             plan = make_plan(options, run_all)
             new, failures = run_stages(plan, run)
@@ -47,16 +54,17 @@ def run_build(options: BuildOptions, run: RunStage = run_directly, run_all: RunA
             retention.prune(data, manifest.id)
         finally:
             shutil.rmtree(data.scratch, ignore_errors=True)
-        rejects = []
-        if manifest.row_counts["rejects"]:
+        rejects, projects = [], None
+        if manifest.row_counts["rejects"] or manifest.row_counts["projects"]:
+            events_before = plan.published.manifest.row_counts.get("project_events", 0) if plan.published else 0
             with connect(data.root) as db:
-                rejects = first_rejects(db)
+                rejects, projects = first_rejects(db), project_news(db, events_before)
         if options.strict:
             refuse_rejects(manifest.row_counts["rejects"], rejects)
         dropped = [setting for setting in as_typed(plan.remembered) if setting not in as_typed(plan.settings)]
         registries = {source.name: source.registry for source in manifest.sources}
         seconds = time.monotonic() - started
-        summary = Summary(manifest.id, bool(new), seconds, manifest.row_counts, rejects, dropped, registries)
+        summary = Summary(manifest.id, bool(new), seconds, manifest.row_counts, rejects, dropped, registries, projects)
         if failures:
             raise PartlyFailed("\n".join(failures), summary)
     return summary

@@ -95,6 +95,10 @@ class BuildOptions:
         list[str] | None,
         Option("--registry URL=SOURCE", "Which registry a source is a copy of.", remembered=True, check=_check_pairs),
     ] = None
+    projects: Annotated[
+        list[Location] | None,
+        Option("--projects PATH|URL", "Your own lockfile, folder or git repository to watch.", remembered=True),
+    ] = None
 
     @property
     def folder(self) -> DataFolder:

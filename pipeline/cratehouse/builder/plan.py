@@ -61,11 +61,11 @@ class Plan:
     def must_publish(self) -> bool:
         """Whether a new snapshot is due even if no input changed."""
         return (
-            not self.reusable
-            or self.was_damaged
-            or self.reusable.manifest.inputs.get("models") != self.models_fingerprint
-            or self.settings != self.remembered
+            self.was_damaged or self.has_changed("models", self.models_fingerprint) or self.settings != self.remembered
         )
+
+    def has_changed(self, option: str, fingerprint: str) -> bool:
+        return not self.reusable or self.reusable.manifest.inputs.get(option) != fingerprint
 
 
 def make_plan(options: BuildOptions, run_all: RunAll | None) -> Plan:

@@ -43,20 +43,23 @@ def run_stages(plan: Plan, run: RunStage) -> Ended:
     inputs = {Advisories.option: advisories, Dump.option: dump}
     failures = [each.failure for each in inputs.values() if each.failure]
     loaded = advisories.written | dump.written | record_stale_inputs(plan, inputs)
-    if not (plan.must_publish or listed.has_changed or any(loaded.values())):
+    projects = run(stages.projects, plan)
+    must_publish = plan.must_publish or plan.has_changed("projects", projects.fingerprint)
+    if not (must_publish or listed.has_changed or any(loaded.values())):
         return Ended(None, failures)
 
     records = run(stages.read, plan, listed)
     named = run(stages.registries, plan, records, loaded)
     normalized = run(stages.normalize, plan, records, named)
     loaded = named.written | records.written | normalized.written | run(stages.history, plan, listed, named, normalized)
-    if not (plan.must_publish or any(loaded.values())):
+    if not (must_publish or any(loaded.values())):
         return Ended(None, failures)
 
     with plan.staging.open_database() as db:
         modelled = run(stages.models, plan, db, normalized, loaded)
         resolved = run(stages.resolve, plan, db, named, normalized)
-        modelled = run(stages.views, plan, db, normalized, modelled, resolved)
+        audited = run(stages.findings, plan, db, normalized, projects)
+        modelled = run(stages.views, plan, db, normalized, modelled, resolved | audited)
         row_counts = run(stages.check, plan, db, modelled)
     manifest = Manifest(
         id=snapshots.new_id(plan.data, plan.now),
@@ -64,7 +67,8 @@ def run_stages(plan: Plan, run: RunStage) -> Ended:
         settings=plan.settings,
         code=plan.code_fingerprint,
         sources=named.names.sources,
-        inputs={"models": plan.models_fingerprint} | {option: each.fingerprint for option, each in inputs.items()},
+        inputs={"models": plan.models_fingerprint, "projects": projects.fingerprint}
+        | {option: each.fingerprint for option, each in inputs.items()},
         boundaries=[each.first for each in normalized.ranges],
         entries=list(modelled.entries),
         row_counts=row_counts,

@@ -7,6 +7,7 @@ import shutil
 
 from msgspec.structs import replace
 
+from cratehouse.audit.tables import write_tables
 from cratehouse.builder.guards import refuse_rejects, refuse_shrinkage
 from cratehouse.builder.plan import Plan
 from cratehouse.builder.summary import first_rejects
@@ -19,11 +20,16 @@ from cratehouse.ingest.index.naming import Named, name_crates
 from cratehouse.ingest.index.normalizing import Normalized, normalize_records
 from cratehouse.ingest.index.reading import Read, read_changes
 from cratehouse.ingest.optional_input import Loaded, load
+from cratehouse.ingest.projects.history import published_rows
+from cratehouse.ingest.projects.locations import ReadProjects, read_projects
 from cratehouse.models.checks import check_tables
 from cratehouse.models.runner import Modelled, Runner, all_models
 from cratehouse.resolution.all_crates import resolve_crates
+from cratehouse.resolution.scans import scan_of_parts
+from cratehouse.resolution.sessions import LazySession
 from cratehouse.warehouse import integrity, publishing
 from cratehouse.warehouse.manifest import Manifest
+from cratehouse.warehouse.schema.projects import PROJECTS
 from cratehouse.warehouse.staging import Written
 
 
@@ -41,6 +47,12 @@ def advisories(plan: Plan) -> tuple[Loaded, str]:
 def dump(plan: Plan) -> tuple[Loaded, str]:
     """Read the crates.io database dump."""
     return load(Dump, plan.settings.get("dump"), plan.data, plan.staging, plan.reusable)
+
+
+def projects(plan: Plan) -> tuple[ReadProjects, str]:
+    """Fetch and read your own projects."""
+    found = read_projects(plan.settings.get("projects", []), plan.data, published_rows(PROJECTS, plan.published))
+    return found, f"{len(found.locations):,} projects" if found.locations else "not given"
 
 
 def read(plan: Plan, listed: Listed) -> tuple[Read, str]:
@@ -81,10 +93,17 @@ def resolve(plan: Plan, db: Connection, named: Named, normalized: Normalized) ->
     return written, f"{count:,} crates resolved"
 
 
+def findings(plan: Plan, db: Connection, normalized: Normalized, found: ReadProjects) -> tuple[Written, str]:
+    """Audit the projects, find a fix for each finding, and record what opened or closed."""
+    LazySession.of(db, scan_of_parts(plan.staging.snapshot, [each.first for each in normalized.ranges]))
+    written, events = write_tables(db, found, plan.published, plan.staging.snapshot, plan.now)
+    return written, f"{len(events):,} findings opened or closed" if found.locations else "no projects"
+
+
 def views(
     plan: Plan, db: Connection, normalized: Normalized, modelled: Modelled, more: Written
 ) -> tuple[Modelled, str]:
-    """Build the models that read lockfiles, and the user's own."""
+    """Build the models that read lockfiles or projects, and the user's own."""
     return Runner(db, plan.staging, normalized.ranges, plan.reusable).build(modelled, more)
 
 

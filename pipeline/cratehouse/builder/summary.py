@@ -2,10 +2,19 @@
 
 from dataclasses import dataclass, field
 
-from cratehouse.common.database import Connection
+from cratehouse.common.database import Connection, scalar
 from cratehouse.common.errors import CratehouseError
 
 _SHOWN_REJECTS = 5
+
+
+@dataclass(frozen=True)
+class ProjectNews:
+    # How many findings this build opened and closed.
+    opened: int
+    closed: int
+    # Each project that could not be read, with the cause.
+    unread: list[str]
 
 
 @dataclass(frozen=True)
@@ -18,6 +27,7 @@ class Summary:
     dropped: list[str] = field(default_factory=list)
     # The registry that each source was taken for.
     registries: dict[str, str] = field(default_factory=dict)
+    projects: ProjectNews | None = None
 
     def __str__(self) -> str:
         if self.published:
@@ -26,6 +36,9 @@ class Summary:
             lines = [f"Nothing changed. Snapshot {self.snapshot} stays current."]
         lines += count_lines(self.row_counts)
         lines += [f"{source} was taken for {registry}." for source, registry in self.registries.items()]
+        if news := self.projects:
+            lines += [f"Findings of projects: {news.opened:,} opened, {news.closed:,} closed."]
+            lines += [f"  Not read: {project}" for project in news.unread]
         if rejects := self.row_counts["rejects"]:
             lines += [f"{rejects:,} rejected. See them all with: cratehouse sql 'FROM rejects'"]
             lines += [f"  {reject}" for reject in self.first_rejects]
@@ -50,3 +63,17 @@ def count_lines(row_counts: dict[str, int]) -> list[str]:
 def first_rejects(db: Connection) -> list[str]:
     rows = db.execute(f"SELECT path, line, reason FROM rejects LIMIT {_SHOWN_REJECTS}").fetchall()
     return [f"{path} line {line}: {reason}" for path, line, reason in rows]
+
+
+def project_news(db: Connection, events_before: int) -> ProjectNews | None:
+    """None where no project is watched."""
+    if not scalar(db, "SELECT count(*) FROM projects"):
+        return None
+    query = "SELECT event, count(*) FROM (FROM project_events OFFSET ?) GROUP BY event"
+    counts = dict(db.execute(query, [events_before]).fetchall())
+    return ProjectNews(counts.get("opened", 0), counts.get("closed", 0), unread_projects(db))
+
+
+def unread_projects(db: Connection) -> list[str]:
+    rows = db.execute("SELECT project, error FROM projects WHERE error IS NOT NULL").fetchall()
+    return [f"{project}: {error}" for project, error in rows]

@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
+from cratehouse.builder.notifying import addresses
 from cratehouse.builder.options import BuildOptions
 from cratehouse.builder.summary import PartlyFailed, Summary
-from cratehouse.cli.options import with_build_options
+from cratehouse.cli.options import Notify, with_build_options
 from cratehouse.common.terminal import printable_lines
 
 
@@ -14,6 +15,7 @@ from cratehouse.common.terminal import printable_lines
 def build(
     options: BuildOptions,
     direct: Annotated[bool, typer.Option("--direct", help="Run the same stages without Prefect.")] = False,
+    notify: Notify = None,
 ) -> None:
     """Make the warehouse equal to the sources, as a Prefect flow run.
 
@@ -21,6 +23,7 @@ def build(
     """
     if direct and options.dask:
         raise typer.BadParameter("It runs on Prefect's task runner, so leave out --direct.", param_hint="--dask")
+    addresses.use(notify)
     try:
         summary = _run(options.with_absolute_paths(), direct)
     except PartlyFailed as error:

@@ -35,3 +35,12 @@ def _parameter(option: Option) -> Any:
 
 
 Data = Annotated[Path | None, _parameter(OPTIONS["data"])]
+# This is no build option, because those are given to Prefect and remembered, and an address is a secret.
+Notify = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--notify",
+        metavar="URL",
+        help="Where Apprise is to report findings that opened or closed, and failures. Default: CRATEHOUSE_NOTIFY",
+    ),
+]

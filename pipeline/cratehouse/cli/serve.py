@@ -2,8 +2,9 @@ from typing import Annotated
 
 import typer
 
+from cratehouse.builder.notifying import addresses
 from cratehouse.builder.options import BuildOptions
-from cratehouse.cli.options import with_build_options
+from cratehouse.cli.options import Notify, with_build_options
 
 
 @with_build_options
@@ -16,11 +17,13 @@ def serve(
             "--port", metavar="N", min=0, max=65535, help="The port of the UI, unless a Prefect server is configured."
         ),
     ] = 4200,
+    notify: Notify = None,
 ) -> None:
     """Run `build` now and then on a schedule, with Prefect's UI. Ctrl-C or SIGTERM stops it.
 
     Example: `cratehouse serve crates.io --cron '30 */6 * * *'`
     """
+    addresses.use(notify)
     from cratehouse import flows
     from cratehouse.orchestration import schedule
 

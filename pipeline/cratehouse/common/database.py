@@ -96,5 +96,11 @@ def scalar(db: Connection, query: str, parameters: object = None) -> Any:
     return db.execute(query, parameters).fetchall()[0][0]
 
 
+def records(db: Connection, query: str, parameters: object = None) -> list[dict[str, Any]]:
+    """Each row by the names of its columns."""
+    rows = db.execute(query, parameters).fetchall()
+    return [dict(zip((column[0] for column in db.description), row, strict=True)) for row in rows]
+
+
 def _unglobbed(path: Path) -> str:
     return re.sub(r"[*?\[]", r"[\g<0>]", str(path))

@@ -3,14 +3,14 @@
 from datetime import datetime
 from pathlib import Path
 
-from cratehouse.audit.lockfile import read_lockfile
 from cratehouse.common.database import Connection
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log
-from cratehouse.querying.registries import Registries, plain_name
+from cratehouse.ingest.projects.search import read_lockfile
 from cratehouse.resolution.release_rows import rows_of
 from cratehouse.resolution.requests import PackageId, Release
 from cratehouse.resolution.solving import solve
+from cratehouse.warehouse.registries import Registries, plain_name
 
 
 def locked_releases(
@@ -35,7 +35,7 @@ def _releases_in(db: Connection, path: Path) -> set[PackageId]:
     prefixes = ["", *(f"{registry}/" for registry in registries.urls)]
     spellings = {PackageId(prefix + each.crate, each.version) for each in packages for prefix in prefixes}
     held = {
-        (registry, plain_name(release.crate, registry), release.version): (release, checksum)
+        (registry, plain_name(release.crate), release.version): (release, checksum)
         for release, registry, checksum in rows_of(db, "versions", f"{registries.column}, checksum", spellings)
     }
     found, elsewhere = set(), []

@@ -10,9 +10,8 @@ import polars as pl
 from cratehouse.common.database import Connection, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log, progress
-from cratehouse.querying.registries import Registries
-from cratehouse.warehouse.catalog import is_in_warehouse
 from cratehouse.warehouse.layout import parts
+from cratehouse.warehouse.registries import Registries, is_in_warehouse
 from cratehouse.warehouse.schema.index import KEY, RECORDS
 
 ORDER = ["source", "path", "line", *KEY]

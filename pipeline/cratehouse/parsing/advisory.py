@@ -9,6 +9,7 @@ import msgspec
 import webencodings
 
 from cratehouse.common import crates_io
+from cratehouse.parsing.severity import rate
 
 # The longest real advisory has 10 kB.
 LARGEST = 1 << 20
@@ -69,6 +70,7 @@ def parse_advisory(content: bytes) -> dict[str, Any]:
     if not heading:
         raise Unreadable("no heading with the title follows the TOML block", text.count("\n", 0, block.end()) + 1)
     about = front.advisory
+    score, severity = rate(about.cvss)
     return {
         "advisory": about.id,
         "crate": about.package,
@@ -91,6 +93,8 @@ def parse_advisory(content: bytes) -> dict[str, Any]:
         "registry": None if about.source is None or crates_io.is_official(about.source) else about.source,
         "license": about.license,
         "description": text[heading.end() :].strip(),
+        "score": score,
+        "severity": severity,
     }
 
 

@@ -14,6 +14,14 @@ from cratehouse.common.terminal import printable
 from cratehouse.reporting.outline import Chart, Columns
 
 _BLUE, _AMBER, _RED, _GREY, _FAINT = "#2f6690", "#d9922e", "#c0392b", "#55606b", "#e3e7eb"
+_LEVEL_COLOURS = {
+    "critical": "#7b1d14",
+    "high": _RED,
+    "not_scored": "#8d77ad",
+    "medium": _AMBER,
+    "low": _BLUE,
+    "warnings": "#b9c4ce",
+}
 _WIDTH_INCHES = 9.6
 _MOST_BARS, _MOST_TICKS, _LONGEST_LABEL = 15, 18, 44
 _DAYS = (date(1970, 1, 1).toordinal(), date(2200, 1, 1).toordinal())
@@ -72,6 +80,24 @@ def bars(rows: Columns, label: str, value: str, flag: str | None = None) -> Figu
     return figure
 
 
+def bars_by_severity(rows: Columns, label: str) -> Figure:
+    """The first rows as horizontal bars, each made of its counts of findings."""
+    labels = rows[label][:_MOST_BARS]
+    figure, axes = _figure(0.85 + 0.27 * len(labels))
+    ends = [0] * len(labels)
+    for level, colour in _LEVEL_COLOURS.items():
+        counts = rows[level][:_MOST_BARS]
+        drawn = axes.barh(range(len(labels)), counts, left=ends, height=0.68, color=colour, label=_words(level))
+        ends = [end + count for end, count in zip(ends, counts, strict=True)]
+    axes.bar_label(drawn, [f"{end:,}" for end in ends], padding=4)
+    axes.set_yticks(range(len(labels)), [_label(each) for each in labels])
+    part = f", in the first {len(labels)} of {len(rows[label]):,} rows" if len(rows[label]) > len(labels) else ""
+    axes.set(xticks=[], xlim=(0, max(*ends, 1) * 1.08), ylim=(len(labels) - 0.5, -0.5), title="Open findings" + part)
+    axes.spines["bottom"].set_visible(False)
+    figure.legend(loc="outside upper right", ncols=len(_LEVEL_COLOURS), handlelength=1, columnspacing=1.2)
+    return figure
+
+
 def columns(rows: Columns, label: str, value: str) -> Figure:
     figure, axes = _figure(2.8)
     count = len(rows[label])
@@ -87,16 +113,24 @@ def columns(rows: Columns, label: str, value: str) -> Figure:
 
 def by_month(rows: Columns, values: tuple[str, ...]) -> Figure:
     """One panel for each of `values`, from rows that are newest first."""
+    return _steps(rows, values, "month", timedelta(days=30))
+
+
+def by_day(rows: Columns, values: tuple[str, ...]) -> Figure:
+    return _steps(rows, values, "day", timedelta(days=1))
+
+
+def _steps(rows: Columns, values: tuple[str, ...], period: str, length: timedelta) -> Figure:
     figure = Figure(figsize=(_WIDTH_INCHES, 2.8))
-    # The latest month needs an end to have a width.
-    months = [rows["month"][0] + timedelta(days=30), *rows["month"]][::-1]
+    # The latest period needs an end to have a width.
+    starts = [rows[period][0] + length, *rows[period]][::-1]
     for axes, value in zip(figure.subplots(1, len(values), squeeze=False)[0], values, strict=True):
         counts = [rows[value][0], *rows[value]][::-1]
-        axes.fill_between(months, counts, step="post", color=_BLUE, alpha=0.14, linewidth=0)
-        axes.step(months, counts, where="post", color=_BLUE, linewidth=1.6)
+        axes.fill_between(starts, counts, step="post", color=_BLUE, alpha=0.14, linewidth=0)
+        axes.step(starts, counts, where="post", color=_BLUE, linewidth=1.6)
         axes.set(title=_words(value))
         _count_upwards(axes)
-        _dates_across(axes, months)
+        _dates_across(axes, starts)
     return figure
 
 

@@ -12,11 +12,13 @@ from markupsafe import Markup, escape
 
 from cratehouse.common.database import Connection, literal, scalar
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.files import replacing
 from cratehouse.common.terminal import printable, printable_lines
 from cratehouse.connection import connect
 from cratehouse.reporting.charts import as_svg
 from cratehouse.reporting.crate import crate_outline
 from cratehouse.reporting.outline import Inputs, Outline, Section
+from cratehouse.reporting.projects import projects_outline
 from cratehouse.reporting.registry import registry_outline
 
 _LONGEST_CELL = 400
@@ -32,27 +34,32 @@ class Answer:
     svg: Markup | None = None
 
 
-def write_report(data: Path | None, crate: str | None, output: Path) -> None:
+def write_report(data: Path | None, crate: str | None, output: Path, *, projects: bool = False) -> None:
     if output.is_dir() or not output.parent.is_dir():
         raise CratehouseError(f"Cannot write {output}. Give -o the name of a file in a folder that exists.")
     with connect(data) as db:
         try:
-            html = _render(db, _outline(db, crate))
+            html = _render(db, _outline(db, crate, projects))
         except duckdb.CatalogException as error:
             raise CratehouseError(
                 f"The warehouse is older than this Cratehouse. Run `cratehouse build`. ({error})"
             ) from error
         except duckdb.Error as error:
             raise CratehouseError(str(error).removeprefix("Invalid Input Error: ")) from error
-    output.write_text(html, encoding="utf-8")
+    with replacing(output) as draft:
+        draft.write_text(html, encoding="utf-8")
 
 
-def _outline(db: Connection, crate: str | None) -> Outline:
+def _outline(db: Connection, crate: str | None, projects: bool) -> Outline:
     inputs = Inputs(
         has_new_macros=scalar(db, "SELECT bool_or(function_name = 'lockfile_holdouts') FROM duckdb_functions()"),
         has_times=scalar(db, "SELECT count(last_published_at) > 0 FROM crates"),
         has_advisories=scalar(db, "SELECT count(*) > 0 FROM advisories"),
     )
+    if projects:
+        if not scalar(db, "SELECT count(*) FROM projects"):
+            raise CratehouseError("The warehouse has no projects. Run `cratehouse build --projects PATH|URL`.")
+        return projects_outline(inputs)
     if crate is None:
         return registry_outline(inputs)
     return crate_outline(scalar(db, f"FROM internal.named_crate({literal(crate)})"), inputs)

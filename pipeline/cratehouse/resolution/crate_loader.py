@@ -150,7 +150,7 @@ class Loader:
         new = new[np.argsort(digests[new])]
         self._digests = np.insert(self._digests, found[new], digests[new])
         self._dependencies = np.insert(self._dependencies, found[new], numbers[new])
-        return numbers.take(places)
+        return np.asarray(numbers.take(places))
 
     def _add_dependencies(self, db: Connection, rows: pa.Table) -> None:
         self._append("dependency_crate", self._number_column(rows["dependency"]))

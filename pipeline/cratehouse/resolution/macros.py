@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
 from cratehouse.common.database import Connection, literal
+from cratehouse.resolution.scans import scan_of_parts, whole_table
 from cratehouse.resolution.sessions import LazySession
 from cratehouse.warehouse.manifest import Snapshot
 
@@ -48,7 +49,7 @@ _serials = count()
 
 def install(db: Connection, snapshot: Snapshot | None = None) -> None:
     """`snapshot` is the one that the catalog names. Without it the solver reads the catalog's tables."""
-    lazy = LazySession.of(db, snapshot)
+    lazy = LazySession.of(db, scan_of_parts(snapshot.path, snapshot.manifest.boundaries) if snapshot else whole_table)
     descriptions = {entry.name: entry.description for entry in snapshot.manifest.entries} if snapshot else {}
     for name, macro in _MACROS.items():
         # The catalog of an earlier format lacks some of them, and what they need.

@@ -11,7 +11,7 @@ from cratehouse.common.parallel import threaded
 from cratehouse.resolution.kernel import index
 from cratehouse.resolution.registry import UNDATED
 from cratehouse.resolution.scans import Scan
-from cratehouse.warehouse.catalog import is_in_warehouse
+from cratehouse.warehouse.registries import is_in_warehouse
 
 # The memory of reading grows with this, and its time with the number of reads.
 _CRATES_AT_ONCE = 5_000
@@ -35,7 +35,7 @@ _DECLARATIONS = f"""
     SELECT
         release, position, dependency, alias, req, kind, target, features,
         optional::INTEGER * {index.OPTIONAL} + default_features::INTEGER * {index.DEFAULT_FEATURES}
-            + (NOT {{is_in_warehouse}})::INTEGER * {index.FOREIGN} AS flags,
+            + (NOT ({{is_in_warehouse}}))::INTEGER * {index.FOREIGN} AS flags,
         hash(dependency, req, kind, target, features, flags, nullif(alias, dependency)) AS digest
     FROM {{dependencies}}
     JOIN given USING (crate, version)

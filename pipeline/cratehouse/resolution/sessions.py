@@ -8,8 +8,7 @@ from weakref import WeakKeyDictionary
 
 from cratehouse.common.database import Connection
 from cratehouse.common.errors import CratehouseError
-from cratehouse.resolution.scans import scan_of_parts, whole_table
-from cratehouse.warehouse.manifest import Snapshot
+from cratehouse.resolution.scans import Scan, whole_table
 
 if TYPE_CHECKING:
     from cratehouse.resolution.session import Session
@@ -18,16 +17,16 @@ _lazy_sessions: "WeakKeyDictionary[Connection, LazySession]" = WeakKeyDictionary
 
 
 class LazySession:
-    def __init__(self, db: Connection, snapshot: Snapshot | None) -> None:
-        self._db = db.cursor()
-        self._scan = scan_of_parts(snapshot.path, snapshot.manifest.boundaries) if snapshot else whole_table
+    def __init__(self, db: Connection, scan: Scan) -> None:
+        self._db, self._scan = db.cursor(), scan
         self._lock = threading.Lock()
         self._session: Session | None = None
 
     @classmethod
-    def of(cls, db: Connection, snapshot: Snapshot | None = None) -> "LazySession":
+    def of(cls, db: Connection, scan: Scan = whole_table) -> "LazySession":
+        """The first call for a connection decides where its session reads."""
         if db not in _lazy_sessions:
-            _lazy_sessions[db] = cls(db, snapshot)
+            _lazy_sessions[db] = cls(db, scan)
         return _lazy_sessions[db]
 
     @contextmanager

@@ -96,9 +96,3 @@ def snapshot_named_by(path: Path) -> str:
     with open_database() as db:
         db.execute(f"ATTACH {literal(path)} AS published (READ_ONLY)")
         return str(scalar(db, "SELECT published.internal.snapshot_id()"))
-
-
-def is_in_warehouse(db: Connection) -> str:
-    """A condition on `dependencies`: its registry is one of the warehouse's. Format 1 holds only one registry."""
-    has_registries = "dependency_registry" in db.sql("FROM dependencies").columns
-    return "dependency_registry IS NOT NULL" if has_registries else "registry IS NULL"

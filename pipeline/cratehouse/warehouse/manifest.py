@@ -65,7 +65,7 @@ class Manifest(msgspec.Struct):
     format_version: int = FORMAT_VERSION
     code: str = ""
     sources: list[SourceState] = []
-    # Fingerprints of the advisories, the dump and the user's models, by option name.
+    # Fingerprints of the advisories, the dump, the projects and the user's models, by option name.
     inputs: dict[str, str] = {}
     # The least crate name of each partition.
     boundaries: list[str] = []

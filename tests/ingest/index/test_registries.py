@@ -72,10 +72,8 @@ def test_namesakes_never_mix(case):
     assert case.rows(
         "SELECT registry, index_path, crate_file FROM versions WHERE crate = 'crates.io/ledger' LIMIT 1"
     ) == [("crates.io", "le/dg/ledger", "ledger-1.0.0.crate")]
-    assert case.rows("SELECT root, advisory FROM exposure") == [
-        ("billing", "RUSTSEC-2099-0001"),
-        ("crates.io/ledger", "RUSTSEC-2099-0002"),
-    ]
+    assert case.rows("SELECT root, advisory FROM exposure") == [("billing", "RUSTSEC-2099-0001")]
+    assert case.column("SELECT crate FROM affected_versions ORDER BY 1") == ["clock", "crates.io/ledger"]
 
 
 def test_a_private_source_is_recognised_by_its_lines_and_gets_no_advisory(warehouse):

@@ -6,6 +6,7 @@ Columns are described once, in `glossary.toml`. Derived tables are declared in t
 from cratehouse.warehouse.schema.advisories import ADVISORY_TABLES
 from cratehouse.warehouse.schema.dump import DUMP_TABLES
 from cratehouse.warehouse.schema.index import INDEX_TABLES
+from cratehouse.warehouse.schema.projects import PROJECT_TABLES
 from cratehouse.warehouse.schema.resolution import RESOLVED
 
-TABLES = {table.name: table for table in (*INDEX_TABLES, *ADVISORY_TABLES, *DUMP_TABLES, *RESOLVED)}
+TABLES = {table.name: table for table in (*INDEX_TABLES, *ADVISORY_TABLES, *DUMP_TABLES, *RESOLVED, *PROJECT_TABLES)}

@@ -30,6 +30,8 @@ ADVISORIES = Table(
         "registry": TEXT,
         "license": TEXT,
         "description": TEXT,
+        "score": pl.Float64,
+        "severity": TEXT,
     },
     key=("advisory",),
     notes={
@@ -54,6 +56,8 @@ ADVISORIES = Table(
         "registry": "The crate's registry where that is not crates.io. Such an advisory is matched with nothing.",
         "license": "The licence of the advisory's text. `CC-BY-4.0` asks for credit to its `url`.",
         "description": "The advisory's text, in Markdown.",
+        "score": "The score of the CVSS vector, from 0 to 10. NULL without a vector that can be read.",
+        "severity": "The score in words: `none`, `low`, `medium`, `high` or `critical`. NULL without a score.",
     },
 )
 UNREADABLE_ADVISORIES = Table(

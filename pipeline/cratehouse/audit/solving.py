@@ -1,0 +1,114 @@
+"""Asks the solver what Cargo would lock for a project: from nothing, or from a lockfile and a `cargo update`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cratehouse.audit.graph import Graph, graph_of
+from cratehouse.audit.releases import Releases
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.locations import OFFICIAL
+from cratehouse.ingest.projects.workspace import Workspace
+from cratehouse.parsing.lockfile import Lockfile, Package
+from cratehouse.parsing.manifest import Declaration
+from cratehouse.resolution.requests import Dependency, OwnPackage, PackageId, Previous, Project, Update
+from cratehouse.warehouse.registries import plain_name
+
+# A package to update, and the version for `--precise`.
+Unlock = tuple[Package, str | None]
+
+
+class Unsolvable(CratehouseError):
+    pass
+
+
+def lock_workspace(releases: Releases, workspace: Workspace) -> Lockfile:
+    """What `cargo generate-lockfile` would write, without the packages from git and from other registries."""
+    manifests = {Package(each.name, each.version, None): each for each in workspace.members + workspace.others}
+    by_folder = {manifest.folder: package for package, manifest in manifests.items()}
+    patched = {patch.crate: patch.path for patch in workspace.patches}
+    local, unlisted = {}, []
+    for package, manifest in manifests.items():
+        folders = [each.path or patched.get(each.crate) for each in manifest.declarations]
+        local[package] = list(dict.fromkeys(by_folder[folder] for folder in folders if folder in by_folder))
+        unlisted += [
+            (package, each.crate)
+            for each in manifest.declarations
+            if each.elsewhere or (each.path and each.path not in by_folder)
+        ]
+    solved, _ = solve_again(graph_of(releases, local, {}, workspace), workspace, None)
+    sums = {each: release.checksum for each in solved.crates if (release := solved.release(each)) and release.checksum}
+    return Lockfile(dict(solved.dependencies), sums, unlisted=unlisted)
+
+
+def solve_again(graph: Graph, workspace: Workspace, unlocks: Sequence[Unlock] | None) -> tuple[Graph, bool]:
+    """Keeps what Cargo would keep, or nothing if `unlocks` is None. Also says whether the result is exact."""
+    from cratehouse.resolution.solving import solve
+
+    ids = {package: _id(graph, package) for package in graph.dependencies}
+    previous = None
+    if unlocks is not None:
+        locked = {ids[package]: [ids[child] for child in children] for package, children in graph.dependencies.items()}
+        previous = Previous(locked, [Update(ids[package], precise) for package, precise in unlocks])
+    project = Project([_own_package(graph, workspace, package) for package in graph.own if package not in graph.crates])
+    result = solve(graph.releases.db, project, previous=previous, rust_version=workspace.rust_version)
+    if result.status != "exact" and result.reason_code != "other_registry":
+        raise Unsolvable(result.reason)
+
+    known = {id: package for package, id in ids.items()}
+    graph.releases.load_crates(each.crate for each in result.packages if each.id not in known)
+    packages = {each.id: known.get(each.id) or _new_package(graph.releases, each.id) for each in result.packages}
+    dependencies: dict[Package, list[Package]] = {package: [] for package in packages.values()}
+    for parent, child in dict.fromkeys((edge.package, edge.dependency) for edge in result.edges):
+        dependencies[packages[parent]].append(packages[child])
+    crates = {package: id.crate for id, package in packages.items() if not id.own}
+    own = {package: declared for package, declared in graph.own.items() if package in dependencies}
+    return replace(graph, dependencies=dependencies, crates=crates, own=own), result.status == "exact"
+
+
+def _new_package(releases: Releases, id: PackageId) -> Package:
+    registry = releases.of(id.crate)[id.version].registry
+    has_address = registry == OFFICIAL or releases.registries.urls[registry]
+    source = releases.registries.source_id(registry) if has_address else f"registry+{registry}"
+    return Package(plain_name(id.crate), id.version, source)
+
+
+def _id(graph: Graph, package: Package) -> PackageId:
+    if package in graph.crates:
+        return PackageId(graph.crates[package], package.version)
+    # The solver wants distinct names, and a lockfile may hold namesakes from several paths and repositories.
+    namesakes = [other for other in graph.own if other.crate == package.crate and other not in graph.crates]
+    suffix = f" ({namesakes.index(package) + 1})" if len(namesakes) > 1 else ""
+    return PackageId(package.crate + suffix, package.version, own=True)
+
+
+def _own_package(graph: Graph, workspace: Workspace, package: Package) -> OwnPackage:
+    def dependency(each: Declaration) -> Dependency:
+        child = next((_id(graph, child) for child in graph.links(package).get(each, ())), None)
+        return Dependency(
+            child.crate if child else graph.releases.crate_in(OFFICIAL, each.crate),
+            each.req,
+            alias=each.alias,
+            kind=each.kind,
+            optional=each.optional,
+            default_features=each.default_features,
+            features=() if child and child.own and not graph.own[children[each]].features else each.features,
+            target=each.target,
+            own=bool(child and child.own),
+            elsewhere=not child and (each.elsewhere or each.path is not None),
+        )
+
+    declared = graph.own[package]
+    graph.releases.load_namesakes(each.crate for each in declared.declarations)
+    children = {each: found[0] for each, found in graph.links(package).items() if found}
+    manifests = workspace.members + workspace.others if package.source is None else []
+    manifest = next((each for each in manifests if each.name == package.crate), None)
+    # The solver would not find a package that only releases depend on, as they do on a patch.
+    has_own_parent = any(parent not in graph.crates for parent in graph.parents.get(package, ()))
+    return OwnPackage(
+        _id(graph, package).crate,
+        package.version,
+        [dependency(each) for each in declared.declarations],
+        declared.features,
+        links=manifest.links if manifest else None,
+        member=package in graph.members or not has_own_parent,
+    )

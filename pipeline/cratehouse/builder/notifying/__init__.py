@@ -1,0 +1,1 @@
+"""Tells people about a build that opened or closed findings, or that failed."""

@@ -1,0 +1,64 @@
+"""Reads what `--projects` names: lockfiles, folders and git repositories."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.locations import OFFICIAL, is_remote
+from cratehouse.ingest.projects.search import Project, last_part, projects_at, projects_in, with_distinct_name
+from cratehouse.ingest.projects.trees import Commit, Disk, Tree
+from cratehouse.sources.mirror import Mirror
+from cratehouse.sources.repository import Repository
+from cratehouse.warehouse.layout import DataFolder
+
+
+@dataclass(frozen=True)
+class ReadProjects:
+    # Each project, with the value of `--projects` that leads to it.
+    locations: dict[Project, str]
+    fingerprint: str
+
+
+def read_projects(locations: Sequence[str], data: DataFolder, before: pl.DataFrame) -> ReadProjects:
+    """`before` is the published `projects`. A project keeps its name, because its history goes by that."""
+    digest, found = hashlib.sha256(), dict[str, tuple[Project, str]]()
+    for location in locations:
+        try:
+            tree, projects = _read(location, data)
+            digest.update(tree.digest.digest())
+        except CratehouseError as error:
+            earlier = before.filter(location=location).select("project", "path").rows()
+            projects = [
+                Project(name, path, error=str(error)) for name, path in earlier or [(last_part(location), location)]
+            ]
+        for project in projects:
+            found.setdefault(project.path, (project, location))
+    names = {path: name for name, path in before.select("project", "path").rows() if path in found}
+    taken = set(names.values())
+    named = {
+        replace(project, name=names[path]) if path in names else with_distinct_name(project, location, taken): location
+        for path, (project, location) in found.items()
+    }
+    digest.update(repr([(project.name, project.path, project.error) for project in named]).encode())
+    return ReadProjects(named, digest.hexdigest())
+
+
+def _read(location: str, data: DataFolder) -> tuple[Tree, list[Project]]:
+    path = data.root / location
+    if location == OFFICIAL:
+        raise CratehouseError(f"`{OFFICIAL}` is a registry. Give --projects a lockfile, a folder or a git repository.")
+    if is_remote(location):
+        mirror = Mirror(location, data)
+        commit = Commit(location, mirror, mirror.fetch())
+    elif (path / "HEAD").is_file() and (path / "objects").is_dir():
+        if not (head := Repository(path).commit("HEAD")):
+            raise CratehouseError(f"{path} has no commit at HEAD.")
+        commit = Commit(str(path), Repository(path), head)
+    elif path.exists():
+        return (disk := Disk()), projects_at(disk, path)
+    else:
+        raise CratehouseError(f"{path} does not exist.")
+    return commit, projects_in(commit, "/", last_part(location))

@@ -1,0 +1,129 @@
+"""The files of projects, on the disk or in a git commit. They are only read: nothing in them runs."""
+
+import hashlib
+import os
+import posixpath
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from cratehouse.common.errors import CratehouseError
+from cratehouse.sources.repository import Repository
+
+# The lockfiles of the largest public workspaces have about 1 MB.
+LARGEST_FILE = 32 << 20
+IGNORE_FILES = (".cargo/audit.toml", "deny.toml", ".deny.toml", ".cargo/deny.toml")
+
+
+class Tree(ABC):
+    """Paths are absolute. In a commit they start at the top of the repository."""
+
+    def __init__(self) -> None:
+        # Covers every file that was asked for, so it changes when anything that matters does.
+        self.digest = hashlib.sha256()
+
+    def read(self, path: str) -> bytes | None:
+        """None if there is no such file."""
+        content = self._read(path)
+        if content and len(content) > LARGEST_FILE:
+            raise CratehouseError(f"{self.show(path)} is longer than {LARGEST_FILE >> 20} MiB, so it was not read.")
+        self.digest.update(f"{path} {content and len(content)}\0".encode(errors="replace") + (content or b""))
+        return content
+
+    def search(self, top: str) -> Iterator[tuple[str, list[str]]]:
+        """Each folder from `top` down with the names of its files, without hidden, built and vendored ones."""
+        pending = [top]
+        while pending:
+            folder = pending.pop()
+            folders, files = self.entries(folder)
+            if folder != top and not {".cargo-checksum.json", "CACHEDIR.TAG"}.isdisjoint(files):
+                continue
+            yield folder, files
+            skipped = {"node_modules", "target"} if "Cargo.toml" in files else {"node_modules"}
+            below = (name for name in sorted(folders, reverse=True) if name[0] != "." and name not in skipped)
+            pending += (posixpath.join(folder, name) for name in below)
+
+    def glob(self, folder: str, pattern: str) -> list[str]:
+        """The folders that an entry of a workspace's `members` stands for."""
+        found = ["/" if pattern.startswith("/") else folder]
+        for part in filter(None, pattern.split("/")):
+            if part == "**":
+                found = [below for each in found for below, _ in self.search(each)]
+            elif set(part).isdisjoint("*?["):
+                found = [posixpath.normpath(posixpath.join(each, part)) for each in found]
+            else:
+                named = ((each, name) for each in found for name in sorted(self.entries(each)[0]))
+                found = [posixpath.join(each, name) for each, name in named if fnmatchcase(name, part)]
+        return found
+
+    @abstractmethod
+    def show(self, path: str) -> str:
+        """The path as messages and tables spell it."""
+
+    @abstractmethod
+    def entries(self, folder: str) -> tuple[list[str], list[str]]:
+        """The names of its folders, and of its files."""
+
+    @abstractmethod
+    def _read(self, path: str) -> bytes | None: ...
+
+
+class Disk(Tree):
+    def __init__(self, start: str | None = None) -> None:
+        """Paths below `start` are shown as relative to it."""
+        super().__init__()
+        self.start = start
+
+    def show(self, path: str) -> str:
+        shown = os.path.relpath(path, self.start) if self.start and Path(path).is_relative_to(self.start) else path
+        return shown.encode(errors="backslashreplace").decode()
+
+    def entries(self, folder: str) -> tuple[list[str], list[str]]:
+        try:
+            found = list(os.scandir(folder))
+        except (FileNotFoundError, NotADirectoryError):
+            return [], []
+        except OSError as error:
+            raise CratehouseError(f"Cannot read {self.show(folder)}: {error.strerror}.") from None
+        # A link to a folder is not followed, because it may lead in a circle.
+        folders = [entry.name for entry in found if entry.is_dir(follow_symlinks=False)]
+        return folders, [entry.name for entry in found if entry.is_symlink() or entry.is_file()]
+
+    def _read(self, path: str) -> bytes | None:
+        try:
+            with Path(path).open("rb") as file:
+                return file.read(LARGEST_FILE + 1)
+        except OSError as error:
+            if isinstance(error, FileNotFoundError | NotADirectoryError) and not Path(path).is_symlink():
+                return None
+            raise CratehouseError(f"Cannot read {self.show(path)}: {error.strerror}.") from None
+
+
+class Commit(Tree):
+    def __init__(self, name: str, repository: Repository, commit: str) -> None:
+        super().__init__()
+        self.name = name
+        blobs = {f"/{path}": blob for path, blob in repository.files(commit).items()}
+        endings = tuple(f"/{name}" for name in ("Cargo.lock", "Cargo.toml", *IGNORE_FILES))
+        wanted = [path for path in blobs if path.endswith(endings)]
+        self._contents = dict(zip(wanted, repository.blobs(blobs[path] for path in wanted), strict=True))
+        self._entries: dict[str, tuple[list[str], list[str]]] = {"/": ([], [])}
+        for path in blobs:
+            folder, name = posixpath.split(path)
+            self._folder(folder)[1].append(name)
+
+    def show(self, path: str) -> str:
+        return f"{self.name}#{path[1:]}"
+
+    def entries(self, folder: str) -> tuple[list[str], list[str]]:
+        return self._entries.get(folder, ([], []))
+
+    def _read(self, path: str) -> bytes | None:
+        return self._contents.get(path)
+
+    def _folder(self, path: str) -> tuple[list[str], list[str]]:
+        if path not in self._entries:
+            self._entries[path] = ([], [])
+            self._folder(posixpath.dirname(path))[0].append(posixpath.basename(path))
+        return self._entries[path]

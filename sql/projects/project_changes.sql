@@ -1,0 +1,39 @@
+-- One row per change that fixes open findings of your projects, the most useful first. Ignored findings are left out.
+-- column change: The `cargo update` lines, or the requirements to raise, each to the highest version that a finding needs.
+-- column findings: How many findings it closes.
+-- column vulnerabilities: How many of those are vulnerabilities.
+-- column severity: The highest severity among them. NULL if none has a score.
+-- column projects: The projects to make it in.
+CREATE VIEW project_changes AS
+WITH fixable AS (
+    SELECT
+        project, kind, score, severity, fix,
+        -- Fixes that raise the same dependencies differ only in how far they go.
+        list_sort(list_distinct(list_transform(fix.changes, lambda _each: _each.dependency))) AS raised
+    FROM project_findings
+    WHERE fix.kind IN ('update', 'manifest') AND NOT ignored
+),
+
+raises AS (
+    SELECT raised, dependency || ' to ' || arg_max(version, semver_key(version)) AS step
+    FROM (SELECT raised, unnest(fix.changes, recursive := true) FROM fixable)
+    GROUP BY raised, dependency
+),
+
+edits AS (
+    SELECT raised, 'Raise ' || string_agg(step, ' and ' ORDER BY step) || ' in Cargo.toml' AS edit
+    FROM raises
+    GROUP BY raised
+)
+
+SELECT
+    coalesce(edit, array_to_string(list_transform(fix.commands, lambda _words: array_to_string(_words, ' ')), ' && '))
+        AS change,
+    count(*) AS findings,
+    count(*) FILTER (kind = 'vulnerability') AS vulnerabilities,
+    arg_max(severity, score) AS severity,
+    list(DISTINCT project ORDER BY project) AS projects
+FROM fixable
+LEFT JOIN edits USING (raised)
+GROUP BY change
+ORDER BY findings DESC, vulnerabilities DESC, max(score) DESC, change;
