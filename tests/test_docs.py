@@ -9,6 +9,7 @@ import sys
 from contextlib import chdir
 from pathlib import Path
 
+import polars as pl
 import pytest
 from typer.main import get_command
 
@@ -21,6 +22,7 @@ from support import ROOT, SAMPLE, Warehouse, cli, release, write_files, write_in
 
 DOCS = ROOT / "docs"
 COOKBOOK = DOCS / "cookbook.md"
+PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))]
 
 
@@ -84,10 +86,27 @@ def test_sql_example_finds_something(home, db, page, text):
 @pytest.mark.parametrize(("page", "text"), [*examples("python", [COOKBOOK]), *examples("sh", [COOKBOOK])])
 def test_cookbook_example_for_another_tool_runs(home, page, text):
     command = ["sh", "-ec", text] if text.startswith("duckdb") else [sys.executable, "-c", text]
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    done = subprocess.run(command, cwd=home, env=os.environ | {"PATH": path}, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=home, env=os.environ | {"PATH": PATH}, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "cubecl-" in done.stdout
+
+
+def test_the_study_goes_from_its_query_to_a_chart_and_can_be_repeated(home):
+    def run(*command):
+        done = subprocess.run(command, cwd=home, env=os.environ | {"PATH": PATH}, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+
+    [query], [save, repeat], [chart] = (
+        [example.values[1] for example in examples(language, [DOCS / "study.md"])]
+        for language in ("sql", "sh", "python")
+    )
+    write_files(home, {"sizes.sql": query})
+    run("sh", "-ec", save + repeat)
+    run(sys.executable, "-c", chart)
+    sizes = pl.read_parquet(home / "sizes.parquet")
+    assert sizes["crates"][0] < sizes["crates"][-1]
+    assert sizes.equals(pl.read_parquet(home / "repeated.parquet"))
+    assert (home / "sizes.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_tour_finds_something_in_the_sample_with_each_query(sample):

@@ -4,8 +4,8 @@ import tracemalloc
 import pytest
 
 from advisory_support import advisory, write_advisories
-from project_support import OFFICIAL, SUM, audit_json, package, project, run_audit
-from support import ROOT, Warehouse, cli, dep, release
+from project_support import OFFICIAL, SUM, audit_json, findings, package, project, run_audit
+from support import ROOT, Warehouse, cli, dep, release, write_files, write_index
 
 CASES = ROOT / "tests" / "fixtures" / "cases"
 
@@ -254,6 +254,28 @@ def test_a_proxied_package_is_known_by_its_checksum(warehouse):
     result = run_audit(warehouse, CASES / "proxy-lockfile" / "Cargo.lock", "--format", "json")
     assert result.exit_code == 1
     assert [each["advisory"] for each in json.loads(result.stdout)["vulnerabilities"]] == ["RUSTSEC-2099-0001"]
+
+
+@pytest.mark.parametrize("order", [("private", "public"), ("public", "private")])
+def test_a_package_is_checked_against_its_own_registry(warehouse, tmp_path, order):
+    url = "sparse+https://registry.example/index/"
+    sources = {
+        "private": write_index(tmp_path / "private", [release("ledger", cksum="1" * 64, yanked=True)]),
+        "public": write_index(tmp_path / "public", [release("ledger"), release("ledger", "1.9.0")]),
+    }
+    advisories = write_advisories(tmp_path / "db", advisory("FLAW", "ledger", [">= 1.9.0"]))
+    warehouse.build(*map(sources.get, order), advisories=advisories, registries=[f"{url}={sources['private']}"])
+
+    def found(**fields):
+        write_files(tmp_path, {"Cargo.lock": project("ledger") + package("ledger", **fields)})
+        return [
+            (each["kind"], each["fix"]["kind"]) for each in findings(audit_json(warehouse, tmp_path / "Cargo.lock"))
+        ]
+
+    assert found(source=url, checksum="1" * 64) == [("yanked", "none")]
+    assert found(source=url, checksum="2" * 64) == [("yanked", "none"), ("checksum_mismatch", "none")]
+    assert found() == found(source="sparse+https://proxy.example/") == [("vulnerability", "update")]
+    assert found(source="sparse+https://proxy.example/", checksum="2" * 64) == []
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ from support import Warehouse, differing_tables, git
 
 # `whole` was also given the advisories.
 INDEX_TABLES = "versions dependencies features feature_values rejects crates requirements lockfiles resolutions"
+INDEX_TABLES += " internal.locked_edges internal.passed_over internal.picks"
 
 
 def test_refreshing_over_the_real_commits(reference, answers, whole, tmp_path):

@@ -1,49 +1,35 @@
+"""Features and lockfiles against the real Cargo: its recorded answers, and fresh ones."""
+
 import json
 import os
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import duckdb
 import pyarrow as pa
+import pytest
 
-from cargo_oracle import cargo_lock
+from cargo_oracle import cargo_graph
 from cratehouse import connect
+from resolution_support import graph_of
 
-PACKAGES = "SELECT crate || ' ' || version, status FROM resolve(?, ?, as_of := ?)"
+# CRATEHOUSE_DRAW picks another sample, and CRATEHOUSE_RELEASES sets its size.
+DRAW, RELEASES = os.environ.get("CRATEHOUSE_DRAW", "draw"), int(os.environ.get("CRATEHOUSE_RELEASES", 400))
+# Half are releases of crates whose search has to go back on a choice. Cargo cannot be asked for a yanked root.
+DRAWN = """
+    SELECT crate, version
+    FROM versions
+    JOIN (SELECT root AS crate FROM internal.passed_over WHERE (len(crates) > 0) = $is_hard) USING (crate)
+    JOIN (SELECT crate FROM resolutions WHERE reason_code IS DISTINCT FROM 'search_limit') USING (crate)
+    WHERE NOT yanked AND invalid_reason IS NULL
+    QUALIFY row_number() OVER (PARTITION BY crate ORDER BY md5(version || $draw)) = 1
+    ORDER BY md5(crate || $draw)
+    LIMIT $count"""
 
 
 def cases(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
-
-
-def stored(db, roots):
-    """The default version, status and depths of each root."""
-    rows = db.execute(
-        """SELECT root, root_version, status, list((lockfiles.crate || ' ' || lockfiles.version, depth))
-        FROM lockfiles JOIN resolutions ON resolutions.crate = root WHERE root IN (SELECT unnest(?)) GROUP BY ALL""",
-        [roots],
-    ).fetchall()
-    return {(root, version): (status, dict(depths)) for root, version, status, depths in rows}
-
-
-def answered(warehouse, wanted):
-    """The status and packages of each case: from the table where it holds the release, otherwise from `resolve`."""
-    with connect(warehouse.data) as db:
-        table = stored(db, [case["crate"] for case in wanted if "as_of" not in case])
-        for case in wanted:
-            if found := table.get((case["crate"], case["version"])):
-                yield case, found[0], set(found[1])
-            else:
-                rows = db.execute(PACKAGES, [case["crate"], case["version"], case.get("as_of")]).fetchall()
-                yield case, rows[0][1], {package for package, _ in rows}
-
-
-def agreement(warehouse, path):
-    agree = [
-        status == "unresolvable" if "error" in case else packages == set(case["packages"]) and status != "unresolvable"
-        for case, status, packages in answered(warehouse, cases(path))
-    ]
-    print(f"{path.name}: {sum(agree)} of {len(agree)} agree")
-    return sum(agree) / len(agree)
+    with pa.input_stream(path) as stream:
+        return [json.loads(line) for line in stream.read().splitlines()]
 
 
 def test_features(whole, answers):
@@ -59,48 +45,70 @@ def test_features(whole, answers):
             assert set(found) == {(number, name) for number, case in enumerate(wanted) for name in case[key]}
 
 
-def test_locks(whole, answers):
-    assert agreement(whole, answers / "locks.jsonl") >= 0.98
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("locks.jsonl", "locks_as_of.jsonl", "locks_failing.jsonl", "graphs_hard.jsonl.zst", "graphs_old.jsonl.zst"),
+        *("graphs_features.jsonl.zst", "graphs_rust_version.jsonl.zst"),
+    ],
+)
+def test_every_recorded_lockfile_agrees(request, answers, name):
+    wanted, differing = cases(answers / name), []
+    with connect(request.getfixturevalue("cache" if "as_of" in name else "whole").data) as db:
+        for case in wanted:
+            options = [case.get(key) for key in ("features", "default_features", "as_of", "rust_version")]
+            rows = db.execute("FROM resolve(?, ?, ?, ?, ?, ?)", [case["crate"], case["version"], *options]).fetchall()
+            graph, expected = graph_of(rows), case.get("packages")
+            # The older files list packages without their edges.
+            if graph and isinstance(expected, list):
+                graph, expected = sorted(graph), sorted(expected)
+            if graph != expected or rows[0][3] == "approximate":
+                differing.append((case["crate"], case["version"]))
+    assert wanted
+    assert differing == []
 
 
-def test_locks_as_of(cache, answers):
-    assert agreement(cache, answers / "locks_as_of.jsonl") >= 0.97
+def test_only_a_few_searches_stop_at_the_limit(whole):
+    counts = dict(whole.rows("SELECT reason_code, count(*) FROM resolutions WHERE status = 'approximate' GROUP BY ALL"))
+    assert counts.keys() <= {"search_limit"}
+    assert counts.get("search_limit", 0) <= 60
 
 
-def test_no_failing_lock_is_exact(whole, answers):
-    statuses = Counter(status for _, status, _ in answered(whole, cases(answers / "locks_failing.jsonl")))
-    print(statuses)
-    assert statuses and "exact" not in statuses
+def test_the_tables_hold_what_resolve_gives(whole):
+    """Plain DuckDB takes a default version's packages, features and edges from the tables."""
+    query = "FROM resolve(?)"
+    drawn = whole.column(
+        "SELECT crate FROM resolutions WHERE package_count > 50 "
+        "QUALIFY row_number() OVER (PARTITION BY reason_code ORDER BY md5(crate)) <= 2"
+    )
+    with connect(whole.data) as db, duckdb.connect(whole.data / "warehouse.duckdb", read_only=True) as plain:
+        for crate in drawn:
+            assert db.execute(query, [crate]).fetchall() == plain.execute(query, [crate]).fetchall()
+    assert len(drawn) > 10
 
 
-def test_resolve_agrees_with_lockfiles(whole):
-    with connect(whole.data) as db:
-        drawn = db.execute(
-            "SELECT crate FROM resolutions WHERE package_count > 50 "
-            "QUALIFY row_number() OVER (PARTITION BY status ORDER BY md5(crate)) <= 3"
-        ).fetchall()
-        for (crate, _), (status, depths) in stored(db, [crate for (crate,) in drawn]).items():
-            rows = db.execute("SELECT crate || ' ' || version, depth, status FROM resolve(?)", [crate]).fetchall()
-            assert set(rows) == {(package, depth, status) for package, depth in depths.items()}
+def test_fresh_releases_against_cargo(whole, reference):
+    hard, easy = (whole.rows(DRAWN, {"draw": DRAW, "is_hard": each, "count": RELEASES // 2}) for each in (True, False))
+    check_against_cargo(whole, reference, hard + easy)
 
 
-def test_random_crates_against_cargo(whole, reference):
-    """CRATEHOUSE_DRAW picks another sample. Cargo cannot be asked for a yanked root, so none is drawn."""
-    with connect(whole.data) as db:
-        drawn = db.execute(
-            "SELECT crate FROM resolutions JOIN versions USING (crate, version) WHERE NOT yanked "
-            "ORDER BY md5(crate || ?) LIMIT 500",
-            [os.environ.get("CRATEHOUSE_DRAW", "draw")],
-        ).fetchall()
-        ours = stored(db, [crate for (crate,) in drawn])
+def check_against_cargo(whole, reference, releases):
+    """Both engines of `resolve` are asked. Whichever makes a promise must agree with Cargo."""
+    query = """
+        SELECT asked.*, status, list(row(*COLUMNS(r.*)))
+        FROM (SELECT unnest(?) AS root, unnest(?) AS vers) AS asked, resolve(asked.root, asked.vers) AS r
+        GROUP BY ALL"""
     with ThreadPoolExecutor(2) as pool:
-        cargos = list(pool.map(lambda root: cargo_lock(reference / "index", *root), ours))
-    verdicts = [
-        (status, (None if status == "unresolvable" else depths) == cargo)
-        for (status, depths), cargo in zip(ours.values(), cargos, strict=True)
-    ]
-    promises = [agrees for status, agrees in verdicts if status != "approximate"]
-    print(Counter(verdicts))
-    assert sum(agrees for _, agrees in verdicts) >= 0.95 * 500
-    assert len(promises) >= 0.90 * 500
-    assert sum(promises) >= 0.995 * len(promises)
+        cargos = dict(
+            zip(releases, pool.map(lambda root: cargo_graph(reference / "index", *root), releases), strict=True)
+        )
+    verdicts = {"solver": Counter(), "plain": Counter()}
+    with connect(whole.data) as db, duckdb.connect(whole.data / "warehouse.duckdb", read_only=True) as plain:
+        for engine, connection in (("solver", db), ("plain", plain)):
+            for crate, version, status, rows in connection.execute(query, list(zip(*releases, strict=True))).fetchall():
+                verdicts[engine][status, graph_of(rows) == cargos[crate, version]] += 1
+    print(verdicts)
+    for counts in verdicts.values():
+        assert counts.total() == len(releases)
+        assert counts["exact", False] == counts["unresolvable", False] == 0
+    assert verdicts["solver"]["exact", True] + verdicts["solver"]["unresolvable", True] >= 0.998 * len(releases)

@@ -2,49 +2,18 @@ import base64
 import os
 import signal
 import socket
-import subprocess
-import sys
 import threading
-from contextlib import contextmanager, suppress
 
 import httpx
-import psutil
 import pytest
 
 from cratehouse.orchestration.schedule import is_cron
 from cratehouse.warehouse.last_build import last_outcome
 from cratehouse.warehouse.layout import DataFolder
-from prefect_api import Api, eventually, has_ended
+from prefect_api import Api, eventually
 from registry_server import Registry
+from serve_support import kill, serving, stop
 from support import cli, release
-
-
-@contextmanager
-def serving(*arguments):
-    """Yields the process and the address that it printed."""
-    command = [sys.executable, "-m", "cratehouse", "serve", *map(str, arguments)]
-    environment = os.environ | {"PREFECT_RUNNER_POLL_FREQUENCY": "1"}
-    # httpx fails on both by itself, in the service and in each of its runs.
-    environment |= {"all_proxy": "socks4://127.0.0.1:1", "no_proxy": "[::1],fd00::/8,127.0.0.0/8"}
-    with psutil.Popen(command, env=environment, stdout=subprocess.PIPE, text=True, start_new_session=True) as service:
-        try:
-            yield service, service.stdout.readline().removeprefix("Prefect's UI: ").strip()
-        finally:
-            if service.poll() is None:
-                kill(service)
-
-
-def kill(service):
-    for process in (service, *service.children(recursive=True)):
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
-
-
-def stop(service, send):
-    started = service.children(recursive=True)
-    send()
-    assert service.wait(120) == 0
-    assert eventually(lambda: all(map(has_ended, started)), 30)
 
 
 @pytest.fixture
