@@ -41,7 +41,7 @@ steps_within AS (
     -- `a/b` also enables the feature `a`, if `a` is an optional dependency.
     SELECT crate, version, feature, alias, true, false
     FROM query_table(listed)
-    SEMI JOIN (FROM followed WHERE optional) USING (crate, version, alias)
+    JOIN (SELECT DISTINCT crate, version, alias FROM followed WHERE optional) USING (crate, version, alias)
     WHERE kind = 'dependency_feature' AND NOT weak
 )
 

@@ -53,7 +53,7 @@ own_values AS (
 
 -- `a/b` also enables the feature `a`, if `a` is an optional dependency.
 implications AS MATERIALIZED (
-    SELECT version, implying, if(kind = 'feature', enabled_feature, alias) AS asked
+    SELECT version, implying, CASE WHEN kind = 'feature' THEN enabled_feature ELSE alias END AS asked
     FROM own_values
     LEFT JOIN optionals USING (version, alias)
     WHERE kind = 'feature' OR (kind = 'dependency_feature' AND is_optional AND NOT weak)

@@ -21,17 +21,27 @@ the_root AS MATERIALIZED (
     CROSS JOIN the_options
 ),
 
-stored_root AS MATERIALIZED (SELECT crate AS root FROM the_root WHERE is_stored),
+-- An aggregate tells the planner that this is one row, so that only one part of each table is read.
+stored_root AS MATERIALIZED (SELECT min(crate) AS root FROM the_root WHERE is_stored),
+
+-- Given a LEFT JOIN of these two tables, the planner would join all of them first.
+stored_packages AS (
+    SELECT crate, version, any_value(depth) AS depth, any_value(features) AS features, any_value(edges) AS edges
+    FROM (
+        FROM lockfiles JOIN stored_root USING (root)
+        UNION ALL BY NAME
+        FROM internal.locked_edges JOIN stored_root USING (root)
+    )
+    GROUP BY crate, version
+),
 
 stored AS (
-    SELECT locked.crate, locked.version, depth, status, reason, reason_code, features,
+    SELECT
+        crate, version, depth, status, reason, reason_code, features,
         list_sort(list_distinct(list_transform(
             coalesce(internal.edges_in(edges), []), lambda _edge: _edge.dependency || ' ' || _edge.dependency_version
         ))) AS dependencies
-    FROM (FROM lockfiles JOIN stored_root USING (root)) AS locked
-    JOIN (FROM resolutions JOIN stored_root ON crate = root) USING (root)
-    LEFT JOIN (FROM internal.locked_edges JOIN stored_root USING (root)) AS own
-        ON own.crate = locked.crate AND own.version = locked.version
+    FROM stored_packages, (SELECT status, reason, reason_code FROM resolutions JOIN stored_root ON crate = root)
 ),
 
 walked_root AS MATERIALIZED (FROM the_root WHERE NOT is_stored),

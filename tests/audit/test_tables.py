@@ -38,7 +38,7 @@ def team(tmp_path_factory):
         + package("weak")
         + package("fork", source=fork, checksum=None),
         "libs/parser/Cargo.toml": manifest('[dependencies]\nweak = "=1.0.0"'),
-        "libs/parser/deny.toml": '[advisories]\nignore = ["WEAK"]',
+        "libs/parser/deny.toml": '[advisories]\nignore = [{ id = "WEAK" }]',
         "broken/Cargo.lock": "<<<<<<< HEAD",
     }
     remote = commit(write_project(folder / "shop.git", "weak 1.0.0"))

@@ -1,10 +1,11 @@
+import os
 import random
 
 import pytest
 
 from cratehouse.ingest.index import planning
 from cratehouse.warehouse.layout import parts
-from support import GitRegistry, Warehouse, dep, release
+from support import GitRegistry, Warehouse, dep, release, write_index
 
 NAMES = ["Abc", "a", "ab", "abcd", "b-sys", "core", "derive", "io", "log", "net", "util", "zip"]
 
@@ -81,7 +82,7 @@ def test_refresh_equals_rebuild(tmp_path, warehouse, monkeypatch, seed, address)
             warehouse.build()
         fresh = Warehouse(tmp_path / f"fresh-{run}").build(registry.path)
         assert warehouse.tables() == fresh.tables()
-        for table in ("lockfile_edges", "internal.passed_over"):
+        for table in ("lockfile_edges", "duplicate_packages", "internal.passed_over"):
             assert warehouse.rows(f"FROM {table}") == fresh.rows(f"FROM {table}")
         assert sorted(warehouse.events()) == sorted(world.events)
     assert len(parts(warehouse.data / "parquet/current", "versions")) > 6
@@ -111,3 +112,19 @@ def test_a_refresh_shares_the_parts_that_did_not_change(warehouse, monkeypatch):
     warehouse.load(*records).load(*records, release("zip", "2.0.0"))
     shared = [part.stat().st_nlink > 1 for part in parts(warehouse.data / "parquet/current", "versions")]
     assert shared == [True, True, True, False]
+
+
+def test_a_file_that_was_only_touched_is_read_again_once(warehouse, tmp_path, caplog):
+    def changed_files():
+        caplog.clear()
+        with caplog.at_level("INFO", "cratehouse"):
+            warehouse.build()
+        return caplog.messages[0].split()[1], warehouse.summary.published
+
+    index = write_index(tmp_path / "index", [release("log"), release("net")])
+    warehouse.build(index)
+    os.utime(index / "3/l/log", (1, 1))
+    assert [changed_files(), changed_files()] == [("1", False), ("0", False)]
+    write_index(index, [release("log", yanked=True), release("net")])
+    assert [changed_files(), changed_files()] == [("1", True), ("0", False)]
+    assert warehouse.events() == ["yanked log 1.0.0"]

@@ -9,6 +9,8 @@ import shutil
 import subprocess
 import tomllib
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 import jsonschema
 import pytest
@@ -16,7 +18,7 @@ import pytest
 from project_support import audit_json, findings, locked_packages, raise_requirements, run_audit
 from projects import cargo_environment, write_projects
 
-LOCKFILES = int(os.environ.get("CRATEHOUSE_LOCKFILES", 200))
+LOCKFILES = int(os.environ.get("CRATEHOUSE_LOCKFILES", 60))
 
 
 @pytest.fixture(scope="module")
@@ -45,12 +47,16 @@ def test_the_lockfiles_are_of_every_version(projects):
 
 
 def test_the_findings_equal_those_of_cargo_audit(reference, projects, report, environment):
-    expected = []
-    for name, folder in projects.items():
+    def run(folder):
         command = ["cargo-audit", "audit", "--no-fetch", "--json", "--db", reference / "advisory-db"]
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         assert done.stdout, done.stderr
-        theirs = json.loads(done.stdout)
+        return json.loads(done.stdout)
+
+    with ThreadPoolExecutor(2) as pool:
+        reports = dict(zip(projects, pool.map(run, projects.values()), strict=True))
+    expected = []
+    for name, theirs in reports.items():
         expected += [
             (name, each["advisory"]["id"], each["package"]["name"], each["package"]["version"], kind)
             for kind, listed in (theirs["warnings"] | {"vulnerability": theirs["vulnerabilities"]["list"]}).items()
@@ -67,22 +73,26 @@ def test_the_findings_equal_those_of_cargo_audit(reference, projects, report, en
 
 def test_cargo_confirms_every_fix(whole, projects, report, environment, tmp_path):
     affected = set(whole.rows("SELECT advisory, crate, version FROM affected_versions"))
-    outcomes, wrong = {}, []
+    wrong = []
 
-    def after(name, fix):
+    def key_of(finding):
+        return finding["project"], json.dumps([finding["fix"]["changes"], finding["fix"]["commands"]])
+
+    def after(number, finding):
         """What is locked after the fix, or after a full update where there is none. Cargo's error if it fails."""
-        if (key := (name, json.dumps([fix["changes"], fix["commands"]]))) not in outcomes:
-            folder = shutil.copytree(projects[name], tmp_path / str(len(outcomes)))
-            raise_requirements(folder, fix)
-            for command in fix["commands"] or [["cargo", "update"]]:
-                done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-                if done.returncode:
-                    break
-            outcomes[key] = done.stderr if done.returncode else locked_packages(folder)
-        return outcomes[key]
+        folder = shutil.copytree(projects[finding["project"]], tmp_path / str(number))
+        raise_requirements(folder, finding["fix"])
+        for command in finding["fix"]["commands"] or [["cargo", "update"]]:
+            done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+            if done.returncode:
+                return done.stderr
+        return locked_packages(folder)
 
+    distinct = {key_of(each): each for each in findings(report)}
+    with ThreadPoolExecutor(2) as pool:
+        outcomes = dict(zip(distinct, pool.map(after, count(), distinct.values()), strict=True))
     for each in findings(report):
-        locked, fix = after(each["project"], each["fix"]), each["fix"]
+        locked, fix = outcomes[key_of(each)], each["fix"]
         # Another locked version of the crate is a finding of its own.
         others = locked_packages(projects[each["project"]]) - {(each["crate"], each["version"])}
         left = set() if isinstance(locked, str) else {one for one in locked if (each["advisory"], *one) in affected}

@@ -55,7 +55,7 @@ def test_a_cluster_gives_the_same_tables_also_when_a_worker_is_killed(api, clust
 
     batches = [task["name"] for task in build("whole") if "/" in task["name"]]
     assert sum(name.startswith("normalize") for name in batches) > 2
-    assert any(name.startswith("walk") for name in batches)
+    assert any(name.startswith("solve") for name in batches)
 
     with Client(cluster, set_as_default=False) as client:
         client.run(die_in_the_middle_of_a_batch, workers=list(client.nthreads())[:1])

@@ -123,6 +123,7 @@ def test_the_crate_page(crate_page):
     assert page.rows("Dependents by version") == [("0.1", "1", "yes")]
     assert dict(page.rows("Dependents over time"))["2021-01-01"] == "2"
     assert page.rows("Feature use") == [("default", "1", "1", "no")]
+    assert page.rows("Who holds users back") == [("tempdir", "0.3.7", "^0.1", "1", "")]
     assert page.rows("Resolution") == [("0.3.36", "exact", "1")]
     assert page.rows("Lockfile") == [("time", "0.3.36", "0")]
     assert page.rows("Advisories")[0][3] == "1 of its other releases"
@@ -134,7 +135,8 @@ def test_each_section_shows_public_sql_that_gives_its_rows(rich, request, name):
     for section in page.texts.keys() - {"top"}:
         [query] = page.texts[section]["pre"]
         assert "internal" not in query
-        assert len(rich.rows(query)) == len(page.rows(section)), section
+        shown = page.rows(section) if "td" in page.texts[section] else []
+        assert len(rich.rows(query)) == len(shown), section
 
 
 @pytest.mark.parametrize("name", ["registry_page", "crate_page"])

@@ -17,6 +17,7 @@ EVERY_FEATURE = frozenset([ALL])
 class Declared:
     def __init__(self, declarations: Sequence[Declaration], features: Mapping[str, Sequence[str]]) -> None:
         self.declarations, self.features = declarations, features
+        self.crates = {each.crate for each in declarations}
         self._optional = {each.alias for each in declarations if each.optional}
         self._needs: dict[tuple[Features, bool], list[Need]] = {}
 

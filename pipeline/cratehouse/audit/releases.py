@@ -2,15 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from typing import Any, NamedTuple
-
-import msgspec
+from typing import NamedTuple
 
 from cratehouse.audit.declared import Declared
 from cratehouse.common.database import Connection, literal
 from cratehouse.common.locations import OFFICIAL
-from cratehouse.parsing.manifest import Declaration
-from cratehouse.warehouse.registries import Registries, is_in_warehouse
+from cratehouse.resolution.crate_loader import Bounds
+from cratehouse.resolution.sessions import LazySession
+from cratehouse.warehouse.registries import Registries
 
 # These queries use only what the catalog of the first release has, since `audit` reads that too.
 _RELEASES = """
@@ -24,28 +23,6 @@ _RELEASES = """
 _AFFECTED = """
     SELECT crate, advisory, kind = 'vulnerability', list(version) FROM affected_versions GROUP BY ALL
 """
-_WANTED = "crate IN ({crates}) AND (crate IN ({whole}) OR crate || ' ' || version IN ({releases}))"
-# A release's rows come as one JSON text, which is decoded only if the release is looked at. A last row has
-# all their requirements.
-_DECLARATIONS = """
-    WITH wanted AS MATERIALIZED (FROM dependencies WHERE {wanted} AND kind <> 'dev')
-    SELECT
-        crate, version,
-        to_json(list({{
-            crate: dependency, alias: alias, req: req, kind: kind, target: target, optional: optional,
-            default_features: default_features, features: features, elsewhere: NOT ({is_in_warehouse})
-        }}))
-    FROM wanted
-    GROUP BY crate, version
-    UNION ALL
-    SELECT NULL, NULL, to_json(coalesce(list(DISTINCT req), [])) FROM wanted
-"""
-_FEATURES = """
-    SELECT crate, version, to_json(map(list(feature), list(enables))) FROM features WHERE {wanted} GROUP BY ALL
-"""
-
-_decode_declarations = msgspec.json.Decoder(list[Declaration]).decode
-_decode_features = msgspec.json.Decoder(dict[str, list[str]]).decode
 
 
 class Release(NamedTuple):
@@ -68,11 +45,15 @@ class Releases:
         self.db, self.registries = db, Registries(db)
         self._by_crate: dict[str, dict[str, Release]] = {}
         self._keys: dict[str, str | None] = {}
-        self._bounds: dict[str, dict[str, Any] | None] = {}
+        self._bounds: dict[str, Bounds | None] = {}
         self._matching: dict[tuple[str, str], list[Release]] = {}
-        self._texts: dict[tuple[str, str], tuple[str, str]] = {}
-        self._whole: set[str] = set()
         self._declared: dict[tuple[str, str], Declared] = {}
+        self._alike: dict[object, Declared] = {}
+        # What `Holders` found for an unwanted crate among some crates. Projects often have the same finding.
+        self.worked_out: dict[object, tuple[dict[object, bool], dict[object, list[Release]]]] = defaultdict(
+            lambda: ({}, {})
+        )
+        self._solver = LazySession.of(db)
         self.affected: dict[str, frozenset[str]] = {}
         # The versions of each crate that have a vulnerability.
         self.vulnerable: dict[str, frozenset[str]] = defaultdict(frozenset)
@@ -98,32 +79,34 @@ class Releases:
             self.load_keys([version])
         return self._keys[version]
 
-    def is_req(self, req: str) -> bool:
-        self.load_reqs([req])
-        return self._bounds[req] is not None
+    def bounds(self, req: str) -> Bounds | None:
+        """None for an invalid requirement."""
+        if req not in self._bounds:
+            with self._solver.use() as session:
+                self._bounds[req] = session.loader.bounds_of(session.db, req)
+        return self._bounds[req]
 
     def matches(self, req: str, version: str) -> bool:
-        """`internal.within`, on the bounds and the key that the catalog's macros gave."""
-        if req not in self._bounds:
-            self.load_reqs([req])
-        bounds, key = self._bounds[req], self.key(version)
-        if not (bounds and key and bounds["low"] <= key < bounds["high"]):
-            return False
-        return "~" in key or key.partition("-")[0] in bounds["prerelease_numbers"]
+        bounds, key = self.bounds(req), self.key(version)
+        return bool(bounds and key and bounds.hold(key))
 
     def candidates(self, crate: str, req: str) -> list[Release]:
         if (crate, req) not in self._matching:
-            usable = (each for each in self.of(crate).values() if each.is_candidate)
-            self._matching[crate, req] = [each for each in usable if self.matches(req, each.version)]
+            bounds, usable = self.bounds(req), (each for each in self.of(crate).values() if each.is_candidate)
+            self._matching[crate, req] = [each for each in usable if bounds.hold(each.key)] if bounds else []
         return self._matching[crate, req]
 
     def declared(self, crate: str, version: str) -> Declared:
-        if (crate, version) not in self._texts:
-            self.load_declarations([], [crate])
-        # Releases that declare the same share what is worked out from it.
-        if (texts := self._texts[crate, version]) not in self._declared:
-            self._declared[texts] = Declared(_decode_declarations(texts[0]), _decode_features(texts[1]))
-        return self._declared[texts]
+        if (crate, version) not in self._declared:
+            with self._solver.use() as session:
+                if not session.loader.is_loaded(crate):
+                    session.load([crate])
+                release, found = session.loader.find_release(crate, version), session.declarations
+                # Releases that declare the same share what is worked out from it.
+                if (signature := found.signature(release)) not in self._alike:
+                    self._alike[signature] = Declared(found.dependencies(release), found.features(release))
+            self._declared[crate, version] = self._alike[signature]
+        return self._declared[crate, version]
 
     def load_namesakes(self, names: Iterable[str]) -> None:
         prefixes = ["", *(f"{registry}/" for registry in self.registries.urls)]
@@ -139,40 +122,20 @@ class Releases:
                 self._keys[release.version] = release.key
 
     def load_keys(self, versions: Iterable[str]) -> None:
-        self._keys |= self._applied("semver_key", {each for each in versions if each not in self._keys})
+        if new := {each for each in versions if each not in self._keys}:
+            query = f"SELECT given, semver_key(given) FROM unnest([{listed(new)}]) AS texts(given)"
+            self._keys |= dict.fromkeys(new) | dict(self.db.execute(query).fetchall())
 
     def load_reqs(self, reqs: Iterable[str]) -> None:
-        self._bounds |= self._applied("internal.req_bounds", {req for req in reqs if req not in self._bounds})
+        with self._solver.use() as session:
+            session.loader.load_reqs(session.db, sorted(set(reqs)))
 
-    def load_declarations(
-        self, releases: Iterable[tuple[str, str]], crates: Collection[str] = (), reqs: Iterable[str] = ()
-    ) -> None:
-        """Of these `releases`, and of every release of these `crates`. Also loads `reqs` with theirs."""
+    def load_declarations(self, crates: Collection[str], to_update: Collection[str] = ()) -> None:
+        """Of every release of these crates, and of the crates that updating those in `to_update` is likely to bring."""
+        with self._solver.use() as session:
+            crates = {*crates, *session.locked_crates(to_update)}
+            session.load(crates)
         self.load_crates(crates)
-        whole = set(crates) - self._whole
-        self._whole |= whole
-        single = {each for each in releases if each not in self._texts and each[0] not in whole}
-        if not (whole or single):
-            self.load_reqs(reqs)
-            return
-        wanted = _WANTED.format(
-            crates=listed(whole | {crate for crate, _ in single}),
-            whole=listed(whole),
-            releases=listed(map(" ".join, single)),
-        )
-        queries = (
-            each.format(wanted=wanted, is_in_warehouse=is_in_warehouse(self.db)) for each in (_DECLARATIONS, _FEATURES)
-        )
-        declarations, features = (
-            {(crate, version): text for crate, version, text in self.db.execute(query).fetchall()} for query in queries
-        )
-        for each in (*single, *((crate, version) for crate in whole for version in self.of(crate))):
-            self._texts[each] = declarations.get(each, "[]"), features.get(each, "{}")
-        self.load_reqs([*reqs, *msgspec.json.decode(declarations[None, None])])
-
-    def _applied(self, macro: str, texts: set[str]) -> dict[str, Any]:
-        query = f"SELECT given, {macro}(given) FROM unnest([{listed(texts)}]) AS texts(given)"
-        return dict.fromkeys(texts) | dict(self.db.execute(query).fetchall()) if texts else {}
 
 
 def listed(texts: Iterable[str]) -> str:

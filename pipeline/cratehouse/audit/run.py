@@ -79,15 +79,15 @@ def audit_projects(releases: Releases, projects: Sequence[Project], filters: Fil
     def graph(project: Project) -> Graph:
         return graph_of(releases, lockfiles[project].dependencies, crates[project], project.workspace)
 
-    # A fix looks at every release of the crates above a finding. Of the others the locked release will do.
     locked, above, reqs = set(), set(), set()
     for project, lockfile in lockfiles.items():
         known, each = crates[project], graph(project)
         flawed = [one for one in known if any(checks.problems(known[one], one.version, lockfile.checksums.get(one)))]
         above |= {known[package] for package in each.above(flawed) if package in known}
-        locked |= {(crate, package.version) for package, crate in known.items() if each.release(package)}
+        locked |= set(known.values())
         reqs |= {declaration.req for declared in each.own.values() for declaration in declared.declarations}
-    releases.load_declarations(locked, above, reqs)
+    releases.load_declarations(locked, above)
+    releases.load_reqs(reqs)
 
     for project in projects:
         if cause := errors.get(project) or _refusal(project, graph(project)):
@@ -102,7 +102,7 @@ def _refusal(project: Project, graph: Graph) -> str | None:
         if graph.releases.key(package.version) is None:
             return f"{project.path} gives {package.crate} the version `{package.version}`, which Cargo would refuse."
     for ignore in project.ignores:
-        if ignore.req and not graph.releases.is_req(ignore.req):
+        if ignore.req and not graph.releases.bounds(ignore.req):
             return f"The {ignore.origin} beside {project.path} has `{ignore.req}`, which is no version requirement."
     return None
 

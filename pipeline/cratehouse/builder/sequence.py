@@ -8,6 +8,7 @@ from cratehouse.builder.failed_inputs import or_last_good, record_stale_inputs
 from cratehouse.builder.plan import Plan
 from cratehouse.ingest.advisories.rustsec import Advisories
 from cratehouse.ingest.dump.archive import Dump
+from cratehouse.ingest.index.unchanged_units import remember_units
 from cratehouse.warehouse import snapshots
 from cratehouse.warehouse.manifest import Manifest
 
@@ -52,11 +53,12 @@ def run_stages(plan: Plan, run: RunStage) -> Ended:
     named = run(stages.registries, plan, records, loaded)
     normalized = run(stages.normalize, plan, records, named)
     loaded = named.written | records.written | normalized.written | run(stages.history, plan, listed, named, normalized)
-    if not (must_publish or any(loaded.values())):
+    if plan.reusable and not (must_publish or any(loaded.values())):
+        remember_units(plan.data, plan.reusable, listed.units)
         return Ended(None, failures)
 
     with plan.staging.open_database() as db:
-        modelled = run(stages.models, plan, db, normalized, loaded)
+        modelled = run(stages.models, plan, db, named, normalized, loaded)
         resolved = run(stages.resolve, plan, db, named, normalized)
         audited = run(stages.findings, plan, db, normalized, projects)
         modelled = run(stages.views, plan, db, normalized, modelled, resolved | audited)

@@ -35,7 +35,7 @@ from cratehouse.warehouse.staging import Written
 
 def fetch(plan: Plan) -> tuple[Listed, str]:
     """Fetch remote sources and find the files that changed."""
-    listed = list_changes(plan.sources, plan.declared_urls, plan.comparable, reuse=bool(plan.reusable))
+    listed = list_changes(plan.data, plan.sources, plan.declared_urls, plan.comparable, reuse=bool(plan.reusable))
     return listed, f"{len(listed.stale):,} changed of {len(listed.units):,} files"
 
 
@@ -79,9 +79,9 @@ def history(plan: Plan, listed: Listed, named: Named, normalized: Normalized) ->
     return written, f"{count:,} events" if plan.comparable else "a new baseline, so no events"
 
 
-def models(plan: Plan, db: Connection, normalized: Normalized, loaded: Written) -> tuple[Modelled, str]:
+def models(plan: Plan, db: Connection, named: Named, normalized: Normalized, loaded: Written) -> tuple[Modelled, str]:
     """Build the SQL models that need no lockfile."""
-    runner = Runner(db, plan.staging, normalized.ranges, plan.reusable)
+    runner = Runner(db, plan.staging, normalized.ranges, plan.reusable, None if named.renamed else normalized.changes)
     return runner.build(Modelled(all_models(plan.models_folder)), loaded)
 
 

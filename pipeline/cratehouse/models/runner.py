@@ -1,5 +1,6 @@
 """Builds models over a staged snapshot, and collects the catalog's entries on the way."""
 
+import filecmp
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -52,6 +53,8 @@ class Runner:
     staging: Staging
     ranges: list[Range]
     reusable: Snapshot | None
+    # Files that list each `crate` which differs from `reusable`. None where that is not known.
+    changes: list[Path] | None = None
 
     def build(self, before: Modelled, tables: Written) -> tuple[Modelled, str]:
         """Adds the `tables` that stages have just written, and builds each waiting model whose inputs are there."""
@@ -82,11 +85,30 @@ class Runner:
         # A user's model may read anything, such as a file or the clock.
         stale = not self.reusable or model.is_users or any(map(written.get, model.uses))
         if model.kind == "table" and stale:
+            path = new_part(self.staging.snapshot, model.name)
             with joins_as_written(self.db) if model.joins_as_written else nullcontext():
-                copy_to(self.db, _sorted(model), new_part(self.staging.snapshot, model.name))
+                copy_to(self.db, _sorted(model, self._with_kept_rows(model)), path)
+            if self.reusable and not model.is_users:
+                return whole_table(not filecmp.cmp(path, part_path(self.reusable.path, model.name), shallow=False))
         elif model.kind == "table" and self.reusable:
             keep_table(self.reusable.path, self.staging.snapshot, model.name)
         return whole_table(stale)
+
+    def _with_kept_rows(self, model: Model) -> str:
+        """The model's query. With `one row per`, it sees only the input's new rows and those about changed crates."""
+        if not (model.one_row_per and self.reusable and self.changes is not None) or model.is_users:
+            return model.query
+        columns = self.db.sql(f"FROM {model.one_row_per}").columns
+        changed = f"SELECT crate FROM {read_files(self.changes)}" if self.changes else "SELECT '' LIMIT 0"
+        return f"""
+            WITH every_row AS MATERIALIZED (FROM {model.one_row_per}),
+            kept AS MATERIALIZED (
+                FROM {read_files([part_path(self.reusable.path, model.name)])}
+                SEMI JOIN every_row USING ({", ".join(columns)})
+                WHERE {columns[0]} NOT IN ({changed})
+            ),
+            other_rows AS (FROM every_row ANTI JOIN kept USING ({", ".join(columns)}))
+            FROM kept UNION ALL FROM ({model.query.replace(model.one_row_per, "other_rows")}\n)"""
 
     def _build_parts(self, model: Model, written: Written, partitioned: set[str]) -> frozenset[int]:
         """A part is built again if that part of a partitioned input changed, or if any other input did."""
@@ -95,7 +117,7 @@ class Runner:
             stale = frozenset(part for name in inputs for part in written[name])
         else:
             stale = frozenset(each.number for each in self.ranges)
-        query = _sorted(model)
+        query = _sorted(model, model.query)
         for name in inputs:
             # A CTE has no schema, so `internal.x` becomes one quoted name.
             query = query.replace(name, quoted(name)) if "." in name else query
@@ -123,9 +145,9 @@ class Runner:
         return entry
 
 
-def _sorted(model: Model) -> str:
+def _sorted(model: Model, query: str) -> str:
     order = f" ORDER BY {', '.join(map(quoted, model.key))}" if model.key else ""
-    return f"FROM ({model.query}\n){order}"
+    return f"FROM ({query}\n){order}"
 
 
 @contextmanager

@@ -5,6 +5,7 @@
 -- references: (crate, v) -> versions (crate, version)   checked
 -- partitioned: true                                     built for each range of crates on its own
 -- joins: as written                                     each hashes its right side, whatever the planner prefers
+-- one row per: input                                    a refresh keeps the rows about crates that did not change
 -- column name: What it holds.                           unless the glossary says so
 CREATE TABLE name AS SELECT ...                          or VIEW, or MACRO; a bare query is a view
 
@@ -29,7 +30,7 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.warehouse.manifest import Kind
 
 _COMMENTS = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*", re.DOTALL)
-_FIELD = re.compile(r"(key|references|partitioned|joins|column \w+): *(.*)")
+_FIELD = re.compile(r"(key|references|partitioned|joins|one row per|column \w+): *(.*)")
 _NAME = r'(?P<name>(?:\w+\.)?(?:\w+|"[^"./]+"))'
 _CREATE = re.compile(rf"CREATE\s+(?:OR\s+REPLACE\s+)?(?P<kind>TABLE|VIEW)\s+{_NAME}\s+AS\b", re.IGNORECASE)
 _CREATE_MACRO = re.compile(
@@ -58,6 +59,7 @@ class Model:
     references: tuple[str, ...]
     partitioned: bool
     joins_as_written: bool
+    one_row_per: str | None
     names: frozenset[_Name]
     # Its inputs: the tables and functions that the query names, also in a text for `query_table`.
     uses: frozenset[str] = frozenset()
@@ -159,6 +161,7 @@ def _parse(path: Path, text: str) -> Model:
         references=tuple(value for field, value in fields if field == "references"),
         partitioned=("partitioned", "true") in fields,
         joins_as_written=("joins", "as written") in fields,
+        one_row_per=dict(fields).get("one row per"),
         names=_names_used(path, f"SELECT {query}" if kind == "macro" else query),
     )
 

@@ -87,7 +87,7 @@ def _dependencies(sections: pl.DataFrame) -> pl.DataFrame:
         .explode("deps", "position")
     )
     # Releases of a crate repeat their declarations: nine in ten need not be taken apart again.
-    distinct, index = _dictionary(declared["deps"])
+    distinct, index = dictionary_of(declared["deps"])
     fields = (
         distinct.str.extract_groups(_DEPENDENCY_FIELDS)
         .struct.unnest()
@@ -113,7 +113,7 @@ def _features(sections: pl.DataFrame) -> pl.DataFrame:
         .select("release", pl.col("from_features2") == 1, entry=tables.str.strip_suffix("]").str.split("]"))
         .explode("entry")
     )
-    distinct, index = _dictionary(declared["entry"])
+    distinct, index = dictionary_of(declared["entry"])
     fields = (
         distinct.to_frame("entry")
         .select(entry.str.strip_prefix(",").str.slice(1).str.split_exact('":[', 1).struct.unnest())
@@ -122,7 +122,7 @@ def _features(sections: pl.DataFrame) -> pl.DataFrame:
     return declared.drop("entry").hstack(fields[index])
 
 
-def _dictionary(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
+def dictionary_of(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The distinct texts, and the place of each text among them."""
     encoded = texts.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode()
     return pl.Series(encoded.dictionary), pl.Series(encoded.indices)

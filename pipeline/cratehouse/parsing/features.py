@@ -2,7 +2,15 @@
 
 import polars as pl
 
+from cratehouse.parsing.canonical import dictionary_of
+
 _KEY = ["release", "feature"]
+
+
+def is_among(column: str, others: pl.DataFrame, other_column: str) -> pl.Expr:
+    """Whether `others` has this name for the same release. A 64-bit hash is much quicker to look up than the pair."""
+    known = others.select((pl.col(other_column).hash() + pl.col("release")).implode()).to_series()
+    return (pl.col(column).hash() + pl.col("release")).is_in(known)
 
 
 def merge_tables(declared: pl.DataFrame) -> pl.DataFrame:
@@ -22,16 +30,14 @@ def values_of(features: pl.DataFrame) -> pl.DataFrame:
     value, head = pl.col("value"), pl.col("head")
     has_slash = pl.col("slash").is_not_null()
     is_dependency = ~has_slash & value.str.starts_with("dep:")
-    return (
-        features.select(
-            *_KEY, value="enables", position=pl.int_ranges(1, pl.col("enables").list.len() + 1, dtype=pl.Int32)
-        )
-        .explode("value", "position")
+    values = features.select(
+        *_KEY, position=pl.int_ranges(1, pl.col("enables").list.len() + 1, dtype=pl.Int32), value="enables"
+    ).explode("value", "position")
+    distinct, places = dictionary_of(values["value"])
+    meanings = (
+        distinct.to_frame("value")
         .with_columns(slash=value.str.extract("(?s)/(.*)"), head=value.str.extract("^([^/]*)/"))
         .select(
-            *_KEY,
-            "position",
-            "value",
             kind=pl.when(has_slash)
             .then(pl.lit("dependency_feature"))
             .when(is_dependency)
@@ -42,16 +48,17 @@ def values_of(features: pl.DataFrame) -> pl.DataFrame:
             weak=head.str.ends_with("?").fill_null(False),
         )
     )
+    return values.hstack(meanings[places])
 
 
 def implicit_features(dependencies: pl.DataFrame, declared: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
     """An optional dependency makes a feature, unless one has its name or some value says `dep:` of it."""
-    named_explicitly = values.filter(pl.col("kind") == "dependency").select("release", feature="alias")
+    named_explicitly = values.filter(pl.col("kind") == "dependency")
     return (
         dependencies.filter("optional")
         .select("release", feature="alias")
+        .filter(~is_among("feature", declared, "feature"), ~is_among("feature", named_explicitly, "alias"))
         .unique()
-        .join(pl.concat([declared.select(_KEY), named_explicitly]), on=_KEY, how="anti")
         .select(
             "release",
             pl.lit(False).alias("from_features2"),

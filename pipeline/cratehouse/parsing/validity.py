@@ -6,6 +6,7 @@ Each check gives rows of `release` and `invalid_reason`, in order of precedence.
 import polars as pl
 
 from cratehouse.parsing import semver
+from cratehouse.parsing.features import is_among
 from cratehouse.parsing.record import NEWEST_SCHEMA
 from cratehouse.parsing.targets import is_valid_target
 
@@ -35,23 +36,20 @@ def of_dependencies(dependencies: pl.DataFrame) -> pl.DataFrame:
 
 
 def of_features(dependencies: pl.DataFrame, features: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
-    aliases = (
-        dependencies.filter(pl.col("release").is_in(features["release"].unique().implode()))
-        .group_by("release", "alias")
-        .agg(pl.col("optional").any())
+    optionals = dependencies.filter("optional")
+    values = values.with_columns(
+        is_feature=is_among("enabled_feature", features, "feature"),
+        is_dependency=is_among("alias", dependencies, "alias"),
+        is_optional=is_among("alias", optionals, "alias"),
     )
-    names = features.select("release", enabled_feature="feature", defined=True)
-    values = values.join(aliases, on=["release", "alias"], how="left", maintain_order="left").join(
-        names, on=["release", "enabled_feature"], how="left", maintain_order="left"
-    )
-    unused = aliases.filter("optional").join(values, on=["release", "alias"], how="anti").sort("release", "alias")
+    unused = optionals.filter(~is_among("alias", values, "alias")).sort("release", "alias")
     invalid_names = features["feature"].unique().to_frame().filter(~pl.col("feature").str.contains(_FEATURE_NAME))
-    kind, optional, includes = pl.col("kind"), pl.col("optional"), "the feature `{}` includes `{}`, "
+    kind, includes = pl.col("kind"), "the feature `{}` includes `{}`, "
     problems = [
-        ((kind == "feature") & pl.col("defined").is_null(), "which is neither a feature nor an optional dependency"),
+        ((kind == "feature") & ~pl.col("is_feature"), "which is neither a feature nor an optional dependency"),
         (pl.col("enabled_feature").str.contains("/", literal=True), "which has more than one slash"),
-        ((kind != "feature") & optional.is_null(), "which names no dependency"),
-        (((kind == "dependency") | pl.col("weak")) & ~optional, "but that dependency is not optional"),
+        ((kind != "feature") & ~pl.col("is_dependency"), "which names no dependency"),
+        (((kind == "dependency") | pl.col("weak")) & ~pl.col("is_optional"), "but that dependency is not optional"),
     ]
     found = [
         _first(

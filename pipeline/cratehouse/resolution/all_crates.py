@@ -11,7 +11,7 @@ from uuid import uuid4
 import polars as pl
 
 from cratehouse.common.database import Connection
-from cratehouse.common.parallel import RunAll
+from cratehouse.common.parallel import RunAll, cores
 from cratehouse.common.terminal import progress
 from cratehouse.ingest.index.normalizing import Normalized
 from cratehouse.resolution.batches import Batch, Part, solve_batch
@@ -72,7 +72,7 @@ def resolve_crates(
                     staging.snapshot,
                     previous,
                 )
-                for run in _evenly(group, _MOST_ROOTS_PER_BATCH, staging.workers)
+                for run in _evenly(group, _MOST_ROOTS_PER_BATCH, min(staging.workers, cores()))
             ]
             for count in run_all(solve_batch, batches):
                 advance(count)
@@ -92,10 +92,8 @@ def _save_registry(db: Connection, scan: Scan, group: list[Part], folder: Path) 
         only_roots = {crate: version for crate, version in defaults.items() if crate not in reachable}
         loader.load(cursor, reachable | only_roots.keys(), only_roots)
     loader.save(folder)
-    return {
-        part.range.number: [loader.find_release(crate, defaults[crate]) for crate in part.stale if crate in defaults]
-        for part in group
-    }
+    releases = dict(zip(defaults, loader.find_releases([*defaults], [*defaults.values()]).tolist(), strict=True))
+    return {part.range.number: [releases[crate] for crate in part.stale if crate in releases] for part in group}
 
 
 def _evenly(parts: list[Part], most_roots: int, multiple: int = 1) -> Iterator[list[Part]]:

@@ -11,7 +11,14 @@ from cratehouse.resolution.columns import Columns
 from cratehouse.resolution.registry import Registry
 from cratehouse.resolution.solver import Member, Root, Solver
 from cratehouse.warehouse.ranges import Range
-from cratehouse.warehouse.schema.resolution import LOCKED_EDGES, LOCKFILES, PASSED_OVER, RESOLUTIONS, RESOLVED
+from cratehouse.warehouse.schema.resolution import (
+    LOCKED_EDGES,
+    LOCKFILES,
+    PASSED_OVER,
+    REPEATED_CRATES,
+    RESOLUTIONS,
+    RESOLVED,
+)
 from cratehouse.warehouse.schema.table import Rows, Table
 
 
@@ -59,6 +66,9 @@ def _tables(columns: Columns) -> dict[str, pa.Table]:
     has_edges = (np.diff(solved["variant_last_edge"], prepend=0) > 0)[variants]
     edges = pa.table([*keys, columns.edges().dictionary_encode().take(variants)], list(LOCKED_EDGES.columns))
 
+    examples, versions = columns.repeated_crates(rows)
+    repeated = [*(names.take(results[examples]) for names in roots), packages[0].take(solved["row_variant"][examples])]
+
     verdicts = columns.verdict_columns() | {"package_count": columns.row_counts.astype(np.int32)}
     resolutions = pa.table({"crate": roots[0], "version": roots[1]} | verdicts)
     return {
@@ -66,6 +76,7 @@ def _tables(columns: Columns) -> dict[str, pa.Table]:
         LOCKED_EDGES.name: edges.filter(has_edges),
         RESOLUTIONS.name: resolutions.select(list(RESOLUTIONS.columns)),
         PASSED_OVER.name: pa.table([roots[0], columns.passed_over()], list(PASSED_OVER.columns)),
+        REPEATED_CRATES.name: pa.table([*repeated, versions], list(REPEATED_CRATES.columns)),
     }
 
 

@@ -46,6 +46,17 @@ class Columns:
         places[np.lexsort((versions, crates))] = np.arange(len(releases))
         return np.argsort(self.result_of_row << 32 | places[self.solved["row_variant"]])
 
+    def repeated_crates(self, rows: Array) -> tuple[Array, pa.ListArray]:
+        """For each crate that a result holds several times: one of its rows, and its versions from the lowest up.
+
+        `rows` are those of `rows_by_name`.
+        """
+        groups = self.result_of_row << 32 | self.registry["release_crate"][self.release_of_row[rows]]
+        counts = np.diff(np.flatnonzero(np.diff(groups, prepend=-1, append=-1)))
+        rows, ends = rows[np.repeat(counts > 1, counts)], np.cumsum(counts[counts > 1])
+        releases = np.sort(_owners(ends) << 32 | self.release_of_row[rows]).astype(np.int32)
+        return rows[ends - 1], lists_of(ends, self.names_of(releases)[1])
+
     def names_of(self, releases: Array) -> tuple[pa.DictionaryArray, pa.DictionaryArray]:
         """The crate and the version of each release, or NULL for 0."""
         distinct = pa.array(releases, mask=releases == 0).dictionary_encode()

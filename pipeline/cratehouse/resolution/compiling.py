@@ -4,10 +4,10 @@ The compiled functions get their state as one C struct, whose fields are 64-bit 
 a call passes one word, and nothing is reference counted.
 """
 
-import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from inspect import isfunction
-from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -24,7 +24,8 @@ from numba.extending import (
     register_model,
 )
 
-from cratehouse.resolution import kernel
+from cratehouse.common.terminal import log
+from cratehouse.resolution.compiled_cache import cache_folder
 from cratehouse.resolution.kernel.lockfiles import Lockfiles, solve_roots
 from cratehouse.resolution.workspace import FIELDS
 
@@ -43,30 +44,42 @@ _TYPES = {int: types.int64, bool: types.boolean, None: types.void}
 @cache
 def compiled_search() -> Any:
     """`solve_roots`, for the address of the struct. It releases the GIL."""
-    sources = sorted(Path(kernel.__file__).parent.glob("*.py"))
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-
-    def run(address: int) -> None:
-        # Numba notices a change only in this file and in the values that the function closes over.
-        _solve_roots_at(address, digest)
-
     signature = types.void(types.int64)
     try:
-        return numba.njit(signature, nogil=True, cache=True)(run)
+        with _numba_setting("CACHE_DIR", str(cache_folder())):
+            return numba.njit(signature, nogil=True, cache=True)(_run)
     except (RuntimeError, OSError):
-        # Neither the package's folder nor the user's cache folder can be written.
-        return numba.njit(signature, nogil=True)(run)
+        # No cache folder can be written.
+        return numba.njit(signature, nogil=True)(_run)
 
 
-def _solve_roots_at(address: int, digest: str) -> None:
+def _run(address: int) -> None:
+    _solve_roots_at(address)
+
+
+def _solve_roots_at(address: int) -> None:
     raise NotImplementedError("Only compiled code calls this.")
 
 
 @overload(_solve_roots_at, strict=False)
-def _compile_solve_roots_at(address: Any, digest: Any) -> Any:
+def _compile_solve_roots_at(address: Any) -> Any:
     """Numba calls this only when its cache has no entry."""
-    compiled = _compile(solve_roots)
-    return lambda address, digest: compiled(_state_at(address))
+    if not _compile.cache_info().currsize:
+        log.info("Compiling the solver. That is needed only once.")
+    # The whole is optimized at the end. Each function would otherwise be optimized again within each of its callers.
+    with _numba_setting("OPT", type(numba.config.OPT)(0)):
+        compiled = _compile(solve_roots)
+    return lambda address: compiled(_state_at(address))
+
+
+@contextmanager
+def _numba_setting(name: str, value: object) -> Iterator[None]:
+    before = getattr(numba.config, name)
+    setattr(numba.config, name, value)
+    try:
+        yield
+    finally:
+        setattr(numba.config, name, before)
 
 
 @intrinsic

@@ -1,7 +1,9 @@
 """Turns crates into the arrays of a `Registry`. A crate is loaded once, with all of its releases."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -33,6 +35,18 @@ def rust_version_key(text: str) -> int:
     return major << 40 | minor << 20 | patch if major else 2**62
 
 
+class Bounds(NamedTuple):
+    """What `internal.req_bounds` gives for a requirement."""
+
+    low: str
+    high: str
+    prerelease_numbers: list[str]
+
+    def hold(self, key: str) -> bool:
+        """`internal.within`, for a version's key."""
+        return self.low <= key < self.high and ("~" in key or key.partition("-")[0] in self.prerelease_numbers)
+
+
 class Loader:
     def __init__(self, scan: Scan) -> None:
         self.scan = scan
@@ -44,6 +58,9 @@ class Loader:
         for name in dtypes:
             self.registry[name][0] = name.endswith("_end")
         self.numbers: dict[str | None, int] = {None: 0}
+        self.texts = [""]
+        self._releases_by_version: dict[str, dict[str, int]] = {}
+        self._bounds: dict[str, Bounds | None] = {}
         self.number_texts(["default"])
         # The digests of the dependencies, sorted, and the number of each.
         self._digests, self._dependencies = np.zeros(1, np.uint64), np.zeros(1, np.int32)
@@ -56,25 +73,33 @@ class Loader:
 
     def find_release(self, crate: str, version: str) -> int:
         """0 if the crate has no such release."""
-        releases = self.releases_of(crate)
-        versions = self.registry["release_version"][releases.start : releases.stop].tolist()
-        number = self.numbers.get(version, 0)
-        return releases[versions.index(number)] if number in versions else 0
+        if not self._releases_by_version.get(crate):
+            releases = self.releases_of(crate)
+            versions = self.registry["release_version"][releases.start : releases.stop].tolist()
+            self._releases_by_version[crate] = dict(zip(map(self.texts.__getitem__, versions), releases, strict=True))
+        return self._releases_by_version[crate].get(version, 0)
 
-    def matches(self, req: str, release: int) -> bool:
-        """The requirement must be loaded."""
-        registry, number = self.registry, self.numbers[req]
-        low, high, key = map(
-            registry.text, (registry["req_low"][number], registry["req_high"][number], registry["release_key"][release])
-        )
-        named = registry["prereleases"][registry["req_first_prerelease"][number] :][
-            : registry["req_prerelease_count"][number]
-        ]
-        return low <= key < high and registry["release_prerelease"][release] in (0, *named)
+    def find_releases(self, crates: Sequence[str], versions: Sequence[str]) -> Array:
+        """`find_release` for many. Each of them must be loaded."""
+        owners, numbers = (self.registry[name][: self.lengths[name]] for name in ("release_crate", "release_version"))
+        wanted = self.number_texts(crates).astype(np.int64) << 32 | self.number_texts(versions)
+        return np.asarray(pc.index_in(wanted, pa.array(owners.astype(np.int64) << 32 | numbers)))
+
+    def bounds_of(self, db: Connection, req: str) -> Bounds | None:
+        """None for an invalid requirement."""
+        if req not in self._bounds:
+            self.load_reqs(db, [req])
+            names = ("low", "high", "first_prerelease", "prerelease_count")
+            low, high, first, count = (self.registry[f"req_{name}"][self.numbers[req]] for name in names)
+            named = [self.texts[number] for number in self.registry["prereleases"][first : first + count]]
+            self._bounds[req] = Bounds(self.texts[low], self.texts[high], named) if high else None
+        return self._bounds[req]
 
     def load(self, db: Connection, crates: Iterable[str], only_versions: Mapping[str, str] = {}) -> None:
         """Of a crate in `only_versions` only that release is loaded, which will do if nothing depends on the crate."""
-        names = sorted(crate for crate in set(crates) if not self.is_loaded(crate))
+        names = sorted(set(crates))
+        numbers = self.number_texts(names)
+        names = list(compress(names, self.registry["crate_first_release"][numbers] == 0))
         for chunk in read_in_chunks(db, names, self.scan, only_versions):
             self.add(db, chunk)
 
@@ -104,6 +129,7 @@ class Loader:
                 "text_end", "text_bytes", [*map(len, encoded)], np.frombuffer(b"".join(encoded), "uint8")
             )
             numbers.update(zip(new, range(len(numbers), len(numbers) + len(new)), strict=True))
+            self.texts += new
             for name in _BY_TEXT:
                 self._reserve(name, len(numbers))
         return np.fromiter(map(numbers.__getitem__, texts), np.int32, len(texts))
@@ -157,7 +183,7 @@ class Loader:
         self._append("dependency_flags", rows["flags"].to_numpy())
         for column in ("alias", "req", "kind", "target"):
             self._append(f"dependency_{column}", self._number_column(rows[column]))
-        self._add_bounds(db, _distinct(rows["req"])[0])
+        self.load_reqs(db, _distinct(rows["req"])[0])
         # Cargo drops an empty name from a dependency's features.
         names = pc.list_flatten(rows["features"])
         named = pc.not_equal(names, "")
@@ -166,7 +192,7 @@ class Loader:
             "dependency_features_end", "dependency_features", lengths, self._number_column(names.filter(named))
         )
 
-    def _add_bounds(self, db: Connection, reqs: list[str]) -> None:
+    def load_reqs(self, db: Connection, reqs: list[str]) -> None:
         numbers = self.number_texts(reqs)
         new = self.registry["req_high"][numbers] == 0
         if not new.any():

@@ -67,8 +67,12 @@ def _has_new_requirement(session: Session, project: Project, previous: Previous)
     locked: dict[str, list[int]] = {}
     for package in previous.packages:
         locked.setdefault(package.crate, []).append(session.loader.find_release(package.crate, package.version))
+
+    def matches(req: str, release: int) -> bool:
+        bounds = session.loader.bounds_of(session.db, req)
+        return bool(bounds and bounds.hold(session.loader.texts[session.registry["release_key"][release]]))
+
     # A package that the warehouse lacks has the number 0, and is taken to match.
     return not all(
-        any(not release or session.loader.matches(req, release) for release in locked.get(crate, ()))
-        for crate, req in wanted
+        any(not release or matches(req, release) for release in locked.get(crate, ())) for crate, req in wanted
     )

@@ -36,7 +36,7 @@ def add_project(session: Session, project: Project) -> dict[str, int]:
         loader.add(session.db, _as_crates(project, crates))
         session.projects[key] = {name: loader.releases_of(crate)[0] for name, crate in crates.items()}
     for each in (each for package in project.packages for each in package.dependencies if not each.own):
-        if not session.registry["req_high"][loader.numbers[each.req]]:
+        if not loader.bounds_of(session.db, each.req):
             raise CratehouseError(f"The requirement `{each.req}` on `{each.alias or each.crate}` is not valid.")
     return session.projects[key]
 

@@ -1,12 +1,12 @@
 """One lockfile as Python objects."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cratehouse.resolution.requests import PackageId
 
 
-@dataclass(frozen=True)
-class Package:
+class Package(NamedTuple):
     id: PackageId
     # 0 for the root, and for each member of a workspace.
     depth: int
@@ -22,8 +22,7 @@ class Package:
         return self.id.version
 
 
-@dataclass(frozen=True)
-class Edge:
+class Edge(NamedTuple):
     package: PackageId
     dependency: PackageId
     # As in `dependencies`. For a project's own package, the place among its `dependencies`, from 1.

@@ -9,6 +9,7 @@ from cratehouse.common.database import Connection
 from cratehouse.common.errors import CratehouseError
 from cratehouse.resolution.columns import Columns
 from cratehouse.resolution.crate_loader import Loader, rust_version_key
+from cratehouse.resolution.declarations import Declarations
 from cratehouse.resolution.kernel.candidates import UNLIMITED
 from cratehouse.resolution.kernel.features import WITH_DEFAULTS, WITHOUT_DEFAULTS
 from cratehouse.resolution.kernel.index import INVALID, YANKED
@@ -33,7 +34,7 @@ class Session:
     def __init__(self, db: Connection, scan: Scan) -> None:
         self.db, self.loader = db, Loader(scan)
         self.registry = self.loader.registry
-        self.solver = Solver(self.registry, self.load)
+        self.solver, self.declarations = Solver(self.registry, self.load_roots), Declarations(self.loader)
         self._roots_loaded_apart = 0
         # The release of each own package, by its name, for each project that was added.
         self.projects: dict[str, dict[str, int]] = {}
@@ -48,10 +49,13 @@ class Session:
             return
         self._roots_loaded_apart += len(new) - 1 if more_may_follow else 0
         if more_may_follow and self._roots_loaded_apart > _MOST_ROOTS_LOADED_APART:
-            others = self.db.sql("SELECT crate FROM crates").to_arrow_table()
+            self.load([*new, *self.db.sql("SELECT crate FROM crates").to_arrow_table()["crate"].to_pylist()])
         else:
-            others = read_locked_crates(self.db, new, self.loader.scan)
-        self.load([*new, *others["crate"].to_pylist()])
+            self.load([*new, *self.locked_crates(new)])
+
+    def locked_crates(self, roots: Collection[str]) -> list[str]:
+        """The crates in the stored lockfiles of these."""
+        return read_locked_crates(self.db, sorted(roots), self.loader.scan)["crate"].to_pylist() if roots else []
 
     def solve(self, roots: Sequence[Root], locks: Locks | None = None) -> Iterator[Columns]:
         dated = np.array([root.as_of != UNLIMITED for root in roots])

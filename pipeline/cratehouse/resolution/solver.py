@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cratehouse.resolution.compiled_cache import is_cached
 from cratehouse.resolution.kernel.candidates import UNLIMITED
 from cratehouse.resolution.kernel.features import WITH_DEFAULTS, empty_cache
 from cratehouse.resolution.kernel.memory import CacheFull, OutOfSteps, SearchFull
@@ -16,9 +17,12 @@ from cratehouse.resolution.workspace import Array, Workspace
 # The most candidates that are tried for one root.
 STEP_LIMIT = 1_000_000
 
-# Python takes about as long over this many steps as Numba takes to compile the kernel on its first use.
-_MOST_INTERPRETED_STEPS = 1_000_000
-_MOST_INTERPRETED_ROOTS = 3_000
+# Python takes about as long over this many steps as Numba takes to load the compiled kernel, and to compile it.
+_STEPS_OF_LOADING, _STEPS_OF_COMPILING = 40_000, 500_000
+# Working out a need and its candidates takes as long as this many steps.
+_STEPS_PER_NEED = 6
+# The mean over the whole registry.
+_STEPS_PER_ROOT = 400
 # A cache of this size is emptied when it is full, and a smaller one grows.
 _LARGE_CACHE = 1 << 20
 
@@ -67,6 +71,8 @@ class Solver:
         self._room = {"cache": 1 << 16, "search": 1 << 14}
         self._workspace: Workspace | None = None
         self._locks: Locks | None = None
+        # For all calls together, so that many small ones also lead to compiling.
+        self._steps_allowed = _most_interpreted_steps()
 
     def solve(self, roots: Sequence[Root], locks: Locks | None = None) -> Iterator[Solved]:
         """Each root is in one of the results, where `result_root` is its place in `roots`."""
@@ -74,7 +80,6 @@ class Solver:
         if self._workspace and locks != self._locks:
             empty_cache(self._workspace.state)
         self._locks = locks
-        self._steps_allowed = _MOST_INTERPRETED_STEPS
         # The cache serves one date and Rust version at a time.
         waiting = sorted(range(len(roots)), key=lambda place: roots[place][1:])
         while waiting:
@@ -96,7 +101,7 @@ class Solver:
             workspace = self._prepared_workspace(given)
             state = workspace.state
             state.next_root, state.root_end, state.wanted_count = next_root, len(roots), 0
-            was_empty = state.pair_count == 0
+            was_empty, needs_before = state.pair_count == 0, state.need_count
             # A run that is cut short leaves the workspace in the middle of a root.
             self._workspace = None
             try:
@@ -109,7 +114,8 @@ class Solver:
             except CacheFull:
                 if self._room["cache"] < _LARGE_CACHE or (was_empty and state.next_root == next_root):
                     self._room["cache"] *= 4
-            next_root, self._steps_allowed = state.next_root, state.steps_allowed
+            next_root = state.next_root
+            self._steps_allowed = state.steps_allowed - _STEPS_PER_NEED * max(0, state.need_count - needs_before)
             if state.wanted_count:
                 wanted.update(np.flatnonzero(workspace.arrays["crate_wanted"]).tolist())
                 workspace.arrays["crate_wanted"][:] = 0
@@ -148,7 +154,13 @@ class Solver:
 
 
 def is_worth_compiling(root_count: int) -> bool:
-    return root_count > _MOST_INTERPRETED_ROOTS or "cratehouse.resolution.compiling" in sys.modules
+    return root_count * _STEPS_PER_ROOT > _most_interpreted_steps()
+
+
+def _most_interpreted_steps() -> int:
+    if "cratehouse.resolution.compiling" in sys.modules:
+        return 0
+    return _STEPS_OF_LOADING if is_cached() else _STEPS_OF_COMPILING
 
 
 def _arrays_of_roots(roots: list[Root]) -> dict[str, Array]:

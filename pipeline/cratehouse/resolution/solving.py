@@ -6,14 +6,14 @@ from datetime import datetime
 from cratehouse.common.database import Connection
 from cratehouse.resolution.columns import Columns
 from cratehouse.resolution.kernel.features import EVERYTHING
-from cratehouse.resolution.kernel.index import OPTIONAL
 from cratehouse.resolution.previous import locks_of
 from cratehouse.resolution.projects import add_project
+from cratehouse.resolution.registry import OWN_MARK
 from cratehouse.resolution.requests import PackageId, Previous, Project, Release
 from cratehouse.resolution.results import Edge, Package, Resolution
-from cratehouse.resolution.session import root_without_members
+from cratehouse.resolution.session import Session, root_without_members
 from cratehouse.resolution.sessions import LazySession
-from cratehouse.resolution.solver import Member, is_worth_compiling
+from cratehouse.resolution.solver import Member
 
 
 def solve(
@@ -45,46 +45,36 @@ def solve(
                 needed = (each for package in root.packages for each in package.dependencies)
                 session.load_roots([each.crate for each in needed if not each.own and not each.elsewhere])
         [columns] = session.solve([start], locks_of(session, previous, forbidden, project, own))
-        return _resolution(columns, set(own.values()))
+        return _resolution(session, columns, set(own.values()))
 
 
-def prepare(db: Connection, crates: Collection[str], expected_calls: int = 0) -> None:
-    """Loads crates for later calls of `solve` in one go, and compiles the search if that many calls repay it."""
-    with LazySession.of(db).use() as session:
-        session.load(crates)
-        session.solver.compiled |= is_worth_compiling(expected_calls)
-
-
-def _resolution(columns: Columns, own: set[int]) -> Resolution:
+def _resolution(session: Session, columns: Columns, own: set[int]) -> Resolution:
     registry, solved = columns.registry, columns.solved
+    texts, releases = session.loader.texts, columns.release_of_row
+    crates, versions = (registry[name][releases].tolist() for name in ("release_crate", "release_version"))
     ids = {
-        release: PackageId(registry.crate(release), registry.version(release), release in own)
-        for release in columns.release_of_row.tolist()
+        release: PackageId(texts[crate].partition(OWN_MARK)[0], texts[version], release in own)
+        for release, crate, version in zip(releases.tolist(), crates, versions, strict=True)
     }
 
-    def edge(package: PackageId, declaration: int, child: int) -> Edge:
-        dependency = registry["declaration_dependency"][declaration]
-        alias, req, kind, target, flags = (
-            int(registry[f"dependency_{name}"][dependency]) for name in ("alias", "req", "kind", "target", "flags")
+    declarations = solved["variant_declarations"]
+    followed = list(
+        zip(
+            map(ids.__getitem__, solved["variant_children"].tolist()),
+            registry["declaration_position"][declarations].tolist(),
+            map(session.declarations.dependency, registry["declaration_dependency"][declarations].tolist()),
+            strict=True,
         )
-        return Edge(
-            package=package,
-            dependency=ids[child],
-            position=int(registry["declaration_position"][declaration]),
-            alias=registry.text(alias),
-            req=registry.text(req),
-            kind=registry.text(kind),
-            target=registry.text(target) if target else None,
-            optional=bool(flags & OPTIONAL),
-        )
-
-    features, edge_ends = columns.features().to_pylist(), [0, *solved["variant_last_edge"].tolist()]
-    followed = list(zip(solved["variant_declarations"].tolist(), solved["variant_children"].tolist(), strict=True))
+    )
+    features = [texts[number] for number in solved["variant_features"].tolist()]
+    edge_ends, feature_ends = ([0, *solved[f"variant_last_{name}"].tolist()] for name in ("edge", "feature"))
+    rows = zip(*(solved[f"row_{name}"].tolist() for name in ("depth", "variant", "parent")), ids, strict=True)
     packages, edges = [], []
-    for row in columns.rows_by_depth():
-        package, variant = ids[columns.release_of_row[row]], solved["row_variant"][row]
-        packages.append(
-            Package(package, int(solved["row_depth"][row]), features[variant], ids.get(solved["row_parent"][row]))
-        )
-        edges += [edge(package, *each) for each in followed[edge_ends[variant] : edge_ends[variant + 1]]]
+    for depth, variant, parent, release in sorted(rows, key=lambda row: (row[0], ids[row[3]].crate, row[3])):
+        enabled = sorted(features[feature_ends[variant] : feature_ends[variant + 1]])
+        packages.append(Package(ids[release], depth, enabled, ids.get(parent)))
+        edges += [
+            Edge(ids[release], child, position, each.alias, each.req, each.kind, each.target, each.optional)
+            for child, position, each in followed[edge_ends[variant] : edge_ends[variant + 1]]
+        ]
     return Resolution(*columns.verdicts[0], packages, edges)

@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
@@ -26,6 +27,7 @@ FIELDS = {
     name: None if kind is int else ArrayField(*kind.__metadata__)
     for name, kind in get_type_hints(Lockfiles, include_extras=True).items()
 }
+_MANY_RELEASES = 500_000
 _compiling = threading.Lock()
 
 
@@ -45,7 +47,8 @@ class Workspace:
             if not array:
                 setattr(self.state, name, 0)
             elif array.sized_by:
-                self.give({name: _zeros(sizes[array.sized_by], array.dtype, place)})
+                is_scattered = sizes["releases"] > _MANY_RELEASES and array.sized_by != "search"
+                self.give({name: _zeros(sizes[array.sized_by], array.dtype, place, is_scattered)})
         self.state.cache_room, self.state.search_room = sizes["cache"], sizes["search"]
         empty_cache(self.state)
 
@@ -68,11 +71,15 @@ class Workspace:
         search(ctypes.addressof(self.state))
 
 
-def _zeros(length: int, dtype: str, place: int) -> Array:
+def _zeros(length: int, dtype: str, place: int, is_scattered: bool) -> Array:
     """Takes memory only where it is written, and gives it back when it is dropped.
 
     Each array starts at another cache line. If all began a page, their Nth elements would evict each other.
     """
     offset = 64 * place
     memory = mmap.mmap(-1, offset + length * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY)
+    if is_scattered:
+        # Large pages take a fifth off a search of the whole registry. Not every system has them.
+        with suppress(AttributeError, OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(memory, dtype, length, offset)

@@ -39,18 +39,24 @@ placed(root, crate, version, depth) USING KEY (root, crate, version) AS (
     GROUP BY edge.root, next_crate, next_version
 ),
 
+-- The planner takes a recursion for large, and would hash all of `versions` and `features` to join them with it.
+-- `IS true` keeps the small side as the one that is hashed. The hashes only narrow down what is read.
+placed_releases AS MATERIALIZED (SELECT DISTINCT hash(crate, version) FROM placed),
+placed_versions AS (FROM versions WHERE (hash(crate, version) IN (FROM placed_releases)) IS true),
+placed_features AS (FROM features WHERE (hash(crate, version) IN (FROM placed_releases)) IS true),
+
 walk_packages AS MATERIALIZED (
     SELECT
         root, crate, version, depth, version_key, published_at, links, invalid_reason, rust_version,
         compatible_range(major, minor, patch) AS compatible_range,
         depth > 0 AND internal.needs_newer_rust(rust_version, compiler) AS needs_newer_rust
-    FROM versions
+    FROM placed_versions
     JOIN (FROM placed JOIN (SELECT root, compiler FROM walk_roots) USING (root)) USING (crate, version)
 ),
 
 walk_features AS MATERIALIZED (
     SELECT root, crate, version, feature
-    FROM features
+    FROM placed_features
     JOIN (SELECT DISTINCT root, crate, version, feature FROM reached) USING (crate, version, feature)
 ),
 

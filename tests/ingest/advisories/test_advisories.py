@@ -160,6 +160,8 @@ def test_every_field(loaded):
         "registry": None,
         "license": "CC-BY-4.0",
         "description": "```toml\n[dependencies]\n```\n\n# Another heading",
+        "score": None,
+        "severity": None,
     }
 
 

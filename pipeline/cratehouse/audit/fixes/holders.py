@@ -43,9 +43,9 @@ class Holders:
         graph, self.targets = trial.graph, unwanted.within(trial)
         self.above = graph.above(self.targets)
         self.crates = {*crates, *(graph.crates[package] for package in self.above if package in graph.crates)}
-        self.releases.load_declarations([], self.crates)
+        self.releases.load_declarations(self.crates)
         self.incoming = trial.edges_above(self.targets)
-        self._held: dict[tuple[str, str, Features], bool] = {}
+        self._held, self._better = self.releases.worked_out[unwanted.crate, unwanted.versions, frozenset(self.crates)]
         # What can move, the highest in the graph last.
         self.moves: list[Move] = []
         # The requirements that no release declares, and that allow nothing better.
@@ -56,21 +56,22 @@ class Holders:
 
     def better(self, package: Package, features: Features) -> list[Release]:
         """Its crate's releases that are free of the unwanted ones, the best first. Only those may move down."""
-        key = self.releases.key(package.version) or ""
-        releases = self.releases.of(self.trial.graph.crates[package]).values()
-        others = [each for each in releases if each.is_candidate and (each.key > key or package in self.targets)]
-        return best_first(self.releases, [each for each in others if self._is_free(each, features)], key, self.unwanted)
+        crate, may_move_down = self.trial.graph.crates[package], package in self.targets
+        if (asked := (crate, package.version, may_move_down, features)) not in self._better:
+            key, releases = self.releases.key(package.version) or "", self.releases.of(crate).values()
+            others = (each for each in releases if each.is_candidate and (each.key > key or may_move_down))
+            free = [each for each in others if self._is_free(each, features)]
+            self._better[asked] = best_first(self.releases, free, key, self.unwanted)
+        return self._better[asked]
 
     def _climb(self) -> None:
         pending = list(self.targets)
         for package in pending:
             edges = self.incoming[package]
-            better = [
-                {each for each in self.better(package, edge.features) if self._allows(edge, each)} for edge in edges
-            ]
+            better = [self._allowed(edge) for edge in edges]
             if all(better):
                 features = frozenset(name for edge in edges for name in edge.features)
-                common = [each for each in self.better(package, features) if all(each in some for some in better)]
+                common = [each for each in self.better(package, features) if all(each.version in some for some in better)]
                 self.moves.append(Move(package, common))
             for edge in (edge for edge, some in zip(edges, better, strict=True) if not some):
                 if edge.parent in self.trial.graph.own:
@@ -79,14 +80,18 @@ class Holders:
                     self.holding[edge.parent] = package
                     pending.append(edge.parent)
 
-    def _allows(self, edge: Edge, release: Release) -> bool:
-        return self.releases.matches(edge.declaration.req, release.version)
+    def _allowed(self, edge: Edge) -> set[str]:
+        """The better versions of the edge's child that its requirement allows."""
+        bounds = self.releases.bounds(edge.declaration.req)
+        return {each.version for each in self.better(edge.child, edge.features) if bounds and bounds.hold(each.key)}
 
     def _is_free(self, release: Release, features: Features, depth: int = 0) -> bool:
         if release.crate == self.unwanted.crate and release.version in self.unwanted.versions:
             return False
         declared = self.releases.declared(release.crate, release.version)
-        return declared.has(features) and not any(
+        if not declared.has(features):
+            return False
+        return self.crates.isdisjoint(declared.crates) or not any(
             self._is_held(declaration, asked, depth + 1)
             for declaration, asked in declared.needs(features)
             if declaration.crate in self.crates and depth < _DEEPEST

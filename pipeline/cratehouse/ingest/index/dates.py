@@ -12,8 +12,11 @@ def dump_dates(snapshot: Path) -> pl.LazyFrame:
     return VERSION_METADATA.scan(snapshot).select(*KEY, dumped_at="published_at")
 
 
-def redated_crates(previous: Path, snapshot: Path) -> pl.Series:
-    """The crates of `previous` with a release whose `published_at` the new dump may change."""
+def redated_crates(previous: Path, snapshot: Path) -> pl.DataFrame:
+    """Each `crate` of `previous` with a release whose `published_at` the new dump may change.
+
+    `had_time` is false where all those releases had none, so that theirs only need to be filled in.
+    """
     before, after = pl.col("dumped_at"), pl.col("dumped_at_now")
     # A time that differs from the old dump's came from the index, and stays.
     from_dump = pl.col("published_at").eq_missing(before)
@@ -23,6 +26,12 @@ def redated_crates(previous: Path, snapshot: Path) -> pl.Series:
         .filter(from_dump)
         .join(dump_dates(snapshot), on=KEY, how="left", suffix="_now")
         .filter(before.ne_missing(after))
-        .select(pl.col("crate").unique())
-        .collect(engine="streaming")["crate"]
+        .group_by("crate")
+        .agg(had_time=before.is_not_null().any())
+        .collect(engine="streaming")
     )
+
+
+def with_dump_dates(versions: pl.DataFrame, dates: pl.DataFrame) -> pl.DataFrame:
+    dated = versions.join(dates, on=KEY, how="left", maintain_order="left")
+    return dated.with_columns(pl.col("published_at").fill_null(pl.col("dumped_at"))).drop("dumped_at")

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from cratehouse.ingest.index.registries import known_url
+from cratehouse.ingest.index.unchanged_units import known_units
 from cratehouse.sources.base import Source
 from cratehouse.sources.crossing import crawl_together
+from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Snapshot, SourceState
 from cratehouse.warehouse.schema.index import UNIT, UNITS
 
@@ -31,9 +33,11 @@ class Listed:
         return not self.stale.is_empty() or before != [state.revision for state in self.states]
 
 
-def list_changes(sources: list[Source], declared: dict[str, str], previous: Snapshot | None, reuse: bool) -> Listed:
+def list_changes(
+    data: DataFolder, sources: list[Source], declared: dict[str, str], previous: Snapshot | None, reuse: bool
+) -> Listed:
     """Fetches the remote sources first. Without `reuse`, every unit is stale."""
-    old_units = UNITS.read(previous.path) if previous else UNITS.empty()
+    old_units = known_units(data, previous) if previous else UNITS.empty()
     before = previous.manifest.sources if previous else [None] * len(sources)
     states = [source.update(old) for source, old in zip(sources, before, strict=True)]
     crawl_together(sources, {source.name: known_url(source.name, declared) for source in sources})

@@ -32,7 +32,7 @@ class Normalized:
 def normalize_records(read: Read, named: Named, staging: Staging, run_all: RunAll) -> Normalized:
     previous = named.previous
     downloads = [state.download for state in read.states]
-    reusable, redated = False, pl.Series(dtype=pl.String)
+    reusable, redated = False, pl.DataFrame(schema={"crate": pl.String, "had_time": pl.Boolean})
     if previous and read.listed.reuse and not named.renamed:
         reusable = downloads == [state.download for state in previous.manifest.sources]
         if named.written[VERSION_METADATA.name]:
@@ -41,23 +41,24 @@ def normalize_records(read: Read, named: Named, staging: Staging, run_all: RunAl
     read.listed.stale.write_parquet(inputs.stale_units)
     UNREADABLE.read(staging.snapshot).select(FILE).unique().write_parquet(inputs.damaged_files)
 
-    partitions, touched = planning.plan(
+    partitions = planning.plan(
         inputs, named.names.of_records(read.contents), previous.manifest.boundaries if previous else [], redated
     )
-    pending = [partition for partition in partitions if partition.range.number in touched]
-    rewritten = set()
+    pending = [each for each in partitions if each.is_touched or each.newly_dated or not each.may_be_kept]
+    rewritten = {table.name: set[int]() for table in PARTITIONED}
     with progress("partitions", len(pending)) as advance:
-        for partition, differs in zip(pending, run_all(normalize_partition, pending), strict=True):
-            rewritten |= {partition.range.number} if differs else set()
+        for partition, tables in zip(pending, run_all(normalize_partition, pending), strict=True):
+            for name in tables:
+                rewritten[name].add(partition.range.number)
             advance(1)
     for run in read.contents["run"].unique():
         run_path(staging.work, run).unlink()
     ranges = [partition.range for partition in partitions]
     for table in PARTITIONED:
-        keep_other_parts(ranges, rewritten, previous, staging.snapshot, table.name)
+        keep_other_parts(ranges, rewritten[table.name], previous, staging.snapshot, table.name)
     _require_releases(read.states, staging.snapshot)
-    changes = [inputs.changes(part) for part in sorted(rewritten)] if previous else []
-    return Normalized(ranges, changes, {table.name: frozenset(rewritten) for table in PARTITIONED})
+    changes = [inputs.changes(part) for part in sorted(rewritten[RECORDS.name])] if previous else []
+    return Normalized(ranges, changes, {name: frozenset(numbers) for name, numbers in rewritten.items()})
 
 
 def _require_releases(sources: list[SourceState], snapshot: Path) -> None:

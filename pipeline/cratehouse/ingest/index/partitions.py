@@ -5,13 +5,14 @@ from pathlib import Path
 
 import polars as pl
 
-from cratehouse.ingest.index.dates import dump_dates
+from cratehouse.ingest.index.dates import dump_dates, with_dump_dates
 from cratehouse.ingest.index.duplicates import conflicting_losers, mark_winners
 from cratehouse.ingest.index.names import Names, plain, registry_of_source
 from cratehouse.ingest.index.rows import tabulate
 from cratehouse.ingest.index.runs import Slice, read_slices
 from cratehouse.warehouse.ranges import Range
-from cratehouse.warehouse.schema.index import DUPLICATES, FILE, KEY, RECORDS, UNIT
+from cratehouse.warehouse.schema import TABLES
+from cratehouse.warehouse.schema.index import DUPLICATES, FILE, KEY, RECORDS, UNIT, VERSIONS
 from cratehouse.warehouse.schema.table import Table
 
 
@@ -45,16 +46,31 @@ class Partition:
     inputs: Inputs
     range: Range
     slices: list[Slice]
-    # Whether the dump's publication times changed for this range, though its records may not have.
+    # Whether it holds a record of a file that was read again or is gone.
+    is_touched: bool
+    # Whether the dump changes publication times in this range, and whether it gives some to releases that had none.
     redated: bool
+    newly_dated: bool
 
     @property
     def may_be_kept(self) -> bool:
         return self.inputs.reusable and self.range.as_before and not self.redated
 
 
-def normalize_partition(partition: Partition) -> bool:
-    """Writes the partition's part of each table. Returns false, and writes nothing, if the previous parts will do."""
+def normalize_partition(partition: Partition) -> list[str]:
+    """Writes the partition's part of each table for which the previous part will not do, and returns their names."""
+    inputs, own = partition.inputs, partition.range
+    tables = dict(_changed_tables(partition)) if partition.is_touched or not partition.may_be_kept else {}
+    if not tables and partition.newly_dated and inputs.previous and own.previous_part is not None:
+        tables[VERSIONS.name] = VERSIONS.read(inputs.previous, own.previous_part)
+    for name, rows in tables.items():
+        if name == VERSIONS.name:
+            rows = with_dump_dates(rows, dump_dates(inputs.snapshot).filter(own.holds("crate")).collect())
+        TABLES[name].write(rows, inputs.snapshot, own.number)
+    return list(tables)
+
+
+def _changed_tables(partition: Partition) -> list[tuple[str, pl.DataFrame]]:
     inputs, own = partition.inputs, partition.range
     in_range = own.holds("crate")
     size = pl.col("record").str.len_bytes()
@@ -73,28 +89,27 @@ def normalize_partition(partition: Partition) -> bool:
     changed_crates = None
     if old is not None:
         if partition.may_be_kept and records.equals(old):
-            return False
+            return []
         changes = _changes(old, records)
         changes.write_parquet(inputs.changes(own.number))
         # A release's download address follows its source.
         moved = records.filter("winner").join(old.filter("winner"), on=[*KEY, "source"], how="anti")
         changed_crates = pl.concat([changes["crate"], moved["crate"]]).unique() if partition.may_be_kept else None
     tables = _tables(partition, records.filter("winner"), changed_crates)
-    for table, rows in [(RECORDS, records), (DUPLICATES, conflicting_losers(records)), *tables]:
-        table.write(rows, inputs.snapshot, own.number)
-    return True
+    return [
+        (table.name, rows) for table, rows in [(RECORDS, records), (DUPLICATES, conflicting_losers(records)), *tables]
+    ]
 
 
 def _tables(partition: Partition, winners: pl.DataFrame, crates: pl.Series | None) -> list[tuple[Table, pl.DataFrame]]:
     """If `crates` are given, only those are taken apart, and the others keep their rows from the previous snapshot."""
     inputs, own = partition.inputs, partition.range
-    dates = dump_dates(inputs.snapshot).filter(own.holds("crate")).collect()
     if crates is None or inputs.previous is None or own.previous_part is None:
-        return tabulate(winners, inputs.names, dates)
+        return tabulate(winners, inputs.names)
     changed = pl.col("crate").is_in(crates.implode())
     return [
         (table, table.merged(table.read(inputs.previous, own.previous_part).filter(~changed), rows))
-        for table, rows in tabulate(winners.filter(changed), inputs.names, dates)
+        for table, rows in tabulate(winners.filter(changed), inputs.names)
     ]
 
 

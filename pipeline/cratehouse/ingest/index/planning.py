@@ -13,13 +13,10 @@ from cratehouse.warehouse.schema.index import RECORDS, UNIT
 PARTITION_SIZE = 16 << 20
 
 
-def plan(
-    inputs: Inputs, contents: pl.DataFrame, previous: list[str], redated: pl.Series
-) -> tuple[list[Partition], set[int]]:
-    """The partitions, and the numbers of those that may have changed.
+def plan(inputs: Inputs, contents: pl.DataFrame, previous: list[str], dated: pl.DataFrame) -> list[Partition]:
+    """`contents` lists the runs just read. `previous` holds the boundaries of `inputs.previous`.
 
-    `contents` lists the runs just read. `previous` holds the boundaries of `inputs.previous`.
-    `redated` names the crates whose publication times the dump changes.
+    `dated` has the rows of `dates.redated_crates`.
     """
     crates = contents.select("crate", "size", touched=True)
     if inputs.previous:
@@ -43,13 +40,14 @@ def plan(
     needed = contents.select("run", "slice", part=range_numbers(boundaries, contents["crate"])).unique()
     for run, number, part in needed.sort("run", "slice").iter_rows():
         by_part[part].append(Slice(run, number))
-    redated_parts = set(range_numbers(boundaries, redated).unique())
-    partitions = [
-        Partition(inputs, each, by_part[each.number], redated=each.number in redated_parts)
-        for each in ranges_of(boundaries, previous)
+    touched, redated, newly_dated = (
+        set(range_numbers(boundaries, rows["crate"]).unique())
+        for rows in (crates.filter("touched"), dated.filter("had_time"), dated.filter(had_time=False))
+    )
+    return [
+        Partition(inputs, each, by_part[number], number in touched, number in redated, number in newly_dated)
+        for number, each in enumerate(ranges_of(boundaries, previous))
     ]
-    touched = set(range_numbers(boundaries, crates.filter("touched")["crate"]).unique())
-    return partitions, touched | {each.range.number for each in partitions if not each.may_be_kept}
 
 
 def _boundaries(crates: pl.DataFrame, previous: list[str]) -> list[str]:

@@ -48,17 +48,17 @@ def read_changes(listed: Listed, staging: Staging) -> Read:
             advance(int(run["records"].sum()))
     unreadable = pl.concat(rejects).sort(*FILE, "line", maintain_order=True)
     new_configs = pl.DataFrame(scanner.configs, CONFIGS.columns, orient="row")
-    configs = pl.concat([_of_unchanged_units(CONFIGS, listed), new_configs])
+    configs = pl.concat([_of_unchanged_units(CONFIGS, listed), new_configs]).sort(pl.all())
     for table, rows in ((UNREADABLE, unreadable), (CONFIGS, configs), (UNITS, listed.units)):
         table.write(rows, staging.snapshot)
 
     states = [_with_download(state, configs.filter(source=number)) for number, state in enumerate(listed.states)]
-    # No model reads the units or the configs, so a file that was only touched does not lead to a new snapshot.
-    written = {table.name: whole_table(not listed.reuse) for table in (UNITS, CONFIGS)}
-    same_rejects = listed.reuse and listed.previous and unreadable.equals(UNREADABLE.read(listed.previous.path))
-    return Read(
-        listed, states, pl.concat(contents), private, written | {UNREADABLE.name: whole_table(not same_rejects)}
-    )
+    # No model reads the units, so a file that was only touched does not lead to a new snapshot.
+    written = {UNITS.name: whole_table(not listed.reuse)}
+    for table, rows in ((UNREADABLE, unreadable), (CONFIGS, configs)):
+        is_same = listed.reuse and listed.previous and rows.equals(table.read(listed.previous.path))
+        written[table.name] = whole_table(not is_same)
+    return Read(listed, states, pl.concat(contents), private, written)
 
 
 def _documents(listed: Listed) -> Iterator[tuple[int, Document]]:

@@ -30,7 +30,6 @@ LOCKED_EDGES = Table(
     "internal.locked_edges",
     "One row per row of `lockfiles` whose package depends on another, with its `edges` for `internal.edges_in`.",
     _PACKAGE_OF_A_ROOT | {"edges": TEXT},
-    key=("root", "crate", "version"),
     partitioned=True,
 )
 PASSED_OVER = Table(
@@ -40,5 +39,12 @@ PASSED_OVER = Table(
     key=("root",),
     partitioned=True,
 )
+# Grouping `lockfiles` for this takes a query 25 CPU seconds, and the solver's arrays one.
+REPEATED_CRATES = Table(
+    "internal.repeated_crates",
+    "The rows of `duplicate_packages`.",
+    {"root": TEXT, "root_version": TEXT, "crate": TEXT, "locked_versions": TEXTS},
+    partitioned=True,
+)
 
-RESOLVED = (LOCKFILES, RESOLUTIONS, LOCKED_EDGES, PASSED_OVER)
+RESOLVED = (LOCKFILES, RESOLUTIONS, LOCKED_EDGES, PASSED_OVER, REPEATED_CRATES)

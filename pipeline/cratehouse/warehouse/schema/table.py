@@ -44,8 +44,8 @@ class Table:
         return pl.scan_parquet(parts(snapshot, self.name), glob=False)
 
     def merged(self, kept: pl.DataFrame, fresh: Rows) -> pl.DataFrame:
-        """Both are in key order, and so is the result. No value of the key's first column may be in both."""
-        return kept.merge_sorted(self.conform(pl.DataFrame(fresh)), self.key[0])
+        """Both are in key order, and so is the result. No value of the first column may be in both."""
+        return kept.merge_sorted(self.conform(pl.DataFrame(fresh)), next(iter(self.columns)))
 
     def write(self, rows: Rows, snapshot: Path, part: int = 0) -> None:
         """`rows` must be in key order. An Arrow table has exactly the columns, and may hold dictionaries."""
@@ -54,5 +54,5 @@ class Table:
                 self.conform(rows).write_parquet(path, compression_level=1)
             else:
                 # Without Arrow's own schema in the file, a dictionary reads back as plain text.
-                options = {"compression": "zstd", "compression_level": 1, "write_statistics": list(self.key[:1])}
+                options = {"compression": "zstd", "compression_level": 1, "write_statistics": list(self.columns)[:1]}
                 pq.write_table(rows, path, store_schema=False, **options)

@@ -1,0 +1,3 @@
+-- One row per distinct requirement on this index.
+CREATE VIEW internal.wanted AS
+SELECT DISTINCT dependency, req FROM internal.uses;
