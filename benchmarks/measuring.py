@@ -1,10 +1,10 @@
 """Times commands and queries, and prints each figure against the one that it is a ratio of."""
 
 import os
-import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import duckdb
@@ -38,14 +38,19 @@ def cratehouse(*arguments: object, **environment: str) -> Cost:
     return run(sys.executable, "-m", "cratehouse", *arguments, **environment)
 
 
-def query(db: duckdb.DuckDBPyConnection, sql: str, repeats: int = 5) -> Cost:
+def median(measure: Callable[[], Cost], repeats: int = 5) -> Cost:
+    return sorted((measure() for _ in range(repeats)), key=lambda cost: cost.seconds)[repeats // 2]
+
+
+def timed(work: Callable[..., object], *arguments: object) -> Cost:
+    started = time.perf_counter()
+    work(*arguments)
+    return Cost(time.perf_counter() - started)
+
+
+def query(db: duckdb.DuckDBPyConnection, sql: str, repeats: int = 3) -> Cost:
     """The median time to fetch the whole result."""
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        db.sql(sql).to_arrow_table()
-        times.append(time.perf_counter() - started)
-    return Cost(statistics.median(times))
+    return median(lambda: timed(lambda: db.sql(sql).to_arrow_table()), repeats)
 
 
 def heading() -> None:

@@ -7,48 +7,25 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from functools import cached_property
 from pathlib import Path
 
 import duckdb
 
+import cargo_projects
 import dump
+import inputs
 from cratehouse import connect
-from measuring import Cost, cratehouse, heading, query, row, run
+from measuring import Cost, cratehouse, heading, median, query, row, run, timed
+from queries import ABOUT_ONE_CRATE, ABOUT_THE_REGISTRY, DATED
 
 HERE = Path(__file__).resolve().parent
 LAST_HOUR = 74  # commits
-
-LOOKUPS = (
-    "FROM crates WHERE crate = 'reqwest'",
-    "FROM lockfiles WHERE root = 'reqwest'",
-    "FROM transitive_dependents('serde')",
-    "FROM enabled_features('reqwest', NULL, ['json'])",
-    "FROM resolve('reqwest', with_features := ['json'])",
-)
-QUESTIONS = (
-    "FROM dependents('serde', any_release := true)",
-    "FROM potential_dependents('serde', any_release := true)",
-    "FROM dependency_paths('reqwest', 'libc')",
-    "FROM dependents_by_version('rand')",
-    "FROM holdouts('rand')",
-    "FROM feature_usage('serde')",
-    "FROM dependents_without_defaults('serde')",
-    "FROM yank_impact('lazy_static', '0.2.11')",
-    "FROM broken_by_yanks",
-    "FROM release_changes('tokio')",
-    "FROM rust_version_conflicts WHERE root = 'reqwest'",
-    "FROM rust_version_distribution",
-    "FROM duplicate_packages WHERE root = 'reqwest'",
-    "FROM shared_links",
-)
-DATED = (
-    "FROM resolve('reqwest', with_features := ['json'], as_of := '2024-06-01')",
-    "FROM dependents_by_month('serde')",
-    "FROM release_cadence('tokio')",
-    "FROM lockstep_crates('tokio')",
-)
+FIRST_RELEASE = "9b31492"
+COMPILE = "from cratehouse.resolution.compiling import compiled_search; compiled_search()"
+RANDOM_RELEASES = """
+    SELECT crate AS name, version AS vers FROM versions WHERE NOT yanked AND invalid_reason IS NULL
+    ORDER BY md5(crate || version) LIMIT {}"""
 
 
 class Benchmark:
@@ -67,6 +44,8 @@ class Benchmark:
     @cached_property
     def whole(self) -> Cost:
         baseline = self.baseline
+        # The solver is compiled once for each installation. The section `resolve` times that.
+        run(sys.executable, "-c", COMPILE)
         cost = self._build(self.data, self.archive)
         row("Whole build from the archive", cost, baseline, "baseline")
         return cost
@@ -79,19 +58,90 @@ class Benchmark:
         row("One group-by over the baseline's dependencies", cost)
         return cost
 
+    @cached_property
+    def first_release(self) -> dict[str, str]:
+        """The environment in which `cratehouse` is its first release."""
+        checkout = self.scratch / FIRST_RELEASE
+        subprocess.run(["git", "clone", "-q", "--no-checkout", HERE.parent, checkout], check=True)
+        subprocess.run(["git", "-C", checkout, "checkout", "-q", FIRST_RELEASE], check=True)
+        return {"PYTHONPATH": str(checkout / "pipeline")}
+
+    @cached_property
+    def first_whole(self) -> Cost:
+        whole = self.whole
+        cost = self._build(self.scratch / "first", self.archive, **self.first_release)
+        row(f"Whole build by {FIRST_RELEASE}", cost, whole, "whole build")
+        return cost
+
+    @cached_property
+    def advised(self) -> Path:
+        """Two whole builds differ by more than advisories cost, so they are added to a finished one."""
+        data = self._copy("advised")
+        cost = self._build(data, "--advisories", self.reference / "advisory-db")
+        row("Adding the advisories", cost, self.whole, "whole build")
+        return data
+
     def build(self) -> None:
-        _ = self.whole
+        _ = self.first_whole
+
+    def registries(self) -> None:
+        whole = self.whole
+        with connect(self.data) as db:
+            popular = db.execute("SELECT crate FROM crates ORDER BY dependent_count DESC LIMIT 100").fetchall()
+        private = inputs.private_registry(self.scratch / "private", [crate for (crate,) in popular])
+        named = f"sparse+https://registry.example/index/={private}"
+        cost = self._build(self.scratch / "both", self.archive, private, "--registry", named)
+        row("Whole build with a synthetic private registry of 500 crates", cost, whole, "whole build")
 
     def queries(self) -> None:
-        self._queries(self.data, LOOKUPS + QUESTIONS)
+        self._queries(self.advised, ABOUT_ONE_CRATE + ABOUT_THE_REGISTRY)
+        saved = cratehouse("sql", "FROM dependencies", "-o", self.scratch / "saved.parquet", "--data", self.data)
+        row("`sql 'FROM dependencies' -o saved.parquet`", saved)
 
-    def advisories(self) -> None:
-        """Two whole builds differ by more than advisories cost, so they are added to a finished one."""
-        cost = self._build(self._copy("advised"), "--advisories", self.reference / "advisory-db")
-        row("Adding the advisories", cost, self.whole, "whole build")
+    def resolve(self) -> None:
+        sys.path.append(str(HERE.parent / "tests"))
+        from cargo_oracle import cargo_graph
+
+        _ = self.whole
+        with connect(self.data) as db:
+            releases = db.execute(RANDOM_RELEASES.format(100)).fetchall()
+            cargo = timed(lambda: [cargo_graph(self.reference / "index", *release) for release in releases])
+            row("`cargo generate-lockfile` for 100 random releases", cargo)
+            for state in ("in a new connection", "again, with their crates loaded"):
+                ours = timed(lambda: [db.execute("FROM resolve(?, ?)", release).fetchall() for release in releases])
+                row(f"One `resolve` for each of them, {state}", ours, cargo, "Cargo")
+        many = f"SELECT count(*) FROM ({RANDOM_RELEASES.format(20_000)}) AS asked, resolve(asked.name, asked.vers)"
+        row("20,000 random releases in one query", cratehouse("sql", many, "--data", self.data))
+        row("Compiling the solver", run(sys.executable, "-c", COMPILE, XDG_CACHE_HOME=str(self.scratch / "cache")))
+
+    def audit(self) -> None:
+        """Needs Cargo and cargo-audit."""
+
+        def audit(*command: object, **environment: str) -> Cost:
+            # Exit code 1 means a vulnerability, and is the expected one.
+            return median(lambda: run("sh", "-c", '"$@" > /dev/null; test $? = 1', "sh", *command, **environment))
+
+        data, advisories = self.advised, self.reference / "advisory-db"
+        _ = self.first_whole
+        self._build(self.scratch / "first", "--advisories", advisories, **self.first_release)
+        cargo = cargo_projects.cargo_environment(self.scratch / "cargo", self.reference / "index")
+        # With the yank check on, cargo-audit would ask crates.io.
+        (self.scratch / "cargo" / "audit.toml").write_text("[yanked]\nenabled = false\n")
+        lockfile = cargo_projects.write_service(self.scratch / "service", cargo)
+        ours = (sys.executable, "-m", "cratehouse", "audit", lockfile, "--data")
+        first = audit(*ours, self.scratch / "first", **self.first_release)
+        row(f"`audit` of a project of 313 packages by {FIRST_RELEASE}, without fixes", first)
+        row("`audit` of it, with fixes", now := audit(*ours, data), first, FIRST_RELEASE)
+        theirs = audit("cargo-audit", "audit", "--no-fetch", "--db", advisories, "--file", lockfile, **cargo)
+        row("cargo-audit of it, without fixes or yanks", theirs, now, "`audit`")
+        cargo_projects.write_projects(self.scratch / "projects", data, cargo, 500)
+        cost = self._build(data, "--projects", self.scratch / "projects")
+        row("Adding 500 outdated projects", cost, self.whole, "whole build")
+
+    def reports(self) -> None:
         for name, crate in (("registry", ()), ("`serde`", ("serde",))):
             page = self.scratch / "report.html"
-            cost = cratehouse("report", *crate, "-o", page, "--data", self.scratch / "advised")
+            cost = cratehouse("report", *crate, "-o", page, "--data", self.advised)
             row(f"Report on {name} ({page.stat().st_size / 1e6:.2f} MB)", cost, self.baseline, "baseline")
 
     def memory(self) -> None:
@@ -113,28 +163,34 @@ class Benchmark:
         for run_number in ("first", "second"):
             flow = self._flow(data)
             row(f"What Prefect adds to that with no server, {run_number} run", Cost(flow.seconds - direct.seconds))
-        subprocess.run(["git", "-C", repository, "update-ref", "HEAD", f"{head}~{LAST_HOUR}"], check=True)
-        row(
-            "Whole build from git as a flow run", self._flow(self.scratch / "flow", repository), whole, "build from git"
-        )
+        inputs.publish_next_patch(repository, "serde")
+        row("Refresh after a synthetic new release of `serde`", self._build(data), whole, "build from git")
+
+    def dask(self) -> None:
+        from distributed import LocalCluster
+
+        whole = self.whole
+        with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+            cost = self._flow(self.scratch / "dask", self.archive, "--dask", cluster.scheduler_address)
+        row("Whole build as a flow run with two Dask workers", Cost(cost.seconds), whole, "whole build")
 
     def dump(self) -> None:
         """The dump dates the real releases at random, so the date queries can be timed at full size."""
         data = self._copy("dumped")
         path = dump.generate(self.scratch / "db-dump.tar.gz", like=data)
-        row("Adding a synthetic dump of 2 million versions", self._build(data, "--dump", path))
+        row(
+            "Adding a synthetic dump of 2 million versions",
+            self._build(data, "--dump", path),
+            self.whole,
+            "whole build",
+        )
         self._queries(data, DATED, "Synthetic dates: ")
 
     def peers(self) -> None:
-        sys.path.append(str(HERE.parent / "tests"))
-        from cargo_oracle import cargo_lock
-
         _ = self.whole
         lines = self.scratch / "sample.jsonl"
         with connect(self.data) as db:
             records = db.execute("SELECT record FROM internal.records WHERE md5_number(crate) % 100 = 0").fetchall()
-            roots = db.execute("SELECT crate, version FROM resolutions ORDER BY md5(crate) LIMIT 100").fetchall()
-            [(crate_count,)] = db.execute("SELECT count(*) FROM crates").fetchall()
         lines.write_text("".join(f"{record}\n" for (record,) in records))
         row(
             f"Whole build of 1% of the crates ({len(records):,} releases)",
@@ -147,18 +203,11 @@ class Benchmark:
             ours,
             "that build",
         )
-        started = time.perf_counter()
-        for root in roots:
-            cargo_lock(self.reference / "index", *root)
-        each = (time.perf_counter() - started) / len(roots)
-        row(f"`cargo generate-lockfile`, mean of {len(roots)} random crates", Cost(each))
-        row("The same, extrapolated to every crate", Cost(each * crate_count), self.whole, "whole build")
 
     def tenfold(self) -> None:
         whole, archive = self.whole, self.scratch / "tenfold.tar.zst"
         run(sys.executable, HERE / "tenfold.py", self.data, archive)
         row("Synthetic: ten times the registry", self._build(self.scratch / "tenfold", archive), whole, "whole build")
-        self._queries(self.scratch / "tenfold", DATED, "Synthetic, ten times: ")
 
     def _copy(self, name: str) -> Path:
         _ = self.whole
@@ -166,8 +215,8 @@ class Benchmark:
         connect(data).close()  # Links the catalog to the copy, which is no part of what is timed.
         return data
 
-    def _build(self, data: Path, *arguments: object) -> Cost:
-        return cratehouse("build", "--direct", "--data", data, *arguments)
+    def _build(self, data: Path, *arguments: object, **environment: str) -> Cost:
+        return cratehouse("build", "--direct", "--data", data, *arguments, **environment)
 
     def _flow(self, data: Path, *arguments: object) -> Cost:
         home = str(self.scratch / "prefect")
@@ -180,7 +229,10 @@ class Benchmark:
                 row(f"{label}`{sql}`", query(db, sql), group_by, "group-by")
 
 
-SECTIONS = ("build", "queries", "advisories", "memory", "refresh", "dump", "peers", "tenfold")
+SECTIONS = (
+    *("build", "registries", "queries", "resolve", "reports", "refresh", "dump"),
+    *("dask", "memory", "audit", "peers", "tenfold"),
+)
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(SECTIONS):

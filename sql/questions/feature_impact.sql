@@ -30,15 +30,18 @@ defined AS MATERIALIZED (
 
 checked AS MATERIALIZED (
     SELECT CASE
-        WHEN NOT EXISTS (FROM releases) THEN error(concat(
+        WHEN release_count = 0 THEN error(concat(
             '`', arg_name, '` has no release in the range `', chosen_range, '`. A range is written like 1 or 0.4.'
         ))
-        WHEN NOT EXISTS (FROM defined WHERE own_feature = arg_feature) THEN error(concat(
+        WHEN definition_count = 0 THEN error(concat(
             'No release of `', arg_name, '` in the range ', chosen_range, ' has a feature `', arg_feature, '`.'
         ))
         ELSE arg_feature
     END AS removed
-    FROM args
+    FROM
+        args,
+        (SELECT count(*) AS release_count FROM releases),
+        (SELECT count(*) AS definition_count FROM defined JOIN args ON own_feature = arg_feature)
 ),
 
 optionals AS (

@@ -15,8 +15,8 @@ from itertools import count
 import jsonschema
 import pytest
 
+from cargo_projects import cargo_environment, write_projects
 from project_support import audit_json, findings, locked_packages, raise_requirements, run_audit
-from projects import cargo_environment, write_projects
 
 LOCKFILES = int(os.environ.get("CRATEHOUSE_LOCKFILES", 60))
 

@@ -11,10 +11,10 @@ from uuid import uuid4
 import polars as pl
 
 from cratehouse.common.database import Connection
-from cratehouse.common.parallel import RunAll, cores
+from cratehouse.common.parallel import RunAll
 from cratehouse.common.terminal import progress
 from cratehouse.ingest.index.normalizing import Normalized
-from cratehouse.resolution.batches import Batch, Part, solve_batch
+from cratehouse.resolution.batches import Batch, Part, idle_solvers, solve_batch
 from cratehouse.resolution.crate_loader import Loader
 from cratehouse.resolution.scans import Scan, scan_of_parts
 from cratehouse.resolution.solver import is_worth_compiling
@@ -25,8 +25,7 @@ from cratehouse.warehouse.schema.resolution import RESOLVED
 from cratehouse.warehouse.staging import Staging, Written
 
 _REGISTRY_BYTES_PER_ROOT = 8_000
-# Each batch fills the solver's cache again.
-_MOST_ROOTS_PER_BATCH = 20_000
+_MOST_ROOTS_PER_BATCH = 5_000
 
 # Whatever release or features a search chooses, it stays within these crates.
 _REACHABLE = """
@@ -72,10 +71,13 @@ def resolve_crates(
                     staging.snapshot,
                     previous,
                 )
-                for run in _evenly(group, _MOST_ROOTS_PER_BATCH, min(staging.workers, cores()))
+                for run in _evenly(group, _MOST_ROOTS_PER_BATCH, staging.workers)
             ]
-            for count in run_all(solve_batch, batches):
-                advance(count)
+            try:
+                for count in run_all(solve_batch, batches):
+                    advance(count)
+            finally:
+                idle_solvers.cache_clear()
             shutil.rmtree(registry)
     return {table.name: rewritten for table in RESOLVED}, len(stale)
 

@@ -1,12 +1,16 @@
 """Solves the roots of some partitions and writes their parts. It needs only paths, so it can run in another process."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+from queue import LifoQueue
+from threading import Lock
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from cratehouse.common.parallel import cores
 from cratehouse.resolution.columns import Columns
 from cratehouse.resolution.registry import Registry
 from cratehouse.resolution.solver import Member, Root, Solver
@@ -20,6 +24,8 @@ from cratehouse.warehouse.schema.resolution import (
     RESOLVED,
 )
 from cratehouse.warehouse.schema.table import Rows, Table
+
+_making_solvers = Lock()
 
 
 @dataclass(frozen=True)
@@ -41,13 +47,28 @@ class Batch:
 
 
 def solve_batch(batch: Batch) -> int:
-    solver = Solver(Registry.open(batch.registry), _refuse_to_load, batch.compiled)
+    with _making_solvers:
+        solvers = idle_solvers(batch.registry, batch.compiled)
     for part, releases in batch.parts:
-        pieces = [_tables(Columns(solved)) for solved in solver.solve([Root([Member(each)]) for each in releases])]
+        solver = solvers.get()
+        try:
+            results = list(solver.solve([Root([Member(each)]) for each in releases]))
+        finally:
+            solvers.put(solver)
+        pieces = [_tables(Columns(solved)) for solved in results]
         for table in RESOLVED:
             fresh = pa.concat_tables(piece[table.name] for piece in pieces) if pieces else table.empty()
             table.write(_with_kept_rows(batch, part, table, fresh), batch.snapshot, part.range.number)
     return sum(len(part.stale) for part, _ in batch.parts)
+
+
+@lru_cache(maxsize=1)
+def idle_solvers(registry: Path, compiled: bool) -> LifoQueue[Solver]:
+    """One for each core. The batches of a process share them, because filling a solver's cache takes a second."""
+    opened, solvers = Registry.open(registry), LifoQueue[Solver]()
+    for _ in range(cores()):
+        solvers.put(Solver(opened, _refuse_to_load, compiled))
+    return solvers
 
 
 def _refuse_to_load(crates: list[str]) -> None:

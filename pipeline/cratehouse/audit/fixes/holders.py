@@ -71,7 +71,9 @@ class Holders:
             better = [self._allowed(edge) for edge in edges]
             if all(better):
                 features = frozenset(name for edge in edges for name in edge.features)
-                common = [each for each in self.better(package, features) if all(each.version in some for some in better)]
+                common = [
+                    each for each in self.better(package, features) if all(each.version in some for some in better)
+                ]
                 self.moves.append(Move(package, common))
             for edge in (edge for edge, some in zip(edges, better, strict=True) if not some):
                 if edge.parent in self.trial.graph.own:

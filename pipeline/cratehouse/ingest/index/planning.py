@@ -9,7 +9,7 @@ from cratehouse.ingest.index.runs import Slice
 from cratehouse.warehouse.ranges import range_numbers, ranges_of
 from cratehouse.warehouse.schema.index import RECORDS, UNIT
 
-# Bytes of index lines. This gives about 100,000 dependencies, which is one Parquet row group.
+# Bytes of index lines. This gives about 100,000 dependencies.
 PARTITION_SIZE = 16 << 20
 
 

@@ -1,0 +1,42 @@
+"""The queries that the benchmark times."""
+
+# Every view that has a `root`, filtered to one, and every macro about one crate that resolves no other.
+ABOUT_ONE_CRATE = (
+    "FROM crates WHERE crate = 'reqwest'",
+    "FROM lockfiles WHERE root = 'reqwest'",
+    "FROM lockfile_edges WHERE root = 'reqwest'",
+    "FROM lockfile_licenses WHERE root = 'reqwest'",
+    "FROM exposure WHERE root = 'reqwest'",
+    "FROM unfixable_exposure WHERE root = 'reqwest'",
+    "FROM rust_version_conflicts WHERE root = 'reqwest'",
+    "FROM duplicate_packages WHERE root = 'reqwest'",
+    "FROM enabled_features('reqwest', NULL, ['json'])",
+    "FROM enabled_dependencies('reqwest', NULL, ['json'])",
+    "FROM dependency_paths('reqwest', 'libc')",
+    "FROM release_changes('tokio')",
+    "FROM dependents('serde', any_release := true)",
+    "FROM transitive_dependents('serde')",
+    "FROM potential_dependents('serde', any_release := true)",
+    "FROM dependent_versions('rand')",
+    "FROM dependents_by_version('rand')",
+    "FROM dependents_without_defaults('serde')",
+    "FROM holdouts('rand')",
+    "FROM lockfile_holdouts('rand')",
+    "FROM feature_requests('serde')",
+    "FROM feature_usage('serde')",
+    "FROM feature_impact('serde', 'derive')",
+    "FROM rust_version_impact('serde', '1.70')",
+)
+ABOUT_THE_REGISTRY = (
+    "FROM yank_impact('lazy_static', '0.2.11')",
+    "FROM broken_by_yanks",
+    "FROM duplicate_packages",
+    "FROM rust_version_distribution",
+    "FROM shared_links",
+)
+DATED = (
+    "FROM resolve('reqwest', with_features := ['json'], as_of := '2024-06-01')",
+    "FROM dependents_by_month('serde')",
+    "FROM release_cadence('tokio')",
+    "FROM lockstep_crates('tokio')",
+)
