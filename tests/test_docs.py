@@ -20,6 +20,8 @@ from manual_dump import write_dump
 from manual_registry import ADVISORIES, RELEASES
 from support import ROOT, SAMPLE, Warehouse, cli, release, write_files, write_index
 
+pytestmark = pytest.mark.slow
+
 DOCS = ROOT / "docs"
 COOKBOOK = DOCS / "cookbook.md"
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])

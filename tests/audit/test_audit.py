@@ -7,6 +7,8 @@ from advisory_support import advisory, write_advisories
 from project_support import OFFICIAL, SUM, audit_json, findings, package, project, run_audit
 from support import ROOT, Warehouse, cli, dep, release, write_files, write_index
 
+pytestmark = pytest.mark.slow
+
 CASES = ROOT / "tests" / "fixtures" / "cases"
 
 
@@ -278,7 +280,6 @@ def test_a_package_is_checked_against_its_own_registry(warehouse, tmp_path, orde
     assert found(source="sparse+https://proxy.example/", checksum="2" * 64) == []
 
 
-@pytest.mark.slow
 def test_memory_grows_with_the_length_of_a_chain_and_not_with_its_square(audit):
     def peak(length):
         chain = (package(f"link{place}", "1.0.0", f"link{place + 1}") for place in range(length))

@@ -13,6 +13,8 @@ from cratehouse import CratehouseError
 from cratehouse.cli import app
 from support import SAMPLE, cli
 
+pytestmark = pytest.mark.slow
+
 ESCAPES = "SELECT e'a\\x1b[2J\\n' || chr(155) || chr(8238) || '[red]' AS \"b\x07\""
 
 

@@ -12,6 +12,8 @@ from cratehouse.querying.provenance import manifest_of
 from manual_registry import RELEASES
 from support import Warehouse, write_files
 
+pytestmark = pytest.mark.slow
+
 MODELS = {
     "popular.sql": "-- One row per well-liked crate. \x1b[2J\n"
     "CREATE TABLE popular AS FROM crates WHERE dependent_count > 1",
@@ -70,7 +72,6 @@ def test_what_reads_what(listed):
     assert {"dependencies", "versions"} <= set(listed["crates"]["reads"])
 
 
-@pytest.mark.slow
 def test_every_example_runs_and_has_the_columns_shown(built):
     with connect(built.data) as db:
         for item in public_items(db, manifest_of(db, built.data)):

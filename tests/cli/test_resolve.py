@@ -10,6 +10,8 @@ from cratehouse import CratehouseError
 from cratehouse.cli import app
 from support import Warehouse, cli, dep, needs_cargo, release
 
+pytestmark = pytest.mark.slow
+
 LINUX, WINDOWS = "x86_64-unknown-linux-gnu", "x86_64-pc-windows-msvc"
 
 

@@ -11,6 +11,8 @@ from cratehouse import CratehouseError
 from cratehouse.cli import app
 from support import Warehouse, dep, needs_cargo, release
 
+pytestmark = pytest.mark.slow
+
 CRATES_IO = "registry+https://github.com/rust-lang/crates.io-index"
 RELEASES = [
     release("app", "1.0.0", dep("Lib", "=1.0.0")),

@@ -16,6 +16,8 @@ from cratehouse import CratehouseError, connect
 from cratehouse.cli import app
 from support import GitRegistry, Warehouse, cli, dep, git, lines, release, write_files, write_index
 
+pytestmark = pytest.mark.slow
+
 RELEASES = [release("app", "1.0.0", dep("flawed")), release("flawed"), release("flawed", "2.0.0")]
 MODELS = {
     "big.sql": "-- One row per crate with several releases.\nCREATE TABLE big AS FROM crates WHERE version_count > 1",
@@ -121,7 +123,6 @@ def test_the_catalog_is_never_the_target(sample):
         run("export", "warehouse", sample.data / "warehouse.duckdb", "--data", sample.data)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("limit", [20_000, 400_000])
 def test_a_failed_write_leaves_the_old_file(sample, tmp_path, limit):
     (path := tmp_path / "out.duckdb").write_text("old")

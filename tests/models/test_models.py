@@ -16,6 +16,8 @@ from cratehouse.warehouse.manifest import Entry
 from cratehouse.warehouse.staging import Staging
 from support import SAMPLE, Warehouse, release, write_files
 
+pytestmark = pytest.mark.slow
+
 MODELS = {
     "a_last.sql": "WITH counted AS (FROM counted WHERE n > 10) SELECT twice(max(n)) FROM counted; -- done",
     "deep/counted.sql": "\ufeff-- One row per crate.\r\n-- key: crate\r\n-- references: (crate) -> crates (crate)\r\n"

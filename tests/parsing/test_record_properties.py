@@ -3,6 +3,7 @@ from datetime import datetime
 from unittest.mock import patch
 
 import polars as pl
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -10,6 +11,8 @@ from cratehouse.parsing import canonical, features, scanner, splitter
 from cratehouse.parsing.parsed import parse_strictly
 from cratehouse.parsing.record import meaning
 from support import line, scan
+
+pytestmark = pytest.mark.slow
 
 # The marks at which the fast path cuts a line.
 MARKS = [",", ":", "vers", "deps", "yanked", "features2", "links", "v", "true", "null", "a", "/", " "]

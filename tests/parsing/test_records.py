@@ -145,6 +145,7 @@ def test_a_broken_document_is_one_reject_and_its_neighbours_load(text):
     assert (records["crate"].to_list(), len(rejects)) == (["a", "b"], 1)
 
 
+@pytest.mark.slow
 def test_an_oversized_record_is_rejected_in_bounded_memory():
     content = lines(A) + with_raw(b'"x":"' + b"x" * (400 << 20) + b'"') + b"\n" + lines(B)
     tracemalloc.start()

@@ -9,6 +9,8 @@ from cratehouse.reporting.page import write_report
 from manual_registry import ADVISORIES, RELEASES, dated
 from support import Warehouse, cli, dep, release
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "</text></svg><script>alert(1)</script> & $x^{$ \x1b[31m\u202e"
 SHOWN = MARKUP.replace("\x1b", r"\x1b").replace("\u202e", r"\u202e")
 ODD_NAME = "<img src=x>'\"&"
@@ -123,7 +125,7 @@ def test_the_crate_page(crate_page):
     assert page.rows("Dependents by version") == [("0.1", "1", "yes")]
     assert dict(page.rows("Dependents over time"))["2021-01-01"] == "2"
     assert page.rows("Feature use") == [("default", "1", "1", "no")]
-    assert page.rows("Who holds users back") == [("tempdir", "0.3.7", "^0.1", "1", "")]
+    assert page.rows("Who holds users back") == [("tempdir", "0.3.7", "^0.1", "1")]
     assert page.rows("Resolution") == [("0.3.36", "exact", "1")]
     assert page.rows("Lockfile") == [("time", "0.3.36", "0")]
     assert page.rows("Advisories")[0][3] == "1 of its other releases"

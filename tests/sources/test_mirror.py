@@ -7,6 +7,8 @@ from cratehouse.sources import mirror as mirroring
 from cratehouse.warehouse.layout import DataFolder
 from support import GitRegistry, git, release, write_files
 
+pytestmark = pytest.mark.slow
+
 A, B, C = map(release, "abc")
 
 
@@ -61,7 +63,6 @@ def test_the_copy_takes_the_hash_of_the_remote(tmp_path, monkeypatch, remote, de
     assert head == git(registry.path, "rev-parse", "HEAD")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("damage", ["deleted", "cut"])
 def test_a_copy_with_any_file_damaged_still_gives_every_commit(registry, mirror, damage):
     first = mirror.fetch()

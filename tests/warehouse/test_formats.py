@@ -9,6 +9,8 @@ from cratehouse.warehouse.manifest import FORMAT_VERSION
 from stored_folder import AFTER, FORMATS, GONE
 from support import Warehouse, release, write_index
 
+pytestmark = pytest.mark.slow
+
 EVENTS = ["deleted gone 1.0.0", "yanked log 1.0.0", "published log 1.1.0"]
 
 

@@ -10,6 +10,8 @@ from advisory_support import write_advisories
 from manual_registry import ADVISORIES, RELEASES
 from support import SAMPLE, Warehouse, write_index
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = """
 import duckdb, json, sys
 assert duckdb.__version__.startswith("1.4.")

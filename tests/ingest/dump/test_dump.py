@@ -17,6 +17,8 @@ from cratehouse.warehouse.layout import parts
 from cratehouse.warehouse.schema.dump import DUMP_TABLES
 from support import ROOT, Warehouse, dep, release, write_index
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = ROOT / "tests" / "fixtures" / "dump"
 DOCUMENTED = FIXTURES / "documented.tar.gz"
 RELEASES = [

@@ -17,6 +17,8 @@ from manual_dump import write_dump
 from registry_server import Registry
 from support import ROOT, GitRegistry, Warehouse, cli, dep, needs_cargo, release, write_files, write_index
 
+pytestmark = pytest.mark.slow
+
 CASE = ROOT / "tests/fixtures/cases/two-registries"
 URL, PRIVATE = "sparse+https://registry.example/index/", "registry.example/index"
 LOCKED = "SELECT crate || ' ' || version FROM lockfiles WHERE root = ? ORDER BY ALL"

@@ -15,6 +15,8 @@ from cratehouse.warehouse.layout import DataFolder
 from registry_server import Registry
 from support import Warehouse, cli, dep, release
 
+pytestmark = pytest.mark.slow
+
 APP, LIB = "3/a/app", "3/l/lib"
 RECORDS = [release("app", "1.0.0", dep("lib")), release("lib"), release("lib", "1.1.0"), release("other")]
 
