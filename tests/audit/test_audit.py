@@ -245,6 +245,11 @@ def test_what_a_bad_merge_leaves_is_read_as_cargo_reads_it(audit):
     assert reasons(report)["lost"] == "mine 0.1.0 needs it, but the lockfile does not list it"
 
 
+def test_a_name_that_sql_cannot_spell_hides_no_other_finding(audit):
+    report = audit(project("weak", "a\0'b"), package("weak"), package("a\0'b"), code=1)
+    assert named(report["vulnerabilities"]) == ["weak 1.0.0"]
+
+
 def test_an_empty_workspace_and_toml_1_1_are_read(audit):
     assert audit("version = 4\n", code=0)["package_count"] == 0
     inline = f'package = [{{\n name = "weak",\n version = "1.0.0",\n source = "{OFFICIAL}",\n}}]\n'

@@ -25,6 +25,17 @@ DRAWN = """
     QUALIFY row_number() OVER (PARTITION BY crate ORDER BY md5(version || $draw)) = 1
     ORDER BY md5(crate || $draw)
     LIMIT $count"""
+SOLVED = "FROM asked, resolve(asked.root, asked.vers)"
+# What `resolve` does in plain DuckDB where no lockfile is stored, for all the roots in one walk.
+WALKED = """
+    WITH roots AS (
+        SELECT root AS crate, vers AS version, NULL AS invalid_reason, []::VARCHAR[] AS requested, true AS defaults,
+            NULL::VARCHAR AS compiler
+        FROM asked
+    ),
+    picks AS (FROM internal.picks)
+    FROM internal.walk('roots', 'picks')"""
+GROUPED = "SELECT root, status, list((crate, version, depth, status, dependencies)) FROM ({}) GROUP BY ALL"
 
 
 def cases(path):
@@ -94,21 +105,18 @@ def test_fresh_releases_against_cargo(whole, reference):
 
 def check_against_cargo(whole, reference, releases):
     """Both engines of `resolve` are asked. Whichever makes a promise must agree with Cargo."""
-    query = """
-        SELECT asked.*, status, list(row(*COLUMNS(r.*)))
-        FROM (SELECT unnest(?) AS root, unnest(?) AS vers) AS asked, resolve(asked.root, asked.vers) AS r
-        GROUP BY ALL"""
     with ThreadPoolExecutor(2) as pool:
-        cargos = dict(
-            zip(releases, pool.map(lambda root: cargo_graph(reference / "index", *root), releases), strict=True)
+        graphs = pool.map(lambda root: cargo_graph(reference / "index", *root), releases)
+        cargos = {crate: graph for (crate, _), graph in zip(releases, graphs, strict=True)}
+    verdicts = {SOLVED: Counter(), WALKED: Counter()}
+    with connect(whole.data) as db:
+        db.execute(
+            "CREATE TEMP TABLE asked AS SELECT unnest(?) AS root, unnest(?) AS vers", [*zip(*releases, strict=True)]
         )
-    verdicts = {"solver": Counter(), "plain": Counter()}
-    with connect(whole.data) as db, duckdb.connect(whole.data / "warehouse.duckdb", read_only=True) as plain:
-        for engine, connection in (("solver", db), ("plain", plain)):
-            for crate, version, status, rows in connection.execute(query, list(zip(*releases, strict=True))).fetchall():
-                verdicts[engine][status, graph_of(rows) == cargos[crate, version]] += 1
-    print(verdicts)
-    for counts in verdicts.values():
-        assert counts.total() == len(releases)
-        assert counts["exact", False] == counts["unresolvable", False] == 0
-    assert verdicts["solver"]["exact", True] + verdicts["solver"]["unresolvable", True] >= 0.998 * len(releases)
+        for query, counts in verdicts.items():
+            for crate, status, rows in db.execute(GROUPED.format(query)).fetchall():
+                counts[status, graph_of(rows) == cargos[crate]] += 1
+            print(counts)
+            assert counts.total() == len(releases)
+            assert counts["exact", False] == counts["unresolvable", False] == 0
+    assert verdicts[SOLVED]["exact", True] + verdicts[SOLVED]["unresolvable", True] >= 0.998 * len(releases)

@@ -59,10 +59,12 @@ def read_in_chunks(db: Connection, names: list[str], scan: Scan, only_versions: 
 
     def read(start: int) -> Crates:
         some = names[start : start + _CRATES_AT_ONCE]
+        # A project may name a crate with a NUL, which SQL text cannot hold.
+        spelled = [literal(name.partition("\0")[0]) for name in some]
         if len(some) <= _MOST_NAMES_LISTED:
-            condition = f"crate IN ({', '.join(map(literal, some))})"
+            condition = f"crate IN ({', '.join(spelled)})"
         else:
-            condition = f"crate BETWEEN {literal(some[0])} AND {literal(some[-1])}"
+            condition = f"crate BETWEEN {spelled[0]} AND {spelled[-1]}"
         tables = {table: f"(FROM {scan(table, some)} WHERE {condition})" for table in _TABLES}
         with db.cursor() as cursor:
             return _read_crates(cursor, some, tables | {"is_in_warehouse": in_warehouse}, only_versions)
