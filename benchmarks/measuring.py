@@ -38,6 +38,10 @@ def cratehouse(*arguments: object, **environment: str) -> Cost:
     return run(sys.executable, "-m", "cratehouse", *arguments, **environment)
 
 
+def mean(*costs: Cost) -> Cost:
+    return Cost(sum(cost.seconds for cost in costs) / len(costs), max(cost.gigabytes for cost in costs))
+
+
 def median(measure: Callable[[], Cost], repeats: int = 5) -> Cost:
     return sorted((measure() for _ in range(repeats)), key=lambda cost: cost.seconds)[repeats // 2]
 

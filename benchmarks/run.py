@@ -16,7 +16,7 @@ import cargo_projects
 import dump
 import inputs
 from cratehouse import connect
-from measuring import Cost, cratehouse, heading, median, query, row, run, timed
+from measuring import Cost, cratehouse, heading, mean, median, query, row, run, timed
 from queries import ABOUT_ONE_CRATE, ABOUT_THE_REGISTRY, DATED
 
 HERE = Path(__file__).resolve().parent
@@ -85,13 +85,15 @@ class Benchmark:
         _ = self.first_whole
 
     def registries(self) -> None:
+        """Builds without, with, with and without the registry, so that a drift in the machine's speed cancels out."""
         whole = self.whole
         with connect(self.data) as db:
             popular = db.execute("SELECT crate FROM crates ORDER BY dependent_count DESC LIMIT 100").fetchall()
         private = inputs.private_registry(self.scratch / "private", [crate for (crate,) in popular])
         named = f"sparse+https://registry.example/index/={private}"
-        cost = self._build(self.scratch / "both", self.archive, private, "--registry", named)
-        row("Whole build with a synthetic private registry of 500 crates", cost, whole, "whole build")
+        both = [self._build(self.scratch / f"both-{each}", self.archive, private, "--registry", named) for each in "12"]
+        row("Mean of two whole builds", alone := mean(whole, self._build(self.scratch / "alone", self.archive)))
+        row("The same with a synthetic private registry of 500 crates", mean(*both), alone, "that mean")
 
     def queries(self) -> None:
         self._queries(self.advised, ABOUT_ONE_CRATE + ABOUT_THE_REGISTRY)

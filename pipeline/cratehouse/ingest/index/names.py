@@ -38,11 +38,11 @@ class Names:
             return rows
         registries = rows.select(registry.alias("registry").unique().drop_nulls())["registry"]
         name = pl.col(column)
-        spelling = name
-        for each in registries:
-            is_taken = name.is_in(_kept_by_others(self.owners, each).implode())
-            spelling = pl.when(registry == each, is_taken).then(f"{each}/" + name).otherwise(spelling)
-        return rows.with_columns(spelling.alias(column))
+        tests = [(registry == each) & name.is_in(_kept_by_others(self.owners, each).implode()) for each in registries]
+        is_taken = rows.select(pl.any_horizontal(False, *tests)).to_series()
+        if not is_taken.any():
+            return rows
+        return rows.with_columns(pl.when(is_taken).then(registry + "/" + name).otherwise(name).alias(column))
 
     def of_records(self, records: pl.DataFrame) -> pl.DataFrame:
         return self.spelled(records, "crate", registry_of_source(self.sources))
