@@ -67,13 +67,6 @@ class Benchmark:
         return {"PYTHONPATH": str(checkout / "pipeline")}
 
     @cached_property
-    def first_whole(self) -> Cost:
-        whole = self.whole
-        cost = self._build(self.scratch / "first", self.archive, **self.first_release)
-        row(f"Whole build by {FIRST_RELEASE}", cost, whole, "whole build")
-        return cost
-
-    @cached_property
     def advised(self) -> Path:
         """Two whole builds differ by more than advisories cost, so they are added to a finished one."""
         data = self._copy("advised")
@@ -82,18 +75,15 @@ class Benchmark:
         return data
 
     def build(self) -> None:
-        _ = self.first_whole
+        self._against_whole(f"by {FIRST_RELEASE}", "first", **self.first_release)
 
     def registries(self) -> None:
-        """Builds without, with, with and without the registry, so that a drift in the machine's speed cancels out."""
-        whole = self.whole
+        _ = self.whole
         with connect(self.data) as db:
             popular = db.execute("SELECT crate FROM crates ORDER BY dependent_count DESC LIMIT 100").fetchall()
         private = inputs.private_registry(self.scratch / "private", [crate for (crate,) in popular])
         named = f"sparse+https://registry.example/index/={private}"
-        both = [self._build(self.scratch / f"both-{each}", self.archive, private, "--registry", named) for each in "12"]
-        row("Mean of two whole builds", alone := mean(whole, self._build(self.scratch / "alone", self.archive)))
-        row("The same with a synthetic private registry of 500 crates", mean(*both), alone, "that mean")
+        self._against_whole("with a synthetic private registry of 500 crates", "both", private, "--registry", named)
 
     def queries(self) -> None:
         self._queries(self.advised, ABOUT_ONE_CRATE + ABOUT_THE_REGISTRY)
@@ -124,8 +114,7 @@ class Benchmark:
             return median(lambda: run("sh", "-c", '"$@" > /dev/null; test $? = 1', "sh", *command, **environment))
 
         data, advisories = self.advised, self.reference / "advisory-db"
-        _ = self.first_whole
-        self._build(self.scratch / "first", "--advisories", advisories, **self.first_release)
+        self._build(self.scratch / "first", self.archive, "--advisories", advisories, **self.first_release)
         cargo = cargo_projects.cargo_environment(self.scratch / "cargo", self.reference / "index")
         # With the yank check on, cargo-audit would ask crates.io.
         (self.scratch / "cargo" / "audit.toml").write_text("[yanked]\nenabled = false\n")
@@ -210,6 +199,18 @@ class Benchmark:
         whole, archive = self.whole, self.scratch / "tenfold.tar.zst"
         run(sys.executable, HERE / "tenfold.py", self.data, archive)
         row("Synthetic: ten times the registry", self._build(self.scratch / "tenfold", archive), whole, "whole build")
+
+    def _against_whole(self, label: str, name: str, *arguments: object, **environment: str) -> None:
+        """Two such builds run between two plain ones, so that a steady drift in the machine's speed cancels out."""
+
+        def afresh(name: str, *arguments: object, **environment: str) -> Cost:
+            shutil.rmtree(self.scratch / name, ignore_errors=True)
+            return self._build(self.scratch / name, self.archive, *arguments, **environment)
+
+        _ = self.whole
+        before, others = afresh("plain"), [afresh(name, *arguments, **environment) for _ in range(2)]
+        row("Mean of two whole builds", plain := mean(before, afresh("plain")))
+        row(f"Mean of two whole builds {label}", mean(*others), plain, "that mean")
 
     def _copy(self, name: str) -> Path:
         _ = self.whole

@@ -30,7 +30,7 @@ def db(whole):
 
 def test_builds_have_cargos_packages_and_features(db, builds):
     def linked(case):
-        root = Release(case["crate"], case["version"])
+        root = Release(case["crate"], case["version"], case.get("features", ()), case.get("default_features", True))
         resolution = solve(db, root)
         build = target_build(
             db, resolution, root, find_platform(case["target"]), find_platform("x86_64-unknown-linux-gnu")
