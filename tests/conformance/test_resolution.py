@@ -4,6 +4,8 @@ import json
 import os
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from subprocess import TimeoutExpired
 
 import duckdb
 import pyarrow as pa
@@ -103,11 +105,20 @@ def test_fresh_releases_against_cargo(whole, reference):
     check_against_cargo(whole, reference, hard + easy)
 
 
-def check_against_cargo(whole, reference, releases):
+def check_against_cargo(whole, reference, drawn):
     """Both engines of `resolve` are asked. Whichever makes a promise must agree with Cargo."""
+    cargos = {}
+
+    def ask_cargo(release):
+        # Cargo's search has no limit, and for a few releases it does not end within minutes.
+        with suppress(TimeoutExpired):
+            cargos[release[0]] = cargo_graph(reference / "index", *release)
+
     with ThreadPoolExecutor(2) as pool:
-        graphs = pool.map(lambda root: cargo_graph(reference / "index", *root), releases)
-        cargos = {crate: graph for (crate, _), graph in zip(releases, graphs, strict=True)}
+        list(pool.map(ask_cargo, drawn))
+    releases = [release for release in drawn if release[0] in cargos]
+    print(f"Cargo answered for {len(releases)} of {len(drawn)} releases.")
+    assert len(releases) >= 0.98 * len(drawn)
     verdicts = {SOLVED: Counter(), WALKED: Counter()}
     with connect(whole.data) as db:
         db.execute(
