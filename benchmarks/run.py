@@ -75,15 +75,23 @@ class Benchmark:
         return data
 
     def build(self) -> None:
-        self._against_whole(f"by {FIRST_RELEASE}", "first", **self.first_release)
-
-    def registries(self) -> None:
-        _ = self.whole
+        """The builds run in one order and then in reverse, so that a drift in the machine's speed cancels out."""
+        whole = self.whole
         with connect(self.data) as db:
             popular = db.execute("SELECT crate FROM crates ORDER BY dependent_count DESC LIMIT 100").fetchall()
         private = inputs.private_registry(self.scratch / "private", [crate for (crate,) in popular])
-        named = f"sparse+https://registry.example/index/={private}"
-        self._against_whole("with a synthetic private registry of 500 crates", "both", private, "--registry", named)
+        with_private = (private, "--registry", f"sparse+https://registry.example/index/={private}")
+
+        def afresh(name: str, *arguments: object, **environment: str) -> Cost:
+            shutil.rmtree(self.scratch / name, ignore_errors=True)
+            return self._build(self.scratch / name, self.archive, *arguments, **environment)
+
+        first = afresh("first", **self.first_release)
+        both = mean(afresh("other", *with_private), afresh("other", *with_private))
+        first = mean(first, afresh("first", **self.first_release))
+        row("Mean of two whole builds", plain := mean(whole, afresh("other")))
+        row(f"Mean of two by {FIRST_RELEASE}", first, plain, "that mean")
+        row("Mean of two with a synthetic private registry of 500 crates", both, plain, "that mean")
 
     def queries(self) -> None:
         self._queries(self.advised, ABOUT_ONE_CRATE + ABOUT_THE_REGISTRY)
@@ -200,18 +208,6 @@ class Benchmark:
         run(sys.executable, HERE / "tenfold.py", self.data, archive)
         row("Synthetic: ten times the registry", self._build(self.scratch / "tenfold", archive), whole, "whole build")
 
-    def _against_whole(self, label: str, name: str, *arguments: object, **environment: str) -> None:
-        """Two such builds run between two plain ones, so that a steady drift in the machine's speed cancels out."""
-
-        def afresh(name: str, *arguments: object, **environment: str) -> Cost:
-            shutil.rmtree(self.scratch / name, ignore_errors=True)
-            return self._build(self.scratch / name, self.archive, *arguments, **environment)
-
-        _ = self.whole
-        before, others = afresh("plain"), [afresh(name, *arguments, **environment) for _ in range(2)]
-        row("Mean of two whole builds", plain := mean(before, afresh("plain")))
-        row(f"Mean of two whole builds {label}", mean(*others), plain, "that mean")
-
     def _copy(self, name: str) -> Path:
         _ = self.whole
         data = Path(shutil.copytree(self.data, self.scratch / name, symlinks=True))
@@ -233,7 +229,7 @@ class Benchmark:
 
 
 SECTIONS = (
-    *("build", "registries", "queries", "resolve", "reports", "refresh", "dump"),
+    *("build", "queries", "resolve", "reports", "refresh", "dump"),
     *("dask", "memory", "audit", "peers", "tenfold"),
 )
 

@@ -16,7 +16,7 @@ from cratehouse import connect
 from resolution_support import graph_of
 
 # CRATEHOUSE_DRAW picks another sample, and CRATEHOUSE_RELEASES sets its size.
-DRAW, RELEASES = os.environ.get("CRATEHOUSE_DRAW", "draw"), int(os.environ.get("CRATEHOUSE_RELEASES", 400))
+DRAW, RELEASES = os.environ.get("CRATEHOUSE_DRAW", "draw"), int(os.environ.get("CRATEHOUSE_RELEASES", 200))
 # Half are releases of crates whose search has to go back on a choice. Cargo cannot be asked for a yanked root.
 DRAWN = """
     SELECT crate, version

@@ -4,8 +4,10 @@ The compiled functions get their state as one C struct, whose fields are 64-bit 
 a call passes one word, and nothing is reference counted.
 """
 
+import subprocess
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from inspect import isfunction
 from types import FunctionType
@@ -25,7 +27,7 @@ from numba.extending import (
 )
 
 from cratehouse.common.terminal import log
-from cratehouse.resolution.compiled_cache import cache_folder
+from cratehouse.resolution.compiled_cache import cache_folder, is_cached
 from cratehouse.resolution.kernel.lockfiles import Lockfiles, solve_roots
 from cratehouse.resolution.workspace import FIELDS
 
@@ -39,11 +41,29 @@ _FIELD_TYPES = {
     name: types.CPointer(getattr(types, array.dtype)) if array else types.int64 for name, array in FIELDS.items()
 }
 _TYPES = {int: types.int64, bool: types.boolean, None: types.void}
+# What every step or row runs. Inlining these halves a search. Inlining all functions doubles the time to compile.
+_INLINED = {
+    *("take", "_begin_need", "_satisfy", "_next_candidate", "rival_of", "_is_at_limit", "_save_frame", "_try"),
+    *("add_edge", "expand_need", "activate_with", "activate", "consult", "enqueue", "next_stacked"),
+    *("_is_transitive", "_add_row", "_are_alike", "release_precedes", "precedes"),
+}
 
 
 @cache
 def compiled_search() -> Any:
     """`solve_roots`, for the address of the struct. It releases the GIL."""
+    if not is_cached():
+        log.info("Compiling the solver. That is needed only once.")
+        # The process that compiles keeps calling the unoptimized copies of the functions, which take three times as
+        # long. So another one fills the cache. -P keeps the working folder, which may be a project, off its path.
+        with suppress(OSError):
+            cache_folder().mkdir(parents=True, exist_ok=True)
+            code = f"from {__name__} import _load_or_compile; _load_or_compile()"
+            subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, check=False)
+    return _load_or_compile()
+
+
+def _load_or_compile() -> Any:
     signature = types.void(types.int64)
     try:
         with _numba_setting("CACHE_DIR", str(cache_folder())):
@@ -64,8 +84,6 @@ def _solve_roots_at(address: int) -> None:
 @overload(_solve_roots_at, strict=False)
 def _compile_solve_roots_at(address: Any) -> Any:
     """Numba calls this only when its cache has no entry."""
-    if not _compile.cache_info().currsize:
-        log.info("Compiling the solver. That is needed only once.")
     # The whole is optimized at the end. Each function would otherwise be optimized again within each of its callers.
     with _numba_setting("OPT", type(numba.config.OPT)(0)):
         compiled = _compile(solve_roots)
@@ -99,6 +117,7 @@ def _compile(function: FunctionType) -> Any:
         _STATE if kind in Lockfiles.__mro__ else _TYPES[kind] for kind in function.__annotations__.values()
     )
     options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    options["forceinline"] = function.__name__ in _INLINED
     return numba.njit(result(*parameters), **options)(FunctionType(function.__code__, scope | callees))
 
 

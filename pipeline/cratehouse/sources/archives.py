@@ -68,20 +68,21 @@ def unpack(unit: str, path: str, stream: IO[bytes], depth: int = 0) -> Iterator[
 
 
 def _tar_members(stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
-    with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 15, errors="replace", tarinfo=_StrictHeader) as tar:
+    forward: Any = _Forward(stream)
+    with tarfile.open(fileobj=forward, mode="r:", errors="replace", tarinfo=_StrictHeader) as tar:
         while member := tar.next():
             tar.members.clear()  # type: ignore[attr-defined]  # tarfile keeps every header, 0.1 GB for the real index.
             if member.isfile() and member.size <= _SMALL and not member.issparse():
-                content = tar.fileobj.read(member.size)
+                content = forward.read(member.size)
                 if len(content) < member.size:
                     raise EOFError(f"it ends inside {member.name}")
                 yield member.name, io.BytesIO(content)
             elif member.isfile():
                 yield member.name, _buffered(member.name, b"", tar.extractfile(member))
-        # A compressed stream's checksum comes after the archive's end.
-        while rest := tar.fileobj.read(1 << 20):
-            if rest.strip(b"\0"):
-                raise tarfile.ReadError("data follows its end marker")
+    # A compressed stream's checksum comes after the archive's end.
+    while rest := stream.read(1 << 20):
+        if rest.strip(b"\0"):
+            raise tarfile.ReadError("data follows its end marker")
 
 
 def _zip_members(stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
@@ -113,17 +114,39 @@ class _StrictHeader(tarfile.TarInfo):
             raise tarfile.ReadError(str(error)) from None
 
 
+class _Forward:
+    """Lets tarfile seek ahead in a stream. Its own stream mode copies its buffer on every read."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self.stream, self.position = stream, 0
+
+    def read(self, size: int) -> bytes:
+        content = self.stream.read(size)
+        self.position += len(content)
+        return content
+
+    def tell(self) -> int:
+        return self.position
+
+    def seek(self, position: int) -> None:
+        while self.position < position and self.read(min(position - self.position, 1 << 20)):
+            pass
+
+    def seekable(self) -> bool:
+        return True
+
+
 def _buffered(path: str, head: bytes, stream: Any) -> IO[bytes]:
     """`head`, then `stream`, whose failures are reported as damage to `path` whoever reads it."""
 
     def chunks() -> Iterator[bytes]:
         try:
             yield head
-            yield from iter(lambda: stream.read(1 << 18), b"")
+            yield from iter(lambda: stream.read(1 << 20), b"")
         except _DAMAGE as error:
             raise _damaged(path, error) from error
 
-    return io.BufferedReader(ChunkStream(chunks()), 1 << 18)
+    return io.BufferedReader(ChunkStream(chunks()), 1 << 20)
 
 
 def _damaged(path: str, error: Exception) -> CratehouseError:

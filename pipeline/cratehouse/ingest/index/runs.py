@@ -1,5 +1,6 @@
 """Scanned records on disk, each batch sorted by crate, so that any range of crates can be read back cheaply."""
 
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,11 +55,11 @@ def write_run(records: pl.DataFrame, folder: Path, run: int) -> pl.DataFrame:
 def read_slices(folder: Path, slices: list[Slice], names: Names, wanted: pl.Expr) -> pl.DataFrame:
     """The runs hold plain names. `wanted` sees the crates as the tables spell them, and so does the result."""
     tables = [pl.DataFrame(schema=RECORD_COLUMNS).to_arrow()]
-    for piece in slices:
-        file = pa.memory_map(str(run_path(folder, piece.run)))
+    for run, pieces in groupby(slices, lambda piece: piece.run):
+        file = pa.memory_map(str(run_path(folder, run)))
         with file, pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False)) as reader:
-            rows = reader.get_batch(piece.number)
-        kept = names.of_records(pl.DataFrame(rows.select(["crate", "source"]))).select(wanted).to_series()
-        # Arrow's filter copies, so that a few rows do not hold on to the whole slice.
-        tables.append(pa.table(rows if kept.all() else rows.filter(kept.to_arrow())))
+            for rows in (reader.get_batch(piece.number) for piece in pieces):
+                kept = names.of_records(pl.DataFrame(rows.select(["crate", "source"]))).select(wanted).to_series()
+                # Arrow's filter copies, so that a few rows do not hold on to the whole slice.
+                tables.append(pa.table(rows if kept.all() else rows.filter(kept.to_arrow())))
     return names.of_records(pl.DataFrame(pa.concat_tables(tables)))
