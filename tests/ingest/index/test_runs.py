@@ -18,6 +18,6 @@ def test_a_partition_reads_only_the_slices_that_hold_its_crates(tmp_path, monkey
     inputs = Inputs(tmp_path, tmp_path, None, False, names)
     undated = pl.DataFrame(schema={"crate": pl.String, "had_time": pl.Boolean})
     partitions = planning.plan(inputs, pl.concat(contents), [], undated)
-    assert [each.slices for each in partitions] == [[(1, 0)], [(0, 0)], [(1, 0)]]
-    read = [runs.read_slices(tmp_path, each.slices, names, each.range.holds("crate")) for each in partitions]
+    assert [each.slices for each in partitions] == [[(1, 0, 0, 1)], [(0, 0, 0, 1)], [(1, 0, 1, 1)]]
+    read = [runs.read_slices(tmp_path, each.slices) for each in partitions]
     assert [records["crate"].to_list() for records in read] == [["Zip"], ["log"], ["zoo"]]

@@ -72,15 +72,12 @@ def normalize_partition(partition: Partition) -> list[str]:
 
 def _changed_tables(partition: Partition) -> list[tuple[str, pl.DataFrame]]:
     inputs, own = partition.inputs, partition.range
-    in_range = own.holds("crate")
-    size = pl.col("record").str.len_bytes()
-    records = RECORDS.conform(
-        read_slices(inputs.work, partition.slices, inputs.names, in_range).with_columns(winner=True, size=size)
-    )
+    records = inputs.names.of_records(read_slices(inputs.work, partition.slices))
+    records = RECORDS.conform(records.with_columns(winner=True, size=pl.col("record").str.len_bytes()))
 
     old = None
     if inputs.previous and own.previous_part is not None:
-        old = RECORDS.read(inputs.previous, own.previous_part).filter(in_range)
+        old = RECORDS.read(inputs.previous, own.previous_part).filter(own.holds("crate"))
         stale = _read(inputs.stale_units)
         records = pl.concat([old.join(stale, on=UNIT, how="anti", maintain_order="left"), records])
         records = pl.concat([records, _last_good(old, records, _read(inputs.damaged_files), inputs.names)])

@@ -1,11 +1,9 @@
 """Divides the crates into ranges of about equal size, and finds the ranges that a refresh touches."""
 
-from collections import defaultdict
-
 import polars as pl
 
 from cratehouse.ingest.index.partitions import Inputs, Partition
-from cratehouse.ingest.index.runs import Slice
+from cratehouse.ingest.index.runs import slices_by_part
 from cratehouse.warehouse.ranges import range_numbers, ranges_of
 from cratehouse.warehouse.schema.index import RECORDS, UNIT
 
@@ -36,16 +34,13 @@ def plan(inputs: Inputs, contents: pl.DataFrame, previous: list[str], dated: pl.
     crates = crates.group_by("crate").agg(pl.sum("size"), pl.col("touched").any()).sort("crate")
 
     boundaries = _boundaries(crates, previous)
-    by_part = defaultdict(list)
-    needed = contents.select("run", "slice", part=range_numbers(boundaries, contents["crate"])).unique()
-    for run, number, part in needed.sort("run", "slice").iter_rows():
-        by_part[part].append(Slice(run, number))
+    slices = slices_by_part(contents.with_columns(part=range_numbers(boundaries, contents["crate"])))
     touched, redated, newly_dated = (
         set(range_numbers(boundaries, rows["crate"]).unique())
         for rows in (crates.filter("touched"), dated.filter("had_time"), dated.filter(had_time=False))
     )
     return [
-        Partition(inputs, each, by_part[number], number in touched, number in redated, number in newly_dated)
+        Partition(inputs, each, slices.get(number, []), number in touched, number in redated, number in newly_dated)
         for number, each in enumerate(ranges_of(boundaries, previous))
     ]
 
