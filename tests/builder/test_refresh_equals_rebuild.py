@@ -4,6 +4,7 @@ import random
 import pytest
 
 from cratehouse.ingest.index import planning
+from cratehouse.resolution import all_crates
 from cratehouse.warehouse.layout import parts
 from support import GitRegistry, Warehouse, dep, release, write_index
 
@@ -104,6 +105,20 @@ def test_an_old_release_that_changes_the_order_of_the_search_is_noticed(warehous
     query = "SELECT version FROM lockfiles WHERE root = 'root' AND depth > 0"
     assert warehouse.load(*records).column(query) == ["1.1.0", "1.0.0"]
     assert warehouse.load(*records, release("a", "1.0.1")).column(query) == ["1.0.1", "1.1.0"]
+
+
+def test_all_crates_are_resolved_again_when_many_are_affected(tmp_path, warehouse, monkeypatch, caplog):
+    monkeypatch.setattr(planning, "PARTITION_SIZE", 400)
+    monkeypatch.setattr(all_crates, "_SMALL_REGISTRY", 0)
+    records = [release(name, "1.0.0", *[dep("zip")] * name.startswith("a")) for name in NAMES]
+    warehouse.load(*records)
+    for crate, count in [("log", 1), ("zip", len(NAMES))]:
+        records.append(release(crate, "1.1.0"))
+        caplog.clear()
+        with caplog.at_level("INFO", "cratehouse"):
+            warehouse.load(*records)
+        assert f" {count} crates resolved" in caplog.text
+    assert warehouse.tables() == Warehouse(tmp_path / "fresh").load(*records).tables()
 
 
 def test_a_refresh_shares_the_parts_that_did_not_change(warehouse, monkeypatch):

@@ -10,7 +10,7 @@ from uuid import uuid4
 
 import polars as pl
 
-from cratehouse.common.database import Connection
+from cratehouse.common.database import Connection, scalar
 from cratehouse.common.parallel import RunAll
 from cratehouse.common.terminal import progress
 from cratehouse.ingest.index.normalizing import Normalized
@@ -26,6 +26,9 @@ from cratehouse.warehouse.staging import Staging, Written
 
 _REGISTRY_BYTES_PER_ROOT = 8_000
 _MOST_ROOTS_PER_BATCH = 5_000
+# Merging fresh rows with kept ones takes longer than solving. After a release of serde, solving 44% of the crates and
+# merging took 1.5 times as long as solving them all. In a small registry neither takes long.
+_MOST_SHARE_TO_MERGE, _SMALL_REGISTRY = 0.25, 10_000
 
 # Whatever release or features a search chooses, it stays within these crates.
 _REACHABLE = """
@@ -50,6 +53,9 @@ def resolve_crates(
     """Also returns the number of crates that had to be resolved."""
     previous, ranges = reusable.path if reusable else None, normalized.ranges
     stale = find_stale_roots(db, previous, normalized.changes)
+    crate_count = scalar(db, "SELECT count(*) FROM crates")
+    if previous and crate_count > _SMALL_REGISTRY and len(stale) > _MOST_SHARE_TO_MERGE * crate_count:
+        return resolve_crates(db, staging, normalized, None, run_all)
     starts = [*stale.search_sorted(pl.Series([each.first for each in ranges]), side="left"), len(stale)]
     parts = [Part(each, stale[starts[each.number] : starts[each.number + 1]]) for each in ranges]
     pending = [part for part in parts if len(part.stale) or not (previous and part.range.as_before)]
