@@ -22,7 +22,7 @@ from queries import ABOUT_ONE_CRATE, ABOUT_THE_REGISTRY, DATED
 HERE = Path(__file__).resolve().parent
 LAST_HOUR = 74  # commits
 FIRST_RELEASE = "9b31492"
-COMPILE = "from cratehouse.resolution.compiling import compiled_search; compiled_search()"
+COMPILE = "from cratehouse.resolution import machine_code; machine_code.load()"
 RANDOM_RELEASES = """
     SELECT crate AS name, version AS vers FROM versions WHERE NOT yanked AND invalid_reason IS NULL
     ORDER BY md5(crate || version) LIMIT {}"""

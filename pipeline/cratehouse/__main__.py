@@ -1,5 +1,6 @@
 """Starts the `cratehouse` command, and ends it without a traceback on an expected failure, Ctrl-C or SIGTERM."""
 
+import gc
 import io
 import os
 import signal
@@ -9,6 +10,8 @@ import sys
 def main() -> None:
     # Nothing needs clearing up while the libraries load, so Ctrl-C may simply end the process.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # With the default of 700, an audit of many projects spends much of its time looking for cycles that are not there.
+    gc.set_threshold(50_000)
     from cratehouse.cli import app
     from cratehouse.common import terminal
     from cratehouse.common.errors import CratehouseError

@@ -16,7 +16,8 @@ from cratehouse.builder.build import run_build
 from cratehouse.builder.options import BuildOptions
 index, data, *compiled = sys.argv[1:]
 if compiled:
-    import cratehouse.resolution.compiling
+    from cratehouse.resolution import machine_code
+    machine_code.load()
 run_build(BuildOptions([index], data))
 with cratehouse.connect(data) as db:
     queries = ("lockfiles", "lockfile_edges", "resolutions", "resolve('crate9', for_rust := '1.60')")
@@ -35,4 +36,5 @@ def test_a_small_build_needs_no_compiler_and_the_compiled_solver_gives_the_same(
     assert not has_numba
     assert all(interpreted)
     assert run(tmp_path / "compiled", "compiled") == [True, interpreted]
-    assert list((tmp_path / "cache").rglob("*.nbc"))
+    # A later process takes the machine code from the cache.
+    assert run(tmp_path / "cached", "compiled") == [False, interpreted]

@@ -16,7 +16,7 @@ _RELEASES = """
     SELECT
         crate, version, version_key, compatible_range(major, minor, patch), prerelease IS NOT NULL,
         invalid_reason IS NULL AND NOT yanked, yanked, checksum, {registry}
-    FROM versions
+    FROM {versions}
     WHERE crate IN ({crates}) AND version_key IS NOT NULL
     ORDER BY crate, version_key
 """
@@ -116,7 +116,8 @@ class Releases:
     def load_crates(self, crates: Iterable[str]) -> None:
         if new := {crate for crate in crates if crate not in self._by_crate}:
             self._by_crate |= {crate: {} for crate in new}
-            query = _RELEASES.format(crates=listed(new), registry=self.registries.column)
+            versions = self._solver.scan("versions", sorted(new))
+            query = _RELEASES.format(versions=versions, crates=listed(new), registry=self.registries.column)
             for release in map(Release._make, self.db.execute(query).fetchall()):
                 self._by_crate[release.crate][release.version] = release
                 self._keys[release.version] = release.key

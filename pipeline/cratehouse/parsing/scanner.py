@@ -15,6 +15,7 @@ import webencodings
 
 from cratehouse.common.columns import FLAG, ORIGIN, REJECT, RELEASE, TEXT, Columns
 from cratehouse.parsing import canonical, companions, record
+from cratehouse.parsing.document import Document
 from cratehouse.parsing.splitter import Piece, Splitter
 
 BLOCK_SIZE = 8 << 20
@@ -25,16 +26,6 @@ _BINARY_EXCERPT = 200
 _CACHED = 256 << 10
 # No JSON value holds a `}` and a `{` with only space between them, so text can be cut there.
 _LAST_CUT = re.compile(r".*\}\s*\n(?=\{)", re.DOTALL | re.ASCII)
-
-
-class Document(NamedTuple):
-    """A file's content. `stream` is valid until the next document is taken."""
-
-    unit: str
-    path: str
-    stream: IO[bytes]
-    # Why the whole file is one reject, where its source already knows that.
-    problem: str | None = None
 
 
 class Origin(NamedTuple):

@@ -1,33 +1,20 @@
-"""Compiles the kernel with Numba. Importing this module takes a second, and its first use on a machine much longer.
+"""Compiles the kernel with Numba. `machine_code.py` keeps the result and runs it.
 
 The compiled functions get their state as one C struct, whose fields are 64-bit integers and pointers to the arrays. So
 a call passes one word, and nothing is reference counted.
 """
 
-import subprocess
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from functools import cache
 from inspect import isfunction
 from types import FunctionType
 from typing import Any
 
+import llvmlite.binding as llvm
 import numba
 from numba import types
 from numba.core.typing.templates import AttributeTemplate
-from numba.extending import (
-    infer_getattr,
-    intrinsic,
-    lower_getattr_generic,
-    lower_setattr_generic,
-    models,
-    overload,
-    register_model,
-)
+from numba.extending import infer_getattr, lower_getattr_generic, lower_setattr_generic, models, register_model
 
-from cratehouse.common.terminal import log
-from cratehouse.resolution.compiled_cache import cache_folder, is_cached
 from cratehouse.resolution.kernel.lockfiles import Lockfiles, solve_roots
 from cratehouse.resolution.workspace import FIELDS
 
@@ -41,6 +28,8 @@ _FIELD_TYPES = {
     name: types.CPointer(getattr(types, array.dtype)) if array else types.int64 for name, array in FIELDS.items()
 }
 _TYPES = {int: types.int64, bool: types.boolean, None: types.void}
+# With these the code calls nothing in Numba or in Python.
+_OPTIONS = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 # What every step or row runs. Inlining these halves a search. Inlining all functions doubles the time to compile.
 _INLINED = {
     *("take", "_begin_need", "_satisfy", "_next_candidate", "rival_of", "_is_at_limit", "_save_frame", "_try"),
@@ -49,63 +38,18 @@ _INLINED = {
 }
 
 
-@cache
-def compiled_search() -> Any:
-    """`solve_roots`, for the address of the struct. It releases the GIL."""
-    if not is_cached():
-        log.info("Compiling the solver. That is needed only once.")
-        # The process that compiles keeps calling the unoptimized copies of the functions, which take three times as
-        # long. So another one fills the cache. -P keeps the working folder, which may be a project, off its path.
-        with suppress(OSError):
-            cache_folder().mkdir(parents=True, exist_ok=True)
-            code = f"from {__name__} import _load_or_compile; _load_or_compile()"
-            subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, check=False)
-    return _load_or_compile()
-
-
-def _load_or_compile() -> Any:
-    signature = types.void(types.int64)
-    try:
-        with _numba_setting("CACHE_DIR", str(cache_folder())):
-            return numba.njit(signature, nogil=True, cache=True)(_run)
-    except (RuntimeError, OSError):
-        # No cache folder can be written.
-        return numba.njit(signature, nogil=True)(_run)
-
-
-def _run(address: int) -> None:
-    _solve_roots_at(address)
-
-
-def _solve_roots_at(address: int) -> None:
-    raise NotImplementedError("Only compiled code calls this.")
-
-
-@overload(_solve_roots_at, strict=False)
-def _compile_solve_roots_at(address: Any) -> Any:
-    """Numba calls this only when its cache has no entry."""
+def compile_kernel(entry: str) -> Any:
+    """An optimized LLVM module, in which `solve_roots` has the name `entry`."""
     # The whole is optimized at the end. Each function would otherwise be optimized again within each of its callers.
-    with _numba_setting("OPT", type(numba.config.OPT)(0)):
-        compiled = _compile(solve_roots)
-    return lambda address: compiled(_state_at(address))
-
-
-@contextmanager
-def _numba_setting(name: str, value: object) -> Iterator[None]:
-    before = getattr(numba.config, name)
-    setattr(numba.config, name, value)
+    level, numba.config.OPT = numba.config.OPT, type(numba.config.OPT)(0)
     try:
-        yield
+        compiled = _compile(solve_roots)
     finally:
-        setattr(numba.config, name, before)
-
-
-@intrinsic
-def _state_at(typing_context: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(_STATE))
-
-    return _STATE(address), generate
+        numba.config.OPT = level
+    [whole] = numba.njit(types.void(_STATE), **_OPTIONS)(lambda state: compiled(state)).overloads.values()
+    module = llvm.parse_assembly(whole.library.get_llvm_str())
+    module.get_function(whole.fndesc.mangled_name).name = entry
+    return module
 
 
 @cache
@@ -116,8 +60,7 @@ def _compile(function: FunctionType) -> Any:
     *parameters, result = (
         _STATE if kind in Lockfiles.__mro__ else _TYPES[kind] for kind in function.__annotations__.values()
     )
-    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
-    options["forceinline"] = function.__name__ in _INLINED
+    options = _OPTIONS | {"forceinline": function.__name__ in _INLINED}
     return numba.njit(result(*parameters), **options)(FunctionType(function.__code__, scope | callees))
 
 

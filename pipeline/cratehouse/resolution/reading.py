@@ -16,7 +16,8 @@ from cratehouse.warehouse.registries import is_in_warehouse
 # The memory of reading grows with this, and its time with the number of reads.
 _CRATES_AT_ONCE = 5_000
 # Up to this many names are written into a query, where they spare it the files that hold none of them.
-_MOST_NAMES_LISTED = 400
+# Listing 400 popular crates nearly halves the time, and at 1,500 it saves nothing.
+_MOST_NAMES_LISTED = 1_500
 
 _TABLES = ("versions", "dependencies", "features")
 _RELEASES = f"""

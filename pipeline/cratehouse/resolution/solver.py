@@ -1,13 +1,12 @@
 """Runs the kernel over many roots: gives it room, loads the crates that it asks for, and compiles it when that pays."""
 
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from cratehouse.resolution.compiled_cache import is_cached
+from cratehouse.resolution import machine_code
 from cratehouse.resolution.kernel.candidates import UNLIMITED
 from cratehouse.resolution.kernel.features import WITH_DEFAULTS, empty_cache
 from cratehouse.resolution.kernel.memory import CacheFull, OutOfSteps, SearchFull
@@ -17,8 +16,8 @@ from cratehouse.resolution.workspace import Array, Workspace
 # The most candidates that are tried for one root.
 STEP_LIMIT = 1_000_000
 
-# Python takes about as long over this many steps as Numba takes to load the compiled kernel, and to compile it.
-_STEPS_OF_LOADING, _STEPS_OF_COMPILING = 40_000, 500_000
+# Python takes about as long over this many steps as it takes to load the compiled kernel, and to compile it.
+_STEPS_OF_LOADING, _STEPS_OF_COMPILING = 1_000, 500_000
 # Working out a need and its candidates takes as long as this many steps.
 _STEPS_PER_NEED = 6
 # The mean over the whole registry.
@@ -158,9 +157,9 @@ def is_worth_compiling(root_count: int) -> bool:
 
 
 def _most_interpreted_steps() -> int:
-    if "cratehouse.resolution.compiling" in sys.modules:
+    if machine_code.is_loaded():
         return 0
-    return _STEPS_OF_LOADING if is_cached() else _STEPS_OF_COMPILING
+    return _STEPS_OF_LOADING if machine_code.is_cached() else _STEPS_OF_COMPILING
 
 
 def _arrays_of_roots(roots: list[Root]) -> dict[str, Array]:

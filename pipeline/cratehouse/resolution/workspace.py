@@ -2,7 +2,6 @@
 
 import ctypes
 import mmap
-import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple, get_type_hints
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from cratehouse.resolution.kernel.features import empty_cache
 from cratehouse.resolution.kernel.lockfiles import Lockfiles, solve_roots
+from cratehouse.resolution.machine_code import solve_roots_at
 
 Array = NDArray[Any]
 
@@ -28,7 +28,6 @@ FIELDS = {
     for name, kind in get_type_hints(Lockfiles, include_extras=True).items()
 }
 _MANY_RELEASES = 500_000
-_compiling = threading.Lock()
 
 
 class _Struct(ctypes.Structure):
@@ -61,14 +60,10 @@ class Workspace:
                 setattr(self.state, name, array.ctypes.data if self.compiled else array.data)
 
     def run(self) -> None:
-        if not self.compiled:
+        if self.compiled:
+            solve_roots_at(ctypes.addressof(self.state))
+        else:
             solve_roots(self.state)
-            return
-        with _compiling:
-            from cratehouse.resolution.compiling import compiled_search
-
-            search = compiled_search()
-        search(ctypes.addressof(self.state))
 
 
 def _zeros(length: int, dtype: str, place: int, is_scattered: bool) -> Array:

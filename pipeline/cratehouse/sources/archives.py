@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.streams import ChunkStream
-from cratehouse.parsing.scanner import Document
+from cratehouse.parsing.document import Document
 from cratehouse.sources.cache_files import is_cache_file, read_cache_file
 
 _TOOL_FOLDERS = frozenset({".git", ".github", ".hg", ".svn", "__MACOSX"})

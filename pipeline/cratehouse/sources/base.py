@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import ClassVar
 
-from cratehouse.parsing.scanner import Document
+from cratehouse.parsing.document import Document
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import SourceState
 

@@ -5,7 +5,7 @@ import struct
 from typing import IO
 
 from cratehouse.common.errors import CratehouseError
-from cratehouse.parsing.scanner import Document
+from cratehouse.parsing.document import Document
 
 _HEADER = struct.Struct("<BI")
 _KNOWN_VERSIONS = (3, 2)

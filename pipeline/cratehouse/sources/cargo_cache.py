@@ -10,7 +10,7 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.common.index_layout import download_template
 from cratehouse.common.terminal import log
 from cratehouse.parsing.companions import download_address
-from cratehouse.parsing.scanner import Document
+from cratehouse.parsing.document import Document
 from cratehouse.sources.archives import unpack
 from cratehouse.sources.base import Listing, Named, Source
 from cratehouse.sources.files import walk

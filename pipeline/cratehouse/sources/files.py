@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from cratehouse.common.errors import CratehouseError
-from cratehouse.parsing.scanner import Document
+from cratehouse.parsing.document import Document
 from cratehouse.sources.archives import is_tool_folder, unpack
 from cratehouse.sources.base import Listing, Named, Source
 from cratehouse.warehouse.layout import DataFolder

@@ -10,7 +10,7 @@ from cratehouse.common import crates_io
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.locations import OFFICIAL, is_remote
 from cratehouse.common.terminal import log
-from cratehouse.parsing.scanner import Document
+from cratehouse.parsing.document import Document
 from cratehouse.sources.archives import is_tool_folder
 from cratehouse.sources.base import Listing, Named, Source, Step
 from cratehouse.sources.mirror import Mirror

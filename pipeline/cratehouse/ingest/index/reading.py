@@ -13,7 +13,8 @@ from cratehouse.common.terminal import progress
 from cratehouse.ingest.index.listing import Listed
 from cratehouse.ingest.index.registries import sources_that_name_crates_io
 from cratehouse.ingest.index.runs import write_run
-from cratehouse.parsing.scanner import Batch, Document, Scanner
+from cratehouse.parsing.document import Document
+from cratehouse.parsing.scanner import Batch, Scanner
 from cratehouse.warehouse.manifest import SourceState
 from cratehouse.warehouse.schema.index import CONFIGS, FILE, UNIT, UNITS, UNREADABLE
 from cratehouse.warehouse.schema.table import Table

@@ -13,7 +13,8 @@ import polars as pl
 from cratehouse.common.columns import RELEASE, TEXT, TIME, Columns
 from cratehouse.ingest.index.names import Names
 from cratehouse.parsing.differences import modified, yanked
-from cratehouse.parsing.scanner import Document, Scanner
+from cratehouse.parsing.document import Document
+from cratehouse.parsing.scanner import Scanner
 from cratehouse.sources.base import Step
 from cratehouse.warehouse.schema.index import KEY, RECORDS, UNIT
 

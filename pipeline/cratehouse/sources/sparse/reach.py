@@ -10,8 +10,9 @@ from collections.abc import Iterable
 
 from cratehouse.common.database import open_database
 from cratehouse.models.sql_files import create_macros
+from cratehouse.parsing.document import Document
 from cratehouse.parsing.releases import take_apart
-from cratehouse.parsing.scanner import Document, Scanner
+from cratehouse.parsing.scanner import Scanner
 
 # A node is a crate, a version or `req:` and a requirement, and a feature. The feature '' is what is always on.
 _TABLES = """

@@ -10,7 +10,7 @@ from functools import partial
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.index_layout import index_path_of
 from cratehouse.common.terminal import progress
-from cratehouse.parsing.scanner import Document
+from cratehouse.parsing.document import Document
 from cratehouse.sources.base import Listing, Named, Source
 from cratehouse.sources.sparse.client import CONFIG, Client, find_token
 from cratehouse.sources.sparse.reach import Reach, is_crate_name
