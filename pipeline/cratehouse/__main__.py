@@ -10,7 +10,7 @@ import sys
 def main() -> None:
     # Nothing needs clearing up while the libraries load, so Ctrl-C may simply end the process.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    # With the default of 700, an audit of many projects spends much of its time looking for cycles that are not there.
+    # An audit makes millions of small objects. By default Python would look for cycles after every 700 of them.
     gc.set_threshold(50_000)
     from cratehouse.cli import app
     from cratehouse.common import terminal
