@@ -6,7 +6,7 @@ import pytest
 from cratehouse.ingest.index import planning
 from cratehouse.resolution import all_crates
 from cratehouse.warehouse.layout import parts
-from support import GitRegistry, Warehouse, dep, release, write_index
+from support import GitRegistry, Warehouse, dep, lines, release, write_files, write_index
 
 NAMES = ["Abc", "a", "ab", "abcd", "b-sys", "core", "derive", "io", "log", "net", "util", "zip"]
 
@@ -119,6 +119,11 @@ def test_all_crates_are_resolved_again_when_many_are_affected(tmp_path, warehous
             warehouse.load(*records)
         assert f" {count} crates resolved" in caplog.text
     assert warehouse.tables() == Warehouse(tmp_path / "fresh").load(*records).tables()
+
+
+def test_a_crate_with_a_nul_in_its_name_is_not_taken_for_another(warehouse, tmp_path):
+    warehouse.build(write_files(tmp_path / "index", {"all": lines(release("a"), release("a\0b"))}))
+    assert warehouse.rows("SELECT root, crate FROM lockfiles ORDER BY root") == [("a", "a"), ("a\0b", "a\0b")]
 
 
 def test_a_refresh_shares_the_parts_that_did_not_change(warehouse, monkeypatch):

@@ -140,5 +140,5 @@ class Releases:
 
 
 def listed(texts: Iterable[str]) -> str:
-    """Names that stand in a query spare it the files that hold none of them. SQL text cannot hold a NUL."""
-    return ", ".join(literal(text) for text in sorted(texts) if "\0" not in text) or "NULL::TEXT"
+    """Names that stand in a query spare it the files that hold none of them."""
+    return ", ".join(map(literal, sorted(texts))) or "NULL::TEXT"

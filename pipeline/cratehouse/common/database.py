@@ -69,7 +69,9 @@ def joins_as_written(db: Connection) -> Iterator[None]:
 
 
 def literal(text: object) -> str:
-    return "'" + str(text).replace("'", "''") + "'"
+    """SQL text cannot hold a NUL, so one is spelled `chr(0)`."""
+    pieces = ["'" + piece.replace("'", "''") + "'" for piece in str(text).split("\0")]
+    return pieces[0] if len(pieces) == 1 else f"({' || chr(0) || '.join(pieces)})"
 
 
 def quoted(name: str) -> str:

@@ -83,7 +83,8 @@ class Loader:
         """`find_release` for many. Each of them must be loaded."""
         owners, numbers = (self.registry[name][: self.lengths[name]] for name in ("release_crate", "release_version"))
         wanted = self.number_texts(crates).astype(np.int64) << 32 | self.number_texts(versions)
-        return np.asarray(pc.index_in(wanted, pa.array(owners.astype(np.int64) << 32 | numbers)))
+        # `to_numpy` refuses a NULL. The compiled kernel would take it for a release and read past its arrays.
+        return np.asarray(pc.index_in(wanted, pa.array(owners.astype(np.int64) << 32 | numbers)).to_numpy())
 
     def bounds_of(self, db: Connection, req: str) -> Bounds | None:
         """None for an invalid requirement."""

@@ -60,8 +60,7 @@ def read_in_chunks(db: Connection, names: list[str], scan: Scan, only_versions: 
 
     def read(start: int) -> Crates:
         some = names[start : start + _CRATES_AT_ONCE]
-        # A project may name a crate with a NUL, which SQL text cannot hold.
-        spelled = [literal(name.partition("\0")[0]) for name in some]
+        spelled = [literal(name) for name in some]
         if len(some) <= _MOST_NAMES_LISTED:
             condition = f"crate IN ({', '.join(spelled)})"
         else:
