@@ -10,7 +10,7 @@ import pytest
 from cargo_oracle import Cargo, cargo_graph
 from cratehouse import connect
 from cratehouse.resolution.requests import Dependency, OwnPackage, PackageId, Previous, Project, Update
-from cratehouse.resolution.solving import solve
+from cratehouse.resolution.solving import solve_project
 from resolution_support import at, graph_of, plain_rows, random_registry
 from support import Warehouse, write_index
 
@@ -64,11 +64,11 @@ def test_what_plain_duckdb_promises_is_what_the_solver_finds(world):
     assert {status for _, status, _ in walked} >= {"exact", "approximate"}
 
 
-def as_graph(resolution):
-    graph = {f"{package.crate} {package.version}": set() for package in resolution.packages}
-    for edge in resolution.edges:
-        graph[" ".join(edge.package[:2])].add(" ".join(edge.dependency[:2]))
-    return {title: sorted(children) for title, children in graph.items()} if resolution.status == "exact" else None
+def as_graph(solved):
+    verdict, graph = solved
+    titles = {package: f"{package.crate} {package.version}" for package in graph}
+    named = {titles[package]: sorted({titles[child] for child in children}) for package, children in graph.items()}
+    return named if verdict.status == "exact" else None
 
 
 def as_previous(graph, *updates):
@@ -101,11 +101,11 @@ def test_projects_and_their_updates_resolve_as_in_cargo(world, tmp_path):
         for _ in range(12):
             *app, helper = ((f"crate{number}", rng.choice(["1", "*"])) for number in rng.sample(range(1, 14), 4))
             project = write_project(cargo, app, helper)
-            assert as_graph(solve(db, project)) == cargo.run("generate-lockfile")
+            assert as_graph(solve_project(db, project)) == cargo.run("generate-lockfile")
 
             # An earlier date gives a lockfile with something to update.
             old = cargo.run("generate-lockfile", "-Zunstable-options", "--publish-time", at(2022))
-            assert as_graph(solve(db, project, as_of=datetime(2022, 1, 1))) == old
+            assert as_graph(solve_project(db, project, as_of=datetime(2022, 1, 1))) == old
             if not old:
                 continue
             locked = lockfile.read_bytes()
@@ -113,12 +113,12 @@ def test_projects_and_their_updates_resolve_as_in_cargo(world, tmp_path):
                 name, version = title.split()
                 versions = [each["vers"] for each in records if each["name"] == name and "-" not in each["vers"]]
                 precise = rng.choice([None, rng.choice(versions)])
-                found = solve(db, project, previous=as_previous(old, Update(PackageId(name, version), precise)))
+                found = solve_project(db, project, as_previous(old, Update(PackageId(name, version), precise)))
                 options = ["--precise", precise] if precise else []
                 assert as_graph(found) == cargo.run("update", "-p", f"{name}@{version}", *options), (title, precise)
                 updated += as_graph(found) not in (None, old)
                 lockfile.write_bytes(locked)
 
             edited = write_project(cargo, app, (f"crate{rng.randrange(20)}", "1.1"))
-            assert as_graph(solve(db, edited, previous=as_previous(old))) == cargo.run("update", "--workspace")
+            assert as_graph(solve_project(db, edited, as_previous(old))) == cargo.run("update", "--workspace")
     assert updated

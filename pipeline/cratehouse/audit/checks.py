@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from cratehouse.audit.findings import AdvisoryFinding, ChecksumMismatch, Deleted, Finding
 from cratehouse.audit.fixes.holders import Unwanted, best_first
 from cratehouse.audit.identity import is_published
-from cratehouse.audit.releases import Releases, listed
+from cratehouse.audit.published import listed
+from cratehouse.audit.releases import Releases
 from cratehouse.parsing.lockfile import Package
 from cratehouse.parsing.severity import rate
 
@@ -45,24 +46,25 @@ class Problem(NamedTuple):
 class Checks:
     def __init__(self, releases: Releases, locked: Iterable[tuple[str, str]]) -> None:
         """`locked` has the crate and the version of each package that will be asked about."""
-        self.releases, db = releases, releases.db
-        valid = sorted({(crate, version, key) for crate, version in locked if (key := releases.key(version))})
+        self.releases, self.published, db = releases, releases.published, releases.db
+        valid = sorted(
+            {(crate, version, key) for crate, version in set(locked) if (key := self.published.key(version))}
+        )
         crates, versions, keys = (", ".join(listed([row[at]]) for row in valid) or listed([]) for at in range(3))
         self._advisories: dict[tuple[str, str], list[Problem]] = defaultdict(list)
         query = _ADVISORIES.format(crates=crates, versions=versions, keys=keys)
         for crate, version, os, arch, fields in db.execute(query).fetchall():
             affected = releases.affected.get(fields["advisory"], frozenset())
             fields["score"], fields["severity"] = rate(fields["cvss"])
-            fields["fixed_version"] = self._fixed_version(Unwanted(crate, affected), version)
             self._advisories[crate, version].append(Problem(AdvisoryFinding, fields, affected, os, arch))
-        absent = {crate for crate, version, _ in valid if version not in releases.of(crate)}
+        absent = {crate for crate, version, _ in valid if not self.published.record(crate, version)}
         removed = db.execute(_REMOVED.format(crates=listed(absent))).fetchall() if absent else []
         self._removed: dict[tuple[str, str], datetime] = {(crate, version): time for crate, version, time in removed}
         self.unreadable: dict[str, str] = dict(db.execute(_UNREADABLE).fetchall())
 
     def problems(self, crate: str, version: str, checksum: str | None) -> Iterator[Problem]:
         yield from self._advisories.get((crate, version), ())
-        release = self.releases.of(crate).get(version)
+        release = self.published.record(crate, version)
         if release and release.yanked:
             yield Problem(Finding, _plain("yanked"))
         if not release and (crate, version) in self._removed:
@@ -79,19 +81,25 @@ class Checks:
             return
         if crate in self.unreadable:
             yield f"its advisory {self.unreadable[crate]} could not be read"
-        if not (release := self.releases.of(crate).get(package.version)):
+        if not (release := self.published.record(crate, package.version)):
             if (crate, package.version) not in self._removed:
                 yield "not in the warehouse, so checked against advisories only"
         elif not (release.checksum and checksum):
             yield f"the {'lockfile' if release.checksum else 'index'} has no checksum to compare"
 
+    def details(self, problem: Problem, crate: str, version: str) -> dict[str, Any]:
+        """The fields of its finding. This needs all the releases of the crate, which `problems` does not."""
+        if problem.shape is AdvisoryFinding and "fixed_version" not in problem.fields:
+            problem.fields["fixed_version"] = self._fixed_version(Unwanted(crate, problem.versions), version)
+        return problem.fields
+
     def _fixed_version(self, unwanted: Unwanted, version: str) -> str | None:
         """Only a pre-release is pointed to a pre-release: `>= 0.8.6, < 0.9.0` holds 0.9.0-alpha, seldom patched."""
-        key = self.releases.key(version) or ""
+        key = self.published.key(version) or ""
         later = [
             each
-            for each in self.releases.of(unwanted.crate).values()
-            if each.is_candidate and each.key > key and each.version not in unwanted.versions
+            for each in self.releases.candidates(unwanted.crate)
+            if each.key > key and each.version not in unwanted.versions
             if not each.is_prerelease or "~" not in key
         ]
         return next((each.version for each in best_first(self.releases, later, key, unwanted)), None)

@@ -1,27 +1,20 @@
-"""A lockfile's edges, joined with the declarations that made them. A lockfile alone has no kinds and no features."""
+"""A lockfile's packages, and walks over the edges that features turn on."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
-from cratehouse.audit.declared import EVERY_FEATURE, Declared, Features
-from cratehouse.audit.releases import Release, Releases
+from cratehouse.audit.declared import Declared, Features
+from cratehouse.audit.edges import Edge, Edges
+from cratehouse.audit.releases import Releases
 from cratehouse.ingest.projects.workspace import Workspace
 from cratehouse.parsing.lockfile import Package
 from cratehouse.parsing.manifest import Declaration
+from cratehouse.resolution.declarations import Release
 from cratehouse.warehouse.registries import plain_name
 
 _NOTHING = Declared([], {})
-
-
-class Edge(NamedTuple):
-    parent: Package
-    child: Package
-    declaration: Declaration
-    # What the parent asks of the child.
-    features: Features
 
 
 @dataclass
@@ -47,7 +40,7 @@ class Graph:
     # What packages that are not releases of the warehouse declare, where that is known.
     own: Mapping[Package, Declared]
     members: list[Package]
-    _links: dict[Package, dict[Declaration, list[Package]]] = field(default_factory=dict, init=False)
+    _edges: dict[Package, Edges] = field(default_factory=dict, init=False)
 
     @cached_property
     def parents(self) -> dict[Package, list[Package]]:
@@ -55,22 +48,30 @@ class Graph:
         for package, children in self.dependencies.items():
             for child in children:
                 parents[child].append(package)
-        return parents
+        return dict(parents)
 
-    @property
+    @cached_property
     def roots(self) -> list[Package]:
         """The members, and any other package that nothing depends on."""
-        tops = (package for package in self.dependencies if not self.parents.get(package))
-        return list(dict.fromkeys([*self.members, *tops]))
+        parents = self.parents
+        return list(dict.fromkeys([*self.members, *(each for each in self.dependencies if each not in parents)]))
+
+    def packages_of(self, crate: str) -> list[Package]:
+        return [package for package, each in self.crates.items() if each == crate]
 
     def release(self, package: Package) -> Release | None:
         return self.releases.of(self.crates[package]).get(package.version) if package in self.crates else None
+
+    def key(self, package: Package) -> str:
+        """Its version's. That of a version which Cargo would refuse is empty."""
+        release = self.release(package)
+        return release.key if release else self.releases.published.key(package.version) or ""
 
     def declared(self, package: Package) -> Declared:
         if package in self.own:
             return self.own[package]
         release = self.release(package)
-        return self.releases.declared(release.crate, release.version) if release else _NOTHING
+        return self.releases.declared(release) if release else _NOTHING
 
     def above(self, packages: Iterable[Package]) -> set[Package]:
         """These packages, and all that lead to them."""
@@ -82,33 +83,24 @@ class Graph:
             pending += new
         return found
 
-    def links(self, package: Package) -> dict[Declaration, list[Package]]:
-        """The locked packages that satisfy each of the package's declarations."""
-        if package not in self._links:
-            named = defaultdict(list)
-            for child in self.dependencies[package]:
-                named[child.crate].append(child)
-            self._links[package] = {
-                each: self._satisfying(each, children)
-                for each in self.declared(package).declarations
-                if (children := named.get(plain_name(each.crate)))
-            }
-        return self._links[package]
-
-    def undeclared(self, package: Package) -> list[Package]:
-        """Its dependencies that no declaration explains. Of a git package, for one, that is all of them."""
-        explained = {child for children in self.links(package).values() for child in children}
-        return [child for child in self.dependencies[package] if child not in explained]
+    def edges(self, package: Package) -> Edges:
+        if package not in self._edges:
+            declared, children, shared = self.declared(package), self.dependencies[package], self.releases.shared[Edges]
+            key = (package, declared, *children, *map(self.crates.get, children))
+            if key not in shared:
+                shared[key] = Edges(package, declared, children, self._links(declared, children))
+            self._edges[package] = shared[key]
+        return self._edges[package]
 
     def walk(
         self,
         starts: Iterable[tuple[Package, Features]],
         in_lockfile: bool = True,
-        follows: Callable[[Declaration], bool] = lambda declaration: True,
+        follows: Callable[[Edge], bool] | None = None,
         so_far: Walk | None = None,
         also: Mapping[Package, Features] | None = None,
     ) -> Walk:
-        """Follows the declarations that features turn on. An undeclared edge may ask for any feature.
+        """Follows the edges that features turn on.
 
         `also` has features that are on in a package, whatever this walk asks of it.
         """
@@ -122,33 +114,35 @@ class Graph:
             elif also:
                 features |= also.get(package, features)
             walk.features[package] = features
-            links, edges = self.links(package), []
-            for declaration, asked in self.declared(package).needs(features, in_lockfile):
-                if not (children := links.get(declaration)):
-                    walk.misses += 1
-                elif follows(declaration):
-                    edges += [Edge(package, child, declaration, asked) for child in children]
-            edges += [Edge(package, child, guessed(child), EVERY_FEATURE) for child in self.undeclared(package)]
+            edges, misses = self.edges(package).turned_on(features, in_lockfile)
+            if follows:
+                edges = list(filter(follows, edges))
+            walk.misses += misses
             walk.edge_count += len(edges) - len(walk.edges.get(package, ()))
             walk.edges[package] = edges
             pending += [(edge.child, edge.features) for edge in edges]
         return walk
 
+    def _links(self, declared: Declared, children: list[Package]) -> dict[Declaration, list[Package]]:
+        named = defaultdict(list)
+        for child in children:
+            named[child.crate].append(child)
+        return {
+            each: self._satisfying(each, namesakes)
+            for each in declared.declarations
+            if (namesakes := named.get(plain_name(each.crate)))
+        }
+
     def _satisfying(self, declaration: Declaration, children: list[Package]) -> list[Package]:
         if declaration.path:
             return [child for child in children if child.source is None]
-        matching = [child for child in children if self.releases.matches(declaration.req, child.version)]
+        matching = [child for child in children if self.releases.matches(declaration.req, self.key(child))]
         if declaration.elsewhere:
             # A git dependency needs no version, and may then be a pre-release.
             foreign = [child for child in matching or children if child not in self.crates]
             return foreign or matching
         # What is not from the registry then stands in for it by `[patch]`.
         return [child for child in matching if child in self.crates] or matching
-
-
-def guessed(child: Package) -> Declaration:
-    """What `cargo add` would have written."""
-    return Declaration(child.crate, str(child), f"^{child.version.partition('+')[0]}", default_features=False)
 
 
 def graph_of(

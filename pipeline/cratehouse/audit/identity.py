@@ -3,38 +3,46 @@
 from collections.abc import Sequence
 from functools import cache
 
-from cratehouse.audit.releases import Releases
+from cratehouse.audit.published import Published
 from cratehouse.common import crates_io
 from cratehouse.common.locations import OFFICIAL
 from cratehouse.parsing.lockfile import Lockfile, Package
 
 
-def identify(releases: Releases, lockfiles: Sequence[Lockfile]) -> list[dict[Package, str]]:
+def identify(published: Published, lockfiles: Sequence[Lockfile]) -> list[dict[Package, str]]:
     """For each lockfile, the crate of each package that has one. The warehouse may lack the release, or the crate.
 
     A package is checked against its own registry. It is also crates.io's release if the checksums are equal, because
     that is how a proxy serves it.
     """
-    published = [[each for each in lockfile.dependencies if is_published(each)] for lockfile in lockfiles]
-    releases.load_namesakes(package.crate for packages in published for package in packages)
+    packages = [[each for each in lockfile.dependencies if is_published(each)] for lockfile in lockfiles]
+    distinct = {package for some in packages for package in some}
+    published.load_names(package.crate for package in distinct)
 
     @cache
     def registry_of(source: str) -> str | None:
         """The advisories apply to crates.io's packages even where the warehouse lacks that registry."""
-        return OFFICIAL if crates_io.is_official(source) else releases.registries.find(source)
+        return OFFICIAL if crates_io.is_official(source) else published.registries.find(source)
 
-    def crate_of(package: Package, checksum: str | None) -> str | None:
+    def namesakes(package: Package) -> dict[str, str]:
+        """The crates that it may be a release of, by their registries."""
         own = registry_of(package.source or "")
-        for registry in dict.fromkeys([OFFICIAL, *([own] if own else releases.registries.urls)]):
-            crate = releases.crate_in(registry, package.crate)
-            release = releases.of(crate).get(package.version)
-            if registry == own or (checksum and release and checksum.lower() == (release.checksum or "").lower()):
+        registries = [OFFICIAL, *([own] if own else published.registries.urls)]
+        return {registry: published.crate_in(registry, package.crate) for registry in registries}
+
+    @cache
+    def crate_of(package: Package, checksum: str | None) -> str | None:
+        for registry, crate in namesakes(package).items():
+            record = published.record(crate, package.version)
+            is_same_file = checksum and record and checksum.lower() == (record.checksum or "").lower()
+            if is_same_file or registry == registry_of(package.source or ""):
                 return crate
         return None
 
+    published.load_records((crate, package.version) for package in distinct for crate in namesakes(package).values())
     return [
-        {package: crate for package in packages if (crate := crate_of(package, lockfile.checksums.get(package)))}
-        for lockfile, packages in zip(lockfiles, published, strict=True)
+        {package: crate for package in some if (crate := crate_of(package, lockfile.checksums.get(package)))}
+        for lockfile, some in zip(lockfiles, packages, strict=True)
     ]
 
 

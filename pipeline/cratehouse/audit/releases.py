@@ -1,59 +1,37 @@
 """The part of the warehouse that some projects touch. Each query serves all the projects at once."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any
 
 from cratehouse.audit.declared import Declared
-from cratehouse.common.database import Connection, literal
-from cratehouse.common.locations import OFFICIAL
+from cratehouse.audit.published import Published
+from cratehouse.common.database import Connection
 from cratehouse.resolution.crate_loader import Bounds
+from cratehouse.resolution.declarations import Release
 from cratehouse.resolution.sessions import LazySession
-from cratehouse.warehouse.registries import Registries
 
-# These queries use only what the catalog of the first release has, since `audit` reads that too.
-_RELEASES = """
-    SELECT
-        crate, version, version_key, compatible_range(major, minor, patch), prerelease IS NOT NULL,
-        invalid_reason IS NULL AND NOT yanked, yanked, checksum, {registry}
-    FROM {versions}
-    WHERE crate IN ({crates}) AND version_key IS NOT NULL
-    ORDER BY crate, version_key
-"""
 _AFFECTED = """
     SELECT crate, advisory, kind = 'vulnerability', list(version) FROM affected_versions GROUP BY ALL
 """
-
-
-class Release(NamedTuple):
-    crate: str
-    version: str
-    key: str
-    compatible_range: str
-    is_prerelease: bool
-    # Valid and not yanked.
-    is_candidate: bool
-    yanked: bool
-    checksum: str | None
-    registry: str
+_KEY = attrgetter("key")
 
 
 class Releases:
     """Call the `load_...` methods with all that will be needed. What they missed is loaded at one query apiece."""
 
     def __init__(self, db: Connection) -> None:
-        self.db, self.registries = db, Registries(db)
+        self.db, self.published, self._solver = db, Published(db), LazySession.of(db)
         self._by_crate: dict[str, dict[str, Release]] = {}
-        self._keys: dict[str, str | None] = {}
+        self._candidates: dict[str, list[Release]] = {}
         self._bounds: dict[str, Bounds | None] = {}
         self._matching: dict[tuple[str, str], list[Release]] = {}
-        self._declared: dict[tuple[str, str], Declared] = {}
+        self._declared: dict[int, Declared] = {}
         self._alike: dict[object, Declared] = {}
-        # What `Holders` found for an unwanted crate among some crates. Projects often have the same finding.
-        self.worked_out: dict[object, tuple[dict[object, bool], dict[object, list[Release]]]] = defaultdict(
-            lambda: ({}, {})
-        )
-        self._solver = LazySession.of(db)
+        # Projects often have the same packages and findings. What is worked out for one is kept here, by its class.
+        self.shared: dict[type, dict[Any, Any]] = defaultdict(dict)
         self.affected: dict[str, frozenset[str]] = {}
         # The versions of each crate that have a vulnerability.
         self.vulnerable: dict[str, frozenset[str]] = defaultdict(frozenset)
@@ -65,19 +43,26 @@ class Releases:
     def of(self, crate: str) -> dict[str, Release]:
         """By version, from the lowest up."""
         if crate not in self._by_crate:
-            self.load_crates([crate])
+            with self._solver.use() as session:
+                session.load([crate])
+                self._by_crate[crate] = {each.version: each for each in session.declarations.releases(crate)}
         return self._by_crate[crate]
 
-    def crate_in(self, registry: str, name: str) -> str:
-        """How the warehouse spells this registry's crate, or would if it had it."""
-        self.load_namesakes([name])
-        keeper = next((each.registry for each in self.of(name).values()), OFFICIAL)
-        return name if registry == keeper else f"{registry}/{name}"
+    def candidates(self, crate: str) -> list[Release]:
+        """The releases that are valid and not yanked, from the lowest up."""
+        if crate not in self._candidates:
+            self._candidates[crate] = [each for each in self.of(crate).values() if each.is_candidate]
+        return self._candidates[crate]
 
-    def key(self, version: str) -> str | None:
-        if version not in self._keys:
-            self.load_keys([version])
-        return self._keys[version]
+    def matching(self, crate: str, req: str) -> list[Release]:
+        """The candidates that the requirement allows."""
+        if (crate, req) not in self._matching:
+            found, candidates = [], self.candidates(crate)
+            if bounds := self.bounds(req):
+                low, high = (bisect_left(candidates, key, key=_KEY) for key in (bounds.low, bounds.high))
+                found = [each for each in candidates[low:high] if not each.is_prerelease or bounds.hold(each.key)]
+            self._matching[crate, req] = found
+        return self._matching[crate, req]
 
     def bounds(self, req: str) -> Bounds | None:
         """None for an invalid requirement."""
@@ -86,59 +71,25 @@ class Releases:
                 self._bounds[req] = session.loader.bounds_of(session.db, req)
         return self._bounds[req]
 
-    def matches(self, req: str, version: str) -> bool:
-        bounds, key = self.bounds(req), self.key(version)
+    def matches(self, req: str, key: str | None) -> bool:
+        bounds = self.bounds(req)
         return bool(bounds and key and bounds.hold(key))
 
-    def candidates(self, crate: str, req: str) -> list[Release]:
-        if (crate, req) not in self._matching:
-            bounds, usable = self.bounds(req), (each for each in self.of(crate).values() if each.is_candidate)
-            self._matching[crate, req] = [each for each in usable if bounds.hold(each.key)] if bounds else []
-        return self._matching[crate, req]
-
-    def declared(self, crate: str, version: str) -> Declared:
-        if (crate, version) not in self._declared:
+    def declared(self, release: Release) -> Declared:
+        if (number := release.number) not in self._declared:
             with self._solver.use() as session:
-                if not session.loader.is_loaded(crate):
-                    session.load([crate])
-                release, found = session.loader.find_release(crate, version), session.declarations
+                found = session.declarations
                 # Releases that declare the same share what is worked out from it.
-                if (signature := found.signature(release)) not in self._alike:
-                    self._alike[signature] = Declared(found.dependencies(release), found.features(release))
-            self._declared[crate, version] = self._alike[signature]
-        return self._declared[crate, version]
-
-    def load_namesakes(self, names: Iterable[str]) -> None:
-        prefixes = ["", *(f"{registry}/" for registry in self.registries.urls)]
-        has_namesakes = self.registries.urls.keys() != {OFFICIAL}
-        self.load_crates(prefix + name for name in names for prefix in prefixes if has_namesakes or not prefix)
-
-    def load_crates(self, crates: Iterable[str]) -> None:
-        if new := {crate for crate in crates if crate not in self._by_crate}:
-            self._by_crate |= {crate: {} for crate in new}
-            versions = self._solver.scan("versions", sorted(new))
-            query = _RELEASES.format(versions=versions, crates=listed(new), registry=self.registries.column)
-            for release in map(Release._make, self.db.execute(query).fetchall()):
-                self._by_crate[release.crate][release.version] = release
-                self._keys[release.version] = release.key
-
-    def load_keys(self, versions: Iterable[str]) -> None:
-        if new := {each for each in versions if each not in self._keys}:
-            query = f"SELECT given, semver_key(given) FROM unnest([{listed(new)}]) AS texts(given)"
-            self._keys |= dict.fromkeys(new) | dict(self.db.execute(query).fetchall())
+                if (signature := found.signature(number)) not in self._alike:
+                    self._alike[signature] = Declared(found.dependencies(number), found.features(number))
+            self._declared[number] = self._alike[signature]
+        return self._declared[number]
 
     def load_reqs(self, reqs: Iterable[str]) -> None:
         with self._solver.use() as session:
             session.loader.load_reqs(session.db, sorted(set(reqs)))
 
-    def load_declarations(self, crates: Collection[str], to_update: Collection[str] = ()) -> None:
-        """Of every release of these crates, and of the crates that updating those in `to_update` is likely to bring."""
+    def load_crates(self, crates: Collection[str], to_update: Collection[str]) -> None:
+        """Also loads the crates that updating those in `to_update` is likely to bring."""
         with self._solver.use() as session:
-            crates = {*crates, *session.locked_crates(to_update)}
-            session.load(crates)
-        self.load_crates(crates)
-
-
-def listed(texts: Iterable[str]) -> str:
-    """Names that stand in a query spare it the files that hold none of them."""
-    return ", ".join(map(literal, sorted(texts))) or "NULL::TEXT"
+            session.load([*crates, *session.locked_crates(to_update)])

@@ -72,34 +72,35 @@ def audit_projects(releases: Releases, projects: Sequence[Project], filters: Fil
             lockfiles[project] = project.lockfile or lock_workspace(releases, project.workspace)
         except CratehouseError as error:
             errors[project] = f"{project.path} has no lockfile, and none could be made from the warehouse: {error}"
-    crates = dict(zip(lockfiles, identify(releases, list(lockfiles.values())), strict=True))
-    releases.load_keys(package.version for each in lockfiles.values() for package in each.dependencies)
+    crates = dict(zip(lockfiles, identify(releases.published, list(lockfiles.values())), strict=True))
+    releases.published.load_keys(package.version for each in lockfiles.values() for package in each.dependencies)
     checks = Checks(releases, ((crate, each.version) for known in crates.values() for each, crate in known.items()))
 
-    def graph(project: Project) -> Graph:
-        return graph_of(releases, lockfiles[project].dependencies, crates[project], project.workspace)
-
+    graphs = {
+        project: graph_of(releases, lockfile.dependencies, crates[project], project.workspace)
+        for project, lockfile in lockfiles.items()
+    }
     locked, above, reqs = set(), set(), set()
-    for project, lockfile in lockfiles.items():
-        known, each = crates[project], graph(project)
-        flawed = [one for one in known if any(checks.problems(known[one], one.version, lockfile.checksums.get(one)))]
-        above |= {known[package] for package in each.above(flawed) if package in known}
+    for project, graph in graphs.items():
+        known, checksums = graph.crates, lockfiles[project].checksums
+        flawed = [each for each in known if any(checks.problems(known[each], each.version, checksums.get(each)))]
+        above |= {known[package] for package in graph.above(flawed) if package in known}
         locked |= set(known.values())
-        reqs |= {declaration.req for declared in each.own.values() for declaration in declared.declarations}
-    releases.load_declarations(locked, above)
+        reqs |= {declaration.req for declared in graph.own.values() for declaration in declared.declarations}
+    releases.load_crates(locked, above)
     releases.load_reqs(reqs)
 
     for project in projects:
-        if cause := errors.get(project) or _refusal(project, graph(project)):
+        if cause := errors.get(project) or _refusal(project, graphs[project]):
             yield Audited(replace(project, error=cause))
         else:
-            yield _audited(project, lockfiles[project], graph(project), checks, filters)
+            yield _audited(project, lockfiles[project], graphs.pop(project), checks, filters)
 
 
 def _refusal(project: Project, graph: Graph) -> str | None:
     """The faults that only the catalog's rules for versions can show."""
     for package in graph.crates:
-        if graph.releases.key(package.version) is None:
+        if not graph.releases.published.key(package.version):
             return f"{project.path} gives {package.crate} the version `{package.version}`, which Cargo would refuse."
     for ignore in project.ignores:
         if ignore.req and not graph.releases.bounds(ignore.req):
@@ -120,7 +121,7 @@ def _audited(project: Project, lockfile: Lockfile, graph: Graph, checks: Checks,
             audited.not_checked.append(NotChecked(package.crate, package.version, source, gaps, project.name))
         for problem in checks.problems(crate, package.version, checksum) if crate else ():
             if _applies(problem, filters.platform):
-                ignore = next((each for each in ignores if _covers(each, package, problem, graph.releases)), None)
+                ignore = next((each for each in ignores if _covers(each, package, problem, graph)), None)
                 finding = problem.shape(
                     crate=package.crate,
                     version=package.version,
@@ -131,7 +132,7 @@ def _audited(project: Project, lockfile: Lockfile, graph: Graph, checks: Checks,
                     line=lockfile.lines.get(package),
                     ignored_by=ignore.origin if ignore else None,
                     ignore_reason=ignore.reason if ignore else None,
-                    **problem.fields,
+                    **checks.details(problem, graph.crates[package], package.version),
                 )
                 audited.findings.append(finding)
     for parent, reference in lockfile.unlisted:
@@ -147,9 +148,9 @@ def _applies(problem: Problem, platform: Platform | None) -> bool:
     return platform.os in (problem.os or [platform.os]) and platform.arch in (problem.arch or [platform.arch])
 
 
-def _covers(ignore: Ignore, package: Package, problem: Problem, releases: Releases) -> bool:
+def _covers(ignore: Ignore, package: Package, problem: Problem, graph: Graph) -> bool:
     if ignore.advisory:
         names = [problem.fields["advisory"] or "", *problem.fields.get("aliases", ())]
         return ignore.advisory.upper() in map(str.upper, names)
-    is_same_version = not ignore.req or releases.matches(ignore.req, package.version)
+    is_same_version = not ignore.req or graph.releases.matches(ignore.req, graph.key(package))
     return problem.fields["kind"] == "yanked" and ignore.crate == package.crate and is_same_version

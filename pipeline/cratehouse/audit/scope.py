@@ -6,9 +6,9 @@ from itertools import chain
 from typing import NamedTuple
 
 from cratehouse.audit.declared import EVERY_FEATURE
-from cratehouse.audit.graph import Edge, Graph, guessed
+from cratehouse.audit.edges import Edge
+from cratehouse.audit.graph import Graph, Walk
 from cratehouse.parsing.lockfile import Package
-from cratehouse.parsing.manifest import Declaration
 from cratehouse.resolution.targets import Platform, this_machine
 
 SCOPES = ("normal", "build", "dev")
@@ -60,16 +60,18 @@ def _built(graph: Graph, resolver: str, platform: Platform | None) -> dict[Packa
     joined = graph.walk(starts, in_lockfile=False).features if resolver == "1" else {}
     host = platform and (this_machine() or platform)
 
-    def edges_within(scope: str) -> Callable[[Package], list[Edge]]:
+    def shipped_within(scope: str) -> Walk:
+        on_target = _within(scope, platform)
+        return graph.walk(starts, False, lambda edge: edge.declaration.kind != "build" and on_target(edge), also=joined)
+
+    def with_tools(scope: str, shipped: Walk) -> Callable[[Package], list[Edge]]:
         """A build-dependency, and all below it, is compiled for the machine that builds, with features of its own."""
-        on_target, on_host = _within(scope, platform), _within(scope, host)
-        shipped = graph.walk(starts, False, lambda each: each.kind != "build" and on_target(each), also=joined)
+        on_host = _within(scope, host)
         first = [
-            Edge(package, child, each, asked)
-            for package, features in (shipped.features.items() if scope != "normal" else ())
-            for each, asked in graph.declared(package).needs(features, in_lockfile=False)
-            if each.kind == "build" and on_host(each)
-            for child in graph.links(package).get(each, ())
+            edge
+            for package, features in shipped.features.items()
+            for edge in graph.edges(package).turned_on(features, in_lockfile=False)[0]
+            if edge.declaration.kind == "build" and on_host(edge)
         ]
         tools = graph.walk([(edge.child, edge.features) for edge in first], False, on_host, also=joined)
         edges = defaultdict(list)
@@ -77,53 +79,51 @@ def _built(graph: Graph, resolver: str, platform: Platform | None) -> dict[Packa
             edges[edge.parent].append(edge)
         return edges.__getitem__
 
-    steps: dict[Package, Step] = {}
-    for scope in SCOPES:
-        # Without a dev-dependency, the last walk would be the one before it again.
-        if scope != "dev" or any(each.kind == "dev" for own in graph.own.values() for each in own.declarations):
-            steps = _shortest(graph.roots, edges_within(scope), _within(scope, None), scope) | steps
+    shipped = shipped_within("normal")
+    steps = _shortest(graph.roots, shipped.edges.__getitem__, "normal")
+    steps = _shortest(graph.roots, with_tools("build", shipped), "build") | steps
+    # Without a dev-dependency, the last walk would be the one before it again.
+    if any(each.kind == "dev" for own in graph.own.values() for each in own.declarations):
+        steps = _shortest(graph.roots, with_tools("dev", shipped_within("dev")), "dev") | steps
     return steps
 
 
 def _locked(graph: Graph, platform: Platform | None) -> dict[Package, Step]:
     """Takes every locked edge to be on."""
 
-    def edges(package: Package) -> list[Edge]:
-        links = [*graph.links(package).items(), *((guessed(child), [child]) for child in graph.undeclared(package))]
-        return [Edge(package, child, each, EVERY_FEATURE) for each, children in links for child in children]
-
+    locked = {package: graph.edges(package).locked() for package in graph.dependencies}
     # Packages in a cycle may have no root above them.
-    roots = graph.roots
-    reached = set(_shortest(roots, edges, _within("dev", None), "dev"))
+    roots = list(graph.roots)
+    reached = set(_shortest(roots, locked.__getitem__, "dev"))
     for package in sorted(graph.dependencies, key=lambda each: each.source is not None):
         if package not in reached:
             roots.append(package)
-            reached |= _shortest([package], edges, _within("dev", None), "dev").keys()
+            reached |= _shortest([package], locked.__getitem__, "dev").keys()
     steps: dict[Package, Step] = {}
     for scope in SCOPES:
-        steps = _shortest(roots, edges, _within(scope, platform), scope) | steps
+        follows = _within(scope, platform)
+        followed = {package: list(filter(follows, edges)) for package, edges in locked.items()}
+        steps = _shortest(roots, followed.__getitem__, scope) | steps
     return steps
 
 
-def _within(scope: str, platform: Platform | None) -> Callable[[Declaration], bool]:
+def _within(scope: str, platform: Platform | None) -> Callable[[Edge], bool]:
     weaker = SCOPES[SCOPES.index(scope) + 1 :]
-    return lambda each: each.kind not in weaker and (not platform or platform.matches(each.target))
+    return lambda edge: (
+        edge.declaration.kind not in weaker and (not platform or platform.matches(edge.declaration.target))
+    )
 
 
 def _shortest(
-    roots: Collection[Package],
-    edges: Callable[[Package], Iterable[Edge]],
-    follows: Callable[[Declaration], bool],
-    scope: str,
+    roots: Collection[Package], edges: Callable[[Package], Iterable[Edge]], scope: str
 ) -> dict[Package, Step]:
     steps = dict.fromkeys(roots, Step(scope, None, None))
     pending = deque(roots)
     while pending:
         parent = pending.popleft()
-        step = Step(scope, parent, steps[parent])
-        # The order of the declarations is not fixed, and the path should be.
-        new = {edge.child for edge in edges(parent) if edge.child not in steps and follows(edge.declaration)}
-        for child in sorted(new, key=lambda each: (each.crate, each.version, each.source or "")):
-            steps[child] = step
-            pending.append(child)
+        if new := {edge.child for edge in edges(parent) if edge.child not in steps}:
+            # The order of the declarations is not fixed, and the path should be.
+            children = sorted(new, key=lambda each: (each.crate, each.version, each.source or ""))
+            steps |= dict.fromkeys(children, Step(scope, parent, steps[parent]))
+            pending += children
     return steps

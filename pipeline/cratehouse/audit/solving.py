@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cratehouse.audit.graph import Graph, graph_of
+from cratehouse.audit.published import Published
 from cratehouse.audit.releases import Releases
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.locations import OFFICIAL
@@ -36,13 +37,19 @@ def lock_workspace(releases: Releases, workspace: Workspace) -> Lockfile:
             if each.elsewhere or (each.path and each.path not in by_folder)
         ]
     solved, _ = solve_again(graph_of(releases, local, {}, workspace), workspace, None)
-    sums = {each: release.checksum for each in solved.crates if (release := solved.release(each)) and release.checksum}
+    records = {package: (crate, package.version) for package, crate in solved.crates.items()}
+    releases.published.load_records(records.values())
+    sums = {
+        package: record.checksum
+        for package, release in records.items()
+        if (record := releases.published.record(*release)) and record.checksum
+    }
     return Lockfile(dict(solved.dependencies), sums, unlisted=unlisted)
 
 
 def solve_again(graph: Graph, workspace: Workspace, unlocks: Sequence[Unlock] | None) -> tuple[Graph, bool]:
     """Keeps what Cargo would keep, or nothing if `unlocks` is None. Also says whether the result is exact."""
-    from cratehouse.resolution.solving import solve
+    from cratehouse.resolution.solving import solve_project
 
     ids = {package: _id(graph, package) for package in graph.dependencies}
     previous = None
@@ -50,25 +57,23 @@ def solve_again(graph: Graph, workspace: Workspace, unlocks: Sequence[Unlock] | 
         locked = {ids[package]: [ids[child] for child in children] for package, children in graph.dependencies.items()}
         previous = Previous(locked, [Update(ids[package], precise) for package, precise in unlocks])
     project = Project([_own_package(graph, workspace, package) for package in graph.own if package not in graph.crates])
-    result = solve(graph.releases.db, project, previous=previous, rust_version=workspace.rust_version)
-    if result.status != "exact" and result.reason_code != "other_registry":
-        raise Unsolvable(result.reason)
+    verdict, solved = solve_project(graph.releases.db, project, previous, rust_version=workspace.rust_version)
+    if verdict.status != "exact" and verdict.reason_code != "other_registry":
+        raise Unsolvable(verdict.reason)
 
-    known = {id: package for package, id in ids.items()}
-    graph.releases.load_crates(each.crate for each in result.packages if each.id not in known)
-    packages = {each.id: known.get(each.id) or _new_package(graph.releases, each.id) for each in result.packages}
-    dependencies: dict[Package, list[Package]] = {package: [] for package in packages.values()}
-    for parent, child in dict.fromkeys((edge.package, edge.dependency) for edge in result.edges):
-        dependencies[packages[parent]].append(packages[child])
+    known = dict(zip(ids.values(), ids, strict=True))
+    graph.releases.published.load_names(plain_name(id.crate) for id in solved.keys() - known.keys())
+    packages = {id: known.get(id) or _new_package(graph.releases.published, id) for id in solved}
+    dependencies = {packages[id]: [packages[child] for child in children] for id, children in solved.items()}
     crates = {package: id.crate for id, package in packages.items() if not id.own}
     own = {package: declared for package, declared in graph.own.items() if package in dependencies}
-    return replace(graph, dependencies=dependencies, crates=crates, own=own), result.status == "exact"
+    return replace(graph, dependencies=dependencies, crates=crates, own=own), verdict.status == "exact"
 
 
-def _new_package(releases: Releases, id: PackageId) -> Package:
-    registry = releases.of(id.crate)[id.version].registry
-    has_address = registry == OFFICIAL or releases.registries.urls[registry]
-    source = releases.registries.source_id(registry) if has_address else f"registry+{registry}"
+def _new_package(published: Published, id: PackageId) -> Package:
+    registry, registries = published.registry_of(id.crate), published.registries
+    has_address = registry == OFFICIAL or registries.urls[registry]
+    source = registries.source_id(registry) if has_address else f"registry+{registry}"
     return Package(plain_name(id.crate), id.version, source)
 
 
@@ -83,9 +88,9 @@ def _id(graph: Graph, package: Package) -> PackageId:
 
 def _own_package(graph: Graph, workspace: Workspace, package: Package) -> OwnPackage:
     def dependency(each: Declaration) -> Dependency:
-        child = next((_id(graph, child) for child in graph.links(package).get(each, ())), None)
+        child = next((_id(graph, child) for child in graph.edges(package).links.get(each, ())), None)
         return Dependency(
-            child.crate if child else graph.releases.crate_in(OFFICIAL, each.crate),
+            child.crate if child else graph.releases.published.crate_in(OFFICIAL, each.crate),
             each.req,
             alias=each.alias,
             kind=each.kind,
@@ -98,8 +103,8 @@ def _own_package(graph: Graph, workspace: Workspace, package: Package) -> OwnPac
         )
 
     declared = graph.own[package]
-    graph.releases.load_namesakes(each.crate for each in declared.declarations)
-    children = {each: found[0] for each, found in graph.links(package).items() if found}
+    graph.releases.published.load_names(each.crate for each in declared.declarations)
+    children = {each: found[0] for each, found in graph.edges(package).links.items() if found}
     manifests = workspace.members + workspace.others if package.source is None else []
     manifest = next((each for each in manifests if each.name == package.crate), None)
     # The solver would not find a package that only releases depend on, as they do on a patch.

@@ -104,9 +104,11 @@ def _newest(releases: Releases, crate: str | None, version: str) -> tuple[str | 
     """In the version's compatible range, and in all."""
     if not (crate and releases.of(crate)):
         return None, None
-    key = releases.key(version) or ""
-    later = [each for each in releases.of(crate).values() if each.is_candidate and not each.is_prerelease]
-    versions = [version, *(each.version for each in later if each.key > key)]
+    key = releases.published.key(version) or ""
+    versions = [
+        version,
+        *(each.version for each in releases.candidates(crate) if each.key > key and not each.is_prerelease),
+    ]
     compatible = [each for each in versions if _compatible_range(each) == _compatible_range(version)]
     return compatible[-1], versions[-1]
 

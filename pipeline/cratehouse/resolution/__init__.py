@@ -4,5 +4,5 @@
 |---|---|
 | The build | `all_crates.resolve_crates` |
 | SQL on a connection from `cratehouse.connect` | `macros.install` |
-| Python | `solving.solve` |
+| Python | `solving.solve` and `solving.solve_project` |
 """

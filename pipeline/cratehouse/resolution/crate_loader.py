@@ -1,7 +1,6 @@
 """Turns crates into the arrays of a `Registry`. A crate is loaded once, with all of its releases."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,6 +58,7 @@ class Loader:
             self.registry[name][0] = name.endswith("_end")
         self.numbers: dict[str | None, int] = {None: 0}
         self.texts = [""]
+        self._loaded: set[str] = set()
         self._releases_by_version: dict[str, dict[str, int]] = {}
         self._bounds: dict[str, Bounds | None] = {}
         self.number_texts(["default"])
@@ -66,7 +66,7 @@ class Loader:
         self._digests, self._dependencies = np.zeros(1, np.uint64), np.zeros(1, np.int32)
 
     def is_loaded(self, crate: str) -> bool:
-        return bool(self.registry["crate_first_release"][self.numbers.get(crate, 0)])
+        return crate in self._loaded
 
     def releases_of(self, crate: str) -> range:
         return self.registry.releases_of(self.numbers.get(crate, 0))
@@ -98,13 +98,12 @@ class Loader:
 
     def load(self, db: Connection, crates: Iterable[str], only_versions: Mapping[str, str] = {}) -> None:
         """Of a crate in `only_versions` only that release is loaded, which will do if nothing depends on the crate."""
-        names = sorted(set(crates))
-        numbers = self.number_texts(names)
-        names = list(compress(names, self.registry["crate_first_release"][numbers] == 0))
-        for chunk in read_in_chunks(db, names, self.scan, only_versions):
-            self.add(db, chunk)
+        if names := sorted(set(crates) - self._loaded):
+            self.number_texts(names)
+            for chunk in read_in_chunks(db, names, self.scan, only_versions):
+                self._add(db, chunk)
 
-    def add(self, db: Connection, crates: Crates) -> None:
+    def _add(self, db: Connection, crates: Crates) -> None:
         first, count = self.lengths["release_crate"], len(crates.releases)
         self._add_declarations(db, crates.declarations, count)
         self._add_features(crates.features, count)
@@ -115,6 +114,7 @@ class Loader:
         # A crate that the warehouse lacks is loaded too, with no releases.
         self.registry["crate_first_release"][names] = first
         self.registry["crate_first_release"][distinct] = first + starts
+        self._loaded.update(crates.names)
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
@@ -126,9 +126,7 @@ class Loader:
         new = [text for text in dict.fromkeys(texts) if text is not None and text not in numbers]
         if new:
             encoded = [text.encode() for text in new]
-            self._append_lists(
-                "text_end", "text_bytes", [*map(len, encoded)], np.frombuffer(b"".join(encoded), "uint8")
-            )
+            self.append_lists("text_end", "text_bytes", [*map(len, encoded)], np.frombuffer(b"".join(encoded), "uint8"))
             numbers.update(zip(new, range(len(numbers), len(numbers) + len(new)), strict=True))
             self.texts += new
             for name in _BY_TEXT:
@@ -145,23 +143,23 @@ class Loader:
         begins_range = np.ones(len(releases), bool)
         begins_range[1:] = (crates[1:] != crates[:-1]) | (ranges[1:] != ranges[:-1])
         numbers = self.lengths["release_crate"] + np.arange(len(releases))
-        self._append("release_range", np.maximum.accumulate(numbers * begins_range))
-        self._append("release_crate", crates)
-        self._append("release_key", self._number_column(releases["version_key"]))
+        self.append("release_range", np.maximum.accumulate(numbers * begins_range))
+        self.append("release_crate", crates)
+        self.append("release_key", self._number_column(releases["version_key"]))
         for column in ("version", "prerelease", "links", "invalid_reason"):
-            self._append(f"release_{column}", self._number_column(releases[column]))
+            self.append(f"release_{column}", self._number_column(releases[column]))
         for column in ("flags", "published"):
-            self._append(f"release_{column}", releases[column].to_numpy())
+            self.append(f"release_{column}", releases[column].to_numpy())
         distinct, places = _distinct(releases["rust_version"])
-        self._append("release_rust_version", np.array([rust_version_key(text or "") for text in distinct])[places])
+        self.append("release_rust_version", np.array([rust_version_key(text or "") for text in distinct])[places])
         return crates
 
     def _add_declarations(self, db: Connection, declarations: pa.Table, release_count: int) -> None:
         owners, positions = declarations["release"].to_numpy(), declarations["position"].to_numpy()
         order = np.argsort(owners << 32 | positions, kind="stable")
         lists = np.bincount(owners, minlength=release_count), self._number_dependencies(db, declarations)[order]
-        self._append_lists("release_declarations_end", "declaration_dependency", *lists)
-        self._append("declaration_position", positions[order])
+        self.append_lists("release_declarations_end", "declaration_dependency", *lists)
+        self.append("declaration_position", positions[order])
 
     def _number_dependencies(self, db: Connection, declarations: pa.Table) -> Array:
         """Most declarations repeat from release to release, and only the first of each is looked at."""
@@ -180,16 +178,16 @@ class Loader:
         return np.asarray(numbers.take(places))
 
     def _add_dependencies(self, db: Connection, rows: pa.Table) -> None:
-        self._append("dependency_crate", self._number_column(rows["dependency"]))
-        self._append("dependency_flags", rows["flags"].to_numpy())
+        self.append("dependency_crate", self._number_column(rows["dependency"]))
+        self.append("dependency_flags", rows["flags"].to_numpy())
         for column in ("alias", "req", "kind", "target"):
-            self._append(f"dependency_{column}", self._number_column(rows[column]))
+            self.append(f"dependency_{column}", self._number_column(rows[column]))
         self.load_reqs(db, _distinct(rows["req"])[0])
         # Cargo drops an empty name from a dependency's features.
         names = pc.list_flatten(rows["features"])
         named = pc.not_equal(names, "")
         lengths = np.bincount(pc.list_parent_indices(rows["features"]).filter(named), minlength=len(rows))
-        self._append_lists(
+        self.append_lists(
             "dependency_features_end", "dependency_features", lengths, self._number_column(names.filter(named))
         )
 
@@ -201,7 +199,7 @@ class Loader:
         bounds = read_bounds(db, pa.table({"number": numbers, "req": reqs}).filter(new))
         numbers, counts = bounds["number"].to_numpy(), _lengths(bounds["prerelease_numbers"])
         starts = self.lengths["prereleases"] + np.cumsum(counts) - counts
-        self._append("prereleases", self._number_column(pc.list_flatten(bounds["prerelease_numbers"])))
+        self.append("prereleases", self._number_column(pc.list_flatten(bounds["prerelease_numbers"])))
         low, high = self._number_column(bounds["low"]), self._number_column(bounds["high"])
         for name, values in (("first_prerelease", starts), ("prerelease_count", counts), ("low", low), ("high", high)):
             self.registry[f"req_{name}"][numbers] = values
@@ -209,26 +207,29 @@ class Loader:
     def _add_features(self, features: pa.Table, release_count: int) -> None:
         owners, names = features["release"].to_numpy(), self._number_column(features["feature"])
         order = np.argsort(owners << 32 | names, kind="stable")
-        self._append_lists(
+        self.append_lists(
             "release_features_end", "feature_name", np.bincount(owners, minlength=release_count), names[order]
         )
         distinct, places = _distinct(pc.list_flatten(features["enables"]))
-        numbers = self.number_texts(distinct)
-        lists = _take_lists(_lengths(features["enables"]), numbers[places], order)
-        self._append_lists("feature_values_end", "feature_values", *lists)
+        lists = _take_lists(_lengths(features["enables"]), self.number_values(distinct)[places], order)
+        self.append_lists("feature_values_end", "feature_values", *lists)
 
+    def number_values(self, values: Sequence[str]) -> Array:
+        """`number_texts`, for what features enable."""
+        numbers = self.number_texts(values)
         new = np.flatnonzero((self.registry["value_alias"][numbers] | self.registry["value_feature"][numbers]) == 0)
         if len(new):
-            aliases, enabled, weak = zip(*(take_value_apart(distinct[at]) for at in new.tolist()), strict=True)
+            aliases, enabled, weak = zip(*(take_value_apart(values[at]) for at in new.tolist()), strict=True)
             parts = {"weak": weak, "alias": self.number_texts(aliases), "feature": self.number_texts(enabled)}
-            for name, values in parts.items():
-                self.registry[f"value_{name}"][numbers[new]] = values
+            for name, part in parts.items():
+                self.registry[f"value_{name}"][numbers[new]] = part
+        return numbers
 
-    def _append_lists(self, ends: str, items: str, lengths: Array | list[int], values: Array) -> None:
-        self._append(ends, self.lengths[items] + np.cumsum(lengths))
-        self._append(items, values)
+    def append_lists(self, ends: str, items: str, lengths: Array | list[int], values: Array | list[int]) -> None:
+        self.append(ends, self.lengths[items] + np.cumsum(lengths))
+        self.append(items, values)
 
-    def _append(self, name: str, values: Array) -> None:
+    def append(self, name: str, values: Array | list[int]) -> None:
         start = self.lengths[name]
         self._reserve(name, start + len(values))
         self.registry[name][start : start + len(values)] = values

@@ -1,14 +1,40 @@
-"""What a release declares, as Python objects. They are made from the crates that the solver has loaded."""
+"""Releases and what they declare, as Python objects. They are made from the crates that the solver has loaded."""
+
+from itertools import repeat
+from typing import NamedTuple
 
 from cratehouse.parsing.manifest import Declaration
 from cratehouse.resolution.crate_loader import Loader
-from cratehouse.resolution.kernel.index import DEFAULT_FEATURES, FOREIGN, OPTIONAL
+from cratehouse.resolution.kernel.index import DEFAULT_FEATURES, FOREIGN, INVALID, OPTIONAL, YANKED
+
+
+class Release(NamedTuple):
+    number: int
+    crate: str
+    version: str
+    key: str
+    # The number of the lowest release in it.
+    compatible_range: int
+    is_prerelease: bool
+    # Valid and not yanked.
+    is_candidate: bool
 
 
 class Declarations:
     def __init__(self, loader: Loader) -> None:
         self.loader, self.registry = loader, loader.registry
         self._by_dependency: dict[int, Declaration] = {}
+
+    def releases(self, crate: str) -> list[Release]:
+        """From the lowest up, without those whose version Cargo cannot read."""
+        numbers, text = self.loader.releases_of(crate), self.loader.texts.__getitem__
+        versions, keys, ranges, prereleases, flags = (
+            self.registry[f"release_{name}"][numbers.start : numbers.stop]
+            for name in ("version", "key", "range", "prerelease", "flags")
+        )
+        rest = ranges.tolist(), (prereleases != 0).tolist(), (flags & (INVALID | YANKED) == 0).tolist()
+        found = map(Release, numbers, repeat(crate), map(text, versions.tolist()), map(text, keys.tolist()), *rest)
+        return [release for release in found if release.key]
 
     def signature(self, release: int) -> tuple[bytes, ...]:
         """Equal for releases that declare the same dependencies and features."""

@@ -1,62 +1,55 @@
 """Works out what an existing lockfile holds in place, as `cargo update` does."""
 
-from collections.abc import Collection
+from collections import defaultdict
 
 from cratehouse.common.errors import CratehouseError
-from cratehouse.resolution.kernel.index import FORBIDDEN, LOCKED, PREFERRED, YANKED
+from cratehouse.resolution.kernel.index import LOCKED, PREFERRED, YANKED
 from cratehouse.resolution.requests import PackageId, Previous, Project
 from cratehouse.resolution.session import Session
 from cratehouse.resolution.solver import Locks
 
 
-def locks_of(
-    session: Session,
-    previous: Previous | None,
-    forbidden: Collection[PackageId],
-    project: Project | None,
-    own: dict[str, int],
-) -> Locks | None:
+def locks_of(session: Session, previous: Previous, project: Project, own: dict[str, int]) -> Locks:
     """What `cargo update` keeps: all but the updated packages are preferred, and those not below one are locked."""
-    if not previous and not forbidden:
-        return None
-    graph, updates = (previous.packages, previous.updates) if previous else ({}, ())
-    named = [*graph, *forbidden, *(update.package for update in updates)]
-    session.load([package.crate for package in named if not package.own])
+    graph, find_release = previous.packages, session.loader.find_release
+    session.load([package.crate for package in graph if not package.own])
+    # A package that the warehouse lacks has the number 0.
+    releases = {each: own.get(each.crate, 0) if each.own else find_release(each.crate, each.version) for each in graph}
+    namesakes = defaultdict(list)
+    for package, release in releases.items():
+        if not package.own:
+            namesakes[package.crate].append(release)
 
-    def release(package: PackageId) -> int:
-        return own.get(package.crate, 0) if package.own else session.loader.find_release(package.crate, package.version)
+    updated = {update.package for update in previous.updates}
+    is_edited = _has_new_requirement(session, project, namesakes)
+    unlocked = graph.keys() if is_edited else _with_descendants(updated, previous)
+    locked = {package: release for package, release in releases.items() if release and package not in unlocked}
+    flags = {release: PREFERRED for package in unlocked - updated if (release := releases[package])}
+    flags |= dict.fromkeys(locked.values(), PREFERRED | LOCKED)
+    # An edge matters only where it tells which of a crate's locked releases the parent has.
+    rivals = {package for package in locked if len(namesakes[package.crate]) > 1}
+    edges = [(locked[parent], locked[child]) for parent in locked for child in rivals.intersection(graph[parent])]
 
-    dropped = {update.package for update in updates} | set(forbidden)
-    unlocked = _with_descendants(dropped, previous) if previous else set()
-    if previous and project and _has_new_requirement(session, project, previous):
-        unlocked |= set(graph)
-    kept = {package: number for package in graph if package not in dropped and (number := release(package))}
-    flags = {number: PREFERRED if package in unlocked else PREFERRED | LOCKED for package, number in kept.items()}
-    locked = {package: number for package, number in kept.items() if package not in unlocked}
-    edges = [(locked[parent], locked[child]) for parent in locked for child in graph[parent] if child in locked]
     precise = []
-    for update in updates:
-        if update.precise:
-            new = release(PackageId(update.package.crate, update.precise))
-            if not new:
-                raise CratehouseError(f"`{update.package.crate}` has no version `{update.precise}`.")
-            precise.append((release(update.package), new))
-            # Cargo takes a yanked release if `--precise` names it.
-            if session.registry["release_flags"][new] & YANKED:
-                flags.setdefault(new, PREFERRED)
-    flags |= {number: FORBIDDEN for package in forbidden if (number := release(package))}
-    return Locks(flags, edges, precise, has_lockfile=bool(previous))
+    for update in (each for each in previous.updates if each.precise):
+        if not (new := find_release(update.package.crate, update.precise or "")):
+            raise CratehouseError(f"`{update.package.crate}` has no version `{update.precise}`.")
+        precise.append((releases[update.package], new))
+        # Cargo takes a yanked release if `--precise` names it.
+        if session.registry["release_flags"][new] & YANKED:
+            flags.setdefault(new, PREFERRED)
+    return Locks(flags, edges, precise, has_lockfile=True)
 
 
 def _with_descendants(packages: set[PackageId], previous: Previous) -> set[PackageId]:
     found, level = set(packages), packages
     while level:
-        level = {child for parent in level for child in previous.packages.get(parent, ())} - found
+        level = {child for parent in level for child in previous.packages[parent]} - found
         found |= level
     return found
 
 
-def _has_new_requirement(session: Session, project: Project, previous: Previous) -> bool:
+def _has_new_requirement(session: Session, project: Project, locked: dict[str, list[int]]) -> bool:
     """Cargo takes a requirement that nothing in the lockfile meets for an edit, and then holds no release in place."""
     wanted = {
         (each.crate, each.req)
@@ -64,15 +57,12 @@ def _has_new_requirement(session: Session, project: Project, previous: Previous)
         for each in package.dependencies
         if not each.own and not each.elsewhere and (package.member or not (each.optional or each.kind == "dev"))
     }
-    locked: dict[str, list[int]] = {}
-    for package in previous.packages:
-        locked.setdefault(package.crate, []).append(session.loader.find_release(package.crate, package.version))
 
     def matches(req: str, release: int) -> bool:
         bounds = session.loader.bounds_of(session.db, req)
         return bool(bounds and bounds.hold(session.loader.texts[session.registry["release_key"][release]]))
 
-    # A package that the warehouse lacks has the number 0, and is taken to match.
+    # A package that the warehouse lacks is taken to match.
     return not all(
         any(not release or matches(req, release) for release in locked.get(crate, ())) for crate, req in wanted
     )

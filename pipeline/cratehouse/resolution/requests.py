@@ -12,6 +12,10 @@ class PackageId(NamedTuple):
     own: bool = False
 
 
+# Each package of a lockfile, and those that it depends on.
+PackageGraph = Mapping[PackageId, Collection[PackageId]]
+
+
 @dataclass(frozen=True)
 class Release:
     """Solved as for a new package that depends on this release alone."""
@@ -72,6 +76,5 @@ class Update:
 class Previous:
     """An existing lockfile, of which as much is kept as Cargo keeps."""
 
-    # Each package, and those that it depends on.
-    packages: Mapping[PackageId, Collection[PackageId]]
+    packages: PackageGraph
     updates: Sequence[Update] = ()

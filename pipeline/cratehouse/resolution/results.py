@@ -8,7 +8,7 @@ from cratehouse.resolution.requests import PackageId
 
 class Package(NamedTuple):
     id: PackageId
-    # 0 for the root, and for each member of a workspace.
+    # 0 for the root.
     depth: int
     features: list[str]
     parent: PackageId | None
@@ -25,7 +25,7 @@ class Package(NamedTuple):
 class Edge(NamedTuple):
     package: PackageId
     dependency: PackageId
-    # As in `dependencies`. For a project's own package, the place among its `dependencies`, from 1.
+    # As in `dependencies`.
     position: int
     alias: str
     req: str

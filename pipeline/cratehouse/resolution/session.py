@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import cache, partial
 
 import numpy as np
 
@@ -14,8 +15,8 @@ from cratehouse.resolution.kernel.candidates import UNLIMITED
 from cratehouse.resolution.kernel.features import WITH_DEFAULTS, WITHOUT_DEFAULTS
 from cratehouse.resolution.kernel.index import INVALID, YANKED
 from cratehouse.resolution.reading import read_locked_crates
-from cratehouse.resolution.registry import UNDATED
-from cratehouse.resolution.requests import Release
+from cratehouse.resolution.registry import OWN_MARK, UNDATED
+from cratehouse.resolution.requests import PackageId, Release
 from cratehouse.resolution.scans import Scan
 from cratehouse.resolution.solver import Locks, Member, Root, Solver
 
@@ -35,6 +36,7 @@ class Session:
         self.db, self.loader = db, Loader(scan)
         self.registry = self.loader.registry
         self.solver, self.declarations = Solver(self.registry, self.load_roots), Declarations(self.loader)
+        self.id_of = cache(partial(_id_of, self.loader))
         self._roots_loaded_apart = 0
         # The release of each own package, by its name, for each project that was added.
         self.projects: dict[str, dict[str, int]] = {}
@@ -107,6 +109,12 @@ class Session:
                 f"The index gives no publish times for `{self.registry.crate(releases[undated[0]])}`. "
                 "Build from an index that has `pubtime`, or add --dump."
             )
+
+
+def _id_of(loader: Loader, release: int) -> PackageId:
+    crate, version = (loader.texts[loader.registry[name][release]] for name in ("release_crate", "release_version"))
+    name, mark, _ = crate.partition(OWN_MARK)
+    return PackageId(name, version, own=bool(mark))
 
 
 def root_without_members(as_of: datetime | None, rust_version: str | None) -> Root:

@@ -1,6 +1,5 @@
 """Solves one release or project on an open connection."""
 
-from collections.abc import Collection
 from datetime import datetime
 
 from cratehouse.common.database import Connection
@@ -8,8 +7,8 @@ from cratehouse.resolution.columns import Columns
 from cratehouse.resolution.kernel.features import EVERYTHING
 from cratehouse.resolution.previous import locks_of
 from cratehouse.resolution.projects import add_project
-from cratehouse.resolution.registry import OWN_MARK
-from cratehouse.resolution.requests import PackageId, Previous, Project, Release
+from cratehouse.resolution.reasons import Verdict
+from cratehouse.resolution.requests import PackageGraph, Previous, Project, Release
 from cratehouse.resolution.results import Edge, Package, Resolution
 from cratehouse.resolution.session import Session, root_without_members
 from cratehouse.resolution.sessions import LazySession
@@ -17,45 +16,50 @@ from cratehouse.resolution.solver import Member
 
 
 def solve(
-    db: Connection,
-    root: Release | Project,
-    *,
-    as_of: datetime | None = None,
-    rust_version: str | None = None,
-    previous: Previous | None = None,
-    forbidden: Collection[PackageId] = (),
+    db: Connection, root: Release, *, as_of: datetime | None = None, rust_version: str | None = None
 ) -> Resolution:
     """The lockfile that Cargo writes. Where it finds none, `status` says so.
 
     `as_of` hides later releases, and is UTC if it has no zone. Releases that need more than `rust_version` are tried
-    last. `forbidden` releases count as yanked, even if `previous` holds them.
+    last.
 
     The crates that a call loads serve later calls on `db`. An unknown crate, version or feature, a root that was not
     published by `as_of`, and a lack of publish times are a `CratehouseError`.
     """
     with LazySession.of(db).use() as session:
-        if isinstance(root, Release):
-            session.load_roots([root.crate])
-            project, own, start = None, {}, session.root_of(root, as_of, rust_version)
-        else:
-            project, own = root, add_project(session, root)
-            members = [Member(own[package.name], EVERYTHING) for package in root.packages if package.member]
-            start = root_without_members(as_of, rust_version)._replace(members=members)
-            if not previous:
-                needed = (each for package in root.packages for each in package.dependencies)
-                session.load_roots([each.crate for each in needed if not each.own and not each.elsewhere])
-        [columns] = session.solve([start], locks_of(session, previous, forbidden, project, own))
-        return _resolution(session, columns, set(own.values()))
+        session.load_roots([root.crate])
+        [columns] = session.solve([session.root_of(root, as_of, rust_version)])
+        return _resolution(session, columns)
 
 
-def _resolution(session: Session, columns: Columns, own: set[int]) -> Resolution:
-    registry, solved = columns.registry, columns.solved
-    texts, releases = session.loader.texts, columns.release_of_row
-    crates, versions = (registry[name][releases].tolist() for name in ("release_crate", "release_version"))
-    ids = {
-        release: PackageId(texts[crate].partition(OWN_MARK)[0], texts[version], release in own)
-        for release, crate, version in zip(releases.tolist(), crates, versions, strict=True)
-    }
+def solve_project(
+    db: Connection,
+    project: Project,
+    previous: Previous | None = None,
+    *,
+    as_of: datetime | None = None,
+    rust_version: str | None = None,
+) -> tuple[Verdict, PackageGraph]:
+    """As `solve`, but gives only what a `Cargo.lock` holds. The members come first, and then the rest by depth."""
+    with LazySession.of(db).use() as session:
+        own = add_project(session, project)
+        members = [Member(own[package.name], EVERYTHING) for package in project.packages if package.member]
+        if not previous:
+            needed = (each for package in project.packages for each in package.dependencies)
+            session.load_roots([each.crate for each in needed if not each.own and not each.elsewhere])
+        root = root_without_members(as_of, rust_version)._replace(members=members)
+        [columns] = session.solve([root], locks_of(session, previous, project, own) if previous else None)
+        packages = list(map(session.id_of, columns.solved["variant_release"].tolist()))
+        children = list(map(session.id_of, columns.solved["variant_children"].tolist()))
+    ends = columns.solved["variant_last_edge"].tolist()
+    # With one root, each package has one variant.
+    rows = zip(packages, [0, *ends], ends, strict=False)
+    return columns.verdicts[0], {package: dict.fromkeys(children[start:end]) for package, start, end in rows}
+
+
+def _resolution(session: Session, columns: Columns) -> Resolution:
+    registry, solved, texts = columns.registry, columns.solved, session.loader.texts
+    ids = {release: session.id_of(release) for release in columns.release_of_row.tolist()}
 
     declarations = solved["variant_declarations"]
     followed = list(

@@ -54,7 +54,7 @@ class Workspace:
     def give(self, arrays: Mapping[str, Array]) -> None:
         """Arrays that the kernel does not declare are passed over."""
         for name, values in arrays.items():
-            if field := FIELDS.get(name):
+            if (field := FIELDS.get(name)) and values is not self.arrays.get(name):
                 self.arrays[name] = array = np.ascontiguousarray(values, field.dtype)
                 # Python reads a memoryview twice as fast as an array, and gets integers that cannot overflow.
                 setattr(self.state, name, array.ctypes.data if self.compiled else array.data)

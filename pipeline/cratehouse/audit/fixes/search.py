@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
+from cratehouse.audit.edges import Edge
 from cratehouse.audit.findings import Change, Fix
-from cratehouse.audit.fixes.holders import Holders, Move, Unwanted
+from cratehouse.audit.fixes.holders import Holders, Unwanted, best_first
 from cratehouse.audit.fixes.trials import Raises, Trial, with_guesses
-from cratehouse.audit.graph import Edge, Graph
-from cratehouse.audit.releases import Release
+from cratehouse.audit.graph import Graph
 from cratehouse.ingest.projects.workspace import Workspace
 from cratehouse.parsing.lockfile import Package
+from cratehouse.resolution.declarations import Release
 
 _MOST_COMMANDS = 16
 _MOST_RAISES = 8
@@ -55,9 +56,9 @@ class Fixer:
                 return self._described(trial, holders.unwanted, {})
         if holders.stuck:
             return None
-        if self.lacks_releases and (move := holders.moves[-1]).releases:
+        if self.lacks_releases and (best := next(holders.moves_of(package := holders.movable[-1]), None)):
             # The solver cannot do without the releases that the warehouse lacks, so the command goes untried.
-            command = self.start.command((move.package, move.releases[0].version))
+            command = self.start.command((package, best.version))
             return Fix(kind="update", summary=shlex.join(command), commands=[list(command)], certain=False)
         trial = _clear_at_once(self.start, holders.unwanted)
         return self._described(trial, holders.unwanted, {}) if trial else None
@@ -73,8 +74,7 @@ class Fixer:
         return None
 
     def _no_change(self, package: Package, holders: Holders) -> Fix:
-        key = self.releases.key(package.version) or ""
-        if not any(each.key > key for each in _stable(package, holders.better(package, frozenset()))):
+        if not any(holders.is_free(each, frozenset()) for each in reversed(_later(holders, package))):
             return Fix(kind="none", summary=f"No later release of {package.crate} is free of it.")
         blocker, held = _blocker(holders) or (package, package)
         if blocker == held:
@@ -88,7 +88,7 @@ class Fixer:
     def _described(self, trial: Trial, unwanted: Unwanted, raises: Raises) -> Fix:
         # Cargo gives a new dependency its highest release, which need not be a clean one.
         for crate in sorted({trial.graph.crates[package] for package in self._new_vulnerable(trial)}):
-            locked = frozenset(package.version for package, each in self.graph.crates.items() if each == crate)
+            locked = frozenset(package.version for package in self.graph.packages_of(crate))
             cleaner, _ = _clear(trial, Unwanted(crate, self.releases.vulnerable[crate], locked))
             if cleaner and not unwanted.within(cleaner):
                 trial = min(trial, cleaner, key=lambda each: len(self._new_vulnerable(each)))
@@ -110,8 +110,10 @@ class Fixer:
         )
 
     def _new_vulnerable(self, trial: Trial) -> list[Package]:
-        new = (each for each in trial.graph.crates.items() if each[0] not in self.graph.crates)
-        return sorted(package for package, crate in new if package.version in self.releases.vulnerable[crate])
+        crates, vulnerable = trial.graph.crates, self.releases.vulnerable
+        return sorted(
+            each for each in crates.keys() - self.graph.crates.keys() if each.version in vulnerable[crates[each]]
+        )
 
 
 def _clear(
@@ -123,17 +125,16 @@ def _clear(
         if not unwanted.within(trial):
             return trial, None
         holders = Holders(trial, unwanted, holders.crates if holders else crates)
-        if holders.stuck or not (moved := next(filter(None, _moved(trial, holders.moves[::-1])), None)):
+        if holders.stuck or not (moved := next(filter(None, _moved(trial, holders)), None)):
             break
         trial = moved
     return None, holders
 
 
-def _moved(trial: Trial, moves: list[Move]) -> Iterator[Trial | None]:
-    for package, releases in moves:
-        # The nearest release may conflict with another package, where the highest does not.
-        highest = sorted(releases, key=lambda each: each.key)[-1:]
-        for precise in dict.fromkeys(each.version for each in releases[:1] + highest) or [None]:
+def _moved(trial: Trial, holders: Holders) -> Iterator[Trial | None]:
+    for package in reversed(holders.movable):
+        versions: list[str | None] = [each.version for each in holders.moves_of(package)]
+        for precise in versions or [None]:
             moved = trial.updated((package, precise))
             yield moved if moved and package not in moved.graph.dependencies else None
 
@@ -152,20 +153,23 @@ def _clear_at_once(trial: Trial, unwanted: Unwanted) -> Trial | None:
 def _raise(start: Trial, unwanted: Unwanted) -> tuple[Trial, Raises] | None:
     """Raises the requirements that hold the unwanted release, each to the lowest version that lets go of it."""
     chosen: dict[Edge, Release] = {}
-    failed: set[tuple[str, str]] = set()
+    failed: set[tuple[str, int]] = set()
     first = Holders(start, unwanted)
     edges = list(first.stuck)
     for _ in range(_MOST_RAISES if edges else 0):
         for edge in edges:
-            better = _stable(edge.child, first.better(edge.child, edge.features)) if _is_editable(edge) else []
-            key = start.graph.releases.key(edge.child.version) or ""
-            untried = (each for each in better if each.key > key and (each.crate, each.compatible_range) not in failed)
+            later = _later(first, edge.child) if _is_editable(edge) else []
+            untried = (
+                each
+                for each in best_first(first.releases, later, start.graph.key(edge.child), unwanted)
+                if (each.crate, each.compatible_range) not in failed and first.is_free(each, edge.features)
+            )
             if not (release := next(untried, None)):
                 return None
             chosen[edge] = release
         raises = {(edge.parent, edge.declaration): release.version for edge, release in chosen.items()}
         trial = start.raised(raises)
-        cleared, last = _clear(trial, unwanted, frozenset(first.crates)) if trial else (None, None)
+        cleared, last = _clear(trial, unwanted, first.crates) if trial else (None, None)
         if trial and last and not last.stuck:
             cleared = _clear_at_once(trial, unwanted)
         if cleared:
@@ -185,6 +189,11 @@ def _is_editable(edge: Edge) -> bool:
     return edge.parent.source is None
 
 
+def _later(holders: Holders, package: Package) -> list[Release]:
+    key = holders.graph.key(package)
+    return [each for each in _stable(package, holders.others(package)) if each.key > key]
+
+
 def _stable(locked: Package, releases: list[Release]) -> list[Release]:
     """Only a pre-release is pointed to a pre-release."""
     return [each for each in releases if not each.is_prerelease or "-" in locked.version.partition("+")[0]]
@@ -193,11 +202,11 @@ def _stable(locked: Package, releases: list[Release]) -> list[Release]:
 def _blocker(holders: Holders) -> tuple[Package, Package] | None:
     """The package nearest to the unwanted one that has no better release, and the package that it holds back."""
     for package, held in holders.holding.items():
-        features = frozenset(name for edge in holders.incoming[package] for name in edge.features)
-        if held and not _stable(package, holders.better(package, features)):
+        features = holders.asked_of(package)
+        if held and not any(holders.is_free(each, features) for each in _stable(package, holders.others(package))):
             return package, held
     for edge in holders.stuck:
         if not _is_editable(edge):
             return edge.parent, edge.child
-    highest = next((edge.child for edge in holders.stuck), None) or next((each for each, _ in holders.moves), None)
+    highest = next((edge.child for edge in holders.stuck), None) or next(iter(holders.movable), None)
     return (highest, holders.holding[highest] or highest) if highest else None

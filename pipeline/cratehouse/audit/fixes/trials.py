@@ -8,7 +8,8 @@ from itertools import chain
 import msgspec
 
 from cratehouse.audit.declared import EVERY_FEATURE, Declared, Features
-from cratehouse.audit.graph import Edge, Graph, Walk, guessed
+from cratehouse.audit.edges import Edge, guessed
+from cratehouse.audit.graph import Graph, Walk
 from cratehouse.audit.solving import Unlock, solve_again
 from cratehouse.common import credentials
 from cratehouse.common.errors import CratehouseError
@@ -18,6 +19,8 @@ from cratehouse.parsing.manifest import Declaration
 
 # The version that each declaration of one of the project's packages is raised to.
 Raises = Mapping[tuple[Package, Declaration], str]
+# Some packages and all that lead to them, and the edges into each.
+Above = tuple[set[Package], dict[Package, list[Edge]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,20 +31,19 @@ class Trial:
     is_exact: bool = True
     # Several findings often share a command.
     _next: dict[object, "Trial | None"] = field(default_factory=dict, init=False)
-    _edges: dict[frozenset[Package], dict[Package, list[Edge]]] = field(default_factory=dict, init=False)
+    _above: dict[frozenset[Package], Above] = field(default_factory=dict, init=False)
 
-    def edges_above(self, packages: Collection[Package]) -> dict[Package, list[Edge]]:
-        """The edges into these packages and into all that lead to them. Nothing else bears on their features."""
-        if (key := frozenset(packages)) not in self._edges:
+    def edges_above(self, packages: Collection[Package]) -> Above:
+        """Nothing else bears on the features of these packages."""
+        if (key := frozenset(packages)) not in self._above:
             graph, above = self.graph, self.graph.above(packages)
-            dependencies = {each: [child for child in graph.dependencies[each] if child in above] for each in above}
             starts = [(root, EVERY_FEATURE) for root in graph.roots if root in above]
             incoming: dict[Package, list[Edge]] = defaultdict(list)
-            edges = chain(*replace(graph, dependencies=dependencies).walk(starts).edges.values())
+            edges = chain(*graph.walk(starts, follows=lambda edge: edge.child in above).edges.values())
             for edge in sorted(edges, key=lambda each: (each.parent[:2], each.declaration.req)):
                 incoming[edge.child].append(edge)
-            self._edges[key] = incoming
-        return self._edges[key]
+            self._above[key] = above, incoming
+        return self._above[key]
 
     def updated(self, *unlocks: Unlock) -> "Trial | None":
         """After one `cargo update`, of these packages or else of all. None if Cargo would fail."""
