@@ -9,7 +9,7 @@ import pytest
 
 from cargo_oracle import Cargo, cargo_graph
 from cratehouse import connect
-from cratehouse.resolution.requests import Dependency, OwnPackage, PackageId, Previous, Project, Update
+from cratehouse.resolution.requests import Dependency, Locked, OwnPackage, PackageId, Previous, Project, Update
 from cratehouse.resolution.solving import solve_project
 from resolution_support import at, graph_of, plain_rows, random_registry
 from support import Warehouse, write_index
@@ -65,17 +65,17 @@ def test_what_plain_duckdb_promises_is_what_the_solver_finds(world):
 
 
 def as_graph(solved):
-    verdict, graph = solved
-    titles = {package: f"{package.crate} {package.version}" for package in graph}
-    named = {titles[package]: sorted({titles[child] for child in children}) for package, children in graph.items()}
+    verdict, locked = solved
+    titles = [f"{package.crate} {package.version}" for package in locked.packages]
+    named = {
+        title: sorted({titles[at] for at in places}) for title, places in zip(titles, locked.children, strict=True)
+    }
     return named if verdict.status == "exact" else None
 
 
 def as_previous(graph, *updates):
-    def package(title):
-        return PackageId(*title.split(), own=not title.startswith("crate"))
-
-    return Previous({package(title): list(map(package, children)) for title, children in graph.items()}, updates)
+    packages = [PackageId(*title.split(), own=not title.startswith("crate")) for title in graph]
+    return Previous(Locked(packages, [list(map(list(graph).index, some)) for some in graph.values()]), updates)
 
 
 def write_project(cargo, app, helper):

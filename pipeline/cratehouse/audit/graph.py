@@ -125,7 +125,7 @@ class Graph:
 
     def _links(self, declared: Declared, children: list[Package]) -> dict[Declaration, list[Package]]:
         named = defaultdict(list)
-        for child in children:
+        for child in dict.fromkeys(children):
             named[child.crate].append(child)
         return {
             each: self._satisfying(each, namesakes)

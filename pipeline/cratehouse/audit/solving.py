@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
+from typing import NamedTuple
 
 from cratehouse.audit.graph import Graph, graph_of
 from cratehouse.audit.published import Published
@@ -11,7 +13,7 @@ from cratehouse.common.locations import OFFICIAL
 from cratehouse.ingest.projects.workspace import Workspace
 from cratehouse.parsing.lockfile import Lockfile, Package
 from cratehouse.parsing.manifest import Declaration
-from cratehouse.resolution.requests import Dependency, OwnPackage, PackageId, Previous, Project, Update
+from cratehouse.resolution.requests import Dependency, Locked, OwnPackage, PackageId, Previous, Project, Update
 from cratehouse.warehouse.registries import plain_name
 
 # A package to update, and the version for `--precise`.
@@ -20,6 +22,12 @@ Unlock = tuple[Package, str | None]
 
 class Unsolvable(CratehouseError):
     pass
+
+
+class Solved(NamedTuple):
+    graph: Graph
+    locked: Locked
+    is_exact: bool
 
 
 def lock_workspace(releases: Releases, workspace: Workspace) -> Lockfile:
@@ -36,7 +44,8 @@ def lock_workspace(releases: Releases, workspace: Workspace) -> Lockfile:
             for each in manifest.declarations
             if each.elsewhere or (each.path and each.path not in by_folder)
         ]
-    solved, _ = solve_again(graph_of(releases, local, {}, workspace), workspace, None)
+    graph = graph_of(releases, local, {}, workspace)
+    solved = solve_again(graph, locked_of(graph), workspace, None).graph
     records = {package: (crate, package.version) for package, crate in solved.crates.items()}
     releases.published.load_records(records.values())
     sums = {
@@ -44,30 +53,36 @@ def lock_workspace(releases: Releases, workspace: Workspace) -> Lockfile:
         for package, release in records.items()
         if (record := releases.published.record(*release)) and record.checksum
     }
-    return Lockfile(dict(solved.dependencies), sums, unlisted=unlisted)
+    dependencies = {package: list(dict.fromkeys(children)) for package, children in solved.dependencies.items()}
+    return Lockfile(dependencies, sums, unlisted=unlisted)
 
 
-def solve_again(graph: Graph, workspace: Workspace, unlocks: Sequence[Unlock] | None) -> tuple[Graph, bool]:
-    """Keeps what Cargo would keep, or nothing if `unlocks` is None. Also says whether the result is exact."""
+def locked_of(graph: Graph) -> Locked:
+    """The graph as the solver takes it, with its packages in the same order."""
+    places = dict(zip(graph.dependencies, count()))
+    children = [[places[child] for child in some] for some in graph.dependencies.values()]
+    return Locked([_id(graph, package) for package in graph.dependencies], children)
+
+
+def solve_again(graph: Graph, locked: Locked, workspace: Workspace, unlocks: Sequence[Unlock] | None) -> Solved:
+    """Keeps what Cargo would keep, or nothing if `unlocks` is None. `locked` is `locked_of(graph)`."""
     from cratehouse.resolution.solving import solve_project
 
-    ids = {package: _id(graph, package) for package in graph.dependencies}
-    previous = None
-    if unlocks is not None:
-        locked = {ids[package]: [ids[child] for child in children] for package, children in graph.dependencies.items()}
-        previous = Previous(locked, [Update(ids[package], precise) for package, precise in unlocks])
+    updates = [Update(_id(graph, package), precise) for package, precise in unlocks or ()]
+    previous = None if unlocks is None else Previous(locked, updates)
     project = Project([_own_package(graph, workspace, package) for package in graph.own if package not in graph.crates])
     verdict, solved = solve_project(graph.releases.db, project, previous, rust_version=workspace.rust_version)
     if verdict.status != "exact" and verdict.reason_code != "other_registry":
         raise Unsolvable(verdict.reason)
 
-    known = dict(zip(ids.values(), ids, strict=True))
-    graph.releases.published.load_names(plain_name(id.crate) for id in solved.keys() - known.keys())
-    packages = {id: known.get(id) or _new_package(graph.releases.published, id) for id in solved}
-    dependencies = {packages[id]: [packages[child] for child in children] for id, children in solved.items()}
-    crates = {package: id.crate for id, package in packages.items() if not id.own}
+    known, published = dict(zip(locked.packages, graph.dependencies, strict=True)), graph.releases.published
+    published.load_names(plain_name(id.crate) for id in solved.packages if id not in known)
+    packages = [known.get(id) or _new_package(published, id) for id in solved.packages]
+    children = ([packages[place] for place in some] for some in solved.children)
+    dependencies = dict(zip(packages, children, strict=True))
+    crates = {package: id.crate for package, id in zip(packages, solved.packages, strict=True) if not id.own}
     own = {package: declared for package, declared in graph.own.items() if package in dependencies}
-    return replace(graph, dependencies=dependencies, crates=crates, own=own), verdict.status == "exact"
+    return Solved(replace(graph, dependencies=dependencies, crates=crates, own=own), solved, verdict.status == "exact")
 
 
 def _new_package(published: Published, id: PackageId) -> Package:

@@ -73,7 +73,7 @@ def _audited_rows(db: Connection, read: ReadProjects) -> list[pl.DataFrame]:
     if read.locations and not scalar(db, "SELECT count(*) FROM advisories"):
         log.warning("No advisories are loaded, so the projects are not checked for any. Add --advisories.")
     releases = Releases(db)
-    newest = cache(partial(_newest, releases))
+    newest, redact = cache(partial(_newest, releases)), cache(credentials.redact)
     with progress("projects", len(read.locations)) as advance:
         audited = audit_projects(releases, list(read.locations), Filters()) if read.locations else ()
         for each, location in zip(audited, read.locations.values(), strict=True):
@@ -82,7 +82,7 @@ def _audited_rows(db: Connection, read: ReadProjects) -> list[pl.DataFrame]:
             if graph := each.graph:
                 name, depth = each.project.name, depths(graph)
                 for package, children in graph.dependencies.items():
-                    source = package.source and credentials.redact(package.source)
+                    source = package.source and redact(package.source)
                     versions = newest(graph.crates.get(package), package.version)
                     packages.append((name, *package[:2], source, depth[package], each.steps[package].scope, *versions))
                     edges += [(name, *package[:2], *child[:2]) for child in children]

@@ -1,55 +1,50 @@
 """Works out what an existing lockfile holds in place, as `cargo update` does."""
 
-from collections import defaultdict
-
 from cratehouse.common.errors import CratehouseError
 from cratehouse.resolution.kernel.index import LOCKED, PREFERRED, YANKED
-from cratehouse.resolution.requests import PackageId, Previous, Project
+from cratehouse.resolution.requests import Locked, Previous, Project
 from cratehouse.resolution.session import Session
 from cratehouse.resolution.solver import Locks
 
 
 def locks_of(session: Session, previous: Previous, project: Project, own: dict[str, int]) -> Locks:
     """What `cargo update` keeps: all but the updated packages are preferred, and those not below one are locked."""
-    graph, find_release = previous.packages, session.loader.find_release
-    session.load([package.crate for package in graph if not package.own])
+    locked = previous.locked
+    session.load(locked.places)
     # A package that the warehouse lacks has the number 0.
-    releases = {each: own.get(each.crate, 0) if each.own else find_release(each.crate, each.version) for each in graph}
-    namesakes = defaultdict(list)
-    for package, release in releases.items():
-        if not package.own:
-            namesakes[package.crate].append(release)
-
-    updated = {update.package for update in previous.updates}
-    is_edited = _has_new_requirement(session, project, namesakes)
-    unlocked = graph.keys() if is_edited else _with_descendants(updated, previous)
-    locked = {package: release for package, release in releases.items() if release and package not in unlocked}
-    flags = {release: PREFERRED for package in unlocked - updated if (release := releases[package])}
-    flags |= dict.fromkeys(locked.values(), PREFERRED | LOCKED)
-    # An edge matters only where it tells which of a crate's locked releases the parent has.
-    rivals = {package for package in locked if len(namesakes[package.crate]) > 1}
-    edges = [(locked[parent], locked[child]) for parent in locked for child in rivals.intersection(graph[parent])]
+    releases = [own.get(each.crate, 0) if each.own else session.release_of(each) for each in locked.packages]
+    updated = {locked.packages.index(update.package) for update in previous.updates}
+    if _has_new_requirement(session, project, locked, releases):
+        flags, edges = dict.fromkeys(releases, PREFERRED), []
+    else:
+        unlocked = {releases[place] for place in _with_descendants(updated, locked)} | {0}
+        flags = dict.fromkeys(releases, PREFERRED | LOCKED) | dict.fromkeys(unlocked, PREFERRED)
+        pairs = ((releases[parent], releases[child]) for parent, child in locked.edges_to_namesakes)
+        edges = [pair for pair in pairs if unlocked.isdisjoint(pair)]
+    for release in (0, *(releases[place] for place in updated)):
+        flags.pop(release, None)
 
     precise = []
-    for update in (each for each in previous.updates if each.precise):
-        if not (new := find_release(update.package.crate, update.precise or "")):
-            raise CratehouseError(f"`{update.package.crate}` has no version `{update.precise}`.")
-        precise.append((releases[update.package], new))
-        # Cargo takes a yanked release if `--precise` names it.
-        if session.registry["release_flags"][new] & YANKED:
-            flags.setdefault(new, PREFERRED)
+    for update in previous.updates:
+        if update.precise:
+            if not (new := session.release_of(update.package._replace(version=update.precise))):
+                raise CratehouseError(f"`{update.package.crate}` has no version `{update.precise}`.")
+            precise.append((session.release_of(update.package), new))
+            # Cargo takes a yanked release if `--precise` names it.
+            if session.registry["release_flags"][new] & YANKED:
+                flags.setdefault(new, PREFERRED)
     return Locks(flags, edges, precise, has_lockfile=True)
 
 
-def _with_descendants(packages: set[PackageId], previous: Previous) -> set[PackageId]:
-    found, level = set(packages), packages
+def _with_descendants(places: set[int], locked: Locked) -> set[int]:
+    found, level = set(places), places
     while level:
-        level = {child for parent in level for child in previous.packages[parent]} - found
+        level = {child for parent in level for child in locked.children[parent]} - found
         found |= level
     return found
 
 
-def _has_new_requirement(session: Session, project: Project, locked: dict[str, list[int]]) -> bool:
+def _has_new_requirement(session: Session, project: Project, locked: Locked, releases: list[int]) -> bool:
     """Cargo takes a requirement that nothing in the lockfile meets for an edit, and then holds no release in place."""
     wanted = {
         (each.crate, each.req)
@@ -60,9 +55,10 @@ def _has_new_requirement(session: Session, project: Project, locked: dict[str, l
 
     def matches(req: str, release: int) -> bool:
         bounds = session.loader.bounds_of(session.db, req)
-        return bool(bounds and bounds.hold(session.loader.texts[session.registry["release_key"][release]]))
+        key = session.loader.texts[session.registry["release_key"][release]]
+        # A package that the warehouse lacks is taken to match.
+        return not release or bool(bounds and bounds.hold(key))
 
-    # A package that the warehouse lacks is taken to match.
     return not all(
-        any(not release or matches(req, release) for release in locked.get(crate, ())) for crate, req in wanted
+        any(matches(req, releases[place]) for place in locked.places.get(crate, ())) for crate, req in wanted
     )

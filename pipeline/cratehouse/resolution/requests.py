@@ -1,7 +1,8 @@
 """What the solver can be asked about: a release, or a project that is in no registry."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 
@@ -10,10 +11,6 @@ class PackageId(NamedTuple):
     version: str
     # Whether it is a package of the `Project`, and not a release.
     own: bool = False
-
-
-# Each package of a lockfile, and those that it depends on.
-PackageGraph = Mapping[PackageId, Collection[PackageId]]
 
 
 @dataclass(frozen=True)
@@ -65,6 +62,30 @@ class Project:
 
 
 @dataclass(frozen=True)
+class Locked:
+    """What a `Cargo.lock` holds."""
+
+    packages: Sequence[PackageId]
+    # For each package, the places in `packages` of those that it depends on. A place may be listed twice.
+    children: Sequence[Sequence[int]]
+
+    @cached_property
+    def places(self) -> dict[str, list[int]]:
+        """Those of each crate's releases."""
+        places: dict[str, list[int]] = {}
+        for place, package in enumerate(self.packages):
+            if not package.own:
+                places.setdefault(package.crate, []).append(place)
+        return places
+
+    @cached_property
+    def edges_to_namesakes(self) -> list[tuple[int, int]]:
+        """The edges that tell which of a crate's several releases a parent has."""
+        namesakes = {place for places in self.places.values() if len(places) > 1 for place in places}
+        return [(parent, child) for parent, some in enumerate(self.children) for child in some if child in namesakes]
+
+
+@dataclass(frozen=True)
 class Update:
     """`cargo update -p crate@version`, with or without `--precise`."""
 
@@ -76,5 +97,5 @@ class Update:
 class Previous:
     """An existing lockfile, of which as much is kept as Cargo keeps."""
 
-    packages: PackageGraph
+    locked: Locked
     updates: Sequence[Update] = ()

@@ -1,6 +1,7 @@
 """Solves one release or project on an open connection."""
 
 from datetime import datetime
+from itertools import count, pairwise
 
 from cratehouse.common.database import Connection
 from cratehouse.resolution.columns import Columns
@@ -8,7 +9,7 @@ from cratehouse.resolution.kernel.features import EVERYTHING
 from cratehouse.resolution.previous import locks_of
 from cratehouse.resolution.projects import add_project
 from cratehouse.resolution.reasons import Verdict
-from cratehouse.resolution.requests import PackageGraph, Previous, Project, Release
+from cratehouse.resolution.requests import Locked, Previous, Project, Release
 from cratehouse.resolution.results import Edge, Package, Resolution
 from cratehouse.resolution.session import Session, root_without_members
 from cratehouse.resolution.sessions import LazySession
@@ -39,7 +40,7 @@ def solve_project(
     *,
     as_of: datetime | None = None,
     rust_version: str | None = None,
-) -> tuple[Verdict, PackageGraph]:
+) -> tuple[Verdict, Locked]:
     """As `solve`, but gives only what a `Cargo.lock` holds. The members come first, and then the rest by depth."""
     with LazySession.of(db).use() as session:
         own = add_project(session, project)
@@ -49,12 +50,13 @@ def solve_project(
             session.load_roots([each.crate for each in needed if not each.own and not each.elsewhere])
         root = root_without_members(as_of, rust_version)._replace(members=members)
         [columns] = session.solve([root], locks_of(session, previous, project, own) if previous else None)
-        packages = list(map(session.id_of, columns.solved["variant_release"].tolist()))
-        children = list(map(session.id_of, columns.solved["variant_children"].tolist()))
+        # With one root, each package has one variant.
+        releases = columns.solved["variant_release"].tolist()
+        packages = list(map(session.id_of, releases))
+    places = dict(zip(releases, count()))
+    children = list(map(places.__getitem__, columns.solved["variant_children"].tolist()))
     ends = columns.solved["variant_last_edge"].tolist()
-    # With one root, each package has one variant.
-    rows = zip(packages, [0, *ends], ends, strict=False)
-    return columns.verdicts[0], {package: dict.fromkeys(children[start:end]) for package, start, end in rows}
+    return columns.verdicts[0], Locked(packages, [children[start:end] for start, end in pairwise([0, *ends])])
 
 
 def _resolution(session: Session, columns: Columns) -> Resolution:

@@ -10,6 +10,7 @@ from cratehouse.audit.findings import Change, Fix
 from cratehouse.audit.fixes.holders import Holders, Unwanted, best_first
 from cratehouse.audit.fixes.trials import Raises, Trial, with_guesses
 from cratehouse.audit.graph import Graph
+from cratehouse.audit.solving import locked_of
 from cratehouse.ingest.projects.workspace import Workspace
 from cratehouse.parsing.lockfile import Package
 from cratehouse.resolution.declarations import Release
@@ -26,7 +27,8 @@ class Fixer:
 
     @cached_property
     def start(self) -> Trial:
-        return Trial(with_guesses(self.graph), self.workspace)
+        graph = with_guesses(self.graph)
+        return Trial(graph, locked_of(graph), self.workspace)
 
     @cached_property
     def lacks_releases(self) -> bool:

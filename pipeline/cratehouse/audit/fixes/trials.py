@@ -16,6 +16,7 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.ingest.projects.workspace import Workspace
 from cratehouse.parsing.lockfile import Package
 from cratehouse.parsing.manifest import Declaration
+from cratehouse.resolution.requests import Locked
 
 # The version that each declaration of one of the project's packages is raised to.
 Raises = Mapping[tuple[Package, Declaration], str]
@@ -26,6 +27,7 @@ Above = tuple[set[Package], dict[Package, list[Edge]]]
 @dataclass(frozen=True, eq=False)
 class Trial:
     graph: Graph
+    locked: Locked
     workspace: Workspace
     commands: tuple[tuple[str, ...], ...] = ()
     is_exact: bool = True
@@ -64,17 +66,18 @@ class Trial:
     def command(self, *unlocks: Unlock) -> tuple[str, ...]:
         words = ["cargo", "update"]
         for package, precise in unlocks:
-            is_ambiguous = sum(other[:2] == package[:2] for other in self.graph.dependencies) > 1
+            namesakes = (other for other in self.graph.dependencies if other.crate == package.crate)
+            is_ambiguous = sum(other.version == package.version for other in namesakes) > 1
             source = f"{credentials.redact(package.source or '')}#" if is_ambiguous else ""
             words += ["-p", f"{source}{package.crate}@{package.version}", *(["--precise", precise] if precise else [])]
         return tuple(words)
 
     def _solved(self, graph: Graph, unlocks: tuple[Unlock, ...] | None, command: tuple[str, ...]) -> "Trial | None":
         try:
-            solved, is_exact = solve_again(graph, self.workspace, unlocks)
+            graph, locked, is_exact = solve_again(graph, self.locked, self.workspace, unlocks)
         except CratehouseError:
             return None
-        return Trial(solved, self.workspace, (*self.commands, command), self.is_exact and is_exact)
+        return Trial(graph, locked, self.workspace, (*self.commands, command), self.is_exact and is_exact)
 
 
 def with_guesses(graph: Graph) -> Graph:

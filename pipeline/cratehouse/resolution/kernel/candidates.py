@@ -2,7 +2,7 @@
 
 from cratehouse.resolution.kernel.cache import PINNED_REQUIREMENT, REQUIREMENT, Cache, next_cached, pair
 from cratehouse.resolution.kernel.index import FORBIDDEN, INVALID, LOCKED, PREFERRED, YANKED, precedes
-from cratehouse.resolution.kernel.memory import Cached, Given
+from cratehouse.resolution.kernel.memory import Cached, Given, PerDependency
 
 # For `as_of` and `rust_version`.
 UNLIMITED = 2**63 - 1
@@ -14,7 +14,8 @@ class Candidates(Cache):
     as_of: int
     rust_version: int
 
-    # An existing lockfile: its locked edges, and each release that `--precise` replaces with another.
+    # An existing lockfile: its edges to crates that it holds several releases of, and each release that
+    # `--precise` replaces with another.
     has_lockfile: int
     locked_edge_count: int
     locked_parent: Given
@@ -22,6 +23,10 @@ class Candidates(Cache):
     precise_count: int
     precise_old: Given
     precise_new: Given
+
+    # The releases within a dependency's bounds: the first, and the one after the last. No date or lockfile moves them.
+    dependency_low: PerDependency
+    dependency_high: PerDependency
 
     # One list of candidates for each distinct requirement.
     list_count: int
@@ -38,17 +43,21 @@ class Candidates(Cache):
 def candidates_of(s: Candidates, parent: int, dependency: int) -> int:
     """The number of the list of candidates."""
     crate, req = s.dependency_crate[dependency], s.dependency_req[dependency]
+    if not s.dependency_high[dependency]:
+        s.dependency_low[dependency] = _lowest_from(s, crate, s.req_low[req])
+        s.dependency_high[dependency] = _lowest_from(s, crate, s.req_high[req])
     key = pair(s, REQUIREMENT, crate, req)
-    pinned = _pinned_release(s, parent, crate, req) if s.has_lockfile else 0
+    pinned = _pinned_release(s, parent, dependency) if s.has_lockfile else 0
     if pinned:
         key = pair(s, PINNED_REQUIREMENT, key, pinned)
     if not s.pair_result[key]:
-        s.pair_result[key] = _list_candidates(s, crate, req, pinned)
+        s.pair_result[key] = _list_candidates(s, dependency, pinned)
     return s.pair_result[key]
 
 
-def _list_candidates(s: Candidates, crate: int, req: int, pinned: int) -> int:
-    low, high = _lowest_from(s, crate, s.req_low[req]), _lowest_from(s, crate, s.req_high[req])
+def _list_candidates(s: Candidates, dependency: int, pinned: int) -> int:
+    crate, req = s.dependency_crate[dependency], s.dependency_req[dependency]
+    low, high = s.dependency_low[dependency], s.dependency_high[dependency]
     if pinned:
         low, high = max(low, pinned), min(high, pinned + 1)
     first = s.candidate_count + 1
@@ -120,14 +129,15 @@ def _mark_runs(s: Candidates, first: int, end: int) -> None:
                 s.candidate_run_end[at] = s.candidate_run_end[at + 1]
 
 
-def _pinned_release(s: Candidates, parent: int, crate: int, req: int) -> int:
+def _pinned_release(s: Candidates, parent: int, dependency: int) -> int:
     """The only release that an existing lockfile leaves to a requirement, or 0.
 
     That is the matching release that the parent was locked to, or else the lowest locked release that matches.
     `--precise` pins each requirement that the replaced release satisfied.
     """
     lowest_locked = precise = 0
-    for release in range(_lowest_from(s, crate, s.req_low[req]), _lowest_from(s, crate, s.req_high[req])):
+    req = s.dependency_req[dependency]
+    for release in range(s.dependency_low[dependency], s.dependency_high[dependency]):
         if not _accepts_prerelease(s, req, release):
             continue
         if s.release_flags[release] & LOCKED:
