@@ -92,4 +92,4 @@ class Releases:
     def load_crates(self, crates: Collection[str], to_update: Collection[str]) -> None:
         """Also loads the crates that updating those in `to_update` is likely to bring."""
         with self._solver.use() as session:
-            session.load([*crates, *session.locked_crates(to_update)])
+            session.load_for_updates(crates, to_update)

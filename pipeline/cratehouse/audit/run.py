@@ -14,6 +14,7 @@ from cratehouse.audit.solving import lock_workspace
 from cratehouse.common import credentials
 from cratehouse.common.database import Connection, scalar
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.garbage import collection_paused
 from cratehouse.ingest.projects.search import Project
 from cratehouse.parsing.ignores import Ignore
 from cratehouse.parsing.lockfile import Lockfile, Package
@@ -45,6 +46,7 @@ class Audited:
         return ProjectState(project.name, project.path, count, locked, project.error)
 
 
+@collection_paused()
 def audit(db: Connection, projects: Sequence[Project], filters: Filters) -> Audit:
     advisory_count = scalar(db, "SELECT count(*) FROM advisories")
     if not advisory_count:

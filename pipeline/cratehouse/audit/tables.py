@@ -14,6 +14,7 @@ from cratehouse.audit.run import Audited, Filters, audit_projects
 from cratehouse.audit.scope import depths
 from cratehouse.common import credentials
 from cratehouse.common.database import Connection, scalar
+from cratehouse.common.garbage import collection_paused
 from cratehouse.common.terminal import log, progress
 from cratehouse.ingest.index.history import append
 from cratehouse.ingest.projects.history import published_rows, with_history
@@ -67,6 +68,7 @@ def write_tables(
     return written | {PROJECT_EVENTS.name: append(PROJECT_EVENTS, events, published, snapshot)}, events
 
 
+@collection_paused()
 def _audited_rows(db: Connection, read: ReadProjects) -> list[pl.DataFrame]:
     projects, packages, edges = list[Row](), list[Row](), list[Row]()
     findings: list[dict[str, Any]] = []

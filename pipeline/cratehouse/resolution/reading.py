@@ -17,7 +17,7 @@ from cratehouse.warehouse.registries import is_in_warehouse
 _CRATES_AT_ONCE = 5_000
 # Up to this many names are written into a query, where they spare it the files that hold none of them.
 # Listing 400 popular crates nearly halves the time, and at 1,500 it saves nothing.
-_MOST_NAMES_LISTED = 1_500
+MOST_NAMES_LISTED = 1_500
 
 _TABLES = ("versions", "dependencies", "features")
 _RELEASES = f"""
@@ -61,7 +61,7 @@ def read_in_chunks(db: Connection, names: list[str], scan: Scan, only_versions: 
     def read(start: int) -> Crates:
         some = names[start : start + _CRATES_AT_ONCE]
         spelled = [literal(name) for name in some]
-        if len(some) <= _MOST_NAMES_LISTED:
+        if len(some) <= MOST_NAMES_LISTED:
             condition = f"crate IN ({', '.join(spelled)})"
         else:
             condition = f"crate BETWEEN {spelled[0]} AND {spelled[-1]}"
@@ -85,6 +85,14 @@ def read_locked_crates(db: Connection, roots: list[str], scan: Scan) -> pa.Table
     """Each `crate` in the stored lockfiles of these."""
     query = f"SELECT DISTINCT crate FROM {scan('lockfiles', roots)} SEMI JOIN given USING (root)"
     return _query(db, query, pa.table({"root": roots}))
+
+
+def read_dependency_names(db: Connection, crates: list[str]) -> pa.Table:
+    """Each `crate` that any release of these depends on, other than for its tests."""
+    query = """
+        SELECT DISTINCT dependency AS crate FROM internal.uses SEMI JOIN given USING (crate)
+        WHERE kind_bits <> internal.kind_bit('dev')"""
+    return _query(db, query, pa.table({"crate": crates}))
 
 
 def read_bounds(db: Connection, reqs: pa.Table) -> pa.Table:

@@ -14,7 +14,7 @@ from cratehouse.resolution.declarations import Declarations
 from cratehouse.resolution.kernel.candidates import UNLIMITED
 from cratehouse.resolution.kernel.features import WITH_DEFAULTS, WITHOUT_DEFAULTS
 from cratehouse.resolution.kernel.index import INVALID, YANKED
-from cratehouse.resolution.reading import read_locked_crates
+from cratehouse.resolution.reading import MOST_NAMES_LISTED, read_dependency_names, read_locked_crates
 from cratehouse.resolution.registry import OWN_MARK, UNDATED
 from cratehouse.resolution.requests import PackageId, Release
 from cratehouse.resolution.scans import Scan
@@ -55,9 +55,18 @@ class Session:
         if more_may_follow and self._roots_loaded_apart > _MOST_ROOTS_LOADED_APART:
             self.load([*new, *self.db.sql("SELECT crate FROM crates").to_arrow_table()["crate"].to_pylist()])
         else:
-            self.load([*new, *self.locked_crates(new)])
+            self.load([*new, *self._locked_crates(new)])
 
-    def locked_crates(self, roots: Collection[str]) -> list[str]:
+    def load_for_updates(self, crates: Collection[str], to_update: Collection[str]) -> None:
+        """Loads the crates of some lockfiles, and those that updating the ones in `to_update` is likely to bring."""
+        likely = {*crates, *self._locked_crates(to_update)}
+        # Every file is then read anyway. So a few more crates cost less than the loads that they spare the searches.
+        if len(likely) > MOST_NAMES_LISTED:
+            more = set(read_dependency_names(self.db, sorted(likely))["crate"].to_pylist()) - likely
+            likely |= {*more, *self._locked_crates(more)}
+        self.load(likely)
+
+    def _locked_crates(self, roots: Collection[str]) -> list[str]:
         """The crates in the stored lockfiles of these."""
         return read_locked_crates(self.db, sorted(roots), self.loader.scan)["crate"].to_pylist() if roots else []
 
