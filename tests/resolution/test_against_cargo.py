@@ -9,8 +9,9 @@ import pytest
 
 from cargo_oracle import Cargo, cargo_graph
 from cratehouse import connect
-from cratehouse.resolution.requests import Dependency, Locked, OwnPackage, PackageId, Previous, Project, Update
-from cratehouse.resolution.solving import solve_project
+from cratehouse.resolution.requests import Dependency, OwnPackage, PackageId, Previous, Project, Update
+from cratehouse.resolution.sessions import LazySession
+from cratehouse.resolution.solving import as_locked, solve_project
 from resolution_support import at, graph_of, plain_rows, random_registry
 from support import Warehouse, write_index
 
@@ -73,9 +74,12 @@ def as_graph(solved):
     return named if verdict.status == "exact" else None
 
 
-def as_previous(graph, *updates):
-    packages = [PackageId(*title.split(), own=not title.startswith("crate")) for title in graph]
-    return Previous(Locked(packages, [list(map(list(graph).index, some)) for some in graph.values()]), updates)
+def as_previous(session, graph, *updates):
+    def package(title):
+        return PackageId(*title.split(), own=not title.startswith("crate"))
+
+    packages = {package(title): list(map(package, children)) for title, children in graph.items()}
+    return Previous(as_locked(session, packages), updates)
 
 
 def write_project(cargo, app, helper):
@@ -97,15 +101,15 @@ def test_projects_and_their_updates_resolve_as_in_cargo(world, tmp_path):
     records, index, warehouse = world
     rng, cargo, updated = random.Random(0), Cargo(tmp_path, index), 0
     lockfile = cargo.workspace / "Cargo.lock"
-    with connect(warehouse.data) as db:
+    with connect(warehouse.data) as db, LazySession.of(db).use() as session:
         for _ in range(12):
             *app, helper = ((f"crate{number}", rng.choice(["1", "*"])) for number in rng.sample(range(1, 14), 4))
             project = write_project(cargo, app, helper)
-            assert as_graph(solve_project(db, project)) == cargo.run("generate-lockfile")
+            assert as_graph(solve_project(session, project)) == cargo.run("generate-lockfile")
 
             # An earlier date gives a lockfile with something to update.
             old = cargo.run("generate-lockfile", "-Zunstable-options", "--publish-time", at(2022))
-            assert as_graph(solve_project(db, project, as_of=datetime(2022, 1, 1))) == old
+            assert as_graph(solve_project(session, project, as_of=datetime(2022, 1, 1))) == old
             if not old:
                 continue
             locked = lockfile.read_bytes()
@@ -113,12 +117,16 @@ def test_projects_and_their_updates_resolve_as_in_cargo(world, tmp_path):
                 name, version = title.split()
                 versions = [each["vers"] for each in records if each["name"] == name and "-" not in each["vers"]]
                 precise = rng.choice([None, rng.choice(versions)])
-                found = solve_project(db, project, as_previous(old, Update(PackageId(name, version), precise)))
+                found = solve_project(
+                    session, project, as_previous(session, old, Update(PackageId(name, version), precise))
+                )
                 options = ["--precise", precise] if precise else []
                 assert as_graph(found) == cargo.run("update", "-p", f"{name}@{version}", *options), (title, precise)
                 updated += as_graph(found) not in (None, old)
                 lockfile.write_bytes(locked)
 
             edited = write_project(cargo, app, (f"crate{rng.randrange(20)}", "1.1"))
-            assert as_graph(solve_project(db, edited, as_previous(old))) == cargo.run("update", "--workspace")
+            assert as_graph(solve_project(session, edited, as_previous(session, old))) == cargo.run(
+                "update", "--workspace"
+            )
     assert updated

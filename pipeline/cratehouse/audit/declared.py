@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from cratehouse.parsing.manifest import Declaration
 
@@ -12,6 +13,7 @@ Need = tuple[Declaration, Features]
 # As a feature, this stands for all of them.
 ALL = "*"
 EVERY_FEATURE = frozenset([ALL])
+_ALWAYS_OFFERED = frozenset(["default", ALL, ""])
 
 
 class Declared:
@@ -23,7 +25,9 @@ class Declared:
 
     def has(self, features: Features) -> bool:
         """An entry such as `a/b` is taken on trust."""
-        return all(name in self.features or name in ("default", ALL, "") or "/" in name for name in features)
+        if features <= _ALWAYS_OFFERED:
+            return True
+        return all(name in self.features or name in _ALWAYS_OFFERED or "/" in name for name in features)
 
     def needs(self, features: Features, in_lockfile: bool = True) -> list[Need]:
         """In a lockfile `a?/b` turns `a` on. In a build it does not."""
@@ -54,7 +58,12 @@ class Declared:
                 # A manifest does not list the feature that an optional dependency makes.
                 enabled.add(value.removeprefix("dep:"))
         return [
-            (each, frozenset([*each.features, *asked.get(each.alias, ()), *["default"] * each.default_features]))
+            (each, _listed(each) | asked[each.alias] if each.alias in asked else _listed(each))
             for each in self.declarations
             if not each.optional or each.alias in enabled
         ]
+
+
+@lru_cache(1 << 16)
+def _listed(declaration: Declaration) -> Features:
+    return frozenset([*declaration.features, *["default"] * declaration.default_features])

@@ -11,7 +11,6 @@ from cratehouse.audit.releases import Releases
 from cratehouse.ingest.projects.workspace import Workspace
 from cratehouse.parsing.lockfile import Package
 from cratehouse.parsing.manifest import Declaration
-from cratehouse.resolution.declarations import Release
 from cratehouse.warehouse.registries import plain_name
 
 _NOTHING = Declared([], {})
@@ -40,6 +39,7 @@ class Graph:
     # What packages that are not releases of the warehouse declare, where that is known.
     own: Mapping[Package, Declared]
     members: list[Package]
+    _by_crate: dict[str, list[Package]] = field(default_factory=dict, init=False)
     _edges: dict[Package, Edges] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -57,15 +57,19 @@ class Graph:
         return list(dict.fromkeys([*self.members, *(each for each in self.dependencies if each not in parents)]))
 
     def packages_of(self, crate: str) -> list[Package]:
-        return [package for package, each in self.crates.items() if each == crate]
+        if crate not in self._by_crate:
+            self._by_crate[crate] = [package for package, each in self.crates.items() if each == crate]
+        return self._by_crate[crate]
 
-    def release(self, package: Package) -> Release | None:
-        return self.releases.of(self.crates[package]).get(package.version) if package in self.crates else None
+    def release(self, package: Package) -> int:
+        """The solver's number for it, or 0 if it is no release of the warehouse."""
+        crate = self.crates.get(package)
+        return self.releases.number(crate, package.version) if crate else 0
 
     def key(self, package: Package) -> str:
         """Its version's. That of a version which Cargo would refuse is empty."""
-        release = self.release(package)
-        return release.key if release else self.releases.published.key(package.version) or ""
+        release, releases = self.release(package), self.releases
+        return releases.session.declarations.key(release) if release else releases.published.key(package.version) or ""
 
     def declared(self, package: Package) -> Declared:
         if package in self.own:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cratehouse.common.database import Connection, literal
 from cratehouse.common.locations import OFFICIAL
-from cratehouse.resolution.sessions import LazySession
+from cratehouse.resolution.scans import Scan
 from cratehouse.warehouse.registries import Registries
 
 # These queries use only what the catalog of the first release has, since `audit` reads that too.
@@ -25,8 +25,8 @@ class Record(NamedTuple):
 class Published:
     """Call the `load_...` methods with all that will be needed. What they missed is loaded at one query apiece."""
 
-    def __init__(self, db: Connection) -> None:
-        self.db, self.registries, self._scan = db, Registries(db), LazySession.of(db).scan
+    def __init__(self, db: Connection, scan: Scan) -> None:
+        self.db, self.registries, self._scan = db, Registries(db), scan
         self._records: dict[tuple[str, str], Record | None] = {}
         self._keys: dict[str, str | None] = {}
         # The registry whose crate goes by the plain name.

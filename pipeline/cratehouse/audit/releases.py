@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
 
@@ -11,7 +11,7 @@ from cratehouse.audit.published import Published
 from cratehouse.common.database import Connection
 from cratehouse.resolution.crate_loader import Bounds
 from cratehouse.resolution.declarations import Release
-from cratehouse.resolution.sessions import LazySession
+from cratehouse.resolution.session import Session
 
 _AFFECTED = """
     SELECT crate, advisory, kind = 'vulnerability', list(version) FROM affected_versions GROUP BY ALL
@@ -20,13 +20,11 @@ _KEY = attrgetter("key")
 
 
 class Releases:
-    """Call the `load_...` methods with all that will be needed. What they missed is loaded at one query apiece."""
+    """Crates and requirements that were not loaded beforehand cost a few queries apiece."""
 
-    def __init__(self, db: Connection) -> None:
-        self.db, self.published, self._solver = db, Published(db), LazySession.of(db)
-        self._by_crate: dict[str, dict[str, Release]] = {}
+    def __init__(self, db: Connection, session: Session) -> None:
+        self.db, self.session, self.published = db, session, Published(db, session.loader.scan)
         self._candidates: dict[str, list[Release]] = {}
-        self._bounds: dict[str, Bounds | None] = {}
         self._matching: dict[tuple[str, str], list[Release]] = {}
         self._declared: dict[int, Declared] = {}
         self._alike: dict[object, Declared] = {}
@@ -40,18 +38,17 @@ class Releases:
             if is_vulnerability:
                 self.vulnerable[crate] |= self.affected[advisory]
 
-    def of(self, crate: str) -> dict[str, Release]:
-        """By version, from the lowest up."""
-        if crate not in self._by_crate:
-            with self._solver.use() as session:
-                session.load([crate])
-                self._by_crate[crate] = {each.version: each for each in session.declarations.releases(crate)}
-        return self._by_crate[crate]
+    def number(self, crate: str, version: str) -> int:
+        """The solver's number for a release, or 0 if the warehouse lacks it."""
+        if not self.session.loader.is_loaded(crate):
+            self.session.load([crate])
+        return self.session.loader.find_release(crate, version)
 
     def candidates(self, crate: str) -> list[Release]:
         """The releases that are valid and not yanked, from the lowest up."""
         if crate not in self._candidates:
-            self._candidates[crate] = [each for each in self.of(crate).values() if each.is_candidate]
+            self.session.load([crate])
+            self._candidates[crate] = self.session.declarations.candidates(crate)
         return self._candidates[crate]
 
     def matching(self, crate: str, req: str) -> list[Release]:
@@ -66,30 +63,20 @@ class Releases:
 
     def bounds(self, req: str) -> Bounds | None:
         """None for an invalid requirement."""
-        if req not in self._bounds:
-            with self._solver.use() as session:
-                self._bounds[req] = session.loader.bounds_of(session.db, req)
-        return self._bounds[req]
+        return self.session.loader.bounds_of(self.session.db, req)
 
     def matches(self, req: str, key: str | None) -> bool:
         bounds = self.bounds(req)
         return bool(bounds and key and bounds.hold(key))
 
-    def declared(self, release: Release) -> Declared:
-        if (number := release.number) not in self._declared:
-            with self._solver.use() as session:
-                found = session.declarations
-                # Releases that declare the same share what is worked out from it.
-                if (signature := found.signature(number)) not in self._alike:
-                    self._alike[signature] = Declared(found.dependencies(number), found.features(number))
-            self._declared[number] = self._alike[signature]
-        return self._declared[number]
+    def declared(self, release: int) -> Declared:
+        if release not in self._declared:
+            found = self.session.declarations
+            # Releases that declare the same share what is worked out from it.
+            if (signature := found.signature(release)) not in self._alike:
+                self._alike[signature] = Declared(found.dependencies(release), found.features(release))
+            self._declared[release] = self._alike[signature]
+        return self._declared[release]
 
     def load_reqs(self, reqs: Iterable[str]) -> None:
-        with self._solver.use() as session:
-            session.loader.load_reqs(session.db, sorted(set(reqs)))
-
-    def load_crates(self, crates: Collection[str], to_update: Collection[str]) -> None:
-        """Also loads the crates that updating those in `to_update` is likely to bring."""
-        with self._solver.use() as session:
-            session.load_for_updates(crates, to_update)
+        self.session.loader.load_reqs(self.session.db, sorted(set(reqs)))

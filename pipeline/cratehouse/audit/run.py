@@ -18,6 +18,7 @@ from cratehouse.common.garbage import collection_paused
 from cratehouse.ingest.projects.search import Project
 from cratehouse.parsing.ignores import Ignore
 from cratehouse.parsing.lockfile import Lockfile, Package
+from cratehouse.resolution.sessions import LazySession
 from cratehouse.resolution.targets import Platform
 from cratehouse.warehouse.stale_inputs import stale_inputs
 
@@ -56,11 +57,12 @@ def audit(db: Connection, projects: Sequence[Project], filters: Filters) -> Audi
     result = Audit(scalar(db, "SELECT internal.snapshot_id()"), advisory_count, 0)
     result.stale_advisories = stale_inputs(db).get("advisories")
     findings = []
-    for each in audit_projects(Releases(db), projects, filters):
-        result.projects.append(each.state)
-        result.package_count += each.state.package_count or 0
-        result.not_checked += each.not_checked
-        findings += each.findings
+    with LazySession.of(db).use() as session:
+        for each in audit_projects(Releases(db, session), projects, filters):
+            result.projects.append(each.state)
+            result.package_count += each.state.package_count or 0
+            result.not_checked += each.not_checked
+            findings += each.findings
     for finding in sorted(findings, key=lambda each: each.rank):
         result.add(finding)
     return result
@@ -89,7 +91,7 @@ def audit_projects(releases: Releases, projects: Sequence[Project], filters: Fil
         above |= {known[package] for package in graph.above(flawed) if package in known}
         locked |= set(known.values())
         reqs |= {declaration.req for declared in graph.own.values() for declaration in declared.declarations}
-    releases.load_crates(locked, above)
+    releases.session.load_for_updates(locked, above)
     releases.load_reqs(reqs)
 
     for project in projects:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
 from typing import NamedTuple
 
 from cratehouse.audit.graph import Graph, graph_of
@@ -14,6 +13,7 @@ from cratehouse.ingest.projects.workspace import Workspace
 from cratehouse.parsing.lockfile import Lockfile, Package
 from cratehouse.parsing.manifest import Declaration
 from cratehouse.resolution.requests import Dependency, Locked, OwnPackage, PackageId, Previous, Project, Update
+from cratehouse.resolution.solving import as_locked, solve_project
 from cratehouse.warehouse.registries import plain_name
 
 # A package to update, and the version for `--precise`.
@@ -59,19 +59,17 @@ def lock_workspace(releases: Releases, workspace: Workspace) -> Lockfile:
 
 def locked_of(graph: Graph) -> Locked:
     """The graph as the solver takes it, with its packages in the same order."""
-    places = dict(zip(graph.dependencies, count()))
-    children = [[places[child] for child in some] for some in graph.dependencies.values()]
-    return Locked([_id(graph, package) for package in graph.dependencies], children)
+    ids = {package: _id(graph, package) for package in graph.dependencies}
+    by_id = {ids[package]: [ids[child] for child in children] for package, children in graph.dependencies.items()}
+    return as_locked(graph.releases.session, by_id)
 
 
 def solve_again(graph: Graph, locked: Locked, workspace: Workspace, unlocks: Sequence[Unlock] | None) -> Solved:
     """Keeps what Cargo would keep, or nothing if `unlocks` is None. `locked` is `locked_of(graph)`."""
-    from cratehouse.resolution.solving import solve_project
-
     updates = [Update(_id(graph, package), precise) for package, precise in unlocks or ()]
     previous = None if unlocks is None else Previous(locked, updates)
     project = Project([_own_package(graph, workspace, package) for package in graph.own if package not in graph.crates])
-    verdict, solved = solve_project(graph.releases.db, project, previous, rust_version=workspace.rust_version)
+    verdict, solved = solve_project(graph.releases.session, project, previous, rust_version=workspace.rust_version)
     if verdict.status != "exact" and verdict.reason_code != "other_registry":
         raise Unsolvable(verdict.reason)
 

@@ -1,5 +1,6 @@
 """Audits a build's projects, and writes the `project_*` tables into its snapshot."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cache, partial
@@ -19,6 +20,7 @@ from cratehouse.common.terminal import log, progress
 from cratehouse.ingest.index.history import append
 from cratehouse.ingest.projects.history import published_rows, with_history
 from cratehouse.ingest.projects.locations import ReadProjects
+from cratehouse.resolution.sessions import LazySession
 from cratehouse.warehouse.manifest import Snapshot
 from cratehouse.warehouse.schema.projects import (
     FINDING,
@@ -74,9 +76,9 @@ def _audited_rows(db: Connection, read: ReadProjects) -> list[pl.DataFrame]:
     findings: list[dict[str, Any]] = []
     if read.locations and not scalar(db, "SELECT count(*) FROM advisories"):
         log.warning("No advisories are loaded, so the projects are not checked for any. Add --advisories.")
-    releases = Releases(db)
-    newest, redact = cache(partial(_newest, releases)), cache(credentials.redact)
-    with progress("projects", len(read.locations)) as advance:
+    with LazySession.of(db).use() as session, progress("projects", len(read.locations)) as advance:
+        releases = Releases(db, session)
+        newest, redact = cache(partial(_newest, releases)), cache(credentials.redact)
         audited = audit_projects(releases, list(read.locations), Filters()) if read.locations else ()
         for each, location in zip(audited, read.locations.values(), strict=True):
             projects.append((*msgspec.structs.astuple(each.state), location))
@@ -84,15 +86,15 @@ def _audited_rows(db: Connection, read: ReadProjects) -> list[pl.DataFrame]:
             if graph := each.graph:
                 name, depth = each.project.name, depths(graph)
                 for package, children in graph.dependencies.items():
-                    source = package.source and redact(package.source)
-                    versions = newest(graph.crates.get(package), package.version)
-                    packages.append((name, *package[:2], source, depth[package], each.steps[package].scope, *versions))
-                    edges += [(name, *package[:2], *child[:2]) for child in children]
+                    crate, version, source = package
+                    versions, scope = newest(graph.crates.get(package), version), each.steps[package].scope
+                    packages.append((name, crate, version, source and redact(source), depth[package], scope, *versions))
+                    edges += [(name, crate, version, child.crate, child.version) for child in children]
             advance(1)
     frames = [(PROJECTS, projects), (PROJECT_PACKAGES, packages), (PROJECT_EDGES, edges)]
     return [
         *(pl.DataFrame(rows, table.columns, orient="row") for table, rows in frames),
-        pl.DataFrame(findings, PROJECT_FINDINGS.columns),
+        pl.read_json(msgspec.json.encode(findings), schema=PROJECT_FINDINGS.columns),
     ]
 
 
@@ -104,15 +106,13 @@ def _finding_rows(audited: Audited) -> Iterator[dict[str, Any]]:
 
 def _newest(releases: Releases, crate: str | None, version: str) -> tuple[str | None, str | None]:
     """In the version's compatible range, and in all."""
-    if not (crate and releases.of(crate)):
+    if not (crate and releases.session.loader.releases_of(crate)):
         return None, None
-    key = releases.published.key(version) or ""
-    versions = [
-        version,
-        *(each.version for each in releases.candidates(crate) if each.key > key and not each.is_prerelease),
-    ]
-    compatible = [each for each in versions if _compatible_range(each) == _compatible_range(version)]
-    return compatible[-1], versions[-1]
+    key, compatible_range = releases.published.key(version) or "", _compatible_range(version)
+    later = [each for each in releases.candidates(crate) if each.key > key and not each.is_prerelease]
+    # The later ranges follow the version's own.
+    end = bisect_left(later, True, key=lambda each: _compatible_range(each.version) != compatible_range)
+    return later[end - 1].version if end else version, later[-1].version if later else version
 
 
 def _compatible_range(version: str) -> list[str]:

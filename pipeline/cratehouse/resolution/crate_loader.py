@@ -98,7 +98,7 @@ class Loader:
 
     def load(self, db: Connection, crates: Iterable[str], only_versions: Mapping[str, str] = {}) -> None:
         """Of a crate in `only_versions` only that release is loaded, which will do if nothing depends on the crate."""
-        if names := sorted(set(crates) - self._loaded):
+        if names := sorted(set(crates).difference(self._loaded)):
             self.number_texts(names)
             for chunk in read_in_chunks(db, names, self.scan, only_versions):
                 self._add(db, chunk)

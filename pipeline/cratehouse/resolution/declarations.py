@@ -1,5 +1,6 @@
 """Releases and what they declare, as Python objects. They are made from the crates that the solver has loaded."""
 
+from functools import cache
 from itertools import repeat
 from typing import NamedTuple
 
@@ -16,40 +17,42 @@ class Release(NamedTuple):
     # The number of the lowest release in it.
     compatible_range: int
     is_prerelease: bool
-    # Valid and not yanked.
-    is_candidate: bool
 
 
 class Declarations:
     def __init__(self, loader: Loader) -> None:
         self.loader, self.registry = loader, loader.registry
-        self._by_dependency: dict[int, Declaration] = {}
+        self.dependency = cache(self._dependency)
 
-    def releases(self, crate: str) -> list[Release]:
-        """From the lowest up, without those whose version Cargo cannot read."""
+    def candidates(self, crate: str) -> list[Release]:
+        """The releases that are valid and not yanked, from the lowest up."""
         numbers, text = self.loader.releases_of(crate), self.loader.texts.__getitem__
         versions, keys, ranges, prereleases, flags = (
-            self.registry[f"release_{name}"][numbers.start : numbers.stop]
+            self.registry[f"release_{name}"][numbers.start : numbers.stop].tolist()
             for name in ("version", "key", "range", "prerelease", "flags")
         )
-        rest = ranges.tolist(), (prereleases != 0).tolist(), (flags & (INVALID | YANKED) == 0).tolist()
-        found = map(Release, numbers, repeat(crate), map(text, versions.tolist()), map(text, keys.tolist()), *rest)
-        return [release for release in found if release.key]
+        rows = zip(numbers, repeat(crate), map(text, versions), map(text, keys), ranges, map(bool, prereleases))
+        return [Release._make(row) for row, bits in zip(rows, flags, strict=True) if not bits & (INVALID | YANKED)]
+
+    def key(self, release: int) -> str:
+        number: int = self.registry["release_key"].item(release)
+        return self.loader.texts[number]
 
     def signature(self, release: int) -> tuple[bytes, ...]:
         """Equal for releases that declare the same dependencies and features."""
-        features = self._rows("release_features_end", release)
-        ends = self.registry["feature_values_end"][features.start - 1 : features.stop]
+        arrays, features = self.registry.arrays, self._rows("release_features_end", release)
+        ends = arrays["feature_values_end"][features.start - 1 : features.stop]
+        first = ends.item(0)
         return (
-            self.registry["declaration_dependency"][self._rows("release_declarations_end", release)].tobytes(),
-            self.registry["feature_name"][features].tobytes(),
-            (ends - ends[0]).tobytes(),
-            self.registry["feature_values"][ends[0] : ends[-1]].tobytes(),
+            arrays["declaration_dependency"][self._rows("release_declarations_end", release)].tobytes(),
+            arrays["feature_name"][features].tobytes(),
+            (ends - first).tobytes(),
+            arrays["feature_values"][first : ends.item(-1)].tobytes(),
         )
 
     def dependencies(self, release: int) -> list[Declaration]:
         numbers = self.registry["declaration_dependency"][self._rows("release_declarations_end", release)]
-        return [self.dependency(number) for number in numbers.tolist()]
+        return list(map(self.dependency, numbers.tolist()))
 
     def features(self, release: int) -> dict[str, list[str]]:
         texts, rows = self.loader.texts, self._rows("release_features_end", release)
@@ -60,25 +63,22 @@ class Declarations:
             for name, start, end in zip(self.registry["feature_name"][rows].tolist(), ends, ends[1:], strict=False)
         }
 
-    def dependency(self, number: int) -> Declaration:
-        if number not in self._by_dependency:
-            texts, names = self.loader.texts, ("crate", "alias", "req", "kind", "target", "flags")
-            crate, alias, req, kind, target, flags = (
-                int(self.registry[f"dependency_{name}"][number]) for name in names
-            )
-            features = self.registry["dependency_features"][self._rows("dependency_features_end", number)].tolist()
-            self._by_dependency[number] = Declaration(
-                crate=texts[crate],
-                alias=texts[alias],
-                req=texts[req],
-                kind=texts[kind],
-                target=texts[target] if target else None,
-                optional=bool(flags & OPTIONAL),
-                default_features=bool(flags & DEFAULT_FEATURES),
-                features=tuple(texts[feature] for feature in features),
-                elsewhere=bool(flags & FOREIGN),
-            )
-        return self._by_dependency[number]
-
     def _rows(self, ends: str, item: int) -> slice:
-        return slice(*self.registry[ends][item - 1 : item + 1].tolist())
+        array = self.registry.arrays[ends]
+        return slice(array.item(item - 1), array.item(item))
+
+    def _dependency(self, number: int) -> Declaration:
+        texts, arrays = self.loader.texts, self.registry.arrays
+        flags = arrays["dependency_flags"].item(number)
+        features = arrays["dependency_features"][self._rows("dependency_features_end", number)].tolist()
+        return Declaration(
+            crate=texts[arrays["dependency_crate"].item(number)],
+            alias=texts[arrays["dependency_alias"].item(number)],
+            req=texts[arrays["dependency_req"].item(number)],
+            kind=texts[arrays["dependency_kind"].item(number)],
+            target=texts[target] if (target := arrays["dependency_target"].item(number)) else None,
+            optional=bool(flags & OPTIONAL),
+            default_features=bool(flags & DEFAULT_FEATURES),
+            features=tuple(map(texts.__getitem__, features)),
+            elsewhere=bool(flags & FOREIGN),
+        )

@@ -9,10 +9,10 @@ from cratehouse.resolution.solver import Locks
 
 def locks_of(session: Session, previous: Previous, project: Project, own: dict[str, int]) -> Locks:
     """What `cargo update` keeps: all but the updated packages are preferred, and those not below one are locked."""
-    locked = previous.locked
-    session.load(locked.places)
-    # A package that the warehouse lacks has the number 0.
-    releases = [own.get(each.crate, 0) if each.own else session.release_of(each) for each in locked.packages]
+    locked, find_release = previous.locked, session.loader.find_release
+    releases = list(locked.releases)
+    for place in locked.own_places:
+        releases[place] = own.get(locked.packages[place].crate, 0)
     updated = {locked.packages.index(update.package) for update in previous.updates}
     if _has_new_requirement(session, project, locked, releases):
         flags, edges = dict.fromkeys(releases, PREFERRED), []
@@ -27,9 +27,9 @@ def locks_of(session: Session, previous: Previous, project: Project, own: dict[s
     precise = []
     for update in previous.updates:
         if update.precise:
-            if not (new := session.release_of(update.package._replace(version=update.precise))):
+            if not (new := find_release(update.package.crate, update.precise)):
                 raise CratehouseError(f"`{update.package.crate}` has no version `{update.precise}`.")
-            precise.append((session.release_of(update.package), new))
+            precise.append((find_release(update.package.crate, update.package.version), new))
             # Cargo takes a yanked release if `--precise` names it.
             if session.registry["release_flags"][new] & YANKED:
                 flags.setdefault(new, PREFERRED)
@@ -55,9 +55,8 @@ def _has_new_requirement(session: Session, project: Project, locked: Locked, rel
 
     def matches(req: str, release: int) -> bool:
         bounds = session.loader.bounds_of(session.db, req)
-        key = session.loader.texts[session.registry["release_key"][release]]
         # A package that the warehouse lacks is taken to match.
-        return not release or bool(bounds and bounds.hold(key))
+        return not release or bool(bounds and bounds.hold(session.declarations.key(release)))
 
     return not all(
         any(matches(req, releases[place]) for place in locked.places.get(crate, ())) for crate, req in wanted

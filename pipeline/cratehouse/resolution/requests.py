@@ -68,6 +68,12 @@ class Locked:
     packages: Sequence[PackageId]
     # For each package, the places in `packages` of those that it depends on. A place may be listed twice.
     children: Sequence[Sequence[int]]
+    # The solver's number for each release, or 0 for one that the warehouse lacks. That of an own package is not used.
+    releases: Sequence[int]
+
+    @cached_property
+    def own_places(self) -> list[int]:
+        return [place for place, package in enumerate(self.packages) if package.own]
 
     @cached_property
     def places(self) -> dict[str, list[int]]:

@@ -37,8 +37,6 @@ class Session:
         self.registry = self.loader.registry
         self.solver, self.declarations = Solver(self.registry, self.load_roots), Declarations(self.loader)
         self.id_of = cache(partial(_id_of, self.loader))
-        # Its crate must be loaded. 0 stands for a release that the warehouse lacks.
-        self.release_of = cache(partial(_release_of, self.loader))
         self._roots_loaded_apart = 0
         # The release of each own package, by its name, for each project that was added.
         self.projects: dict[str, dict[str, int]] = {}
@@ -82,7 +80,7 @@ class Session:
     def root_of(self, asked: Release, as_of: datetime | None, rust_version: str | None) -> Root:
         """The crate must be loaded."""
         root = root_without_members(as_of, rust_version)
-        release = self._root_release(asked.crate, asked.version, root.as_of)
+        release = self._release_of(asked.crate, asked.version, root.as_of)
         names = [self.loader.numbers.get(name, 0) for name in asked.features]
         if names and not self.registry["release_flags"][release] & INVALID:
             offered = self.registry["feature_name"][slice(*self.registry["release_features_end"][release - 1 :][:2])]
@@ -93,7 +91,7 @@ class Session:
             members=[Member(release, WITH_DEFAULTS if asked.default_features else WITHOUT_DEFAULTS, names)]
         )
 
-    def _root_release(self, crate: str, version: str | None, as_of: int) -> int:
+    def _release_of(self, crate: str, version: str | None, as_of: int) -> int:
         releases: Sequence[int] = self.loader.releases_of(crate)
         if not releases:
             raise CratehouseError(f"The index has no crate named {'NULL' if crate is None else f'`{crate}`'}.")
@@ -126,10 +124,6 @@ def _id_of(loader: Loader, release: int) -> PackageId:
     crate, version = (loader.texts[loader.registry[name][release]] for name in ("release_crate", "release_version"))
     name, mark, _ = crate.partition(OWN_MARK)
     return PackageId(name, version, own=bool(mark))
-
-
-def _release_of(loader: Loader, package: PackageId) -> int:
-    return loader.find_release(package.crate, package.version)
 
 
 def root_without_members(as_of: datetime | None, rust_version: str | None) -> Root:

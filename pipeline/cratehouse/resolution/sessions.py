@@ -18,7 +18,7 @@ _lazy_sessions: "WeakKeyDictionary[Connection, LazySession]" = WeakKeyDictionary
 
 class LazySession:
     def __init__(self, db: Connection, scan: Scan) -> None:
-        self._db, self.scan = db.cursor(), scan
+        self._db, self._scan = db.cursor(), scan
         self._lock = threading.Lock()
         self._session: Session | None = None
 
@@ -34,7 +34,7 @@ class LazySession:
         from cratehouse.resolution.session import Session
 
         with self._lock:
-            session, self._session = self._session or Session(self._db, self.scan), None
+            session, self._session = self._session or Session(self._db, self._scan), None
             # Any other failure, such as Ctrl-C, may have left a load half done, so the session is dropped.
             try:
                 yield session

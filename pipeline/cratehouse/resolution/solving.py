@@ -1,5 +1,6 @@
 """Solves one release or project on an open connection."""
 
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from itertools import count, pairwise
 
@@ -9,7 +10,7 @@ from cratehouse.resolution.kernel.features import EVERYTHING
 from cratehouse.resolution.previous import locks_of
 from cratehouse.resolution.projects import add_project
 from cratehouse.resolution.reasons import Verdict
-from cratehouse.resolution.requests import Locked, Previous, Project, Release
+from cratehouse.resolution.requests import Locked, PackageId, Previous, Project, Release
 from cratehouse.resolution.results import Edge, Package, Resolution
 from cratehouse.resolution.session import Session, root_without_members
 from cratehouse.resolution.sessions import LazySession
@@ -34,7 +35,7 @@ def solve(
 
 
 def solve_project(
-    db: Connection,
+    session: Session,
     project: Project,
     previous: Previous | None = None,
     *,
@@ -42,21 +43,26 @@ def solve_project(
     rust_version: str | None = None,
 ) -> tuple[Verdict, Locked]:
     """As `solve`, but gives only what a `Cargo.lock` holds. The members come first, and then the rest by depth."""
-    with LazySession.of(db).use() as session:
-        own = add_project(session, project)
-        members = [Member(own[package.name], EVERYTHING) for package in project.packages if package.member]
-        if not previous:
-            needed = (each for package in project.packages for each in package.dependencies)
-            session.load_roots([each.crate for each in needed if not each.own and not each.elsewhere])
-        root = root_without_members(as_of, rust_version)._replace(members=members)
-        [columns] = session.solve([root], locks_of(session, previous, project, own) if previous else None)
-        # With one root, each package has one variant.
-        releases = columns.solved["variant_release"].tolist()
-        packages = list(map(session.id_of, releases))
-    places = dict(zip(releases, count()))
-    children = list(map(places.__getitem__, columns.solved["variant_children"].tolist()))
-    ends = columns.solved["variant_last_edge"].tolist()
-    return columns.verdicts[0], Locked(packages, [children[start:end] for start, end in pairwise([0, *ends])])
+    own = add_project(session, project)
+    members = [Member(own[package.name], EVERYTHING) for package in project.packages if package.member]
+    if not previous:
+        needed = (each for package in project.packages for each in package.dependencies)
+        session.load_roots([each.crate for each in needed if not each.own and not each.elsewhere])
+    root = root_without_members(as_of, rust_version)._replace(members=members)
+    [columns] = session.solve([root], locks_of(session, previous, project, own) if previous else None)
+    # With one root, each package has one variant.
+    releases, ends = (columns.solved[f"variant_{name}"].tolist() for name in ("release", "last_edge"))
+    children = list(map(dict(zip(releases, count())).__getitem__, columns.solved["variant_children"].tolist()))
+    by_package = [children[start:end] for start, end in pairwise([0, *ends])]
+    return columns.verdicts[0], Locked(list(map(session.id_of, releases)), by_package, releases)
+
+
+def as_locked(session: Session, graph: Mapping[PackageId, Collection[PackageId]]) -> Locked:
+    """`graph` has each package of a lockfile, and those that it depends on."""
+    session.load([package.crate for package in graph if not package.own])
+    places = dict(zip(graph, count()))
+    releases = [0 if each.own else session.loader.find_release(each.crate, each.version) for each in graph]
+    return Locked(list(graph), [[places[child] for child in children] for children in graph.values()], releases)
 
 
 def _resolution(session: Session, columns: Columns) -> Resolution:

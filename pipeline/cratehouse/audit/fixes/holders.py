@@ -80,7 +80,7 @@ class Holders:
         if (is_free := self._free.get(key := (release.number, features))) is not None:
             return is_free
         is_free = not (release.crate == self.unwanted.crate and release.version in self.unwanted.versions)
-        is_free = is_free and (declared := self.releases.declared(release)).has(features)
+        is_free = is_free and (declared := self.releases.declared(release.number)).has(features)
         if is_free and depth < _DEEPEST and not self.crates.isdisjoint(declared.crates):
             for declaration, asked in declared.needs(features):
                 if declaration.crate in self.crates and self._is_held(declaration, asked, depth + 1):
@@ -117,7 +117,7 @@ class Holders:
                 if self.is_free(each, features, depth):
                     is_held = False
                     break
-                if declaration.crate != self.unwanted.crate and self.releases.declared(each).has(features):
+                if declaration.crate != self.unwanted.crate and self.releases.declared(each.number).has(features):
                     break
             self._held[key] = is_held
         return self._held[key]
