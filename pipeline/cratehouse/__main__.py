@@ -1,5 +1,6 @@
 """Starts the `cratehouse` command, and ends it without a traceback on an expected failure, Ctrl-C or SIGTERM."""
 
+import atexit
 import gc
 import io
 import os
@@ -10,8 +11,10 @@ import sys
 def main() -> None:
     # Nothing needs clearing up while the libraries load, so Ctrl-C may simply end the process.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    # An audit makes millions of small objects. By default Python would look for cycles after every 700 of them.
+    # Importing the libraries makes many objects. By default Python would look for cycles after every 700 of them.
     gc.set_threshold(50_000)
+    # It would also look for them as it exits, which takes a tenth of a second.
+    atexit.register(gc.freeze)
     from cratehouse.cli import app
     from cratehouse.common import terminal
     from cratehouse.common.errors import CratehouseError

@@ -75,7 +75,9 @@ class Solver:
 
     def solve(self, roots: Sequence[Root], locks: Locks | None = None) -> Iterator[Solved]:
         """Each root is in one of the results, where `result_root` is its place in `roots`."""
-        self.compiled = self.compiled or is_worth_compiling(len(roots))
+        # Each package of an existing lockfile takes at least a need and a step.
+        least_steps = len(locks.flags) * (_STEPS_PER_NEED + 1) if locks else 0
+        self.compiled = self.compiled or is_worth_compiling(len(roots)) or least_steps > self._steps_allowed
         if self._workspace and locks != self._locks:
             empty_cache(self._workspace.state)
         self._locks = locks

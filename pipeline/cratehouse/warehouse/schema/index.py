@@ -58,6 +58,7 @@ DEPENDENCIES = Table(
     key=("crate", "version", "position"),
     references=OF_A_RELEASE,
     partitioned=True,
+    has_page_index=True,
     notes={
         "features": "The dependency's features that the declaration asks for.",
         "registry": "The address of the index that the dependency comes from, as written. NULL for the release's own.",
@@ -71,6 +72,7 @@ FEATURES = Table(
     key=("crate", "version", "feature"),
     references=OF_A_RELEASE,
     partitioned=True,
+    has_page_index=True,
 )
 FEATURE_VALUES = Table(
     "feature_values",

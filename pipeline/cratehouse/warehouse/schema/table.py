@@ -18,6 +18,9 @@ OF_A_RELEASE = ("(crate, version) -> versions (crate, version)",)
 # A reader skips whole groups. With this size, loading a lockfile's crates takes a third less time than with one group
 # for each part, and a scan of a whole table 5% more.
 _ROWS_PER_GROUP = 32_768
+# Given an index of the pages within a group, DuckDB skips those too, which takes off another two fifths. Polars cannot
+# cut pages by their number of rows.
+_ROWS_PER_PAGE = 4_096
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Table:
     partitioned: bool = False
     # Whether its rows accumulate from build to build, so that it cannot be rebuilt from the sources.
     is_history: bool = False
+    # Whether the solver looks a few hundred crates up among its millions of rows.
+    has_page_index: bool = False
 
     def empty(self) -> pl.DataFrame:
         return pl.DataFrame(schema=self.columns)
@@ -53,9 +58,15 @@ class Table:
     def write(self, rows: Rows, snapshot: Path, part: int = 0) -> None:
         """`rows` must be in key order. An Arrow table has exactly the columns, and may hold dictionaries."""
         with writing(new_part(snapshot, self.name, part)) as path:
-            if isinstance(rows, pl.DataFrame):
-                self.conform(rows).write_parquet(path, compression_level=1, row_group_size=_ROWS_PER_GROUP)
+            if not isinstance(rows, pl.DataFrame):
+                _write_arrow(rows, path, write_statistics=list(self.columns)[:1])
+            elif self.has_page_index:
+                pages = {"row_group_size": _ROWS_PER_GROUP, "max_rows_per_page": _ROWS_PER_PAGE}
+                _write_arrow(self.conform(rows).to_arrow(), path, write_page_index=True, **pages)
             else:
-                # Without Arrow's own schema in the file, a dictionary reads back as plain text.
-                options = {"compression": "zstd", "compression_level": 1, "write_statistics": list(self.columns)[:1]}
-                pq.write_table(rows, path, store_schema=False, **options)
+                self.conform(rows).write_parquet(path, compression_level=1, row_group_size=_ROWS_PER_GROUP)
+
+
+def _write_arrow(rows: pa.Table, path: Path, **options: object) -> None:
+    # Without Arrow's own schema in the file, a dictionary reads back as plain text.
+    pq.write_table(rows, path, store_schema=False, compression="zstd", compression_level=1, **options)
