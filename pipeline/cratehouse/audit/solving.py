@@ -74,10 +74,12 @@ def solve_again(graph: Graph, locked: Locked, workspace: Workspace, unlocks: Seq
         raise Unsolvable(verdict.reason)
 
     known, published = dict(zip(locked.packages, graph.dependencies, strict=True)), graph.releases.published
-    published.load_names(plain_name(id.crate) for id in solved.packages if id not in known)
-    packages = [known.get(id) or _new_package(published, id) for id in solved.packages]
-    children = ([packages[place] for place in some] for some in solved.children)
-    dependencies = dict(zip(packages, children, strict=True))
+    new = set(solved.packages).difference(known)
+    published.load_names(plain_name(id.crate) for id in new)
+    known |= {id: _new_package(published, id) for id in new}
+    packages = list(map(known.__getitem__, solved.packages))
+    at = packages.__getitem__
+    dependencies = {package: list(map(at, some)) for package, some in zip(packages, solved.children, strict=True)}
     crates = {package: id.crate for package, id in zip(packages, solved.packages, strict=True) if not id.own}
     own = {package: declared for package, declared in graph.own.items() if package in dependencies}
     return Solved(replace(graph, dependencies=dependencies, crates=crates, own=own), solved, verdict.status == "exact")

@@ -42,11 +42,16 @@ _Search = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.POINTER(ctype
 def solve_roots_at(address: int) -> None:
     """`solve_roots`, for the address of the state's struct. It releases the GIL."""
     with _loading:
-        search = _Search(load().get_function_address(ENTRY))
+        search = _search()
     raised = ctypes.POINTER(_Raised)()
     search(ctypes.byref(ctypes.c_void_p()), ctypes.byref(raised), address)
     if raised:
         raise pickle.loads(ctypes.string_at(raised.contents.pickle, raised.contents.length))[0]
+
+
+@cache
+def _search() -> Any:
+    return _Search(load().get_function_address(ENTRY))
 
 
 def is_cached() -> bool:

@@ -37,9 +37,12 @@ class Holders:
         self.targets = unwanted.within(trial)
         self.above, self.incoming = trial.edges_above(self.targets)
         self.crates = frozenset(crates).union(filter(None, map(self.graph.crates.get, self.above)))
-        answers = self.releases.shared[Holders].setdefault((unwanted.crate, unwanted.versions, self.crates), ({}, {}))
+        answers = self.releases.shared[Holders].setdefault(
+            (unwanted.crate, unwanted.versions, self.crates), ({}, {}, {})
+        )
         self._free: dict[tuple[int, Features], bool] = answers[0]
         self._held: dict[tuple[str, str, Features], bool] = answers[1]
+        self._allowing: dict[tuple[str, str, bool, str, Features], bool] = answers[2]
         # What can move, the highest in the graph last.
         self.movable: list[Package] = []
         # The requirements that no release declares, and that allow nothing better.
@@ -103,9 +106,13 @@ class Holders:
                     pending.append(edge.parent)
 
     def _allows_better(self, edge: Edge) -> bool:
-        allowed = self.releases.matching(self.graph.crates[edge.child], edge.declaration.req)
-        # The highest is the most likely to be free.
-        return any(self.is_free(each, edge.features) for each in reversed(self.others(edge.child, allowed)))
+        _, child, declaration, features = edge
+        crate = self.graph.crates[child]
+        if (key := (crate, child.version, child in self.targets, declaration.req, features)) not in self._allowing:
+            others = self.others(child, self.releases.matching(crate, declaration.req))
+            # The highest is the most likely to be free.
+            self._allowing[key] = any(self.is_free(each, features) for each in reversed(others))
+        return self._allowing[key]
 
     def _is_held(self, declaration: Declaration, features: Features, depth: int) -> bool:
         """Cargo takes the highest release that has the features. Only the unwanted crate is worth holding lower."""
