@@ -33,7 +33,8 @@ class Walk:
 @dataclass(frozen=True, eq=False)
 class Graph:
     releases: Releases
-    dependencies: Mapping[Package, list[Package]]
+    # Called when the edges are first needed.
+    find_dependencies: Callable[[], Mapping[Package, list[Package]]]
     # The warehouse's crate, for the packages that have one.
     crates: Mapping[Package, str]
     # What packages that are not releases of the warehouse declare, where that is known.
@@ -41,6 +42,10 @@ class Graph:
     members: list[Package]
     _by_crate: dict[str, list[Package]] = field(default_factory=dict, init=False)
     _edges: dict[Package, Edges] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def dependencies(self) -> Mapping[Package, list[Package]]:
+        return self.find_dependencies()
 
     @cached_property
     def parents(self) -> dict[Package, list[Package]]:
@@ -55,6 +60,10 @@ class Graph:
         """The members, and any other package that nothing depends on."""
         parents = self.parents
         return list(dict.fromkeys([*self.members, *(each for each in self.dependencies if each not in parents)]))
+
+    def declaring(self, own: Mapping[Package, Declared]) -> "Graph":
+        """The same lockfile, with other manifests."""
+        return Graph(self.releases, lambda: self.dependencies, self.crates, own, self.members)
 
     def packages_of(self, crate: str) -> list[Package]:
         if crate not in self._by_crate:
@@ -165,4 +174,4 @@ def graph_of(
                 declarations = [each for each in manifest.declarations if is_member or each.kind != "dev"]
                 own[package] = Declared(declarations, manifest.features)
                 members += [package] * is_member
-    return Graph(releases, dependencies, crates, own, members)
+    return Graph(releases, lambda: dependencies, crates, own, members)

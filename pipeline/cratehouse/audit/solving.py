@@ -1,7 +1,6 @@
 """Asks the solver what Cargo would lock for a project: from nothing, or from a lockfile and a `cargo update`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from cratehouse.audit.graph import Graph, graph_of
@@ -78,11 +77,14 @@ def solve_again(graph: Graph, locked: Locked, workspace: Workspace, unlocks: Seq
     published.load_names(plain_name(id.crate) for id in new)
     known |= {id: _new_package(published, id) for id in new}
     packages = list(map(known.__getitem__, solved.packages))
-    at = packages.__getitem__
-    dependencies = {package: list(map(at, some)) for package, some in zip(packages, solved.children, strict=True)}
+
+    def find_dependencies() -> dict[Package, list[Package]]:
+        at = packages.__getitem__
+        return {package: list(map(at, some)) for package, some in zip(packages, solved.children, strict=True)}
+
     crates = {package: id.crate for package, id in zip(packages, solved.packages, strict=True) if not id.own}
-    own = {package: declared for package, declared in graph.own.items() if package in dependencies}
-    return Solved(replace(graph, dependencies=dependencies, crates=crates, own=own), solved, verdict.status == "exact")
+    own = {package: declared for package, declared in graph.own.items() if package in packages}
+    return Solved(Graph(graph.releases, find_dependencies, crates, own, graph.members), solved, verdict.status == "exact")
 
 
 def _new_package(published: Published, id: PackageId) -> Package:
@@ -123,12 +125,12 @@ def _own_package(graph: Graph, workspace: Workspace, package: Package) -> OwnPac
     manifests = workspace.members + workspace.others if package.source is None else []
     manifest = next((each for each in manifests if each.name == package.crate), None)
     # The solver would not find a package that only releases depend on, as they do on a patch.
-    has_own_parent = any(parent not in graph.crates for parent in graph.parents.get(package, ()))
+    is_member = package in graph.members or all(parent in graph.crates for parent in graph.parents.get(package, ()))
     return OwnPackage(
         _id(graph, package).crate,
         package.version,
         [dependency(each) for each in declared.declarations],
         declared.features,
         links=manifest.links if manifest else None,
-        member=package in graph.members or not has_own_parent,
+        member=is_member,
     )

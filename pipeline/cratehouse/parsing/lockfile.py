@@ -12,7 +12,7 @@ from cratehouse.parsing import toml_file
 from cratehouse.parsing.toml_file import Invalid
 
 _VERSIONS = range(1, 5)
-_NAME_LINE = re.compile(r"""\s*["']?name["']?\s*=\s*["'](.*?)["']""")
+_NAME_LINE = re.compile(r"""\n[ \t]*["']?name["']?[ \t]*=[ \t]*["'](.*?)["']""")
 
 
 class Package(NamedTuple):
@@ -92,7 +92,7 @@ def _graph(fields: dict[str, Any], text: str) -> Lockfile:
         entry = entries[package]
         lockfile.dependencies[package] = children = []
         for reference in dict.fromkeys([entry.replace] if entry.replace else entry.dependencies):
-            found = _find(reference, named)
+            found = named.get((reference, "")) or _find(reference, named)
             children += found
             if not found:
                 lockfile.unlisted.append((package, reference))
@@ -124,8 +124,9 @@ def _loosely(source: str) -> str:
 
 def _lines(text: str, packages: list[Package]) -> dict[Package, int]:
     """`packages` are in the order of the file."""
-    places = defaultdict(list)
-    for number, line in reversed(list(enumerate(text.split("\n"), 1))):
-        if "name" in line and (found := _NAME_LINE.match(line)):
-            places[found[1]].append(number)
-    return {package: places[package.crate].pop() for package in packages if places[package.crate]}
+    places: dict[str, list[int]] = defaultdict(list)
+    parts, line = _NAME_LINE.split(f"\n{text}"), 0
+    for before, name in zip(parts[::2], parts[1::2], strict=False):
+        line += before.count("\n") + 1
+        places[name].append(line)
+    return {package: places[package.crate].pop(0) for package in packages if places[package.crate]}

@@ -1,6 +1,6 @@
 """What the solver can be asked about: a release, or a project that is in no registry."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -66,10 +66,15 @@ class Locked:
     """What a `Cargo.lock` holds."""
 
     packages: Sequence[PackageId]
-    # For each package, the places in `packages` of those that it depends on. A place may be listed twice.
-    children: Sequence[Sequence[int]]
     # The solver's number for each release, or 0 for one that the warehouse lacks. That of an own package is not used.
     releases: Sequence[int]
+    # Most lockfiles that a search for a fix tries are judged by their packages alone, so the edges wait until needed.
+    find_children: Callable[[], Sequence[Sequence[int]]]
+
+    @cached_property
+    def children(self) -> Sequence[Sequence[int]]:
+        """For each package, the places in `packages` of those that it depends on. A place may be listed twice."""
+        return self.find_children()
 
     @cached_property
     def own_places(self) -> list[int]:

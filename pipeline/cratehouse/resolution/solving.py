@@ -51,10 +51,14 @@ def solve_project(
     root = root_without_members(as_of, rust_version)._replace(members=members)
     [columns] = session.solve([root], locks_of(session, previous, project, own) if previous else None)
     # With one root, each package has one variant.
-    releases, ends = (columns.solved[f"variant_{name}"].tolist() for name in ("release", "last_edge"))
-    children = list(map(dict(zip(releases, count())).__getitem__, columns.solved["variant_children"].tolist()))
-    by_package = [children[start:end] for start, end in pairwise([0, *ends])]
-    return columns.verdicts[0], Locked(list(map(session.id_of, releases)), by_package, releases)
+    releases = columns.solved["variant_release"].tolist()
+
+    def find_children() -> list[list[int]]:
+        ends, children = (columns.solved[f"variant_{name}"].tolist() for name in ("last_edge", "children"))
+        places = list(map(dict(zip(releases, count())).__getitem__, children))
+        return [places[start:end] for start, end in pairwise([0, *ends])]
+
+    return columns.verdicts[0], Locked(list(map(session.id_of, releases)), releases, find_children)
 
 
 def as_locked(session: Session, graph: Mapping[PackageId, Collection[PackageId]]) -> Locked:
@@ -62,7 +66,7 @@ def as_locked(session: Session, graph: Mapping[PackageId, Collection[PackageId]]
     session.load([package.crate for package in graph if not package.own])
     places = dict(zip(graph, count()))
     releases = [0 if each.own else session.loader.find_release(each.crate, each.version) for each in graph]
-    return Locked(list(graph), [[places[child] for child in children] for children in graph.values()], releases)
+    return Locked(list(graph), releases, lambda: [[places[child] for child in some] for some in graph.values()])
 
 
 def _resolution(session: Session, columns: Columns) -> Resolution:

@@ -138,7 +138,7 @@ def _moved(trial: Trial, holders: Holders) -> Iterator[Trial | None]:
         versions: list[str | None] = [each.version for each in holders.moves_of(package)]
         for precise in versions or [None]:
             moved = trial.updated((package, precise))
-            yield moved if moved and package not in moved.graph.dependencies else None
+            yield moved if moved and package not in moved.graph.crates else None
 
 
 def _clear_at_once(trial: Trial, unwanted: Unwanted) -> Trial | None:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain
 
 import msgspec
@@ -60,7 +60,7 @@ class Trial:
                 new = msgspec.structs.replace(old, req=f"^{version.partition('+')[0]}")
                 declarations = [new if each == old else each for each in own[package].declarations]
                 own[package] = Declared(declarations, own[package].features)
-            self._next[key] = self._solved(replace(self.graph, own=own), (), ("cargo", "update", "--workspace"))
+            self._next[key] = self._solved(self.graph.declaring(own), (), ("cargo", "update", "--workspace"))
         return self._next[key]
 
     def command(self, *unlocks: Unlock) -> tuple[str, ...]:
@@ -99,7 +99,7 @@ def with_guesses(graph: Graph) -> Graph:
             )
 
         guesses = {package: Declared([*map(declaration, graph.dependencies[package])], {}) for package in unknown}
-        return replace(graph, own={**graph.own, **guesses})
+        return graph.declaring({**graph.own, **guesses})
 
     bare = guess({})
     walk = bare.walk((root, EVERY_FEATURE) for root in [*bare.roots, *unknown])
