@@ -27,6 +27,7 @@ _ADVISORIES = """
 """
 LOCAL = "a path or workspace package"
 
+_ADVISED = "SELECT DISTINCT crate FROM advisories"
 _REMOVED = "SELECT crate, version, max(removed_at) FROM removed_versions WHERE crate IN ({crates}) GROUP BY ALL"
 _UNREADABLE = "SELECT crate, min(path) FROM internal.unreadable_advisories GROUP BY crate"
 
@@ -50,7 +51,9 @@ class Checks:
         valid = sorted(
             {(crate, version, key) for crate, version in set(locked) if (key := self.published.key(version))}
         )
-        crates, versions, keys = (", ".join(listed([row[at]]) for row in valid) or listed([]) for at in range(3))
+        advised = {crate for (crate,) in db.execute(_ADVISED).fetchall()}
+        asked = [row for row in valid if row[0] in advised]
+        crates, versions, keys = (", ".join(listed([row[at]]) for row in asked) or listed([]) for at in range(3))
         self._advisories: dict[tuple[str, str], list[Problem]] = defaultdict(list)
         query = _ADVISORIES.format(crates=crates, versions=versions, keys=keys)
         for crate, version, os, arch, fields in db.execute(query).fetchall():

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 
 from cratehouse.audit.declared import Declared, Features
 from cratehouse.audit.edges import Edge, Edges
@@ -14,6 +15,7 @@ from cratehouse.parsing.manifest import Declaration
 from cratehouse.warehouse.registries import plain_name
 
 _NOTHING = Declared([], {})
+_CHILD_AND_FEATURES = attrgetter("child", "features")
 
 
 @dataclass
@@ -24,10 +26,25 @@ class Walk:
     edges: dict[Package, list[Edge]] = field(default_factory=dict)
     # How often a declaration was on, and the lockfile had no package for it.
     misses: int = 0
-    edge_count: int = 0
+
+    @property
+    def edge_count(self) -> int:
+        return sum(map(len, self.edges.values()))
+
+    def add_features(
+        self, asked: Iterable[tuple[Package, Features]], also: Mapping[Package, Features]
+    ) -> dict[Package, Features]:
+        """Returns the packages that are new or have gained a feature."""
+        grown = {}
+        for package, features in asked:
+            if (before := self.features.get(package)) is None:
+                self.features[package] = grown[package] = features | also[package] if package in also else features
+            elif not features <= before:
+                self.features[package] = grown[package] = before | features
+        return grown
 
     def copy(self) -> "Walk":
-        return Walk(dict(self.features), dict(self.edges), self.misses, self.edge_count)
+        return Walk(dict(self.features), dict(self.edges), self.misses)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +93,8 @@ class Graph:
         return self.releases.number(crate, package.version) if crate else 0
 
     def key(self, package: Package) -> str:
-        """Its version's. That of a version which Cargo would refuse is empty."""
-        release, releases = self.release(package), self.releases
-        return releases.session.declarations.key(release) if release else releases.published.key(package.version) or ""
+        """Its version's."""
+        return self.releases.key(self.crates.get(package), package.version)
 
     def declared(self, package: Package) -> Declared:
         if package in self.own:
@@ -117,23 +133,17 @@ class Graph:
 
         `also` has features that are on in a package, whatever this walk asks of it.
         """
-        walk, pending = so_far.copy() if so_far else Walk(), list(starts)
-        while pending:
-            package, features = pending.pop()
-            if package in walk.features:
-                if features <= walk.features[package]:
-                    continue
-                features |= walk.features[package]
-            elif also:
-                features |= also.get(package, features)
-            walk.features[package] = features
-            edges, misses = self.edges(package).turned_on(features, in_lockfile)
-            if follows:
-                edges = list(filter(follows, edges))
-            walk.misses += misses
-            walk.edge_count += len(edges) - len(walk.edges.get(package, ()))
-            walk.edges[package] = edges
-            pending += [(edge.child, edge.features) for edge in edges]
+        walk = so_far.copy() if so_far else Walk()
+        # All that one level asks of a package is joined first, so that few packages are visited twice.
+        while grown := walk.add_features(starts, also or {}):
+            starts = []
+            for package, features in grown.items():
+                edges, misses = self.edges(package).turned_on(features, in_lockfile)
+                if follows:
+                    edges = list(filter(follows, edges))
+                walk.misses += misses
+                walk.edges[package] = edges
+                starts += map(_CHILD_AND_FEATURES, edges)
         return walk
 
     def _links(self, declared: Declared, children: list[Package]) -> dict[Declaration, list[Package]]:

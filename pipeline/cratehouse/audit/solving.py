@@ -73,10 +73,11 @@ def solve_again(graph: Graph, locked: Locked, workspace: Workspace, unlocks: Seq
         raise Unsolvable(verdict.reason)
 
     known, published = dict(zip(locked.packages, graph.dependencies, strict=True)), graph.releases.published
-    new = set(solved.packages).difference(known)
+    from_index = graph.releases.shared[Package]
+    new = set(solved.packages).difference(known).difference(from_index)
     published.load_names(plain_name(id.crate) for id in new)
-    known |= {id: _new_package(published, id) for id in new}
-    packages = list(map(known.__getitem__, solved.packages))
+    from_index |= {id: _new_package(published, id) for id in new}
+    packages = [known.get(id) or from_index[id] for id in solved.packages]
 
     def find_dependencies() -> dict[Package, list[Package]]:
         at = packages.__getitem__
@@ -84,7 +85,9 @@ def solve_again(graph: Graph, locked: Locked, workspace: Workspace, unlocks: Seq
 
     crates = {package: id.crate for package, id in zip(packages, solved.packages, strict=True) if not id.own}
     own = {package: declared for package, declared in graph.own.items() if package in packages}
-    return Solved(Graph(graph.releases, find_dependencies, crates, own, graph.members), solved, verdict.status == "exact")
+    return Solved(
+        Graph(graph.releases, find_dependencies, crates, own, graph.members), solved, verdict.status == "exact"
+    )
 
 
 def _new_package(published: Published, id: PackageId) -> Package:

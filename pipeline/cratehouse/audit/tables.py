@@ -1,6 +1,6 @@
 """Audits a build's projects, and writes the `project_*` tables into its snapshot."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cache, partial
@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from cratehouse.audit.releases import Releases
+from cratehouse.audit.releases import BY_KEY, Releases
 from cratehouse.audit.run import Audited, Filters, audit_projects
 from cratehouse.audit.scope import depths
 from cratehouse.common import credentials
@@ -109,7 +109,8 @@ def _newest(releases: Releases, crate: str | None, version: str) -> tuple[str | 
     if not (crate and releases.session.loader.releases_of(crate)):
         return None, None
     key, compatible_range = releases.published.key(version) or "", _compatible_range(version)
-    later = [each for each in releases.candidates(crate) if each.key > key and not each.is_prerelease]
+    candidates = releases.candidates(crate)
+    later = [each for each in candidates[bisect_right(candidates, key, key=BY_KEY) :] if not each.is_prerelease]
     # The later ranges follow the version's own.
     end = bisect_left(later, True, key=lambda each: _compatible_range(each.version) != compatible_range)
     return later[end - 1].version if end else version, later[-1].version if later else version

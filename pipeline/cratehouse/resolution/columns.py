@@ -18,9 +18,18 @@ _BETWEEN_FIELDS, _BETWEEN_EDGES = "\x1f", "\x1e"
 class Columns:
     def __init__(self, solved: Solved) -> None:
         self.solved, self.registry = solved, solved.registry
-        self.row_counts = np.diff(solved["result_last_row"], prepend=0)
-        self.result_of_row = np.repeat(np.arange(len(self.row_counts)), self.row_counts)
-        self.release_of_row = solved["variant_release"][solved["row_variant"]]
+
+    @cached_property
+    def row_counts(self) -> Array:
+        return np.diff(self.solved["result_last_row"], prepend=0)
+
+    @cached_property
+    def result_of_row(self) -> Array:
+        return np.repeat(np.arange(len(self.row_counts)), self.row_counts)
+
+    @cached_property
+    def release_of_row(self) -> Array:
+        return np.asarray(self.solved["variant_release"][self.solved["row_variant"]])
 
     @cached_property
     def verdicts(self) -> list[Verdict]:

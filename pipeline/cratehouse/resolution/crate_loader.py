@@ -1,6 +1,7 @@
 """Turns crates into the arrays of a `Registry`. A crate is loaded once, with all of its releases."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -111,6 +112,7 @@ class Loader:
         names = self.number_texts(crates.names)
         distinct, starts, counts = np.unique(owners, return_index=True, return_counts=True)
         self.registry["crate_release_count"][distinct] = counts
+        self.registry.most_releases_of_a_crate = int(counts.max(initial=self.registry.most_releases_of_a_crate))
         # A crate that the warehouse lacks is loaded too, with no releases.
         self.registry["crate_first_release"][names] = first
         self.registry["crate_first_release"][distinct] = first + starts
@@ -196,8 +198,8 @@ class Loader:
         new = self.registry["req_high"][numbers] == 0
         if not new.any():
             return
-        bounds = read_bounds(db, pa.table({"number": numbers, "req": reqs}).filter(new))
-        numbers, counts = bounds["number"].to_numpy(), _lengths(bounds["prerelease_numbers"])
+        bounds = read_bounds(db, list(compress(reqs, new)))
+        numbers, counts = numbers[new], _lengths(bounds["prerelease_numbers"])
         starts = self.lengths["prereleases"] + np.cumsum(counts) - counts
         self.append("prereleases", self._number_column(pc.list_flatten(bounds["prerelease_numbers"])))
         low, high = self._number_column(bounds["low"]), self._number_column(bounds["high"])

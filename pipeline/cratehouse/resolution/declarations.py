@@ -38,18 +38,6 @@ class Declarations:
         number: int = self.registry["release_key"].item(release)
         return self.loader.texts[number]
 
-    def signature(self, release: int) -> tuple[bytes, ...]:
-        """Equal for releases that declare the same dependencies and features."""
-        arrays, features = self.registry.arrays, self._rows("release_features_end", release)
-        ends = arrays["feature_values_end"][features.start - 1 : features.stop]
-        first = ends.item(0)
-        return (
-            arrays["declaration_dependency"][self._rows("release_declarations_end", release)].tobytes(),
-            arrays["feature_name"][features].tobytes(),
-            (ends - first).tobytes(),
-            arrays["feature_values"][first : ends.item(-1)].tobytes(),
-        )
-
     def dependencies(self, release: int) -> list[Declaration]:
         numbers = self.registry["declaration_dependency"][self._rows("release_declarations_end", release)]
         return list(map(self.dependency, numbers.tolist()))

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
+from weakref import WeakSet
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -43,6 +45,17 @@ _DECLARATIONS = f"""
     WHERE kind <> 'dev'"""
 _FEATURES = "SELECT release, feature, enables FROM {features} JOIN given USING (crate, version)"
 
+# Planning this takes several times as long as running it for the few requirements that a search meets at a time.
+_PREPARE_BOUNDS = """
+    PREPARE requirement_bounds AS
+    SELECT unnest(internal.req_bounds(req))
+    FROM (
+        SELECT unnest(reqs) AS req, generate_subscripts(reqs, 1) AS place
+        FROM (SELECT from_json($1::TEXT, '["TEXT"]') AS reqs)
+    )
+    ORDER BY place"""
+_prepared: "WeakSet[Connection]" = WeakSet()
+
 
 class Crates(NamedTuple):
     names: list[str]
@@ -64,7 +77,7 @@ def read_in_chunks(db: Connection, names: list[str], scan: Scan, only_versions: 
         if len(some) <= MOST_NAMES_LISTED:
             condition = f"crate IN ({', '.join(spelled)})"
         else:
-            condition = f"crate BETWEEN {spelled[0]} AND {spelled[-1]}"
+            condition = f"crate BETWEEN {spelled[0]} AND {spelled[-1]} AND crate IN (SELECT crate FROM given)"
         tables = {table: f"(FROM {scan(table, some)} WHERE {condition})" for table in _TABLES}
         with db.cursor() as cursor:
             return _read_crates(cursor, some, tables | {"is_in_warehouse": in_warehouse}, only_versions)
@@ -95,9 +108,12 @@ def read_dependency_names(db: Connection, crates: list[str]) -> pa.Table:
     return _query(db, query, pa.table({"crate": crates}))
 
 
-def read_bounds(db: Connection, reqs: pa.Table) -> pa.Table:
-    """Adds the columns of `internal.req_bounds` to a table that has `req`."""
-    return _query(db, "SELECT *, unnest(internal.req_bounds(req)) FROM given", reqs)
+def read_bounds(db: Connection, reqs: list[str]) -> pa.Table:
+    """The columns of `internal.req_bounds`, with a row for each requirement in turn."""
+    if db not in _prepared:
+        db.execute(_PREPARE_BOUNDS)
+        _prepared.add(db)
+    return db.sql(f"EXECUTE requirement_bounds({literal(msgspec.json.encode(reqs).decode())})").to_arrow_table()
 
 
 def _query(db: Connection, query: str, given: pa.Table) -> pa.Table:

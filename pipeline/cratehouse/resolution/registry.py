@@ -21,6 +21,7 @@ class Registry:
 
     def __init__(self, arrays: dict[str, Array]) -> None:
         self.arrays = arrays
+        self.most_releases_of_a_crate = int(arrays["crate_release_count"].max(initial=1))
 
     def __getitem__(self, name: str) -> Array:
         return self.arrays[name]

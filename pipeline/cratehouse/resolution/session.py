@@ -73,8 +73,9 @@ class Session:
         for solved in self.solver.solve(roots, locks):
             columns = Columns(solved)
             # A release without a time is a candidate at any date, and is an error only if it turns up in the answer.
-            releases = columns.release_of_row[dated[solved["result_root"]][columns.result_of_row]]
-            self._refuse_undated(releases.tolist())
+            if dated.any():
+                releases = columns.release_of_row[dated[solved["result_root"]][columns.result_of_row]]
+                self._refuse_undated(releases.tolist())
             yield columns
 
     def root_of(self, asked: Release, as_of: datetime | None, rust_version: str | None) -> Root:

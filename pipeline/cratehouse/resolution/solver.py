@@ -139,7 +139,7 @@ class Solver:
         state, locks = workspace.state, self._locks or Locks({})
         state.step_limit = STEP_LIMIT
         state.steps_allowed = UNLIMITED if self.compiled else self._steps_allowed
-        state.doomed_lanes = int(registry["crate_release_count"].max()) + 1
+        state.doomed_lanes = registry.most_releases_of_a_crate + 1
         state.has_lockfile = int(locks.has_lockfile)
         state.locked_edge_count, state.precise_count = len(locks.edges), len(locks.precise)
         return workspace

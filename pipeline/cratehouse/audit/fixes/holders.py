@@ -1,12 +1,13 @@
 """Which packages keep an unwanted release in a lockfile, and which of their releases would not."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from cratehouse.audit.declared import Features
 from cratehouse.audit.edges import Edge
 from cratehouse.audit.fixes.trials import Trial
-from cratehouse.audit.releases import Releases
+from cratehouse.audit.releases import BY_KEY, Releases
 from cratehouse.parsing.lockfile import Package
 from cratehouse.parsing.manifest import Declaration
 from cratehouse.resolution.declarations import Release
@@ -31,12 +32,12 @@ class Unwanted:
 
 
 class Holders:
-    def __init__(self, trial: Trial, unwanted: Unwanted, crates: Iterable[str] = ()) -> None:
+    def __init__(self, trial: Trial, unwanted: Unwanted, crates: frozenset[str]) -> None:
         """Looks at the crates above the unwanted packages, and at `crates`. Any other is taken not to lead to one."""
         self.graph, self.unwanted, self.releases = trial.graph, unwanted, trial.graph.releases
         self.targets = unwanted.within(trial)
         self.above, self.incoming = trial.edges_above(self.targets)
-        self.crates = frozenset(crates).union(filter(None, map(self.graph.crates.get, self.above)))
+        self.crates = crates.union(filter(None, map(self.graph.crates.get, self.above)))
         answers = self.releases.shared[Holders].setdefault(
             (unwanted.crate, unwanted.versions, self.crates), ({}, {}, {})
         )
@@ -53,9 +54,10 @@ class Holders:
 
     def others(self, package: Package, among: list[Release] | None = None) -> list[Release]:
         """The releases that it may move to, from the lowest up. Only an unwanted package may move down."""
-        key, may_move_down = self.graph.key(package), package in self.targets
+        key = self.graph.key(package)
         candidates = self.releases.candidates(self.graph.crates[package]) if among is None else among
-        return [each for each in candidates if each.key > key or (may_move_down and each.key < key)]
+        lower = candidates[: bisect_left(candidates, key, key=BY_KEY)] if package in self.targets else []
+        return lower + candidates[bisect_right(candidates, key, key=BY_KEY) :]
 
     def asked_of(self, package: Package) -> Features:
         return frozenset(name for edge in self.incoming[package] for name in edge.features)
@@ -128,6 +130,14 @@ class Holders:
                     break
             self._held[key] = is_held
         return self._held[key]
+
+
+def holders_in(trial: Trial, unwanted: Unwanted, crates: frozenset[str] = frozenset()) -> Holders:
+    """Each way of fixing a finding begins by asking this."""
+    if (key := (unwanted, crates)) not in trial.holders:
+        trial.holders[key] = Holders(trial, unwanted, crates)
+    holders: Holders = trial.holders[key]
+    return holders
 
 
 def best_first(releases: Releases, others: list[Release], locked_key: str, unwanted: Unwanted) -> list[Release]:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from cratehouse.audit.edges import Edge
 from cratehouse.audit.findings import Change, Fix
-from cratehouse.audit.fixes.holders import Holders, Unwanted, best_first
+from cratehouse.audit.fixes.holders import Holders, Unwanted, best_first, holders_in
 from cratehouse.audit.fixes.trials import Raises, Trial, with_guesses
 from cratehouse.audit.graph import Graph
 from cratehouse.audit.solving import locked_of
@@ -37,13 +37,11 @@ class Fixer:
     def fix(self, package: Package, versions: frozenset[str]) -> Fix:
         """`versions` are those of the package's crate that have the same finding."""
         crate = self.graph.crates[package]
-        others = frozenset(each.version for each in self.graph.crates if each.crate == package.crate) - {
-            package.version
-        }
+        others = frozenset(each.version for each in self.graph.packages_of(crate)) - {package.version}
         unwanted = Unwanted(crate, versions | {package.version}, others)
         unclean = replace(unwanted, versions=unwanted.versions | self.releases.vulnerable[crate])
         goals = list(dict.fromkeys([unclean, unwanted]))
-        holders = Holders(self.start, unwanted)
+        holders = holders_in(self.start, unwanted)
         fix = self._update(goals, holders) or self._manifest(goals, holders) or self._no_change(package, holders)
         is_guessed = any(
             each not in self.graph.own and not self.graph.release(each) for each in holders.above - {package}
@@ -113,9 +111,8 @@ class Fixer:
 
     def _new_vulnerable(self, trial: Trial) -> list[Package]:
         crates, vulnerable = trial.graph.crates, self.releases.vulnerable
-        return sorted(
-            each for each in crates.keys() - self.graph.crates.keys() if each.version in vulnerable[crates[each]]
-        )
+        new = (each for each, crate in crates.items() if crate in vulnerable and each.version in vulnerable[crate])
+        return sorted(each for each in new if each not in self.graph.crates)
 
 
 def _clear(
@@ -126,7 +123,7 @@ def _clear(
     for _ in range(_MOST_COMMANDS):
         if not unwanted.within(trial):
             return trial, None
-        holders = Holders(trial, unwanted, holders.crates if holders else crates)
+        holders = holders_in(trial, unwanted, holders.crates if holders else crates)
         if holders.stuck or not (moved := next(filter(None, _moved(trial, holders)), None)):
             break
         trial = moved
@@ -156,7 +153,7 @@ def _raise(start: Trial, unwanted: Unwanted) -> tuple[Trial, Raises] | None:
     """Raises the requirements that hold the unwanted release, each to the lowest version that lets go of it."""
     chosen: dict[Edge, Release] = {}
     failed: set[tuple[str, int]] = set()
-    first = Holders(start, unwanted)
+    first = holders_in(start, unwanted)
     edges = list(first.stuck)
     for _ in range(_MOST_RAISES if edges else 0):
         for edge in edges:
@@ -178,7 +175,7 @@ def _raise(start: Trial, unwanted: Unwanted) -> tuple[Trial, Raises] | None:
             return cleared, raises
         if last and not last.crates <= first.crates:
             # The new releases lead to the unwanted one through other crates, so those are looked at too.
-            first = Holders(start, unwanted, last.crates)
+            first = holders_in(start, unwanted, last.crates)
             edges = list(dict.fromkeys(edges + first.stuck))
         else:
             still_stuck = {edge.declaration.crate for edge in last.stuck} if last else set()

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import Any
 
 import msgspec
 
@@ -34,6 +35,8 @@ class Trial:
     # Several findings often share a command.
     _next: dict[object, "Trial | None"] = field(default_factory=dict, init=False)
     _above: dict[frozenset[Package], Above] = field(default_factory=dict, init=False)
+    # The answers of `holders_in`.
+    holders: dict[object, Any] = field(default_factory=dict, init=False)
 
     def edges_above(self, packages: Collection[Package]) -> Above:
         """Nothing else bears on the features of these packages."""

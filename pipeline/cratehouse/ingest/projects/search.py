@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.garbage import collection_paused
 from cratehouse.common.terminal import log
 from cratehouse.ingest.projects.trees import IGNORE_FILES, Disk, Tree
 from cratehouse.ingest.projects.workspace import Manifests, Workspace
@@ -55,6 +56,7 @@ def projects_at(disk: Disk, path: Path) -> list[Project]:
     return [_read(Manifests(disk), folder, file, posixpath.basename(folder) if file == "Cargo.lock" else file)]
 
 
+@collection_paused()
 def projects_in(tree: Tree, top: str, top_name: str) -> list[Project]:
     """Each lockfile, and each manifest that belongs to no other project."""
     manifests, found = Manifests(tree), dict(tree.search(top))
