@@ -81,15 +81,10 @@ class Benchmark:
             popular = db.execute("SELECT crate FROM crates ORDER BY dependent_count DESC LIMIT 100").fetchall()
         private = inputs.private_registry(self.scratch / "private", [crate for (crate,) in popular])
         with_private = (private, "--registry", f"sparse+https://registry.example/index/={private}")
-
-        def afresh(name: str, *arguments: object, **environment: str) -> Cost:
-            shutil.rmtree(self.scratch / name, ignore_errors=True)
-            return self._build(self.scratch / name, self.archive, *arguments, **environment)
-
-        first = afresh("first", **self.first_release)
-        both = mean(afresh("other", *with_private), afresh("other", *with_private))
-        first = mean(first, afresh("first", **self.first_release))
-        row("Mean of two whole builds", plain := mean(whole, afresh("other")))
+        first = self._afresh("first", **self.first_release)
+        both = mean(self._afresh("other", *with_private), self._afresh("other", *with_private))
+        first = mean(first, self._afresh("first", **self.first_release))
+        row("Mean of two whole builds", plain := mean(whole, self._afresh("other")))
         row(f"Mean of two by {FIRST_RELEASE}", first, plain, "that mean")
         row("Mean of two with a synthetic private registry of 500 crates", both, plain, "that mean")
 
@@ -122,7 +117,7 @@ class Benchmark:
             return median(lambda: run("sh", "-c", '"$@" > /dev/null; test $? = 1', "sh", *command, **environment))
 
         data, advisories = self.advised, self.reference / "advisory-db"
-        self._build(self.scratch / "first", self.archive, "--advisories", advisories, **self.first_release)
+        self._afresh("first", "--advisories", advisories, **self.first_release)
         cargo = cargo_projects.cargo_environment(self.scratch / "cargo", self.reference / "index")
         # With the yank check on, cargo-audit would ask crates.io.
         (self.scratch / "cargo" / "audit.toml").write_text("[yanked]\nenabled = false\n")
@@ -133,9 +128,14 @@ class Benchmark:
         row("`audit` of it, with fixes", now := audit(*ours, data), first, FIRST_RELEASE)
         theirs = audit("cargo-audit", "audit", "--no-fetch", "--db", advisories, "--file", lockfile, **cargo)
         row("cargo-audit of it, without fixes or yanks", theirs, now, "`audit`")
+
         cargo_projects.write_projects(self.scratch / "projects", data, cargo, 500)
-        cost = self._build(data, "--projects", self.scratch / "projects")
-        row("Adding 500 outdated projects", cost, self.whole, "whole build")
+        projects = ("--projects", self.scratch / "projects")
+        # In one order and then in reverse, as in the section `build`.
+        costs = [self._afresh("other", "--advisories", advisories, *more) for more in ((), projects, projects, ())]
+        row("Mean of two whole builds with advisories", without := mean(costs[0], costs[3]))
+        row("Mean of two that also have 500 outdated projects", mean(costs[1], costs[2]), without, "that mean")
+        row("Adding those projects to a finished warehouse", self._build(data, *projects), without, "that mean")
 
     def reports(self) -> None:
         for name, crate in (("registry", ()), ("`serde`", ("serde",))):
@@ -216,6 +216,10 @@ class Benchmark:
 
     def _build(self, data: Path, *arguments: object, **environment: str) -> Cost:
         return cratehouse("build", "--direct", "--data", data, *arguments, **environment)
+
+    def _afresh(self, name: str, *arguments: object, **environment: str) -> Cost:
+        shutil.rmtree(self.scratch / name, ignore_errors=True)
+        return self._build(self.scratch / name, self.archive, *arguments, **environment)
 
     def _flow(self, data: Path, *arguments: object) -> Cost:
         home = str(self.scratch / "prefect")
