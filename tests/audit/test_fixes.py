@@ -179,3 +179,18 @@ def test_a_library_without_a_lockfile_is_solved(registry, tmp_path):
     assert report["projects"][0]["locked"] is False
     assert "tool" in [each["crate"] for each in report["not_checked"]]
     assert not (tmp_path / "Cargo.lock").exists()
+
+
+def test_many_projects_get_the_fixes_that_each_gets_alone(registry, tmp_path, monkeypatch):
+    needs = [
+        *('mover = "1"', 'over = "1"', 'gated = "1"\nold = "1"', 'gated = { version = "1", features = ["clock"] }'),
+        *('breaker = "1"\nmover = "1"', 'detour = "1"', 'above = "1"', 'fresh = "1"', 'weak = "=1.0.0"', 'weak = "1"'),
+    ]
+    folders = [locked_project(registry, tmp_path / f"project-{number}", each) for number, each in enumerate(needs)]
+    alone = {folder.name: findings(audit_json(registry, folder)) for folder in folders}
+    assert all(alone.values())
+    # Beyond this number of crates, they are loaded in another way.
+    for module in ("reading", "session"):
+        monkeypatch.setattr(f"cratehouse.resolution.{module}.MOST_NAMES_LISTED", 1)
+    together = findings(audit_json(registry, *folders))
+    assert {name: [each for each in together if each["project"] == name] for name in alone} == alone
