@@ -5,6 +5,8 @@ import shutil
 import pytest
 
 from advisory_support import advisory, write_advisories
+from cratehouse.audit import batches
+from cratehouse.common.processes import in_a_process
 from project_support import CRITICAL, manifest, package, project, write_project
 from support import Warehouse, dep, git, release, write_files
 
@@ -58,6 +60,20 @@ def test_folders_libraries_and_repositories_are_projects(team):
     ]
     assert "Findings of projects: 3 opened, 0 closed." in str(team.summary)
     assert "broken/Cargo.lock is not a valid Cargo.lock" in str(team.summary)
+
+
+def test_projects_that_are_shared_out_among_processes_get_the_same_rows(team, tmp_path, monkeypatch):
+    started = []
+    monkeypatch.setattr(batches, "in_a_process", lambda call: started.append(call) or in_a_process(call))
+    for name, value in {"_FEWEST_PACKAGES_PER_BATCH": 1, "_HEAD_START": 0, "cores": lambda: 3}.items():
+        monkeypatch.setattr(batches, name, value)
+    folder = team.data.parent
+    projects = [folder / "code", (folder / "shop.git").as_uri(), folder / "absent"]
+    shared = Warehouse(tmp_path / "data").load(*RELEASES, advisories=folder / "db", projects=projects)
+    assert len(started) == 2
+    for table in ("projects", "project_packages", "project_edges", "project_findings"):
+        query = f"SELECT COLUMNS(lambda name: name <> 'first_seen_at') FROM {table}"
+        assert shared.rows(query) == team.rows(query)
 
 
 def test_packages_and_edges(team):

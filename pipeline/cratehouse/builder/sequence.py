@@ -60,7 +60,7 @@ def run_stages(plan: Plan, run: RunStage) -> Ended:
     with plan.staging.open_database() as db:
         modelled = run(stages.models, plan, db, named, normalized, loaded)
         resolved = run(stages.resolve, plan, db, named, normalized)
-        audited = run(stages.findings, plan, db, normalized, projects)
+        audited = run(stages.findings, plan, db, normalized, modelled, projects)
         modelled = run(stages.views, plan, db, normalized, modelled, resolved | audited)
         row_counts = run(stages.check, plan, db, modelled)
     manifest = Manifest(

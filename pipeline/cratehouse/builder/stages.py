@@ -7,6 +7,7 @@ import shutil
 
 from msgspec.structs import replace
 
+from cratehouse.audit.batches import Staged
 from cratehouse.audit.tables import write_tables
 from cratehouse.builder.guards import refuse_rejects, refuse_shrinkage
 from cratehouse.builder.plan import Plan
@@ -25,8 +26,6 @@ from cratehouse.ingest.projects.locations import ReadProjects, read_projects
 from cratehouse.models.checks import check_tables
 from cratehouse.models.runner import Modelled, Runner, all_models
 from cratehouse.resolution.all_crates import resolve_crates
-from cratehouse.resolution.scans import scan_of_parts
-from cratehouse.resolution.sessions import LazySession
 from cratehouse.warehouse import integrity, publishing
 from cratehouse.warehouse.manifest import Manifest
 from cratehouse.warehouse.schema.projects import PROJECTS
@@ -93,10 +92,12 @@ def resolve(plan: Plan, db: Connection, named: Named, normalized: Normalized) ->
     return written, f"{count:,} crates resolved"
 
 
-def findings(plan: Plan, db: Connection, normalized: Normalized, found: ReadProjects) -> tuple[Written, str]:
+def findings(
+    plan: Plan, db: Connection, normalized: Normalized, modelled: Modelled, found: ReadProjects
+) -> tuple[Written, str]:
     """Audit the projects, find a fix for each finding, and record what opened or closed."""
-    LazySession.of(db, scan_of_parts(plan.staging.snapshot, [each.first for each in normalized.ranges]))
-    written, events = write_tables(db, found, plan.published, plan.staging.snapshot, plan.now)
+    staged = Staged(plan.staging, modelled.entries, [each.first for each in normalized.ranges])
+    written, events = write_tables(db, staged, found, plan.published, plan.now)
     return written, f"{len(events):,} findings opened or closed" if found.locations else "no projects"
 
 
