@@ -7,6 +7,7 @@ from advisory_support import advisory, write_advisories
 from cratehouse import CratehouseError
 from cratehouse.reporting.page import write_report
 from manual_registry import ADVISORIES, RELEASES, dated
+from project_support import write_project
 from support import Warehouse, cli, dep, release
 
 pytestmark = pytest.mark.slow
@@ -176,6 +177,18 @@ def test_markup_and_escapes_are_shown_as_text(odd):
     assert named.texts["top"]["h1"] == [ODD_NAME]
     assert len(odd.rows(named.texts["Releases"]["pre"][0])) == 1
     assert "The first 15 of 17 rows" in registry.says("Broken by yanks")
+
+
+def test_markup_stays_text_on_the_page_of_the_projects(warehouse, tmp_path):
+    advisories = write_advisories(tmp_path / "db", advisory("FLAW", "weak", [">= 1.1.0"], title=MARKUP))
+    projects = [write_project(tmp_path / ODD_NAME, "weak 1.0.0")]
+    warehouse.load(release("weak"), release("weak", "1.1.0"), advisories=advisories, projects=projects)
+    output = tmp_path / "team.html"
+    assert cli("report", "--projects", "-o", output, "--data", warehouse.data).returncode == 0
+    page = Page(output.read_text(encoding="utf-8"))
+    assert not page.tags.keys() & {"script", "img"}
+    cells = [cell for texts in page.texts.values() for cell in texts.get("td", ())]
+    assert {ODD_NAME, f"FLAW: {SHOWN}"} <= set(cells)
 
 
 def test_placeholder_times_leave_the_charts_drawable(warehouse):
