@@ -13,9 +13,8 @@ from cratehouse.common.parallel import cores
 from cratehouse.common.processes import in_a_process
 from cratehouse.common.terminal import progress
 from cratehouse.ingest.projects.search import Project
-from cratehouse.resolution.scans import scan_of_parts
-from cratehouse.resolution.sessions import LazySession
-from cratehouse.warehouse.catalog import definition
+from cratehouse.resolution.scans import Scan, scan_of_parts
+from cratehouse.warehouse import catalog
 from cratehouse.warehouse.manifest import Entry
 from cratehouse.warehouse.staging import Staging
 
@@ -38,14 +37,17 @@ class Staged:
     # The first crate of each partition.
     boundaries: list[str]
 
+    @property
+    def scan(self) -> Scan:
+        return scan_of_parts(self.staging.snapshot, self.boundaries)
+
 
 def rows_of_all(db: Connection, staged: Staged, locations: Mapping[Project, str]) -> list[pl.DataFrame]:
     """As `audited_rows`, and in the same order."""
     first, *others = _batches(locations, min(cores(), staged.staging.workers))
     with progress("projects", len(locations)) as advance, ExitStack() as running:
         waits = [running.enter_context(in_a_process(partial(_rows_apart, staged, batch))) for batch in others]
-        LazySession.of(db, scan_of_parts(staged.staging.snapshot, staged.boundaries))
-        results = [audited_rows(db, first, advance)]
+        results = [audited_rows(db, staged.scan, first, advance)]
         for batch, wait in zip(others, waits, strict=True):
             results.append(wait())
             advance(len(batch))
@@ -65,11 +67,7 @@ def _batches(locations: Mapping[Project, str], most: int) -> list[Batch]:
 
 
 def _rows_apart(staged: Staged, batch: Batch) -> list[pl.DataFrame]:
-    snapshot = staged.staging.snapshot
     # These queries need little memory. Without a folder for spilling, this process writes nothing at all.
     with open_database(temp_directory="") as db:
-        db.execute("CREATE SCHEMA internal")
-        for entry in staged.entries:
-            db.execute(definition(entry, snapshot))
-        LazySession.of(db, scan_of_parts(snapshot, staged.boundaries))
-        return audited_rows(db, batch, lambda _: None)
+        catalog.define(db, staged.entries, staged.staging.snapshot)
+        return audited_rows(db, staged.scan, batch, lambda _: None)

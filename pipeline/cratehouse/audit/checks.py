@@ -48,9 +48,7 @@ class Checks:
     def __init__(self, releases: Releases, locked: Iterable[tuple[str, str]]) -> None:
         """`locked` has the crate and the version of each package that will be asked about."""
         self.releases, self.published, db = releases, releases.published, releases.db
-        valid = sorted(
-            {(crate, version, key) for crate, version in set(locked) if (key := self.published.key(version))}
-        )
+        valid = sorted({(crate, version, key) for crate, version in locked if (key := self.published.key(version))})
         advised = {crate for (crate,) in db.execute(_ADVISED).fetchall()}
         asked = [row for row in valid if row[0] in advised]
         crates, versions, keys = (", ".join(listed([row[at]]) for row in asked) or listed([]) for at in range(3))

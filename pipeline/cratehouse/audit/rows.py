@@ -15,6 +15,7 @@ from cratehouse.common import credentials
 from cratehouse.common.database import Connection
 from cratehouse.common.garbage import collection_paused
 from cratehouse.ingest.projects.search import Project
+from cratehouse.resolution.scans import Scan
 from cratehouse.resolution.sessions import LazySession
 from cratehouse.warehouse.schema.projects import PROJECT_EDGES, PROJECT_FINDINGS, PROJECT_PACKAGES, PROJECTS
 
@@ -23,12 +24,12 @@ Row = tuple[object, ...]
 
 @collection_paused()
 def audited_rows(
-    db: Connection, locations: Mapping[Project, str], advance: Callable[[int], None]
+    db: Connection, scan: Scan, locations: Mapping[Project, str], advance: Callable[[int], None]
 ) -> list[pl.DataFrame]:
     """Those of the projects, their packages, their edges and their findings. `advance` counts the projects done."""
     projects, packages, edges = list[Row](), list[Row](), list[Row]()
     findings: list[dict[str, Any]] = []
-    with LazySession.of(db).use() as session:
+    with LazySession.of(db, scan).use() as session:
         releases = Releases(db, session)
         newest, redact = cache(partial(_newest, releases)), cache(credentials.redact)
         audited = audit_projects(releases, list(locations), Filters()) if locations else ()

@@ -90,7 +90,6 @@ def _built(graph: Graph, resolver: str, platform: Platform | None) -> dict[Packa
 
 def _locked(graph: Graph, platform: Platform | None) -> dict[Package, Step]:
     """Takes every locked edge to be on."""
-
     locked = {package: graph.edges(package).locked() for package in graph.dependencies}
     # Packages in a cycle may have no root above them.
     roots = list(graph.roots)

@@ -108,7 +108,7 @@ def _id(graph: Graph, package: Package) -> PackageId:
 
 def _own_package(graph: Graph, workspace: Workspace, package: Package) -> OwnPackage:
     def dependency(each: Declaration) -> Dependency:
-        child = next((_id(graph, child) for child in graph.edges(package).links.get(each, ())), None)
+        child = _id(graph, children[each]) if each in children else None
         return Dependency(
             child.crate if child else graph.releases.published.crate_in(OFFICIAL, each.crate),
             each.req,

@@ -92,7 +92,7 @@ def _graph(fields: dict[str, Any], text: str) -> Lockfile:
         entry = entries[package]
         lockfile.dependencies[package] = children = []
         for reference in dict.fromkeys([entry.replace] if entry.replace else entry.dependencies):
-            found = named.get((reference, "")) or _find(reference, named)
+            found = _find(reference, named)
             children += found
             if not found:
                 lockfile.unlisted.append((package, reference))

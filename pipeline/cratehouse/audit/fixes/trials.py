@@ -69,8 +69,7 @@ class Trial:
     def command(self, *unlocks: Unlock) -> tuple[str, ...]:
         words = ["cargo", "update"]
         for package, precise in unlocks:
-            namesakes = (other for other in self.graph.dependencies if other.crate == package.crate)
-            is_ambiguous = sum(other.version == package.version for other in namesakes) > 1
+            is_ambiguous = sum(other[:2] == package[:2] for other in self.graph.dependencies) > 1
             source = f"{credentials.redact(package.source or '')}#" if is_ambiguous else ""
             words += ["-p", f"{source}{package.crate}@{package.version}", *(["--precise", precise] if precise else [])]
         return tuple(words)
