@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 OLD_DUCKDB := $(VENV)/duckdb-1.4
+DBT := $(VENV)/dbt
 
 .PHONY: run test test-fast lint conformance bench
 
@@ -9,11 +10,12 @@ run: $(VENV)/installed
 	$(BIN)/cratehouse build data/raw --data data
 	$(BIN)/cratehouse sql --data data -f docs/tour.sql
 
-test: $(VENV)/installed-test $(OLD_DUCKDB)/installed
-	CRATEHOUSE_OLD_PYTHON=$(abspath $(OLD_DUCKDB))/bin/python $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+test: $(VENV)/installed-test $(OLD_DUCKDB)/installed $(DBT)/installed
+	CRATEHOUSE_OLD_PYTHON=$(abspath $(OLD_DUCKDB))/bin/python CRATEHOUSE_DBT=$(abspath $(DBT)) \
+		$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 test-fast: $(VENV)/installed-test
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile -m "not slow"
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder -m "not slow"
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .
@@ -48,4 +50,10 @@ $(VENV)/installed-%: pyproject.toml | $(BIN)/python
 $(OLD_DUCKDB)/installed: | $(BIN)/python
 	$(BIN)/python -m venv $(OLD_DUCKDB)
 	$(OLD_DUCKDB)/bin/pip install --quiet 'duckdb>=1.4.2,<1.5'
+	touch $@
+
+# dbt needs an older pathspec than mypy does, so it has a folder of its own.
+# From 1.12 on, installing it downloads a program from outside the package index.
+$(DBT)/installed: | $(BIN)/python
+	$(BIN)/pip install --quiet --no-compile --no-warn-conflicts --target $(DBT) 'dbt-core>=1.11,<1.12' 'dbt-duckdb>=1.12,<2' 'duckdb>=2.0.1,<3'
 	touch $@

@@ -57,6 +57,19 @@ def write_projects(folder: Path, data: Path, environment: dict[str, str], wanted
     return projects
 
 
+def write_project_of_size(folder: Path, data: Path, environment: dict[str, str], packages: int) -> int:
+    """Adds requirements on old releases until the lockfile has that many packages. Returns how many it has."""
+    with cratehouse.connect(data) as db:
+        releases = iter(db.execute(_RELEASES).fetchall())
+    chosen, count = dict[str, str](), 0
+    while count < packages:
+        more = dict(islice(releases, 1 + (packages - count) // 200)) | chosen
+        write_manifest(folder, more)
+        if lock(folder, environment):
+            chosen, count = more, (folder / "Cargo.lock").read_text().count("[[package]]")
+    return count
+
+
 def write_manifest(folder: Path, dependencies: dict[str, str], rust_version: str = "1.85") -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "Cargo.toml").write_text(

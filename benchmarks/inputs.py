@@ -3,6 +3,8 @@
 import json
 import os
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from cratehouse.common import crates_io
@@ -25,6 +27,16 @@ def private_registry(folder: Path, popular: list[str], crate_count: int = 500) -
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("".join(json.dumps({"name": name, "vers": f"1.{n}.0", **common}) + "\n" for n in range(10)))
     return folder
+
+
+@contextmanager
+def clone_behind(original: Path, repository: Path, commits: int) -> Iterator[None]:
+    """Makes a clone that lacks the last commits, and gives it those when the block ends."""
+    subprocess.run(["git", "clone", "-q", "--bare", "--shared", original, repository], check=True)
+    head = subprocess.check_output(["git", "-C", repository, "rev-parse", "HEAD"], text=True).strip()
+    subprocess.run(["git", "-C", repository, "update-ref", "HEAD", f"{head}~{commits}"], check=True)
+    yield
+    subprocess.run(["git", "-C", repository, "update-ref", "HEAD", head], check=True)
 
 
 def publish_next_patch(repository: Path, crate: str) -> None:

@@ -4,6 +4,7 @@
 ABOUT_ONE_CRATE = (
     "FROM crates WHERE crate = 'reqwest'",
     "FROM lockfiles WHERE root = 'reqwest'",
+    "FROM lockfiles WHERE crate = 'reqwest'",
     "FROM lockfile_edges WHERE root = 'reqwest'",
     "FROM lockfile_licenses WHERE root = 'reqwest'",
     "FROM exposure WHERE root = 'reqwest'",
@@ -34,6 +35,7 @@ ABOUT_THE_REGISTRY = (
     "FROM rust_version_distribution",
     "FROM shared_links",
 )
+PLAIN_RESOLVE = "FROM resolve('reqwest', with_features := ['json'])"
 DATED = (
     "FROM resolve('reqwest', with_features := ['json'], as_of := '2024-06-01')",
     "FROM dependents_by_month('serde')",

@@ -4,7 +4,6 @@ python benchmarks/run.py REFERENCE_DIR [SECTION...]
 """
 
 import shutil
-import subprocess
 import sys
 import tempfile
 from functools import cached_property
@@ -15,14 +14,15 @@ import duckdb
 import cargo_projects
 import dump
 import inputs
+import osv
+import own_models
 from cratehouse import connect
 from measuring import Cost, cratehouse, heading, mean, median, query, row, run, timed
-from queries import ABOUT_ONE_CRATE, ABOUT_THE_REGISTRY, DATED
+from queries import ABOUT_ONE_CRATE, ABOUT_THE_REGISTRY, DATED, PLAIN_RESOLVE
 
 HERE = Path(__file__).resolve().parent
 LAST_HOUR = 74  # commits
-FIRST_RELEASE = "9b31492"
-COMPILE = "from cratehouse.resolution import machine_code; machine_code.load()"
+COMPILE = "from cratehouse.resolution.engine import machine_code; machine_code.compiled_search()"
 RANDOM_RELEASES = """
     SELECT crate AS name, version AS vers FROM versions WHERE NOT yanked AND invalid_reason IS NULL
     ORDER BY md5(crate || version) LIMIT {}"""
@@ -59,20 +59,22 @@ class Benchmark:
         return cost
 
     @cached_property
-    def first_release(self) -> dict[str, str]:
-        """The environment in which `cratehouse` is its first release."""
-        checkout = self.scratch / FIRST_RELEASE
-        subprocess.run(["git", "clone", "-q", "--no-checkout", HERE.parent, checkout], check=True)
-        subprocess.run(["git", "-C", checkout, "checkout", "-q", FIRST_RELEASE], check=True)
-        return {"PYTHONPATH": str(checkout / "pipeline")}
-
-    @cached_property
     def advised(self) -> Path:
         """Two whole builds differ by more than advisories cost, so they are added to a finished one."""
         data = self._copy("advised")
         cost = self._build(data, "--advisories", self.reference / "advisory-db")
         row("Adding the advisories", cost, self.whole, "whole build")
         return data
+
+    @cached_property
+    def cargo(self) -> dict[str, str]:
+        return cargo_projects.cargo_environment(self.scratch / "cargo", self.reference / "index")
+
+    @cached_property
+    def projects(self) -> Path:
+        _ = self.whole
+        cargo_projects.write_projects(self.scratch / "projects", self.data, self.cargo, 500)
+        return self.scratch / "projects"
 
     def build(self) -> None:
         """The builds run in one order and then in reverse, so that a drift in the machine's speed cancels out."""
@@ -81,15 +83,19 @@ class Benchmark:
             popular = db.execute("SELECT crate FROM crates ORDER BY dependent_count DESC LIMIT 100").fetchall()
         private = inputs.private_registry(self.scratch / "private", [crate for (crate,) in popular])
         with_private = (private, "--registry", f"sparse+https://registry.example/index/={private}")
-        first = self._afresh("first", **self.first_release)
         both = mean(self._afresh("other", *with_private), self._afresh("other", *with_private))
-        first = mean(first, self._afresh("first", **self.first_release))
         row("Mean of two whole builds", plain := mean(whole, self._afresh("other")))
-        row(f"Mean of two by {FIRST_RELEASE}", first, plain, "that mean")
         row("Mean of two with a synthetic private registry of 500 crates", both, plain, "that mean")
+
+    def first(self) -> None:
+        whole, cache = self.whole, str(self.scratch / "new-cache")
+        cost = cratehouse("build", "--direct", "--data", self.scratch / "first", self.archive, XDG_CACHE_HOME=cache)
+        row("The first build of a new installation", cost, whole, "whole build")
 
     def queries(self) -> None:
         self._queries(self.advised, ABOUT_ONE_CRATE + ABOUT_THE_REGISTRY)
+        with duckdb.connect(self.advised / "warehouse.duckdb", read_only=True) as db:
+            row(f"In plain DuckDB, `{PLAIN_RESOLVE}`", query(db, PLAIN_RESOLVE), self.group_by, "group-by")
         saved = cratehouse("sql", "FROM dependencies", "-o", self.scratch / "saved.parquet", "--data", self.data)
         row("`sql 'FROM dependencies' -o saved.parquet`", saved)
 
@@ -111,31 +117,33 @@ class Benchmark:
 
     def audit(self) -> None:
         """Needs Cargo and cargo-audit."""
-
-        def audit(*command: object, **environment: str) -> Cost:
-            # Exit code 1 means a vulnerability, and is the expected one.
-            return median(lambda: run("sh", "-c", '"$@" > /dev/null; test $? = 1', "sh", *command, **environment))
-
         data, advisories = self.advised, self.reference / "advisory-db"
-        self._afresh("first", "--advisories", advisories, **self.first_release)
-        cargo = cargo_projects.cargo_environment(self.scratch / "cargo", self.reference / "index")
+        cargo = self.cargo
         # With the yank check on, cargo-audit would ask crates.io.
         (self.scratch / "cargo" / "audit.toml").write_text("[yanked]\nenabled = false\n")
         lockfile = cargo_projects.write_service(self.scratch / "service", cargo)
-        ours = (sys.executable, "-m", "cratehouse", "audit", lockfile, "--data")
-        first = audit(*ours, self.scratch / "first", **self.first_release)
-        row(f"`audit` of a project of 313 packages by {FIRST_RELEASE}, without fixes", first)
-        row("`audit` of it, with fixes", now := audit(*ours, data), first, FIRST_RELEASE)
-        theirs = audit("cargo-audit", "audit", "--no-fetch", "--db", advisories, "--file", lockfile, **cargo)
+        row("`audit` of a project of 313 packages, with fixes", now := self._on_project("audit", lockfile))
+        theirs = _with_findings("cargo-audit", "audit", "--no-fetch", "--db", advisories, "--file", lockfile, **cargo)
         row("cargo-audit of it, without fixes or yanks", theirs, now, "`audit`")
 
-        cargo_projects.write_projects(self.scratch / "projects", data, cargo, 500)
-        projects = ("--projects", self.scratch / "projects")
+        projects = ("--projects", self.projects)
         # In one order and then in reverse, as in the section `build`.
         costs = [self._afresh("other", "--advisories", advisories, *more) for more in ((), projects, projects, ())]
         row("Mean of two whole builds with advisories", without := mean(costs[0], costs[3]))
         row("Mean of two that also have 500 outdated projects", mean(costs[1], costs[2]), without, "that mean")
         row("Adding those projects to a finished warehouse", self._build(data, *projects), without, "that mean")
+
+    def plans(self) -> None:
+        """Needs Cargo, and a checkout of nushell in the reference folder."""
+        nushell = self.reference / "nushell" / "Cargo.toml"
+        row("`audit` of nushell", audit := self._on_project("audit", nushell))
+        row("`fix` of nushell", self._on_project("fix", nushell), audit, "`audit`")
+        row("`fix --manifests` of nushell", self._on_project("fix", nushell, "--manifests"), audit, "`audit`")
+        small, large = self.scratch / "small-project", self.scratch / "large-project"
+        count = cargo_projects.write_project_of_size(small, self.data, self.cargo, 100)
+        row(f"`fix` of an outdated project of {count:,} packages", cost := self._on_project("fix", small))
+        count = cargo_projects.write_project_of_size(large, self.data, self.cargo, 10 * count)
+        row(f"`fix` of one of {count:,} packages", self._on_project("fix", large), cost, "the smaller")
 
     def reports(self) -> None:
         for name, crate in (("registry", ()), ("`serde`", ("serde",))):
@@ -150,20 +158,22 @@ class Benchmark:
 
     def refresh(self) -> None:
         repository, data = self.scratch / "index.git", self.scratch / "refreshed"
-        subprocess.run(
-            ["git", "clone", "-q", "--bare", "--shared", self.reference / "index.git", repository], check=True
-        )
-        head = subprocess.check_output(["git", "-C", repository, "rev-parse", "HEAD"], text=True).strip()
-        subprocess.run(["git", "-C", repository, "update-ref", "HEAD", f"{head}~{LAST_HOUR}"], check=True)
-        row("Whole build from git", whole := self._build(data, repository))
-        subprocess.run(["git", "-C", repository, "update-ref", "HEAD", head], check=True)
-        row(f"Refresh after the last hour ({LAST_HOUR} commits)", self._build(data), whole, "build from git")
+        whole, refresh = self._build_and_refresh(repository, data)
+        row("Whole build from git", whole)
+        row(f"Refresh after the last hour ({LAST_HOUR} commits)", refresh, whole, "build from git")
         row("Refresh with nothing changed", direct := self._build(data), whole, "build from git")
         for run_number in ("first", "second"):
             flow = self._flow(data)
             row(f"What Prefect adds to that with no server, {run_number} run", Cost(flow.seconds - direct.seconds))
         inputs.publish_next_patch(repository, "serde")
         row("Refresh after a synthetic new release of `serde`", self._build(data), whole, "build from git")
+
+    def watching(self) -> None:
+        """Needs Cargo."""
+        watched = ("--advisories", self.reference / "advisory-db", "--projects", self.projects)
+        whole, refresh = self._build_and_refresh(self.scratch / "watched.git", self.scratch / "watched", *watched)
+        row("Whole build from git, with the advisories and 500 outdated projects", whole)
+        row(f"Its refresh after the last hour ({LAST_HOUR} commits)", refresh, whole, "that build")
 
     def dask(self) -> None:
         from distributed import LocalCluster
@@ -184,6 +194,18 @@ class Benchmark:
             "whole build",
         )
         self._queries(data, DATED, "Synthetic dates: ")
+
+    def models(self) -> None:
+        """Needs Cargo."""
+        run(sys.executable, "-c", COMPILE)
+        own_models.measure(self.reference, self.scratch / "models", LAST_HOUR)
+
+    def osv(self) -> None:
+        data = self._copy("osv")
+        archive = osv.generate(self.scratch / "all.zip", self.reference / "osv")
+        cost = self._build(data, "--advisories", archive)
+        row(f"Adding {osv.RECORDS:,} OSV records, of which RustSec's are real", cost, self.whole, "whole build")
+        self._queries(data, ("FROM similar_names()", "FROM similar_names('serde')"))
 
     def peers(self) -> None:
         _ = self.whole
@@ -208,18 +230,28 @@ class Benchmark:
         run(sys.executable, HERE / "tenfold.py", self.data, archive)
         row("Synthetic: ten times the registry", self._build(self.scratch / "tenfold", archive), whole, "whole build")
 
+    def _on_project(self, *arguments: object) -> Cost:
+        return _with_findings(sys.executable, "-m", "cratehouse", *arguments, "--data", self.advised)
+
     def _copy(self, name: str) -> Path:
         _ = self.whole
         data = Path(shutil.copytree(self.data, self.scratch / name, symlinks=True))
         connect(data).close()  # Links the catalog to the copy, which is no part of what is timed.
         return data
 
-    def _build(self, data: Path, *arguments: object, **environment: str) -> Cost:
-        return cratehouse("build", "--direct", "--data", data, *arguments, **environment)
+    def _build(self, data: Path, *arguments: object) -> Cost:
+        return cratehouse("build", "--direct", "--data", data, *arguments)
 
-    def _afresh(self, name: str, *arguments: object, **environment: str) -> Cost:
+    def _build_and_refresh(self, repository: Path, data: Path, *arguments: object) -> tuple[Cost, Cost]:
+        """Builds from a clone that lacks the last hour's commits, and then refreshes with them."""
+        run(sys.executable, "-c", COMPILE)
+        with inputs.clone_behind(self.reference / "index.git", repository, LAST_HOUR):
+            whole = self._build(data, repository, *arguments)
+        return whole, self._build(data)
+
+    def _afresh(self, name: str, *arguments: object) -> Cost:
         shutil.rmtree(self.scratch / name, ignore_errors=True)
-        return self._build(self.scratch / name, self.archive, *arguments, **environment)
+        return self._build(self.scratch / name, self.archive, *arguments)
 
     def _flow(self, data: Path, *arguments: object) -> Cost:
         home = str(self.scratch / "prefect")
@@ -232,9 +264,14 @@ class Benchmark:
                 row(f"{label}`{sql}`", query(db, sql), group_by, "group-by")
 
 
+def _with_findings(*command: object, **environment: str) -> Cost:
+    """Exit code 1 means a vulnerability, and is no error."""
+    return median(lambda: run("sh", "-c", '"$@" > /dev/null; test $? -le 1', "sh", *command, **environment))
+
+
 SECTIONS = (
-    *("build", "queries", "resolve", "reports", "refresh", "dump"),
-    *("dask", "memory", "audit", "peers", "tenfold"),
+    *("build", "first", "queries", "resolve", "reports", "refresh", "watching", "dump"),
+    *("dask", "memory", "audit", "plans", "models", "osv", "peers", "tenfold"),
 )
 
 if __name__ == "__main__":

@@ -20,3 +20,15 @@ def write_advisories(folder, *files):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return folder
+
+
+def affected(name, *events, type="ECOSYSTEM", ecosystem="crates.io", **fields):
+    """An entry of an OSV record. An event is written like `fixed 1.2.0`."""
+    ranges = [{"type": type, "events": [dict([event.split()]) for event in events]}] if events else []
+    return {"package": {"ecosystem": ecosystem, "name": name}, "ranges": ranges} | fields
+
+
+def osv(id, *entries, **fields):
+    """The path and text of an OSV record."""
+    record = {"id": id, "modified": "2024-05-07T00:00:00Z", "summary": "A flaw", "affected": entries} | fields
+    return f"{id}.json", json.dumps(record, indent=2, ensure_ascii=False)

@@ -28,7 +28,10 @@ class CargoProject:
         )
 
     def depending_on(self, crate, version, features=(), rust_version=None, own="cratehouse-probe@0.0.0"):
-        manifest = _package(*own.split("@")) + (f'rust-version = "{rust_version}"\n' if rust_version else "")
+        # The edition of 2021 needs Rust 1.56.
+        manifest = _package(*own.split("@")).replace('"2021"', '"2018"' if rust_version else '"2021"') + (
+            f'rust-version = "{rust_version}"\n' if rust_version else ""
+        )
         manifest += f'[dependencies]\n{crate} = {{ version = "={version}", features = {json.dumps(list(features))} }}\n'
         write_files(self.folder, {"package/Cargo.toml": manifest})
         return self

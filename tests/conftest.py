@@ -1,13 +1,22 @@
+import gc
 import os
 import shutil
+import sys
 import tempfile
+from collections import Counter
+from pathlib import Path
 
+import httpx
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from cratehouse import orchestration
+from cratehouse.common.parallel import cores
 from support import SAMPLE, Warehouse, release, write_index
 
+# As in the command. With Prefect and Dask loaded, each full search for cycles takes a noticeable time.
+gc.set_threshold(50_000)
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -15,7 +24,7 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
-    """No test sees the developer's data folder, Prefect server or git settings. Prefect reads its own on import."""
+    """No test sees the developer's data folder, cache, Prefect server, or settings of git and Cargo."""
     patch, home = pytest.MonkeyPatch(), tempfile.TemporaryDirectory(prefix="prefect-", ignore_cleanup_errors=True)
     config.add_cleanup(home.cleanup)
     config.add_cleanup(patch.undo)
@@ -24,14 +33,62 @@ def pytest_configure(config):
             patch.delenv(name)
     patch.setenv("PREFECT_HOME", home.name)
     patch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")
+    patch.setenv("CARGO_HOME", str(Path(home.name) / "cargo"))
+    # The compiled solver stays in pytest's cache, so that only the first run waits for it.
+    patch.setenv("XDG_CACHE_HOME", str(config.rootpath / ".pytest_cache" / "user"))
+    # Without bytecode, each process that a test starts would compile all that it imports.
+    patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    patch.setattr(sys, "dont_write_bytecode", False)
     os.environ.update(orchestration.DEFAULTS)
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, because tests often wait for a server or the disk."""
+    return cores() + 1
+
+
 def pytest_collection_modifyitems(items):
-    """A test that builds a warehouse of its own, or needs a Prefect server, takes seconds."""
+    """A test that builds a warehouse of its own, or needs a Prefect server, takes seconds.
+
+    The slowest files go first, so that no worker starts one while the others are finishing.
+    """
+    weights = Counter()
     for item in items:
-        if {"warehouse", "outdated", "api"} & set(item.fixturenames):
+        if {"warehouse", "outdated", "prefect_home"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+            weights[item.path] += 10 if "prefect_home" in item.fixturenames else 1
+        elif item.get_closest_marker("slow"):
+            weights[item.path] += 0.5
+    items.sort(key=lambda item: (-weights[item.path], item.path))
+
+
+@pytest.fixture(scope="session")
+def migrated_database(tmp_path_factory):
+    """An empty database of Prefect's. Making one takes longer than starting a server, so all workers share it."""
+    from cratehouse.orchestration.server import OwnServer
+
+    base = tmp_path_factory.getbasetemp()
+    home = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "migrated"
+    with FileLock(home.with_suffix(".lock")), pytest.MonkeyPatch.context() as patch:
+        if not (home / "prefect.db").exists():
+            home.mkdir()
+            patch.setenv("PREFECT_HOME", str(home))
+            server = OwnServer(None)
+            try:
+                httpx.get(f"{server.address}/api/health", timeout=180).raise_for_status()
+            finally:
+                server.stop()
+    return home / "prefect.db"
+
+
+@pytest.fixture(scope="session")
+def prefect_home(migrated_database):
+    """`PREFECT_HOME`, for a test that starts a server there."""
+    home = Path(os.environ["PREFECT_HOME"])
+    if not (home / "prefect.db").exists():
+        shutil.copy(migrated_database, home)
+    return home
 
 
 @pytest.fixture

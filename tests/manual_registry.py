@@ -40,4 +40,9 @@ RELEASES = [
     dated("libz-sys", "1.1.0", "2020-08-18", links="z"),
     dated("zlib-sys", "0.1.0", "2020-08-19", links="z"),
 ]
+HIJACKED = [
+    dated("slices", "0.3.9", "2021-09-01"),
+    dated("payload", "1.0.0", "2023-08-20"),
+    dated("slices", "0.3.10", "2023-08-21", dep("payload")),
+]
 ADVISORIES = [advisory("RUSTSEC-2020-0071", "time", patched=[">= 0.2.23"], title="Potential segfault")]

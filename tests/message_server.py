@@ -12,6 +12,8 @@ class Inbox(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"json://127.0.0.1:{self.server_port}/{SECRET}"
         self.messages, self.is_down = [], False
+        # The longest text that it takes, a word that it refuses, and how many messages it has refused for either.
+        self.limit, self.banned, self.refused = float("inf"), None, 0
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.05}, daemon=True).start()
@@ -29,9 +31,12 @@ class Inbox(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if not self.server.is_down:
-            self.server.messages.append(message)
-        self.send_response(503 if self.server.is_down else 200)
+        inbox, text = self.server, message.get("message") or message.get("text", "")
+        is_refused = len(text) > inbox.limit or bool(inbox.banned and inbox.banned in text)
+        inbox.refused += is_refused
+        if not (inbox.is_down or is_refused):
+            inbox.messages.append(message)
+        self.send_response(503 if inbox.is_down else 403 if is_refused and inbox.banned else 400 if is_refused else 200)
         self.send_header("Content-Length", "0")
         self.end_headers()
 

@@ -19,7 +19,7 @@ import cratehouse
 from advisory_support import advisory, write_advisories
 from cratehouse import flows
 from cratehouse.cli import app
-from support import ROOT, Warehouse, cli, dep, release
+from support import ROOT, Warehouse, dep, in_process, release
 
 LISTINGS = Path(__file__).parent / "fixtures" / "released"
 _CRATES_IO = "registry+https://github.com/rust-lang/crates.io-index"
@@ -107,7 +107,7 @@ def _audit_keys(folder, warehouse):
     ]
     own = '[[package]]\nname = "own"\nversion = "1.0.0"\ndependencies = ["flawed", "altered", "gone"]\n'
     (folder / "Cargo.lock").write_text("\n".join(["version = 4", own, *packages]))
-    report = json.loads(cli("audit", folder / "Cargo.lock", "--format", "json", "--data", warehouse.data).stdout)
+    report = json.loads(in_process("audit", folder / "Cargo.lock", "--format", "json", "--data", warehouse.data).stdout)
     for key, value in report.items():
         yield f"audit key {key} {type(value).__name__}"
         if isinstance(value, list) and value and isinstance(value[0], dict):

@@ -1,36 +1,79 @@
-"""Writes the data folder that stands for the present format version in `fixtures/formats/`.
+"""Writes the data folder that stands for a release in `fixtures/formats/`, with that release's own command.
 
-python tests/stored_folder.py
+python tests/stored_folder.py COMMIT
 
-Run it once for each new format version. A stored folder is never written again.
+Run it once for each release. A stored folder is never written again.
 """
 
+import os
+import shutil
+import subprocess
+import sys
 import tarfile
 import tempfile
 from pathlib import Path
 
 import duckdb
 
-from cratehouse.warehouse.manifest import FORMAT_VERSION
-from support import Warehouse, dep, release, write_index
+from advisory_support import advisory, write_advisories
+from manual_dump import write_dump
+from manual_registry import ADVISORIES, RELEASES
+from project_support import CRITICAL, write_project
+from support import ROOT, SAMPLE, Warehouse, dep, git, release, write_files, write_index
 
 FORMATS = Path(__file__).parent / "fixtures" / "formats"
 APP, GONE = release("app", "1.0.0", dep("log")), release("gone")
 BEFORE = [APP, GONE, release("log", "1.0.0")]
 AFTER = [APP, release("log", "1.0.0", yanked=True), release("log", "1.1.0")]
+FOREIGN = release("billing", "1.0.0", dep("log", registry="https://registry.example/index"))
+DATED = {"pubtime": "2023-06-01T12:00:00Z"}
+MODELS = {
+    "sizes.sql": "CREATE TABLE sizes AS SELECT crate, package_count FROM resolutions",
+    "largest.sql": "SELECT max(package_count) AS package_count FROM sizes",
+    "doubled.sql": "CREATE MACRO doubled(number) AS 2 * number",
+}
 
 
-def write(data):
-    for records in (BEFORE, AFTER):
-        Warehouse(data).build(write_index(data / "raw", records))
+def unpack(name, folder):
+    with tarfile.open(FORMATS / f"{name}.tar.xz") as tar:
+        tar.extraction_filter = lambda member, _: member
+        tar.extractall(folder)
+    return Warehouse(folder / "data")
+
+
+def write(home, checkout):
+    """Every input lies inside the data folder, so that a later release can refresh it wherever it is unpacked."""
+
+    def run(*arguments):
+        environment = os.environ | {"PYTHONPATH": str(checkout / "pipeline"), "PREFECT_HOME": str(checkout / "prefect")}
+        command = [sys.executable, "-m", "cratehouse", *map(str, arguments)]
+        return subprocess.run(command, cwd=home, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    data = home / "data"
+    scored = advisory("RUSTSEC-2099-0001", "rand", patched=[">= 0.8"], cvss=CRITICAL, aliases=["CVE-2099-0001"])
+    options = [
+        *(shutil.copytree(SAMPLE, data / "sample"), data / "raw"),
+        *("--advisories", write_advisories(data / "advisory-db", *ADVISORIES, scored)),
+        *("--dump", write_dump(data / "dump.tar.gz")),
+        *("--models", write_files(data / "models", MODELS)),
+    ]
+    options += ["--projects", data / "projects"] * ("--projects" in run("build", "--help"))
+    for records, locked in ((BEFORE, "rand 0.4.6"), (AFTER, "log 1.0.0")):
+        dated = [each | DATED for each in (FOREIGN, *records)]
+        write_files(write_index(data / "raw", [*RELEASES, *dated]), {"broken": "not a record"})
+        write_project(data / "projects" / "mine", "time 0.1.45", locked)
+        run("build", "--direct", *options)
+    if "warehouse" in run("export", "--help").split("Commands")[-1].split():
+        run("export", "warehouse", "exported.duckdb")
     with duckdb.connect(data / "warehouse.duckdb") as db:
-        db.execute("CREATE TABLE notes AS SELECT 'mine' AS note")
+        db.execute("CREATE TABLE notes AS SELECT 'mine' AS note; CREATE VIEW names AS SELECT crate FROM crates")
 
 
 if __name__ == "__main__":
-    with (
-        tempfile.TemporaryDirectory(dir="/tmp") as folder,
-        tarfile.open(FORMATS / f"{FORMAT_VERSION}.tar.xz", "x:xz") as tar,
-    ):
-        write(Path(folder) / "data")
-        tar.add(Path(folder) / "data", "data")
+    with tempfile.TemporaryDirectory(dir="/tmp") as home, tempfile.TemporaryDirectory() as checkout:
+        git(ROOT, "archive", "--output", f"{checkout}/release.tar", sys.argv[1])
+        subprocess.run(["tar", "-xf", "release.tar"], cwd=checkout, check=True)
+        write(Path(home), Path(checkout))
+        with tarfile.open(FORMATS / f"{sys.argv[1]}.tar.xz", "x:xz") as tar:
+            for path in Path(home).iterdir():
+                tar.add(path, path.name)

@@ -7,22 +7,27 @@ import shutil
 import subprocess
 import sys
 from collections import defaultdict
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
 import polars as pl
 import pytest
+from typer.testing import CliRunner
 
-from cratehouse import connect
+from cratehouse import CratehouseError, connect
 from cratehouse.builder.build import run_build
 from cratehouse.builder.options import BuildOptions
+from cratehouse.cli import app
+from cratehouse.common import terminal
 from cratehouse.common.index_layout import index_path_of
 from cratehouse.parsing.scanner import Scanner
 from cratehouse.sources.archives import unpack
+from cratehouse.warehouse.schema.history import HISTORIES
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "data" / "raw"
-HISTORY_TABLES = ("events", "removed_versions")
+HISTORY_TABLES = ("events", "removed_versions", *HISTORIES)
 
 needs_cargo = pytest.mark.skipif(not shutil.which("cargo"), reason="Cargo is not installed")
 
@@ -52,7 +57,7 @@ def sidecar(record):
 def scan(content, path="file"):
     """The records and rejects of one file, in its order, without the cost of a build."""
     documents = ((0, document) for document in unpack(path, path, io.BytesIO(content)))
-    batches = [batch.scan() for batch in Scanner().batches(documents)]
+    batches = [batch.scan()[:2] for batch in Scanner().batches(documents)]
     return [pl.concat(frames).sort("path", "line", maintain_order=True) for frames in zip(*batches, strict=True)]
 
 
@@ -97,15 +102,47 @@ def git(repository, *arguments, time=None):
     return subprocess.run(command, check=True, capture_output=True, text=True, env=os.environ | dates).stdout.strip()
 
 
+def in_process(*arguments, input=None):
+    """Runs a command as `cli` does, without the second that a new process takes to load its libraries."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(terminal.log, "handlers", [])
+        patch.setattr(terminal.log, "propagate", True)
+        level = terminal.log.level
+        terminal.show_messages()
+        result = CliRunner().invoke(app, [*map(str, arguments)], input, prog_name="cratehouse")
+        terminal.log.setLevel(level)
+    stderr = result.stderr
+    if isinstance(result.exception, CratehouseError | OSError):
+        stderr += terminal.printable_lines(f"error: {result.exception}\n")
+    elif result.exception and not isinstance(result.exception, SystemExit):
+        raise result.exception
+    return subprocess.CompletedProcess(arguments, result.exit_code, result.stdout, stderr)
+
+
 def cli(*arguments, **options):
     command = [sys.executable, "-m", "cratehouse", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
 
 
+@contextmanager
+def read_only(folder):
+    # Root may write whatever the permissions say.
+    if os.geteuid():
+        lock, unlock = ["chmod", "-R", "a-w", folder], ["chmod", "-R", "u+w", folder]
+    else:
+        lock, unlock = ["mount", "--bind", "-o", "ro", folder, folder], ["umount", "--lazy", folder]
+    if not shutil.which(lock[0]) or subprocess.run(lock).returncode:
+        pytest.skip("mounting is not allowed")
+    try:
+        yield folder
+    finally:
+        subprocess.run(unlock, check=True)
+
+
 def differing_tables(one, other, tables=None):
-    """Compares by a hash that ignores order, for tables too large to fetch. By default, all public ones."""
+    """Compares by a hash that ignores order, for tables too large to fetch. By default, all but the histories."""
     query = "SELECT count(*), sum(hash(each)) FROM {} AS each"
-    names = tables or one.summary.row_counts
+    names = tables or [name for name in one.summary.row_counts if name not in HISTORIES]
     return [name for name in names if one.rows(query.format(name)) != other.rows(query.format(name))]
 
 
@@ -161,4 +198,5 @@ class Warehouse:
 
     def tables(self, without=HISTORY_TABLES):
         """The rows of each public table, in stored order."""
-        return {name: self.rows(f"FROM {name}") for name in self.summary.row_counts if name not in without}
+        with connect(self.data) as db:
+            return {name: db.sql(f"FROM {name}").fetchall() for name in self.summary.row_counts if name not in without}

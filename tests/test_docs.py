@@ -16,27 +16,15 @@ from typer.main import get_command
 from advisory_support import write_advisories
 from cratehouse.cli import app
 from cratehouse.common.database import open_database
+from manual import DOCS, PAGES, examples, read, sql_examples
 from manual_dump import write_dump
-from manual_registry import ADVISORIES, RELEASES
-from support import ROOT, SAMPLE, Warehouse, cli, release, write_files, write_index
+from manual_registry import ADVISORIES, HIJACKED, RELEASES
+from support import ROOT, SAMPLE, Warehouse, in_process, release, write_files, write_index
 
 pytestmark = pytest.mark.slow
 
-DOCS = ROOT / "docs"
 COOKBOOK = DOCS / "cookbook.md"
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))]
-
-
-def read(path):
-    return path.read_text(encoding="utf-8")
-
-
-def examples(language, pages):
-    for page in pages:
-        text = read(page)
-        for block in re.finditer(rf"^ *```{language}\n(.*?)^ *```", text, re.MULTILINE | re.DOTALL):
-            yield pytest.param(page, block[1], id=f"{page.name}:{text.count(chr(10), 0, block.start()) + 1}")
 
 
 def commands(group, prefix="cratehouse"):
@@ -55,9 +43,12 @@ def home(tmp_path_factory):
     """A folder whose `data` holds the sample and the made-up registry, with a dump, a reject and a removal."""
     folder = tmp_path_factory.mktemp("manual")
     advisories = write_advisories(folder / "advisory-db", *ADVISORIES)
-    index, dump = write_index(folder / "index", [*RELEASES, release("removed")]), write_dump(folder / "dump.tar.gz")
+    index, dump = (
+        write_index(folder / "index", [*RELEASES, *HIJACKED, release("removed")]),
+        write_dump(folder / "dump.tar.gz"),
+    )
     warehouse = Warehouse(folder / "data").build(SAMPLE, index, advisories=advisories, dump=dump)
-    write_files(write_index(index, RELEASES), {"broken": "not a record"})
+    write_files(write_index(index, RELEASES + HIJACKED), {"broken": "not a record"})
     warehouse.build()
     return folder
 
@@ -69,10 +60,7 @@ def db(home):
         yield connection
 
 
-@pytest.mark.parametrize(
-    ("page", "text"),
-    [*examples("sql", PAGES), *(pytest.param(file, read(file), id=file.name) for file in sorted(DOCS.glob("*.sql")))],
-)
+@pytest.mark.parametrize(("page", "text"), sql_examples())
 def test_sql_example_finds_something(home, db, page, text):
     with chdir(home), db.cursor() as cursor:
         cursor.begin()
@@ -112,7 +100,7 @@ def test_the_study_goes_from_its_query_to_a_chart_and_can_be_repeated(home):
 
 
 def test_the_tour_finds_something_in_the_sample_with_each_query(sample):
-    done = cli("sql", "-f", DOCS / "tour.sql", "--data", sample.data)
+    done = in_process("sql", "-f", DOCS / "tour.sql", "--data", sample.data)
     assert done.returncode == 0, done.stderr
     assert "0.9.0-pre.3" in done.stdout
     assert all(sample.rows(query) for query in read(DOCS / "tour.sql").split(";\n") if query)

@@ -1,10 +1,17 @@
-"""Opens a published warehouse for reading."""
+"""Opens a published warehouse for reading.
+
+`upgrading` is imported only where it is needed, because it loads Polars and the solver.
+"""
 
 import os
+import shutil
 import tempfile
+import threading
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 from uuid import uuid4
 
 import duckdb
@@ -13,12 +20,20 @@ from cratehouse.common.database import Connection, open_database
 from cratehouse.common.errors import CratehouseError, WriteError
 from cratehouse.common.files import replacing
 from cratehouse.common.terminal import log
-from cratehouse.resolution import macros
+from cratehouse.resolution import install_macros
 from cratehouse.warehouse import catalog, exported, integrity, locks, recovery, snapshots
 from cratehouse.warehouse.layout import DataFolder
-from cratehouse.warehouse.manifest import Snapshot
+from cratehouse.warehouse.manifest import Entry, Manifest, Snapshot
 
 _THIS_RUN = uuid4().hex[:12]
+_WRITING_A_CATALOG = threading.Lock()
+
+
+class CatalogFile(NamedTuple):
+    path: Path
+    manifest: Manifest
+    # By default DuckDB would spill a large query beside the catalog, which is inside the snapshot.
+    spill: Path
 
 
 def connect(data: str | os.PathLike[str] | None = None, *, snapshot: str | None = None) -> Connection:
@@ -27,32 +42,89 @@ def connect(data: str | os.PathLike[str] | None = None, *, snapshot: str | None 
     `data` is a data folder, or a file that `cratehouse export warehouse` wrote. The connection sees one snapshot for
     as long as it is open. `snapshot` names an earlier one, as listed by `cratehouse status`.
     """
+    with catalog_file(data, snapshot) as file:
+        try:
+            db = open_database(file.path, read_only=True, temp_directory=str(file.spill))
+        except duckdb.Error as error:
+            published = DataFolder.at(data).catalog
+            if locks.is_conflict(error):
+                raise locks.open_for_writing(published) from error
+            raise CratehouseError(f"Cannot open {published}: {error}\n`cratehouse build` makes it again.") from error
+    install_macros(db, descriptions={entry.name: entry.description for entry in file.manifest.entries})
+    return db
+
+
+@contextmanager
+def catalog_file(data: str | os.PathLike[str] | None, snapshot: str | None = None) -> Iterator[CatalogFile]:
+    """It may be a temporary one. A connection that opens it within the block keeps it afterwards."""
     folder = DataFolder.at(data)
-    if exported.is_exported_file(data):
-        return _open_exported(folder.root, snapshot)
+    # The folder is made only if it is needed, so that a full or read-only disk stops no reader.
+    private = Path(tempfile.gettempdir()) / f"cratehouse-{uuid4().hex}"
+    try:
+        yield (
+            _of_exported(folder.root, snapshot)
+            if exported.is_exported_file(data)
+            else _of_folder(folder, snapshot, private)
+        )
+    finally:
+        shutil.rmtree(private, ignore_errors=True)
+
+
+def _of_folder(folder: DataFolder, snapshot: str | None, private: Path) -> CatalogFile:
     published = published_snapshot(folder)
     if not published:
         raise CratehouseError(f"There is no warehouse in {folder.root}. Run `cratehouse build`, or pass --data.")
-    chosen = Snapshot.load(_find(folder, snapshot) if snapshot else published)
+    chosen = load_snapshot(_find(folder, snapshot) if snapshot else published)
     # DuckDB hands a process the database it already has open under a path, so each snapshot is opened by its own.
     path = snapshots.catalog_link(chosen.path)
-    is_linked = snapshots.linked(folder) == published and path.exists()
-    _report_damage(chosen, is_fatal=not is_linked or chosen.manifest.format_version == 1)
+    users_catalog = folder.catalog if chosen.path == published else path
+    if chosen.manifest.is_outdated:
+        from cratehouse.upgrading.readers import temporary_upgrade
+
+        _report_damage(chosen, "modified", is_fatal=True)
+        return _of_upgraded(temporary_upgrade(folder, chosen.path), users_catalog, chosen.manifest.entries)
+    _report_damage(chosen, "none", is_fatal=snapshots.linked(folder) != published or not path.exists())
     if chosen.path != published and not path.exists():
         with suppress(CratehouseError), replacing(path) as draft:
             catalog.write(draft, chosen, [])
     if not path.exists():
-        return _open_private_catalog(folder, chosen, is_published=chosen.path == published)
-    has_unsaved_writes = chosen.path == published and catalog.log_of(folder.catalog).exists()
-    try:
-        return _open(folder, folder.catalog if has_unsaved_writes else path, chosen)
-    except duckdb.Error as error:
-        if locks.is_conflict(error):
-            raise locks.open_for_writing(folder.catalog) from error
-        raise CratehouseError(f"Cannot open {folder.catalog}: {error}\n`cratehouse build` makes it again.") from error
+        # The catalog of a read-only copy of a data folder names the files at their old place.
+        private.mkdir(mode=0o700)
+        _write_catalog(path := private / "warehouse.duckdb", chosen, users_catalog, chosen.manifest.entries)
+        return CatalogFile(path, chosen.manifest, Path(f"{private}.spill"))
+    if chosen.path == published and catalog.log_of(folder.catalog).exists():
+        # Only this name of the file leads to the writes that are not saved yet.
+        path = folder.catalog
+    parent = folder.state if os.access(folder.state, os.W_OK) else Path(tempfile.gettempdir())
+    # All connections of one process to one file must have the same settings.
+    return CatalogFile(
+        path, chosen.manifest, parent / f"spill.{chosen.path.name}.{path.stem}.{_THIS_RUN}-{os.getpid()}"
+    )
+
+
+def load_snapshot(path: Path) -> Snapshot:
+    """Its manifest lists each file, whichever release wrote it."""
+    snapshot = Snapshot.load(path)
+    if not snapshot.manifest.is_outdated:
+        return snapshot
+    from cratehouse.upgrading.tables import described
+
+    return described(snapshot)
 
 
 def published_snapshot(data: DataFolder) -> Path | None:
+    """Brings it up to date first, if another release wrote it and the folder can be written to."""
+    snapshot = _recovered(data)
+    if snapshot and Manifest.load(snapshot).is_outdated:
+        from cratehouse.upgrading.readers import publish_upgraded
+
+        with suppress(OSError, CratehouseError), locks.writer_lock(data):
+            if found := recovery.recover(data):
+                return publish_upgraded(data, found) if found.manifest.is_outdated else found.path
+    return snapshot
+
+
+def _recovered(data: DataFolder) -> Path | None:
     """Repairs the folder first, if it was moved or a build was killed while publishing."""
     while True:
         snapshot = snapshots.linked(data)
@@ -84,47 +156,48 @@ def _names(typed: str, snapshot_id: str) -> bool:
     return typed == snapshot_id or (typed.isdecimal() and int(typed) == int(snapshot_id.partition("-")[0]))
 
 
-def _report_damage(snapshot: Snapshot, is_fatal: bool) -> None:
-    """A catalog that names its files fails only the queries that need a damaged one. A pattern would skip it."""
-    if damage := integrity.find_damage(snapshot, "none"):
+def _report_damage(snapshot: Snapshot, depth: integrity.Depth, is_fatal: bool) -> None:
+    """A catalog that names its files fails only the queries that need a damaged one."""
+    if damage := integrity.find_damage(snapshot, depth):
         message = f"The warehouse is damaged: {damage[0]}. Run `cratehouse build` to repair it."
         if is_fatal:
             raise CratehouseError(message)
         log.warning(message)
 
 
-def _open_exported(path: Path, snapshot: str | None) -> Connection:
-    spill = f"cratehouse-spill.{zlib.crc32(os.fsencode(path)):x}.{_THIS_RUN}-{os.getpid()}"
-    db = exported.open_exported(path, Path(tempfile.gettempdir()) / spill)
-    if snapshot and not _names(snapshot, held := exported.manifest_in(db).id):
-        db.close()
-        raise CratehouseError(f"{path} holds only the snapshot {held}. Leave out --snapshot.")
-    return _with_solver(db, None)
+def _of_exported(path: Path, snapshot: str | None) -> CatalogFile:
+    spill = (
+        Path(tempfile.gettempdir()) / f"cratehouse-spill.{zlib.crc32(os.fsencode(path)):x}.{_THIS_RUN}-{os.getpid()}"
+    )
+    with exported.open_exported(path, spill) as db:
+        manifest = exported.manifest_in(db)
+        if snapshot and not _names(snapshot, manifest.id):
+            raise CratehouseError(f"{path} holds only the snapshot {manifest.id}. Leave out --snapshot.")
+    if not manifest.is_outdated:
+        return CatalogFile(path, manifest, spill)
+    from cratehouse.upgrading.readers import upgrade_exported
+
+    return _of_upgraded(upgrade_exported(path, path.stat().st_mtime_ns), None, [])
 
 
-def _open_private_catalog(data: DataFolder, snapshot: Snapshot, is_published: bool) -> Connection:
-    """For a read-only copy of a data folder, whose own catalog names the files at their old place."""
-    # The open connection keeps the file after its folder is removed.
-    with tempfile.TemporaryDirectory(prefix="cratehouse-") as folder:
-        path = Path(folder) / "warehouse.duckdb"
-        if is_published and data.catalog.exists():
-            with locks.without_writers(data.catalog) as original:
-                catalog.copy(original, path)
-        try:
-            catalog.write(path, snapshot, snapshot.manifest.entries)
-        except duckdb.Error as error:
-            raise CratehouseError(f"Cannot open {data.catalog}: {error}") from error
-        return _with_solver(open_database(path, read_only=True, temp_directory=f"{folder}.spill"), snapshot)
+def _of_upgraded(snapshot: Snapshot, original: Path | None, ours: list[Entry]) -> CatalogFile:
+    path = snapshots.catalog_link(snapshot.path)
+    with _WRITING_A_CATALOG:
+        if not path.exists():
+            with replacing(path) as draft:
+                _write_catalog(draft, snapshot, original, ours)
+    return CatalogFile(path, snapshot.manifest, Path(f"{path}.tmp"))
 
 
-def _open(data: DataFolder, path: Path, snapshot: Snapshot) -> Connection:
-    """By default DuckDB would spill a large query beside the catalog, which is inside the snapshot."""
-    parent = data.state if os.access(data.state, os.W_OK) else Path(tempfile.gettempdir())
-    # All connections of one process to one file must have the same settings.
-    spill = parent / f"spill.{snapshot.path.name}.{path.stem}.{_THIS_RUN}-{os.getpid()}"
-    return _with_solver(open_database(path, read_only=True, temp_directory=str(spill)), snapshot)
-
-
-def _with_solver(db: Connection, snapshot: Snapshot | None) -> Connection:
-    macros.install(db, snapshot)
-    return db
+def _write_catalog(path: Path, snapshot: Snapshot, original: Path | None, ours: list[Entry]) -> None:
+    """It takes over all objects of the catalog `original` that are not among `ours`."""
+    if original and original.exists():
+        with locks.without_writers(original) as descriptor:
+            catalog.copy(descriptor, path)
+            if catalog.log_of(original).exists():
+                shutil.copyfile(catalog.log_of(original), catalog.log_of(path))
+    try:
+        if displaced := catalog.write(path, snapshot, ours):
+            log.warning(f"Cratehouse's own {', '.join(displaced)} hides yours, which stays in {original}.")
+    except duckdb.Error as error:
+        raise CratehouseError(f"Cannot open {original or snapshot.path}: {error}") from error

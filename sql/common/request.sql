@@ -38,7 +38,7 @@ offered AS (
 ),
 
 checked AS (
-    SELECT *, list_filter(requested, lambda _f: _f IS NULL OR NOT list_contains(names, _f)) AS unknown
+    SELECT *, list_filter(requested, lambda _f: NOT list_contains(names, _f)) AS unknown
     FROM args, chosen, offered
 )
 
@@ -51,6 +51,7 @@ WHERE CASE
     WHEN release IS NULL AND asked_version IS NULL THEN false
     WHEN release IS NULL
         THEN error(concat('`', asked_crate, ' ', asked_version, '` was not published by ', cutoff, '.'))
+    WHEN list_count(requested) < len(requested) THEN error('`with_features` holds a NULL, which names no feature.')
     WHEN len(unknown) > 0
         THEN error(concat('`', asked_crate, ' ', release.version, '` has no feature `', unknown[1], '`.'))
     ELSE true

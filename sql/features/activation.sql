@@ -9,6 +9,10 @@ asked AS MATERIALIZED (
 asked_dependencies AS MATERIALIZED (SELECT dependencies.* FROM dependencies JOIN asked USING (crate, version)),
 asked_values AS MATERIALIZED (SELECT feature_values.* FROM feature_values JOIN asked USING (crate, version)),
 
+-- As one list, the release's features are found before they are compared with those that are on. The planner would
+-- otherwise compare all of `features`.
+offered AS (SELECT list(feature) AS names FROM features JOIN asked USING (crate, version)),
+
 own_steps AS MATERIALIZED (
     SELECT feature, enables
     FROM internal.feature_steps('asked_dependencies', 'asked_values')
@@ -24,9 +28,8 @@ enabled(feature) AS (
 )
 
 SELECT feature, NULL AS alias, NULL AS dependency, NULL AS req
-FROM features
-JOIN asked USING (crate, version)
-WHERE feature IN (FROM enabled)
+FROM enabled, offered
+WHERE list_contains(names, feature)
 UNION ALL
 SELECT DISTINCT NULL, alias, dependency, req
 FROM asked_dependencies

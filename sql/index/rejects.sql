@@ -15,9 +15,9 @@ named AS (
     FROM rejected
     JOIN internal.sources USING (source)
     UNION ALL
-    SELECT NULL, path, line, reason, raw, source FROM internal.unreadable_advisories
+    SELECT DISTINCT NULL, path, line, reason, raw, source FROM internal.unreadable_advisories
 )
 
 SELECT path, line, reason, raw, source
 FROM named
-ORDER BY place NULLS LAST, path, line, raw;
+ORDER BY place NULLS LAST, path, line, raw, source, reason;

@@ -1,4 +1,4 @@
--- One row per advisory in force, with the number of crates whose lockfile it reaches, the widest first.
+-- One row per flaw in force and crate, with the number of crates whose lockfile it reaches, the widest first.
 -- column advisory: The advisory's identifier, such as `RUSTSEC-2020-0071`.
 -- column kind: The advisory's kind: `vulnerability`, `unsound`, `unmaintained` or `notice`.
 -- column title: The advisory's title.
@@ -6,9 +6,13 @@
 -- column direct_count: How many of those depend on an affected release directly.
 CREATE VIEW advisory_exposure AS
 WITH counts AS (
-    SELECT advisory, count(DISTINCT root) AS exposed_count, count(DISTINCT root) FILTER (depth = 1) AS direct_count
+    SELECT
+        advisory,
+        regexp_extract(crate, '[^/]*$') AS name,
+        count(DISTINCT root) AS exposed_count,
+        count(DISTINCT root) FILTER (depth = 1) AS direct_count
     FROM exposure
-    GROUP BY advisory
+    GROUP BY advisory, name
 )
 
 SELECT
@@ -18,7 +22,7 @@ SELECT
     title,
     coalesce(counts.exposed_count, 0)::INTEGER AS exposed_count,
     coalesce(counts.direct_count, 0)::INTEGER AS direct_count
-FROM advisories
-LEFT JOIN counts USING (advisory)
-WHERE NOT withdrawn AND registry IS NULL
-ORDER BY exposed_count DESC, advisory;
+FROM (SELECT *, regexp_extract(crate, '[^/]*$') AS name FROM advisories)
+LEFT JOIN counts USING (advisory, name)
+WHERE advisory = flaw AND NOT withdrawn AND registry IS NULL
+ORDER BY exposed_count DESC, advisory, crate;

@@ -1,11 +1,26 @@
--- One row per advisory in force, with its `patched` and `unaffected` ranges as intervals of version keys.
--- key: advisory
--- column advisory: The advisory's identifier.
+-- One row per flaw in force and crate, with its `patched` and `unaffected` ranges as intervals of version keys.
+-- RustSec's ranges decide where it has the flaw. Otherwise a version is safe only if every record says so.
+-- key: advisory, crate
+-- column advisory: The flaw's identifier.
 -- column kind: The advisory's kind.
 -- column safe: The intervals that are not affected, each from `low` up to but not including `high`.
 CREATE TABLE internal.advisory_ranges AS
-WITH ranges AS MATERIALIZED (
-    SELECT advisory, unnest(patched || unaffected) AS req FROM advisories
+WITH flaws AS MATERIALIZED (
+    SELECT flaw, crate, kind, database = 'rustsec' AS decides_alone
+    FROM advisories
+    WHERE advisory = flaw AND NOT withdrawn AND registry IS NULL
+),
+
+ranges AS MATERIALIZED (
+    SELECT flaw, crate, advisory, record_count, unnest(reqs) AS req
+    FROM (
+        SELECT
+            flaw, crate, advisory, patched || unaffected AS reqs,
+            count(*) OVER (PARTITION BY flaw, crate) AS record_count
+        FROM advisories
+        JOIN flaws USING (flaw, crate)
+        WHERE NOT withdrawn AND (advisory = flaw OR NOT decides_alone)
+    )
 ),
 
 comparators AS MATERIALIZED (
@@ -32,14 +47,30 @@ bounds AS (
     GROUP BY req
 ),
 
-intervals AS (
-    SELECT advisory, list({low: low, high: high} ORDER BY low, high) AS safe
-    FROM ranges
-    JOIN bounds USING (req)
-    GROUP BY advisory
+intervals AS MATERIALIZED (
+    SELECT flaw, crate, advisory, record_count, low, high FROM ranges JOIN bounds USING (req)
+),
+
+-- An interval that all records share begins where one of theirs does.
+reaches AS (
+    SELECT flaw, crate, record_count, starts.low, max(high) AS high
+    FROM (SELECT DISTINCT flaw, crate, low FROM intervals) AS starts
+    JOIN intervals USING (flaw, crate)
+    WHERE starts.low >= intervals.low AND starts.low < high
+    GROUP BY flaw, crate, record_count, starts.low, advisory
+),
+
+shared AS (
+    SELECT flaw, crate, list({low: low, high: high} ORDER BY low, high) AS safe
+    FROM (
+        SELECT flaw, crate, low, min(high) AS high
+        FROM reaches
+        GROUP BY flaw, crate, record_count, low
+        HAVING count(*) = record_count
+    )
+    GROUP BY flaw, crate
 )
 
-SELECT advisory, crate, kind, coalesce(safe, []) AS safe
-FROM advisories
-LEFT JOIN intervals USING (advisory)
-WHERE NOT withdrawn AND registry IS NULL;
+SELECT flaw AS advisory, crate, kind, coalesce(safe, []) AS safe
+FROM flaws
+LEFT JOIN shared USING (flaw, crate);

@@ -1,4 +1,4 @@
--- One row per advisory and release that it affects. Withdrawn advisories are left out. An advisory is about
+-- One row per flaw and release that it affects. Withdrawn advisories are left out. An advisory is about
 -- crates.io's crate, and also affects a release of another registry with the same name, version and checksum.
 -- key: advisory, crate, version
 -- references: (advisory) -> advisories (advisory)

@@ -1,4 +1,4 @@
--- One row per advisory and affected package in a crate's lockfile. At depth 0 the crate itself is affected.
+-- One row per flaw and affected package in a crate's lockfile. At depth 0 the crate itself is affected.
 -- key: root, advisory, crate, version
 -- partitioned: true
 -- column advisory: The advisory's identifier, such as `RUSTSEC-2020-0071`.

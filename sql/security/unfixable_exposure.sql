@@ -22,11 +22,13 @@ safe_releases AS MATERIALIZED (
 fixes AS (
     SELECT
         exposed.advisory,
+        exposed.crate,
         exposed.version,
         internal.lowest_fix(exposed.version_key, later.version, later.version_key) AS fixed_version
     FROM exposed
     JOIN safe_releases AS later ON later.advisory = exposed.advisory
-    GROUP BY exposed.advisory, exposed.version
+        AND regexp_extract(later.crate, '[^/]*$') = regexp_extract(exposed.crate, '[^/]*$')
+    GROUP BY exposed.advisory, exposed.crate, exposed.version
 ),
 
 bounds AS MATERIALIZED (
@@ -40,7 +42,7 @@ blocking_reqs AS MATERIALIZED (
     EXCEPT
     SELECT advisory, bounds.crate, req
     FROM bounds
-    JOIN safe_releases USING (advisory)
+    JOIN safe_releases USING (advisory, crate)
     WHERE internal.within(version_key, low, high, prerelease_numbers)
 ),
 
@@ -67,4 +69,4 @@ blocked AS (
 
 SELECT root, root_version, advisory, crate, version, kind, depth, blocker, blocker_version, req, fixed_version
 FROM blocked
-LEFT JOIN fixes USING (advisory, version);
+LEFT JOIN fixes USING (advisory, crate, version);

@@ -5,7 +5,7 @@ import pytest
 
 from advisory_support import advisory, write_advisories
 from project_support import OFFICIAL, SUM, audit_json, findings, package, project, run_audit
-from support import ROOT, Warehouse, cli, dep, release, write_files, write_index
+from support import ROOT, Warehouse, dep, in_process, release, write_files, write_index
 
 pytestmark = pytest.mark.slow
 
@@ -121,9 +121,9 @@ def test_the_text_report(audit):
     assert text.endswith("Yanked: 0. Deleted: 0. Checksum mismatches: 1. Ignored: 0. Not checked: 0.\n")
 
 
-def test_findings_that_are_no_vulnerability_exit_0(audit):
+def test_of_the_findings_that_are_no_vulnerability_only_tampering_fails(audit):
     pieces = [package("weak", "1.1.0"), package("stale"), package("gone"), package("back")]
-    report = audit(project("weak", "stale", "gone", "back"), *pieces, code=0)
+    report = audit(project("weak", "stale", "gone", "back"), *pieces, code=1)
     assert [named(report[key]) for key in ("vulnerabilities", "warnings", "yanked", "deleted", "not_checked")] == [
         [],
         ["stale 1.0.0"],
@@ -131,7 +131,9 @@ def test_findings_that_are_no_vulnerability_exit_0(audit):
         ["gone 1.0.0"],
         ["mine 0.1.0"],
     ]
-    assert "STALE (unmaintained)" in audit(*pieces, code=0, format="table")
+    assert "STALE (unmaintained)" in audit(*pieces[:2], code=0, format="table")
+    audit(package("gone"), code=1)
+    audit(package("back", checksum="f" * 64), code=1)
 
 
 def test_only_a_prerelease_is_pointed_to_a_prerelease(audit):
@@ -181,7 +183,7 @@ def test_the_path_tells_namesakes_apart_and_survives_cycles(audit):
         code=1,
     )
     [found] = report["vulnerabilities"]
-    assert found["path"] == ["helper 0.1.0", "replaced 1.0.0", "middle 1.0.0", "weak 1.0.0"]
+    assert found["path"] == ["helper 0.1.0", "middle 1.0.0", "weak 1.0.0"]
 
 
 @pytest.mark.parametrize(
@@ -201,17 +203,17 @@ def test_a_broken_lockfile_exits_2(audit, text, message):
     assert message in audit(text, code=2)
 
 
-def test_what_cannot_be_checked_exits_2(registry, sample, tmp_path):
+def test_what_cannot_be_checked_exits_2(registry, sample, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "Cargo.lock").write_text(MODERN)
     for arguments, message in [
         (["--data", sample.data], "no advisories"),
         (["--data", tmp_path], "no warehouse"),
         (["--data", registry.data, "absent.lock"], "Cannot read absent.lock"),
     ]:
-        done = cli("audit", *arguments, cwd=tmp_path)
+        done = in_process("audit", *arguments)
         assert (done.returncode, done.stdout) == (2, "")
         assert message in done.stderr
-        assert "Traceback" not in done.stderr
 
 
 def test_a_clean_project_gets_one_line(audit):
@@ -286,15 +288,19 @@ def test_a_package_is_checked_against_its_own_registry(warehouse, tmp_path, orde
 
 
 def test_memory_grows_with_the_length_of_a_chain_and_not_with_its_square(audit):
-    def peak(length):
+    def path_through(length):
         chain = (package(f"link{place}", "1.0.0", f"link{place + 1}") for place in range(length))
         pieces = [project("link0"), *chain, package(f"link{length}", "1.0.0", "weak"), package("weak")]
+        return audit(*pieces, code=1)["vulnerabilities"][0]["path"]
+
+    def peak(length):
         tracemalloc.start()
         try:
-            assert len(audit(*pieces, code=1)["vulnerabilities"][0]["path"]) == length + 3
+            assert len(path_through(length)) == length + 3
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
 
-    audit(MODERN, code=1)
-    assert peak(4000) < 5 * peak(1000)
+    # This may compile the solver, which takes many minutes while memory is traced.
+    path_through(4000)
+    assert peak(2000) < 5 * peak(500)

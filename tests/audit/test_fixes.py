@@ -4,9 +4,10 @@ import shutil
 
 import pytest
 
-from advisory_support import advisory, write_advisories
-from project_support import Cargo, audit_json, findings, locked_packages, manifest, raise_requirements
-from support import Warehouse, dep, needs_cargo, release, write_files, write_index
+from advisory_support import advisory
+from plan_support import locked_project, registry_then_and_now
+from project_support import audit_json, findings, locked_packages, manifest, raise_requirements
+from support import dep, needs_cargo, release, write_files
 
 pytestmark = [needs_cargo, pytest.mark.slow]
 
@@ -74,17 +75,7 @@ ADVISORIES = [
 
 @pytest.fixture(scope="module")
 def registry(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("fixes")
-    warehouse = Warehouse(folder / "data").load(*AFTER, advisories=write_advisories(folder / "db", *ADVISORIES))
-    warehouse.cargo_then = Cargo(folder / "then", write_index(folder / "before", BEFORE))
-    warehouse.cargo = Cargo(folder / "now", folder / "data-index")
-    return warehouse
-
-
-def locked_project(registry, folder, dependencies):
-    write_files(folder, {"Cargo.toml": manifest(f'[dependencies]\nspare = "1"\n{dependencies}'), "lib.rs": ""})
-    registry.cargo_then.run(folder, "cargo", "generate-lockfile")
-    return folder
+    return registry_then_and_now(tmp_path_factory.mktemp("fixes"), BEFORE, AFTER, ADVISORIES)
 
 
 def update(*steps):
@@ -97,15 +88,15 @@ def update(*steps):
         ('weak = "1"', "update", update("weak@1.0.0 1.2.0")),
         ('wide = "1"', "update", update("weak@1.0.0 1.2.0")),
         ('twice = "1"', "update", update("twice@1.0.0 1.2.0")),
-        ('mixed = "1"', "update", update("mixed@1.0.0 1.1.0") + "  # Another vulnerability affects mixed 1.1.0."),
+        ('mixed = "1"', "update", update("mixed@1.0.0 1.1.0") + "  # mixed 1.1.0 has MIXED-TOO."),
         ('pulled = "1"', "update", update("pulled@1.0.0 1.0.1")),
-        ('pulled = ">=0.9, <=1.0.0"', "update", update("pulled@1.0.0 0.9.0")),
+        ('pulled = ">=0.9, <=1.0.0"', "manifest", "Raise pulled to 1.0.1 in Cargo.toml"),
         ('mover = "1"', "update", update("mover@1.0.0 1.2.0")),
         ('over = "1"', "update", update("over@1.0.0 1.1.0")),
         ('dropper = "1"', "update", update("dropper@1.0.0 1.1.0")),
         ('gated = { version = "1", features = ["clock"] }', "update", update("gated@1.0.0 1.3.0")),
         ('fresh = "1"', "update", update("fresh@1.0.0 1.1.0", "added@1.1.0 1.0.0")),
-        ('pair = "1"\nother = "1"', "update", "cargo update -p half@1.0.0 -p other@1.0.0 -p pair@1.0.0"),
+        ('pair = "1"\nother = "1"', "update", "cargo update -p other@1.0.0 -p pair@1.0.0"),
         ('late = "1"', "manifest", "Raise late to 2.0.0 in Cargo.toml"),
         ('weak = "=1.0.0"', "manifest", "Raise weak to 1.2.0 in Cargo.toml"),
         ('relapse = "0.1"', "manifest", "Raise relapse to 0.2.2 in Cargo.toml"),
@@ -147,6 +138,12 @@ def test_without_a_fix_a_full_update_does_not_help_either(registry, tmp_path, de
     assert [each["advisory"] for each in findings(audit_json(registry, tmp_path))] == [found["advisory"]]
 
 
+def test_a_search_that_we_gave_up_is_not_called_blocked(registry, tmp_path, monkeypatch):
+    monkeypatch.setattr("cratehouse.resolution.engine.solver.STEP_LIMIT", 1)
+    [found] = findings(audit_json(registry, locked_project(registry, tmp_path, 'mover = "1"')))
+    assert (found["fix"]["kind"], "search was stopped" in found["fix"]["summary"]) == ("unknown", True)
+
+
 def test_the_fixed_version_is_patched_and_clean(registry, tmp_path):
     report = audit_json(registry, locked_project(registry, tmp_path, 'relapse = "0.1"\ntwice = "1"'))
     assert [each["fixed_version"] for each in findings(report)] == ["0.2.2", "1.2.0"]
@@ -158,7 +155,7 @@ def test_without_a_manifest_the_features_are_told_from_the_lockfile(registry, tm
     assert (found["fix"]["summary"], found["fix"]["certain"]) == (update("gated@1.0.0 1.3.0"), False)
 
 
-def test_a_members_requirement_is_raised_in_that_member(registry, tmp_path):
+def test_an_inherited_requirement_is_raised_where_it_is_written(registry, tmp_path):
     files = {
         "Cargo.toml": '[workspace]\nmembers = ["crates/*"]\nresolver = "2"\n[workspace.dependencies]\nlate = "1"\n',
         "crates/app/Cargo.toml": manifest('[dependencies]\ncore = { path = "../core" }', "app"),
@@ -166,7 +163,8 @@ def test_a_members_requirement_is_raised_in_that_member(registry, tmp_path):
     }
     registry.cargo_then.run(write_files(tmp_path, files), "cargo", "generate-lockfile")
     [found] = findings(audit_json(registry, tmp_path))
-    assert found["fix"]["changes"] == [{"package": "core", "dependency": "late", "version": "2.0.0"}]
+    place = {"file": "Cargo.toml", "table": "workspace.dependencies"}
+    assert found["fix"]["changes"] == [{"package": "core", "dependency": "late", "version": "2.0.0"} | place]
     assert (found["fix"]["dependency"], found["fix"]["version"]) == ("late", "2.0.0")
 
 
@@ -190,7 +188,7 @@ def test_many_projects_get_the_fixes_that_each_gets_alone(registry, tmp_path, mo
     alone = {folder.name: findings(audit_json(registry, folder)) for folder in folders}
     assert all(alone.values())
     # Beyond this number of crates, they are loaded in another way.
-    for module in ("reading", "session"):
-        monkeypatch.setattr(f"cratehouse.resolution.{module}.MOST_NAMES_LISTED", 1)
+    for module in ("reading", "loader"):
+        monkeypatch.setattr(f"cratehouse.resolution.store.{module}.MOST_NAMES_LISTED", 1)
     together = findings(audit_json(registry, *folders))
     assert {name: [each for each in together if each["project"] == name] for name in alone} == alone

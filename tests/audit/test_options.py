@@ -7,8 +7,9 @@ import pytest
 
 from advisory_support import advisory, write_advisories
 from cratehouse import CratehouseError
-from project_support import CRITICAL, MEDIUM, audit_json, findings, run_audit, write_project
-from support import Warehouse, release, write_files
+from cratehouse.resolution import this_machine
+from project_support import CRITICAL, MEDIUM, audit_json, findings, manifest, run_audit, write_project
+from support import Warehouse, git, release, write_files
 
 WEAK, MILD = "RUSTSEC-2099-0001", "RUSTSEC-2099-0002"
 VERSION_4 = "CVSS:4.0/AV:N/AC:L/AT:N/PR:N/UI:N/VC:N/VI:N/VA:H/SC:N/SI:N/SA:N"
@@ -18,6 +19,7 @@ VERSION_4 = "CVSS:4.0/AV:N/AC:L/AT:N/PR:N/UI:N/VC:N/VI:N/VA:H/SC:N/SI:N/SA:N"
 def registry(tmp_path_factory):
     folder = tmp_path_factory.mktemp("options")
     path, text = advisory("NATIVE", "native")
+    tool, for_unix = advisory("TOOL", "tool")
     advisories = write_advisories(
         folder / "db",
         advisory(WEAK, "weak", [">= 1.1"], cvss=CRITICAL, aliases=["CVE-2099-1"], title="A [link](x) and {0}"),
@@ -25,10 +27,12 @@ def registry(tmp_path_factory):
         advisory("NEWER", "newer", cvss=VERSION_4),
         advisory("GARBLED", "garbled", cvss="CVSS:3.1/AV:?"),
         advisory("UNSOUND", "unsound", informational="unsound"),
+        advisory("EVIL", "evil", categories=["malicious"], cvss=MEDIUM),
+        (tool, for_unix.replace("[versions]", f'[affected]\nos = ["{this_machine().os}"]\n[versions]')),
         advisory("STALE", "stale", informational="unmaintained"),
         (path, text.replace("[versions]", '[affected]\nos = ["windows"]\narch = ["x86_64"]\n[versions]')),
     )
-    names = ("weak", "mild", "newer", "garbled", "unsound", "stale", "native", "fine")
+    names = ("weak", "mild", "newer", "garbled", "unsound", "stale", "native", "fine", "evil", "tool")
     releases = [*map(release, names), release("weak", "1.1.0"), release("pulled", yanked=True)]
     return Warehouse(folder / "data").load(*releases, advisories=advisories)
 
@@ -41,7 +45,9 @@ def test_severity_comes_from_cvss_3_and_4_and_the_worst_is_first(registry, tmp_p
     expected = [("weak", 9.8, "critical"), ("newer", 8.7, "high"), ("garbled", None, None), ("mild", 5.3, "medium")]
     report = audit_json(registry, uses(tmp_path, "mild", "garbled", "newer", "weak"))
     assert [(each["crate"], each["score"], each["severity"]) for each in report["vulnerabilities"]] == expected
-    assert set(registry.rows("SELECT crate, score, severity FROM advisories WHERE cvss IS NOT NULL")) == set(expected)
+    assert set(
+        registry.rows("SELECT crate, score, severity FROM advisories WHERE cvss IS NOT NULL AND crate <> 'evil'")
+    ) == set(expected)
 
 
 @pytest.mark.parametrize(
@@ -71,6 +77,24 @@ def test_severity_comes_from_cvss_3_and_4_and_the_worst_is_first(registry, tmp_p
 )
 def test_exit_codes(registry, tmp_path, crate, options, code):
     assert run_audit(registry, uses(tmp_path, crate), *options.split()).exit_code == code
+
+
+@pytest.mark.parametrize(
+    ("table", "crate", "options", "code"),
+    [
+        ("dev-dependencies", "evil", "--no-dev", 1),
+        ("dependencies", "evil", "--severity high", 1),
+        ("target.'cfg(windows)'.dependencies", "evil", "--target wasm32-unknown-unknown", 1),
+        ("dependencies", "evil", "--ignore EVIL", 0),
+        ("dev-dependencies", "weak", "--no-dev", 0),
+        ("build-dependencies", "tool", "--target x86_64-pc-windows-msvc", 1),
+        ("dependencies", "tool", "--target x86_64-pc-windows-msvc", 0),
+        ("build-dependencies", "native", "--target x86_64-pc-windows-msvc", 0),
+    ],
+)
+def test_no_option_hides_what_runs_on_the_machine_that_builds(registry, tmp_path, table, crate, options, code):
+    write_files(uses(tmp_path, crate), {"Cargo.toml": manifest(f'[{table}]\n{crate} = "1"')})
+    assert run_audit(registry, tmp_path, *options.split()).exit_code == code
 
 
 @pytest.mark.parametrize(
@@ -128,26 +152,40 @@ def test_several_paths_and_one_that_cannot_be_read(registry, tmp_path):
     assert "tools/cli: no findings" in result.stdout
 
 
-def test_sarif_puts_each_result_on_its_packages_line(registry, tmp_path, monkeypatch):
-    folder = uses(tmp_path / "my app", "weak", "mild", "pulled")
-    monkeypatch.chdir(tmp_path)
-    result = run_audit(registry, ".", "--format", "sarif", "--ignore", MILD)
-    [run] = json.loads(result.stdout)["runs"]
-    lines = (folder / "Cargo.lock").read_text().splitlines()
+def test_sarif_is_what_githubs_code_scanning_reads(registry, tmp_path, monkeypatch):
+    def scan(*arguments):
+        result = run_audit(registry, *arguments, "--format", "sarif", "--ignore", "STALE")
+        assert result.exit_code == 1
+        return json.loads(result.stdout)["runs"][0]
+
+    folder = uses(tmp_path / "my app", "weak", "mild", "pulled", "stale")
+    git(tmp_path, "init")
+    monkeypatch.chdir(folder)
+    run, lines = scan(), (folder / "Cargo.lock").read_text().splitlines()
     places = [each["locations"][0]["physicalLocation"] for each in run["results"]]
-    assert result.exit_code == 1
     assert {each["artifactLocation"]["uri"] for each in places} == {"my%20app/Cargo.lock"}
     assert [lines[each["region"]["startLine"] - 1] for each in places] == [
-        f'name = "{name}"' for name in ("weak", "pulled", "mild")
+        f'name = "{name}"' for name in ("weak", "mild", "pulled")
     ]
-    assert [(each["ruleId"], each["level"], bool(each["suppressions"])) for each in run["results"]] == [
-        (WEAK, "error", False),
-        ("yanked", "warning", False),
-        (MILD, "note", True),
+    assert [(each["ruleId"], each["level"]) for each in run["results"]] == [
+        (WEAK, "error"),
+        (MILD, "error"),
+        ("yanked", "warning"),
     ]
     assert r"A \[link\](x) and {{0}}" in run["results"][0]["message"]["text"]
-    weak, _, mild = run["tool"]["driver"]["rules"]
+    weak, mild, _ = rules = run["tool"]["driver"]["rules"]
     assert (weak["properties"]["security-severity"], mild["helpUri"]) == ("9.8", "https://example.invalid/a%20b")
+    assert all(rule["fullDescription"]["text"] and rule["help"]["text"] for rule in rules)
+    assert "Patched in >= 1.1." in weak["help"]["text"]
+
+    # In a later commit the lines have moved, and the job runs in another folder.
+    uses(folder, "fine", "weak", "mild", "pulled")
+    monkeypatch.chdir(tmp_path.parent)
+    before, after = (
+        [each["partialFingerprints"]["primaryLocationLineHash"] for each in one["results"]]
+        for one in (run, scan(folder))
+    )
+    assert (before, len(set(before))) == (after, 3)
 
 
 def test_advisories_that_could_not_be_refreshed_are_said_to_be_old(warehouse, tmp_path):

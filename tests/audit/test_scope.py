@@ -96,8 +96,8 @@ def test_scope_equals_cargo_tree(registry, tmp_path, resolver, target):
         lines = registry.cargo.run(folder, "cargo", "tree", *options).splitlines()
         expected |= {line.removesuffix(" (*)"): scope for line in lines if " v" in line and "(/" not in line}
     found = scopes(registry, folder, *(["--target", target] if target != "all" else []))
-    # Only `weakly?/default` brings it into the lockfile. No build has it, and in doubt a package counts as normal.
-    assert found.pop("weakly v1.0.0") == "normal"
+    # Only `weakly?/default` brings it into the lockfile. No build has it.
+    assert found.pop("weakly v1.0.0") == "unused"
     assert found == expected
     assert set(expected.values()) == {"normal", "build", "dev"}
 

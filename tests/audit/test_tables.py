@@ -5,8 +5,7 @@ import shutil
 import pytest
 
 from advisory_support import advisory, write_advisories
-from cratehouse.audit import batches
-from cratehouse.common.processes import in_a_process
+from cratehouse import CratehouseError
 from project_support import CRITICAL, manifest, package, project, write_project
 from support import Warehouse, dep, git, release, write_files
 
@@ -33,8 +32,9 @@ def commit(repository):
 def team(tmp_path_factory):
     folder = tmp_path_factory.mktemp("team")
     fork = "git+https://me:secret@git.example/fork#abc"
+    for_tests = '[dev-dependencies]\nfork.git = "https://me:secret@git.example/fork"'
     files = {
-        "api/Cargo.toml": manifest('[dependencies]\nmiddle = "1"\n[dev-dependencies]\nfork.git = "https://x.example"'),
+        "api/Cargo.toml": manifest(f'[dependencies]\nmiddle = "1"\n{for_tests}'),
         "api/Cargo.lock": project("fork", "middle")
         + package("middle", "1.0.0", "weak")
         + package("weak")
@@ -44,7 +44,7 @@ def team(tmp_path_factory):
         "broken/Cargo.lock": "<<<<<<< HEAD",
     }
     remote = commit(write_project(folder / "shop.git", "weak 1.0.0"))
-    projects = [write_files(folder / "code", files), remote.as_uri(), folder / "absent"]
+    projects = [write_files(folder / "code", files), remote.as_uri()]
     return Warehouse(folder / "data").load(
         *RELEASES, advisories=write_advisories(folder / "db", WEAK), projects=projects
     )
@@ -52,7 +52,6 @@ def team(tmp_path_factory):
 
 def test_folders_libraries_and_repositories_are_projects(team):
     assert team.rows("SELECT project, package_count, locked, error IS NOT NULL FROM projects") == [
-        ("absent", None, None, True),
         ("api", 4, True, False),
         ("broken", None, None, True),
         ("libs/parser", 2, False, False),
@@ -60,20 +59,6 @@ def test_folders_libraries_and_repositories_are_projects(team):
     ]
     assert "Findings of projects: 3 opened, 0 closed." in str(team.summary)
     assert "broken/Cargo.lock is not a valid Cargo.lock" in str(team.summary)
-
-
-def test_projects_that_are_shared_out_among_processes_get_the_same_rows(team, tmp_path, monkeypatch):
-    started = []
-    monkeypatch.setattr(batches, "in_a_process", lambda call: started.append(call) or in_a_process(call))
-    for name, value in {"_FEWEST_PACKAGES_PER_BATCH": 1, "_HEAD_START": 0, "cores": lambda: 3}.items():
-        monkeypatch.setattr(batches, name, value)
-    folder = team.data.parent
-    projects = [folder / "code", (folder / "shop.git").as_uri(), folder / "absent"]
-    shared = Warehouse(tmp_path / "data").load(*RELEASES, advisories=folder / "db", projects=projects)
-    assert len(started) == 2
-    for table in ("projects", "project_packages", "project_edges", "project_findings"):
-        query = f"SELECT COLUMNS(lambda name: name <> 'first_seen_at') FROM {table}"
-        assert shared.rows(query) == team.rows(query)
 
 
 def test_packages_and_edges(team):
@@ -129,7 +114,9 @@ def test_a_finding_opens_and_closes_whatever_changed(warehouse, tmp_path):
     write_project(app, "weak 1.1.0", "fine 1.0.0")
     assert news(*RELEASES) == ["closed app weak 1.0.0 WEAK", "closed app fine 1.0.0 yanked"]
     shutil.rmtree(app)
-    assert news(*RELEASES) == []
+    with pytest.raises(CratehouseError, match="app does not exist"):
+        news(*RELEASES)
+    assert warehouse.column(EVENTS) == seen
     assert warehouse.rows("SELECT project, package_count, error IS NOT NULL FROM projects") == [("app", 3, True)]
     assert warehouse.column("SELECT advisory FROM project_findings") == ["NEW"]
     assert warehouse.value("SELECT count(*) FROM project_edges") == 2

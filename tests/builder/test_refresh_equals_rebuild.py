@@ -4,11 +4,14 @@ import random
 import pytest
 
 from cratehouse.ingest.index import planning
-from cratehouse.resolution import all_crates
+from cratehouse.resolution.stage import all_crates
 from cratehouse.warehouse.layout import parts
 from support import GitRegistry, Warehouse, dep, lines, release, write_files, write_index
 
 NAMES = ["Abc", "a", "ab", "abcd", "b-sys", "core", "derive", "io", "log", "net", "util", "zip"]
+CONSULTED = "SELECT crate, unnest(roots) FROM internal.consulted ORDER BY ALL"
+LOCKED_OR_PASSED_OVER = """
+    SELECT crate, root FROM lockfiles UNION SELECT unnest(crates), root FROM internal.passed_over ORDER BY ALL"""
 
 
 class World:
@@ -85,6 +88,9 @@ def test_refresh_equals_rebuild(tmp_path, warehouse, monkeypatch, seed, address)
         assert warehouse.tables() == fresh.tables()
         for table in ("lockfile_edges", "duplicate_packages", "internal.passed_over"):
             assert warehouse.rows(f"FROM {table}") == fresh.rows(f"FROM {table}")
+        for query in (CONSULTED, "FROM internal.crate_files ORDER BY ALL"):
+            assert warehouse.rows(query) == fresh.rows(query)
+        assert warehouse.rows(CONSULTED) == warehouse.rows(LOCKED_OR_PASSED_OVER)
         assert sorted(warehouse.events()) == sorted(world.events)
     assert len(parts(warehouse.data / "parquet/current", "versions")) > 6
     assert warehouse.value("SELECT max(depth) FROM lockfiles") > 1

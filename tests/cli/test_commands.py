@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from cratehouse import CratehouseError
 from cratehouse.cli import app
-from support import SAMPLE, cli
+from support import SAMPLE, cli, in_process
 
 pytestmark = pytest.mark.slow
 
@@ -158,7 +158,7 @@ def test_build_and_status(tmp_path):
     built = cli("build", "--direct", cwd=tmp_path)
     assert (built.returncode, "reads the sample" in built.stderr) == (0, True)
     assert built.stdout.split()[:2] == ["Published", "snapshot"]
-    assert cli("build", "--direct", SAMPLE / "absent", cwd=tmp_path).returncode == 1
+    assert in_process("build", "--direct", SAMPLE / "absent", "--data", tmp_path / "data").returncode == 1
     status = CliRunner().invoke(app, ["status", "--data", str(tmp_path / "data")])
     shown = " ".join(status.stdout.split())
     assert status.exit_code == 0

@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 from cratehouse import CratehouseError, connect
 from cratehouse.cli import app
 from cratehouse.common.database import open_database
+from cratehouse.models.lineage import Lineage
 from cratehouse.querying.contents import public_items
 from cratehouse.querying.describing import columns, example
 from cratehouse.querying.provenance import manifest_of
@@ -70,6 +71,17 @@ def test_what_reads_what(listed):
     assert (listed["popular"]["reads"], listed["popular"]["read_by"]) == (["crates"], ["fans"])
     # `crates` reads these through internal tables.
     assert {"dependencies", "versions"} <= set(listed["crates"]["reads"])
+    assert [listed[name]["reads"] for name in ("duplicate_packages", "crates_history")] == [["lockfiles"], ["crates"]]
+    assert [name for name, each in listed.items() if each["kind"] == "view" and not each["reads"]] == []
+
+
+def test_the_tables_that_a_table_reads_are_found_through_views_and_macros(built):
+    with connect(built.data) as db:
+        lineage = Lineage(manifest_of(db, built.data))
+    assert lineage.tables_read("exposure") == ["affected_versions", "lockfiles"]
+    assert lineage.tables_read("affected_versions") == ["advisories", "versions"]
+    assert {"popular", "dependencies"} <= set(lineage.tables_read("fans"))
+    assert "dependents" not in lineage.tables_read("fans")
 
 
 def test_every_example_runs_and_has_the_columns_shown(built):

@@ -157,12 +157,14 @@ def test_a_build_is_drawn_as_cargo_tree_draws_it(resolve, tmp_path, target, feat
 
 
 @needs_cargo
-@pytest.mark.parametrize("rust_version", [None, "1.70"])
+@pytest.mark.parametrize("rust_version", [None, "1.40", "1.41", "1.52", "1.53", "1.82", "1.83"])
 def test_the_lockfile_is_cargos_byte_for_byte(built, resolve, tmp_path, rust_version):
     project = CargoProject(tmp_path, built.data.with_name("data-index")).depending_on(
         "app", "1.0.0", ["all"], rust_version
     )
-    ours = resolve("app", "-F", "all", "--format", "lock", *["--rust-version", "1.70"] * bool(rust_version)).stdout
+    ours = resolve(
+        "app", "-F", "all", "--format", "lock", *["--rust-version", rust_version] * bool(rust_version)
+    ).stdout
     project.cargo("generate-lockfile")
     assert ours == project.lockfile.read_text()
     project.cargo("update", "--workspace", "--locked")

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from itertools import product
 
 import pytest
 
@@ -30,18 +31,17 @@ def stopped(arguments, number, cue, pause=0.0, **environment):
     return messages
 
 
-@SIGNALS
-@pytest.mark.parametrize("module", ["_duckdb", "polars._utils"])
-def test_while_libraries_load(outdated, number, module):
-    stopped(["build", "--direct", "--data", outdated.data], number, module, PYTHONPROFILEIMPORTTIME="1")
+def test_while_libraries_load(outdated):
+    for number, module in product([signal.SIGINT, signal.SIGTERM], ["_duckdb", "polars._utils"]):
+        stopped(["build", "--direct", "--data", outdated.data], number, module, PYTHONPROFILEIMPORTTIME="1")
     assert outdated.releases() == ["old 1.0.0"]
 
 
 @SIGNALS
 @pytest.mark.parametrize("mode", [["--direct"], []], ids=["direct", "flow"])
-def test_during_a_model(outdated, tmp_path, number, mode):
+def test_during_a_model(outdated, prefect_home, tmp_path, number, mode):
     models = write_files(tmp_path / "models", {"endless.sql": f"CREATE TABLE endless AS {ENDLESS}"})
-    messages = stopped(["build", *mode, "--models", models, "--data", outdated.data], number, "resolve", pause=2)
+    messages = stopped(["build", *mode, "--models", models, "--data", outdated.data], number, "findings", pause=1)
     assert messages.endswith("Stopped.\n")
     assert outdated.releases() == ["old 1.0.0"]
     assert not (outdated.data / "parquet/.scratch").exists()

@@ -1,10 +1,17 @@
+"""Replays the real commits of the index. CRATEHOUSE_STEPS sets in how many builds, of about a minute each."""
+
 import csv
 import json
+import os
+
+import pytest
 
 from cratehouse.common.index_layout import index_path_of
-from support import Warehouse, differing_tables, git
+from history_support import from_history, replay
+from project_support import manifest
+from support import Warehouse, differing_tables, git, write_files
 
-# `whole` was also given the advisories.
+STEPS = int(os.environ.get("CRATEHOUSE_STEPS", 2))
 INDEX_TABLES = "versions dependencies features feature_values rejects crates requirements lockfiles resolutions"
 INDEX_TABLES += " internal.locked_edges internal.passed_over internal.picks"
 
@@ -24,15 +31,27 @@ def only_moves_features(index, time, crate, version):
     return merged(f"{commit}~") == merged(commit)
 
 
-def test_refreshing_over_the_real_commits(reference, answers, whole, tmp_path):
-    index = tmp_path / "index.git"
-    git(tmp_path, "clone", "--bare", "--shared", reference / "index.git", index)
-    last, *_, first = git(index, "rev-list", "--first-parent", "HEAD").split()
-    git(index, "update-ref", "HEAD", first)
-    warehouse = Warehouse(tmp_path / "data").build(index)
-    git(index, "update-ref", "HEAD", last)
-    warehouse.build()
+@pytest.fixture(scope="module")
+def replayed(reference, tmp_path_factory):
+    """The project has no lockfile, so its packages follow the index."""
+    folder = tmp_path_factory.mktemp("replay")
+    git(folder, "clone", "--bare", "--shared", reference / "index.git", index := folder / "index.git")
+    needs = '[dependencies]\nserde = { version = "1", features = ["derive"] }\nreqwest = "0.12"\n'
+    project = write_files(folder / "project", {"Cargo.toml": manifest(needs)})
+    warehouse = Warehouse(folder / "data")
+    return index, warehouse, replay(warehouse, index, STEPS, advisories=reference / "advisory-db", projects=[project])
 
+
+def test_each_history_gives_the_table_that_each_step_published(replayed):
+    _, warehouse, published = replayed
+    assert from_history(warehouse, published) == published
+    assert all(count for tables in published.values() for count, _ in tables.values())
+    for table in ("crates", "resolutions", "exposure"):
+        assert len({tables[table] for tables in published.values()}) > max(1, STEPS // 2)
+
+
+def test_refreshing_over_the_real_commits(answers, whole, replayed):
+    index, warehouse, _ = replayed
     with (answers / "events.tsv").open() as file:
         _, *recorded = map(tuple, csv.reader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
     # The answers come from a diff of lines, which takes a move to `features2` for a modification. It is no event.

@@ -84,7 +84,13 @@ def test_every_recorded_lockfile_agrees(request, answers, name):
 def test_only_a_few_searches_stop_at_the_limit(whole):
     counts = dict(whole.rows("SELECT reason_code, count(*) FROM resolutions WHERE status = 'approximate' GROUP BY ALL"))
     assert counts.keys() <= {"search_limit"}
-    assert counts.get("search_limit", 0) <= 60
+    assert counts.get("search_limit", 0) <= 3
+
+
+@pytest.mark.parametrize("release", [("solana-farm-client", "1.1.3"), ("test_utils_solana", "0.7.1")])
+def test_a_search_of_millions_of_steps_ends_as_cargos_does(whole, reference, release):
+    rows = whole.rows("FROM resolve(?, ?)", release)
+    assert graph_of(rows) == cargo_graph(reference / "index", *release, timeout=300)
 
 
 def test_the_tables_hold_what_resolve_gives(whole):
@@ -98,6 +104,17 @@ def test_the_tables_hold_what_resolve_gives(whole):
         for crate in drawn:
             assert db.execute(query, [crate]).fetchall() == plain.execute(query, [crate]).fetchall()
     assert len(drawn) > 10
+
+
+def test_four_threads_get_the_connections_rows_from_their_cursors(whole):
+    crates = whole.column("SELECT crate FROM crates ORDER BY md5(crate || ?) LIMIT 200", [DRAW])
+
+    def rows(db, some):
+        return [db.execute("FROM resolve(?, with_defaults := false)", [crate]).fetchall() for crate in some]
+
+    with connect(whole.data) as db, ThreadPoolExecutor(4) as pool:
+        shares = [crates[start::4] for start in range(4)]
+        assert list(pool.map(lambda some: rows(db.cursor(), some), shares)) == [rows(db, some) for some in shares]
 
 
 def test_fresh_releases_against_cargo(whole, reference):

@@ -7,12 +7,9 @@ import pytest
 
 from cargo_project import CargoProject
 from cratehouse import connect
-from cratehouse.exporting.cargo_lock import cargo_lock
-from cratehouse.querying.graphs import Graph
-from cratehouse.resolution.requests import PackageId, Release
-from cratehouse.resolution.solving import solve
-from cratehouse.resolution.target_build import target_build
-from cratehouse.resolution.targets import find_platform
+from cratehouse.exporting.cargo_lock import cargo_lock, for_dependent
+from cratehouse.querying.tree import Tree
+from cratehouse.resolution import Package, Request, Resolver, find_platform
 from support import cli, needs_cargo
 
 
@@ -23,19 +20,17 @@ def builds(answers):
 
 
 @pytest.fixture(scope="module")
-def db(whole):
+def resolver(whole):
     with connect(whole.data) as connection:
-        yield connection
+        yield Resolver(connection)
 
 
-def test_builds_have_cargos_packages_and_features(db, builds):
+def test_builds_have_cargos_packages_and_features(resolver, builds):
     def linked(case):
-        root = Release(case["crate"], case["version"], case.get("features", ()), case.get("default_features", True))
-        resolution = solve(db, root)
-        build = target_build(
-            db, resolution, root, find_platform(case["target"]), find_platform("x86_64-unknown-linux-gnu")
-        )
-        packages = Graph.of(db, resolution, build).packages()
+        root = Request(case["crate"], case["version"], case.get("features", ()), case.get("default_features", True))
+        lockfile = resolver.lock(root)
+        build = resolver.build(lockfile, root, find_platform(case["target"]), find_platform("x86_64-unknown-linux-gnu"))
+        packages = Tree.of(resolver, lockfile, build).packages()
         return {
             f"{each['crate']} {each['version']}": each["features"] for each in packages if each["scope"] == "normal"
         }
@@ -45,12 +40,13 @@ def test_builds_have_cargos_packages_and_features(db, builds):
 
 
 @needs_cargo
-def test_lockfiles_are_cargos_byte_for_byte(db, builds, reference, tmp_path):
+def test_lockfiles_are_cargos_byte_for_byte(resolver, builds, reference, tmp_path):
     project, differing = CargoProject(tmp_path, reference / "index"), []
     for crate, version in sorted({(case["crate"], case["version"]) for case in builds}):
-        ours = cargo_lock(
-            db, solve(db, Release(crate, version)), PackageId("cratehouse-probe", "0.0.0", own=True), None
+        lockfile = for_dependent(
+            resolver, resolver.lock(Request(crate, version)), Package("cratehouse-probe", "0.0.0", None)
         )
+        ours = cargo_lock(resolver, lockfile, 4)
         project.depending_on(crate, version).cargo("generate-lockfile")
         differing += [crate] * (ours != project.lockfile.read_text())
     assert differing == []

@@ -1,20 +1,24 @@
 """The user's own models, and the checks that guard every table."""
 
+import re
 import shutil
 from pathlib import Path
 
 import duckdb
 import pytest
+from typer.testing import CliRunner
 
 from advisory_support import advisory, write_advisories
 from cratehouse import CratehouseError
+from cratehouse.builder.summary import PartlyFailed
+from cratehouse.cli import app
 from cratehouse.common import shipped
 from cratehouse.models.checks import check_tables
-from cratehouse.models.runner import Modelled, all_models
+from cratehouse.models.runner import Modelled
 from cratehouse.warehouse.layout import new_part
 from cratehouse.warehouse.manifest import Entry
 from cratehouse.warehouse.staging import Staging
-from support import SAMPLE, Warehouse, release, write_files
+from support import SAMPLE, Warehouse, dep, release, write_files
 
 pytestmark = pytest.mark.slow
 
@@ -48,36 +52,91 @@ def test_models_are_built_in_dependency_order_and_described(modelled):
     )
 
 
-@pytest.mark.parametrize(
-    ("files", "message"),
-    [
-        ({"bad.sql": "SELEC 1"}, r"bad\.sql.*syntax"),
-        ({"bad.sql": "DROP VIEW versions"}, r"bad\.sql is not one query"),
-        ({"bad.sql": "SELECT 1; SELECT 2"}, r"bad\.sql must hold exactly one"),
-        ({"bad.sql": "-- nothing"}, r"bad\.sql must hold exactly one"),
-        ({"bad.sql": b"SELECT '\xe9'"}, r"bad\.sql is not UTF-8"),
-        ({"bad.sql": 'CREATE TABLE "a/b" AS SELECT 1'}, r"bad\.sql"),
-        ({"versions.sql": "SELECT 1"}, r"versions\.sql makes `versions`"),
-        ({"a.sql": "FROM b", "b.sql": "FROM a"}, r"circle: .*a\.sql"),
-        ({}, "does not exist"),
-    ],
-)
-def test_a_model_that_cannot_be_read_is_named(tmp_path, files, message):
-    with pytest.raises(CratehouseError, match=message):
-        all_models(write_files(tmp_path / "models", files))
+def test_the_results_of_our_checks_and_of_the_users_tests_are_published(modelled):
+    assert modelled.rows("FROM test_results WHERE model IN ('counted', 'crates') ORDER BY model, test") == [
+        ("key: crate", "counted", "error", 0),
+        ("references: (crate) -> crates (crate)", "counted", "error", 0),
+        ("key: crate", "crates", "error", 0),
+        ("references: (crate, default_version) -> versions (crate, version)", "crates", "error", 0),
+    ]
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("SELECT nothing FROM versions", r"(?s)bad\.sql failed.*nothing"),
-        ("-- key: crate\nCREATE TABLE bad AS FROM versions", r"`bad` failed a check: its key \(crate\)"),
-    ],
-)
-def test_a_failing_model_publishes_nothing(modelled, tmp_path, text, message):
-    with pytest.raises(CratehouseError, match=message):
-        modelled.build(models=write_files(tmp_path, {"bad.sql": text}))
-    assert modelled.value("FROM a_last") == 36
+def test_a_models_folder_that_was_never_there_stops_the_build(modelled, tmp_path):
+    with pytest.raises(CratehouseError, match="does not exist"):
+        modelled.build(models=tmp_path / "absent")
+
+
+def test_a_broken_model_does_not_keep_a_release_from_being_published(warehouse, tmp_path):
+    def failing(*records):
+        with pytest.raises(PartlyFailed) as raised:
+            warehouse.load(*records, models=models)
+        return raised.value
+
+    query = (
+        "-- key: crate\n-- history: true\nCREATE TABLE owned AS SELECT {} FROM crates JOIN 'owners.csv' USING (crate)"
+    )
+    files = {
+        "owned.sql": query.format("crate"),
+        "counts.sql": "SELECT count(*), (SELECT count(*) FROM crates) FROM owned",
+    }
+    models, records = write_files(tmp_path / "models", files | {"owners.csv": "crate,n\na,1\n"}), [*map(release, "abc")]
+    warehouse.load(*records[:2], models=models)
+    write_files(models, {"owners.csv": "crate,n\na,1\nb,1\nc,1\n"})
+    assert warehouse.build().rows("FROM counts") == [(2, 2)]
+
+    write_files(models, {"owned.sql": query.format("carte"), "new.sql": "SELECT nothing"})
+    error = failing(*records)
+    assert error.summary.failures.keys() == {"model owned", "model counts", "model new"}
+    assert (warehouse.releases()[-1], warehouse.rows("FROM counts")) == ("c 1.0.0", [(2, 2)])
+    assert warehouse.rows("SELECT count(*), count(valid_to) FROM owned_history") == [(2, 0)]
+    sentence = r"The model `owned` failed and keeps its rows of .* UTC \(\d+ \w+ ago\)\. .*owned.*carte"
+    for text in (str(error), invoke(warehouse, "status"), invoke(warehouse, "describe", "owned")):
+        assert re.search(sentence, " ".join(text.split()))
+    with pytest.raises(CratehouseError, match="The model `new` failed"):
+        invoke(warehouse, "describe", "new")
+    # The next run tries again, and has nothing to publish.
+    assert not failing(*records).summary.published
+
+    models.rename(tmp_path / "away")
+    assert "No such file" in str(failing(*records))
+    assert warehouse.column("FROM owned") == ["a", "b"]
+    write_files(models, files | {"owners.csv": "crate,n\na,1\nc,1\n"})
+    assert warehouse.build().rows("FROM counts") == [(2, 3)]
+    assert "Out of date" not in invoke(warehouse, "status")
+
+
+def test_models_and_their_tests_get_the_solver(warehouse, tmp_path):
+    """Cargo has to go back on its first choice for `app`, and finds no solution for `torn`."""
+    records = [
+        *(release("lib", version) for version in ("1.0.0", "1.1.0")),
+        release("pin", "1.0.0", dep("lib", "=1.0.0")),
+        release("app", "1.0.0", dep("lib"), dep("pin")),
+        release("torn", "1.0.0", dep("lib", "=1.1.0"), dep("pin")),
+    ]
+    asked = "SELECT crate AS name, version AS vers FROM versions"
+    query = f"FROM ({asked}) AS asked, resolve(asked.name, asked.vers, with_defaults := false)"
+    files = {
+        "direct.sql": f"CREATE TABLE direct AS {query}",
+        "seen.sql": f"-- check: status <> 'approximate'\n{query}",
+        "through.sql": "CREATE TABLE through AS FROM seen",
+    }
+    warehouse.load(*records, models=write_files(tmp_path / "models", files))
+    expected = warehouse.rows(f"{query} ORDER BY ALL")
+    assert [warehouse.rows(f"FROM {name} ORDER BY ALL") for name in ("direct", "seen", "through")] == [expected] * 3
+    assert warehouse.column("SELECT DISTINCT status FROM direct WHERE name = 'torn'") == ["unresolvable"]
+
+
+def invoke(warehouse, *arguments):
+    return CliRunner().invoke(app, [*arguments, "--data", str(warehouse.data)], catch_exceptions=False).stdout
+
+
+def test_a_failed_check_of_ours_publishes_nothing(outdated, tmp_path, monkeypatch):
+    model = "-- check: crate = 'old'\nCREATE TABLE ours AS SELECT crate FROM crates"
+    ours = write_files(Path(shutil.copytree(shipped.SQL, tmp_path / "sql")), {"ours.sql": model})
+    with monkeypatch.context() as patch, pytest.raises(CratehouseError, match=r"`ours` failed a check.*crate = new"):
+        patch.setattr(shipped, "SQL", ours)
+        outdated.build()
+    assert outdated.releases() == ["old 1.0.0"]
 
 
 @pytest.mark.parametrize("partitioned", [set(), {"child", "parent"}], ids=["whole", "by part"])
@@ -107,20 +166,7 @@ def test_checks(tmp_path, partitioned, rows, reference, message):
             with pytest.raises(CratehouseError, match=message):
                 check_tables(db, staging, modelled)
         else:
-            assert check_tables(db, staging, modelled) == 2
-
-
-def test_a_table_that_is_passed_as_a_text_is_an_input_and_a_crates_name_is_not(tmp_path):
-    files = {
-        "a.sql": "FROM query_table('y')",
-        "b.sql": "FROM first_row('z')",
-        "first_row.sql": "CREATE MACRO first_row(source) AS TABLE FROM query_table(source) LIMIT 1",
-        "y.sql": "FROM resolve('a')",
-        "z.sql": "FROM resolve('b')",
-    }
-    order = [model.name for model in all_models(write_files(tmp_path, files))]
-    assert order.index("y") < order.index("a")
-    assert order.index("z") < order.index("b")
+            assert len(check_tables(db, staging, modelled)) == 2
 
 
 def test_a_partitioned_model_is_built_again_when_an_input_that_is_not_partitioned_changes(tmp_path, monkeypatch):

@@ -1,13 +1,10 @@
-import os
-from pathlib import Path
-
 import pytest
 
 from prefect_api import Api
 
 
 @pytest.fixture(scope="session")
-def shared_server():
+def shared_server(prefect_home):
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
@@ -31,7 +28,6 @@ def api(shared_server, monkeypatch):
 
 
 @pytest.fixture
-def stored(shared_server):
+def stored(prefect_home):
     """Gives all the bytes in Prefect's home: its database, its log and its results."""
-    home = Path(os.environ["PREFECT_HOME"])
-    return lambda: b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
+    return lambda: b"".join(path.read_bytes() for path in prefect_home.rglob("*") if path.is_file())

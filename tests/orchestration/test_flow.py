@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import json
 import os
@@ -6,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from uuid import uuid4
 
 import psutil
 import pytest
@@ -15,6 +17,7 @@ from cratehouse.common.errors import TransientError
 from cratehouse.sources.sparse import client as sparse_client
 from cratehouse.warehouse.last_build import last_outcome
 from cratehouse.warehouse.layout import DataFolder
+from message_server import Inbox
 from prefect_api import eventually, has_ended
 from registry_server import Registry
 from support import SAMPLE, cli, release
@@ -39,7 +42,8 @@ def test_a_run_has_a_task_per_stage_with_logs_and_row_counts(api, warehouse, sam
     assert [task["name"] for task in tasks if task["name"] in STAGES] == STAGES
     logs = {(log["task_run_id"], log["message"].split()[0]) for log in api.logs(run)}
     assert {(task["id"], task["name"]) for task in tasks} | {(None, "Published")} <= logs
-    [artifact] = api.find("artifacts", flow_runs={"id": {"any_": [run["id"]]}})
+    artifacts = api.find("artifacts", flow_runs={"id": {"any_": [run["id"]]}})
+    [artifact] = (each for each in artifacts if each["key"] == "cratehouse-row-counts")
     assert {row["table"]: row["rows"] for row in json.loads(artifact["data"])} == warehouse.summary.row_counts
 
     assert not flows.build(data=warehouse.data).published
@@ -53,7 +57,7 @@ def test_an_expected_failure_is_a_message_and_is_not_retried(api, warehouse, reg
         flows.build([registry.source], warehouse.data, crates=["app"])
     [run] = api.runs(warehouse.data)
     logs = api.logs(run)
-    assert run["state_type"] == "FAILED"
+    assert (run["state_type"], run["name"][:20]) == ("FAILED", "failed: Cannot fetch")
     assert [(task["name"], task["run_count"]) for task in api.tasks(run)] == [("fetch", 1)]
     assert any(log["level"] == 40 and log["message"].startswith("Cannot fetch") for log in logs)
     assert "Traceback" not in str(logs)
@@ -88,13 +92,36 @@ def test_retries_and_warnings_are_logged_and_a_password_is_not(api, warehouse, r
 
 
 def test_an_unreachable_server_is_a_message(warehouse):
-    with socket.socket() as unanswering:
+    with socket.socket() as unanswering, Inbox() as inbox:
         unanswering.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unanswering.getsockname()[1]}/api"
-        done = cli("build", SAMPLE, "--data", warehouse.data, env=os.environ | {"PREFECT_API_URL": url})
+        done = cli(
+            "build", SAMPLE, "--data", warehouse.data, "--notify", inbox.url, env=os.environ | {"PREFECT_API_URL": url}
+        )
     assert done.returncode == 1
-    assert done.stderr.startswith(f"error: Cannot use the Prefect server at {url}")
-    assert done.stderr.count("\n") == 1
+    _sent, error = done.stderr.splitlines()
+    assert error.startswith(f"error: Cannot use the Prefect server at {url}")
+    assert "Cannot use the Prefect server" in inbox.take()[0]["message"]
+    assert "Cannot use the Prefect server" in last_outcome(DataFolder(warehouse.data)).error
+
+
+def test_a_run_that_loses_its_lease_sends_the_failure_message(api, warehouse, monkeypatch):
+    """Prefect renews the lease of a deployment's run in this way, and cancels the run if the server has none."""
+    from prefect.concurrency._leases import maintain_concurrency_lease
+
+    from cratehouse.builder import stages
+
+    def fetch(_plan):
+        with maintain_concurrency_lease(uuid4(), 60, raise_on_lease_renewal_failure=True):
+            eventually(lambda: False)
+
+    monkeypatch.setattr(stages, "fetch", fetch)
+    with Inbox() as inbox:
+        monkeypatch.setenv("CRATEHOUSE_NOTIFY", inbox.url)
+        with pytest.raises(asyncio.CancelledError):
+            flows.build([SAMPLE], warehouse.data)
+    [message] = inbox.take()
+    assert (message["type"], "cancelled" in message["message"]) == ("failure", True)
 
 
 def test_without_a_server_the_run_is_recorded_and_nothing_is_sent_or_left(warehouse, tmp_path):

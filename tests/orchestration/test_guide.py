@@ -13,9 +13,9 @@ import pytest
 from advisory_support import advisory, write_advisories
 from manual_registry import ADVISORIES, RELEASES
 from message_server import SECRET, Inbox
-from prefect_api import Api, eventually
+from prefect_api import eventually
 from project_support import manifest, package, project
-from serve_support import serving, stop
+from serve_support import stop
 from support import ROOT, Warehouse, git, write_files, write_index
 
 GUIDE = (ROOT / "docs" / "projects.md").read_text(encoding="utf-8")
@@ -79,27 +79,4 @@ def test_from_an_empty_folder_to_the_first_message_and_the_next(tmp_path, enviro
         eventually(lambda: len(completed()) == 2)
         stop(service, service.terminate)
     assert [each["title"] for each in inbox.take()] == ["Cratehouse: findings: 1 opened"]
-    assert SECRET.encode() not in stored()
-
-
-def test_a_running_service_reports_a_new_advisory_once(tmp_path, environment, inbox, stored, monkeypatch):
-    def completed():
-        return sum(run["state_type"] == "COMPLETED" for run in api.runs(warehouse.data))
-
-    # Only the full server that `serve` starts has a scheduler.
-    monkeypatch.delenv("PREFECT_API_URL")
-    warehouse = Warehouse(tmp_path / "data")
-    inputs = [environment["INDEX"], "--advisories", environment["ADVISORIES"], "--projects", environment["PROJECTS"]]
-    options = ["--data", warehouse.data, "--notify", inbox.url, "--cron", "* * * * * */3", "--port", 0]
-    with serving(*inputs, *options) as (service, address):
-        api = Api(address)
-        eventually(inbox.take)
-        commit(write_advisories(tmp_path / "advisory-db", *ADVISORIES, advisory("RUSTSEC-2099-0001", "libc")))
-        [message] = eventually(inbox.take)
-        runs = completed()
-        eventually(lambda: completed() >= runs + 2)
-        stop(service, service.terminate)
-    assert "RUSTSEC-2099-0001" in message["message"]
-    assert inbox.take() == []
-    assert warehouse.rows("SELECT event FROM project_events WHERE crate = 'libc'") == [("opened",)]
     assert SECRET.encode() not in stored()

@@ -7,13 +7,16 @@ import threading
 import httpx
 import pytest
 
+from advisory_support import advisory, write_advisories
 from cratehouse.orchestration.schedule import is_cron
 from cratehouse.warehouse.last_build import last_outcome
 from cratehouse.warehouse.layout import DataFolder
+from message_server import SECRET, Inbox
 from prefect_api import Api, eventually
+from project_support import write_project
 from registry_server import Registry
 from serve_support import kill, serving, stop
-from support import cli, release
+from support import cli, in_process, release, write_files
 
 
 @pytest.fixture
@@ -22,14 +25,16 @@ def registry():
         yield registry.hold(release("app"))
 
 
-def test_scheduled_runs_fire_without_overlap_and_sigterm_stops_everything(registry, warehouse, stored, capfd):
+def test_scheduled_runs_do_not_overlap_tell_news_once_and_stop_on_sigterm(registry, warehouse, stored, capfd, tmp_path):
+    advisories = write_advisories(tmp_path / "advisories", advisory("OTHER", "other"))
     registry.authorization = "Basic " + base64.b64encode(b"me:s3cret").decode()
     source = registry.source.replace("://", "://me:s3cret@")
     go_on = threading.Event()
     registry.before_reply = lambda _: go_on.wait(20)
     # A sixth field counts seconds.
     options = ["--crate", "app", "--data", warehouse.data, "--cron", "* * * * * */5", "--port", 0]
-    with serving(source, *options) as (service, address):
+    options += ["--advisories", advisories, "--projects", write_project(tmp_path / "mine", "app 1.0.0")]
+    with Inbox() as inbox, serving(source, *options, "--notify", inbox.url) as (service, address):
         api = Api(address)
 
         def scheduled(state):
@@ -44,16 +49,22 @@ def test_scheduled_runs_fire_without_overlap_and_sigterm_stops_everything(regist
         go_on.set()
         eventually(lambda: [run for run in api.runs(warehouse.data) if run["state_type"] == "COMPLETED"])
         registry.hold(release("app"), release("app", "1.1.0"))
-        eventually(lambda: warehouse.rows("FROM events") and scheduled("COMPLETED"))
+        write_files(advisories, dict([advisory("RUSTSEC-2099-0001", "app")]))
+        [message] = eventually(inbox.take)
+        runs = len(scheduled("COMPLETED"))
+        eventually(lambda: len(scheduled("COMPLETED")) >= runs + 2)
+        assert ("RUSTSEC-2099-0001" in message["message"], inbox.take()) == (True, [])
+        assert warehouse.rows("SELECT event FROM project_events") == [("opened",)]
         assert warehouse.rows("SELECT version, event FROM events") == [("1.1.0", "published")]
         assert not scheduled("FAILED")
         stop(service, service.terminate)
     assert b"s3cret" not in stored()
+    assert SECRET.encode() not in stored()
     assert "s3cret" not in capfd.readouterr().err
 
 
 def test_a_configured_server_is_used_and_a_killed_run_does_not_block_the_next(api, registry, warehouse, capfd):
-    arguments = [registry.source, "--crate", "app", "--data", warehouse.data, "--cron", "0 0 1 1 *"]
+    arguments = [registry.source, "--crate", "app", "--data", warehouse.data, "--cron", "0 0 1 1 *", "--allow-shrink"]
 
     def states():
         return [run["state_type"] for run in api.runs(warehouse.data) if not run["auto_scheduled"]]
@@ -68,7 +79,7 @@ def test_a_configured_server_is_used_and_a_killed_run_does_not_block_the_next(ap
 
     registry.requests.clear()
     registry.faults["config.json"] = ["stall"] * 5
-    with serving(*arguments) as (service, _):
+    with Inbox() as inbox, serving(*arguments, "--notify", inbox.url) as (service, _):
         eventually(lambda: registry.requests)
         assert states() == ["CRASHED", "RUNNING"]
         stop(service, lambda: os.killpg(service.pid, signal.SIGINT))
@@ -76,6 +87,14 @@ def test_a_configured_server_is_used_and_a_killed_run_does_not_block_the_next(ap
     assert "stopped" in last_outcome(DataFolder(warehouse.data)).error
     [deployment] = [each for each in api.find("deployments") if each["parameters"].get("data") == str(warehouse.data)]
     assert deployment["paused"]
+    assert [each["type"] for each in inbox.take()] == ["failure"]
+    # Leave to lose crates is for the first run only.
+    allowed = {run["auto_scheduled"]: "allow_shrink" in run["parameters"] for run in api.runs(warehouse.data)}
+    assert (allowed[False], allowed.get(True, False), "allow_shrink" in deployment["parameters"]) == (
+        True,
+        False,
+        False,
+    )
     assert "Traceback" not in capfd.readouterr().err
 
 
@@ -85,7 +104,7 @@ def test_a_schedule_must_fall_due():
 
 
 def test_wrong_usage_and_a_busy_port_are_messages(warehouse):
-    done = cli("serve", "--data", warehouse.data, "--cron", "hourly", "--port", 0)
+    done = in_process("serve", "--data", warehouse.data, "--cron", "hourly", "--port", 0)
     assert (done.returncode, "--cron" in done.stderr) == (2, True)
     with socket.create_server(("127.0.0.1", 0)) as busy:
         done = cli("serve", "--data", warehouse.data, "--port", busy.getsockname()[1])

@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cratehouse.parsing import canonical, features, scanner, splitter
+from cratehouse.parsing import canonical, features, pieces, scanner, splitter
 from cratehouse.parsing.parsed import parse_strictly
 from cratehouse.parsing.record import meaning
-from support import line, scan
+from cratehouse.parsing.releases import take_apart
+from support import dep, line, release, scan
 
 pytestmark = pytest.mark.slow
 
@@ -66,16 +67,60 @@ def records_of(pieces):
 RECORDS = st.lists(records_of(MARKS) | records_of(MARKS + ESCAPED), min_size=1, max_size=6)
 
 
+def in_full(parsed):
+    """The rows that the numbers stand for."""
+    declared = parsed.releases.select("release", "feature_tables").join(
+        parsed.features, on="feature_tables", maintain_order="left_right"
+    )
+    return [
+        parsed.releases.drop("feature_tables").to_dicts(),
+        parsed.dependencies.drop("declaration").hstack(parsed.declarations[parsed.dependencies["declaration"]]).rows(),
+        features.merge_tables(declared.drop("feature_tables")).to_dicts(),
+    ]
+
+
 def assert_paths_agree(texts):
-    frame = pl.DataFrame({"record": texts}, {"record": pl.String}).with_row_index("release")
-    proven = frame.filter(canonical.is_canonical(pl.col("record")))
+    lines, distinct = canonical.prove_lines(pl.Series(texts))
+    proven = lines.with_row_index("release").filter("canonical")
     names = [(value["name"], value["vers"]) for value in map(json.loads, proven["record"])]
     assert proven.select(canonical.identify(pl.col("record"))).rows() == names
-    fast, strict = canonical.parse(proven), parse_strictly(proven)
-    assert fast.releases.to_dicts() == strict.releases.to_dicts()
-    assert fast.dependencies.to_dicts() == strict.dependencies.to_dicts()
-    assert features.merge_tables(fast.features).to_dicts() == features.merge_tables(strict.features).to_dicts()
+    assert in_full(canonical.parse(proven, distinct)) == in_full(parse_strictly(proven))
     return len(proven)
+
+
+@given(st.lists(st.lists(st.sampled_from([*'{}[],"a \0|~é🦀', '{"name":"a"', "},{"])).map("".join)), st.integers(1, 9))
+def test_any_lines_are_cut_into_pieces_that_give_them_back(texts, slice_size):
+    content = "".join(f"{text}\n" for text in texts).encode()
+    with patch.object(pieces, "_CACHED", slice_size):
+        distinct, numbers, line_ends = pieces.cut(content)
+    # This checks that every offset lies within its buffer, and that no character was cut in two.
+    distinct.to_arrow().validate(full=True)
+    assert ["".join(distinct[number] for number in some) for some in numbers.to_list()] == texts
+    assert pieces.joined(distinct.to_arrow(), numbers).to_list() == texts
+    assert pieces.lines_of(content, line_ends).to_list() == texts
+    assert distinct.is_unique().all()
+
+
+ALIASES = st.sampled_from("ab")
+ALIKE = st.tuples(
+    st.lists(st.builds(dep, ALIASES, st.sampled_from(["1", "2", "x y"]), optional=st.booleans()), max_size=2),
+    st.sampled_from([{}, {"f": ["a"]}, {"f": ["dep:a"]}, {"a": ["b/c"]}]),
+    st.sampled_from([{}, {"features2": {"f": ["b?/c"]}}, {"unknown": 1}]),
+)
+
+
+@settings(max_examples=25)
+@given(st.lists(ALIKE, min_size=2, max_size=8))
+def test_a_release_has_the_same_rows_whichever_others_it_shares_them_with(drawn):
+    def rows_of(records):
+        releases = take_apart(records)
+        tables = [releases.table(rows).to_pylist() for rows in releases[1:]]
+        return [releases.versions["invalid_reason"].to_list(), *tables]
+
+    made = [release("c", f"1.0.{n}", *deps, features=table, **more) for n, (deps, table, more) in enumerate(drawn)]
+    records, _ = scan("\n".join(map(line, made)).encode())
+    alone = [rows_of(records[n]) for n in range(len(made))]
+    assert rows_of(records) == [[row for rows in table for row in rows] for table in zip(*alone, strict=True)]
 
 
 @given(st.lists(records_of(MARKS), min_size=1, max_size=3), st.lists(records_of(MARKS + ESCAPED), max_size=3))

@@ -8,7 +8,7 @@ from cratehouse import CratehouseError
 from cratehouse.reporting.page import write_report
 from manual_registry import ADVISORIES, RELEASES, dated
 from project_support import write_project
-from support import Warehouse, cli, dep, release
+from support import Warehouse, cli, dep, in_process, release
 
 pytestmark = pytest.mark.slow
 
@@ -31,12 +31,12 @@ class Page(HTMLParser):
         self.attributes += attributes
         if tag == "footer":
             self.section = "top"
-        if tag != "code":
+        if tag not in ("code", "a"):
             self.tag = tag
             self.texts[self.section].setdefault(tag, []).append("")
 
     def handle_endtag(self, tag):
-        if tag != "code":
+        if tag not in ("code", "a"):
             self.tag = None
 
     def handle_data(self, data):
@@ -148,7 +148,8 @@ def test_a_page_loads_nothing_and_its_references_are_its_own(request, name):
     assert not page.tags.keys() & {"script", "link", "img", "image", "iframe"}
     identifiers = [f"#{value}" for key, value in page.attributes if key == "id"]
     assert len(identifiers) == len(set(identifiers))
-    assert {value for key, value in page.attributes if key.endswith(("href", "src"))} <= set(identifiers)
+    references = {value for key, value in page.attributes if key.endswith(("href", "src"))}
+    assert references - set(identifiers) == {"https://rustsec.org/advisories/RUSTSEC-2020-0071"}
     assert page.html.count("url(") == page.html.count("url(#")
 
 
@@ -184,11 +185,23 @@ def test_markup_stays_text_on_the_page_of_the_projects(warehouse, tmp_path):
     projects = [write_project(tmp_path / ODD_NAME, "weak 1.0.0")]
     warehouse.load(release("weak"), release("weak", "1.1.0"), advisories=advisories, projects=projects)
     output = tmp_path / "team.html"
-    assert cli("report", "--projects", "-o", output, "--data", warehouse.data).returncode == 0
+    assert in_process("report", "--projects", "-o", output, "--data", warehouse.data).returncode == 0
     page = Page(output.read_text(encoding="utf-8"))
     assert not page.tags.keys() & {"script", "img"}
     cells = [cell for texts in page.texts.values() for cell in texts.get("td", ())]
     assert {ODD_NAME, f"FLAW: {SHOWN}"} <= set(cells)
+
+
+def test_the_page_of_the_projects_leads_with_the_plan_and_links_advisories(warehouse, tmp_path):
+    advisories = write_advisories(tmp_path / "db", advisory("RUSTSEC-2099-0001", "weak", [">= 1.1.0"]))
+    projects = [write_project(tmp_path / "app", "weak 1.0.0")]
+    warehouse.load(release("weak"), release("weak", "1.1.0"), advisories=advisories, projects=projects)
+    output = tmp_path / "team.html"
+    assert in_process("report", "--projects", "-o", output, "--data", warehouse.data).returncode == 0
+    html = output.read_text(encoding="utf-8")
+    assert html.index("The plan") < html.index("Findings by project")
+    assert "<span>-p weak@1.0.0</span> <span>--precise 1.1.0</span>" in html
+    assert '<a href="https://rustsec.org/advisories/RUSTSEC-2099-0001' in html
 
 
 def test_placeholder_times_leave_the_charts_drawable(warehouse):

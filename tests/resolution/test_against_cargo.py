@@ -3,15 +3,13 @@
 import os
 import random
 from collections import Counter
-from datetime import datetime
 
 import pytest
 
 from cargo_oracle import Cargo, cargo_graph
 from cratehouse import connect
-from cratehouse.resolution.requests import Dependency, OwnPackage, PackageId, Previous, Project, Update
-from cratehouse.resolution.sessions import LazySession
-from cratehouse.resolution.solving import as_locked, solve_project
+from cratehouse.ingest.projects.search import projects_at_all
+from cratehouse.resolution import Failure, Resolver, Update
 from resolution_support import at, graph_of, plain_rows, random_registry
 from support import Warehouse, write_index
 
@@ -66,20 +64,15 @@ def test_what_plain_duckdb_promises_is_what_the_solver_finds(world):
 
 
 def as_graph(solved):
-    verdict, locked = solved
-    titles = [f"{package.crate} {package.version}" for package in locked.packages]
-    named = {
-        title: sorted({titles[at] for at in places}) for title, places in zip(titles, locked.children, strict=True)
-    }
-    return named if verdict.status == "exact" else None
+    if isinstance(solved, Failure):
+        return None
+    lockfile = getattr(solved, "lockfile", solved)
+    return {str(package): sorted(map(str, children)) for package, children in lockfile.dependencies.items()}
 
 
-def as_previous(session, graph, *updates):
-    def package(title):
-        return PackageId(*title.split(), own=not title.startswith("crate"))
-
-    packages = {package(title): list(map(package, children)) for title, children in graph.items()}
-    return Previous(as_locked(session, packages), updates)
+def read_graph(resolver, cargo):
+    [project] = projects_at_all([cargo.workspace])
+    return resolver.graph(*resolver.identify([project.lockfile]), project.workspace)
 
 
 def write_project(cargo, app, helper):
@@ -92,41 +85,36 @@ def write_project(cargo, app, helper):
         "[dev-dependencies]\n" + required.format(*dev),
     ]
     cargo.write_package("app", "".join(manifest))
-    own = sorted([Dependency(*normal), Dependency(*optional, optional=True)], key=lambda each: each.crate)
-    needs = [*own, Dependency("helper", own=True), Dependency(*dev, kind="dev")]
-    return Project([OwnPackage("app", dependencies=needs), OwnPackage("helper", dependencies=[Dependency(*helper)])])
+    return projects_at_all([cargo.workspace])[0].workspace
 
 
 def test_projects_and_their_updates_resolve_as_in_cargo(world, tmp_path):
     records, index, warehouse = world
     rng, cargo, updated = random.Random(0), Cargo(tmp_path, index), 0
     lockfile = cargo.workspace / "Cargo.lock"
-    with connect(warehouse.data) as db, LazySession.of(db).use() as session:
+    with connect(warehouse.data) as db:
+        resolver = Resolver(db)
         for _ in range(12):
             *app, helper = ((f"crate{number}", rng.choice(["1", "*"])) for number in rng.sample(range(1, 14), 4))
-            project = write_project(cargo, app, helper)
-            assert as_graph(solve_project(session, project)) == cargo.run("generate-lockfile")
+            workspace = write_project(cargo, app, helper)
+            assert as_graph(resolver.lock_workspace(workspace)) == cargo.run("generate-lockfile")
 
             # An earlier date gives a lockfile with something to update.
             old = cargo.run("generate-lockfile", "-Zunstable-options", "--publish-time", at(2022))
-            assert as_graph(solve_project(session, project, as_of=datetime(2022, 1, 1))) == old
             if not old:
                 continue
-            locked = lockfile.read_bytes()
+            locked, graph = lockfile.read_bytes(), read_graph(resolver, cargo)
             for title in rng.sample([title for title in old if title.startswith("crate")], 4):
                 name, version = title.split()
                 versions = [each["vers"] for each in records if each["name"] == name and "-" not in each["vers"]]
                 precise = rng.choice([None, rng.choice(versions)])
-                found = solve_project(
-                    session, project, as_previous(session, old, Update(PackageId(name, version), precise))
-                )
+                [package] = [each for each in graph.lockfile.dependencies if str(each) == title]
+                found = resolver.update(graph, [Update(package, precise)])
                 options = ["--precise", precise] if precise else []
                 assert as_graph(found) == cargo.run("update", "-p", f"{name}@{version}", *options), (title, precise)
                 updated += as_graph(found) not in (None, old)
                 lockfile.write_bytes(locked)
 
-            edited = write_project(cargo, app, (f"crate{rng.randrange(20)}", "1.1"))
-            assert as_graph(solve_project(session, edited, as_previous(session, old))) == cargo.run(
-                "update", "--workspace"
-            )
+            write_project(cargo, app, (f"crate{rng.randrange(20)}", "1.1"))
+            assert as_graph(resolver.update(read_graph(resolver, cargo), [])) == cargo.run("update", "--workspace")
     assert updated

@@ -3,38 +3,60 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
+from pathlib import Path
+
+import pytest
 
 from resolution_support import random_registry
-from support import write_index
+from support import Warehouse
+
+pytestmark = pytest.mark.slow
 
 PROGRAM = """
 import json, sys
 import cratehouse
-from cratehouse.builder.build import run_build
-from cratehouse.builder.options import BuildOptions
-index, data, *compiled = sys.argv[1:]
-if compiled:
-    from cratehouse.resolution import machine_code
-    machine_code.load()
-run_build(BuildOptions([index], data))
-with cratehouse.connect(data) as db:
-    queries = ("lockfiles", "lockfile_edges", "resolutions", "resolve('crate9', for_rust := '1.60')")
-    print(json.dumps(["numba" in sys.modules, [db.execute("FROM " + query).fetchall() for query in queries]]))
+from cratehouse.resolution.engine import machine_code
+search = machine_code.compiled_search() if "compiled" in sys.argv else None
+with cratehouse.connect(sys.argv[1]) as db:
+    query = "SELECT r.* FROM crates AS c, resolve(c.crate, for_rust := '1.60') AS r ORDER BY c.crate, r"
+    rows = db.execute(query).fetchall()
+how = "python" if not search else "compiled" if search.stats.cache_misses else "cached"
+print(json.dumps([how, "numba" in sys.modules, rows]))
 """
 
 
-def test_a_small_build_needs_no_compiler_and_the_compiled_solver_gives_the_same(warehouse, tmp_path):
-    def run(data, *compiled):
-        environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
-        command = [sys.executable, "-c", PROGRAM, index, data, *compiled]
-        return json.loads(subprocess.check_output(command, env=environment))
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    warehouse = Warehouse(tmp_path_factory.mktemp("compiling") / "data").load(*random_registry(random.Random(1)))
 
-    index = write_index(tmp_path / "index", random_registry(random.Random(1)))
-    has_numba, interpreted = run(warehouse.data)
-    assert not has_numba
-    assert all(interpreted)
-    assert run(tmp_path / "compiled", "compiled") == [True, interpreted]
-    # A later process takes the machine code from the cache.
-    assert run(tmp_path / "cached", "compiled") == [False, interpreted]
+    def run(*arguments, **environment):
+        command = [sys.executable, "-c", PROGRAM, warehouse.data, *arguments]
+        return json.loads(subprocess.check_output(command, env=os.environ | environment))
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def rows(run):
+    how, has_numba, rows = run()
+    assert (how, has_numba, len(rows) > 100) == ("python", False, True), "A small job needs no compiler."
+    return rows
+
+
+def test_a_damaged_cache_is_made_again_and_the_compiled_solver_gives_the_same(run, rows, tmp_path):
+    assert run("compiled")[2] == rows
+    cache = shutil.copytree(Path(os.environ["XDG_CACHE_HOME"]) / "cratehouse", tmp_path / "cratehouse")
+    assert run("compiled", XDG_CACHE_HOME=str(tmp_path)) == ["cached", True, rows]
+    for file in cache.rglob("*.nbc"):
+        # The file stays a pickle, which Numba would load and run.
+        content = file.read_bytes()
+        file.write_bytes(content[:1000] + bytes(20_000) + content[21_000:])
+    assert run("compiled", XDG_CACHE_HOME=str(tmp_path)) == ["cached", True, rows]
+    assert [bytes(20_000) in file.read_bytes() for file in cache.rglob("*.nbc")] == [False]
+
+
+def test_without_numbas_compiler_the_solver_runs_in_python(run, rows, tmp_path):
+    assert run("compiled", NUMBA_DISABLE_JIT="1", XDG_CACHE_HOME=str(tmp_path)) == ["python", True, rows]

@@ -5,7 +5,7 @@ import pytest
 
 from cratehouse import CratehouseError
 from cratehouse.parsing.targets import evaluate
-from cratehouse.resolution.targets import find_platform, platforms
+from cratehouse.resolution.builds.platforms import find_platform, known_platforms
 from support import needs_cargo, write_files
 
 LINUX, WINDOWS, WASM = "x86_64-unknown-linux-gnu", "i686-pc-windows-msvc", "wasm32-unknown-unknown"
@@ -90,7 +90,7 @@ def test_any_depth_is_read():
 
 def test_each_platform_has_an_os_and_an_architecture():
     assert (find_platform(WINDOWS).os, find_platform(WINDOWS).arch) == ("windows", "x86")
-    assert len([each for each in platforms().values() if each.os and each.arch]) == len(platforms()) > 100
+    assert len([each for each in known_platforms().values() if each.os and each.arch]) == len(known_platforms()) > 100
 
 
 def test_an_unknown_triple_gets_a_suggestion():

@@ -86,6 +86,11 @@ def test_a_flipped_bit_is_an_error(kind):
         scan(bytes(damaged))
 
 
+def test_a_zip_file_that_cannot_be_read_in_place_is_not_called_damaged():
+    with pytest.raises(CratehouseError, match=r"cannot be read from inside another archive\. Take it out"):
+        scan(gzip.compress(zipped(FILES)))
+
+
 def test_a_damaged_header_is_not_taken_for_the_end():
     whole = tar({"a": lines(release("a")), "b": lines(release("b"))})
     with pytest.raises(CratehouseError, match="truncated or damaged: bad checksum"):

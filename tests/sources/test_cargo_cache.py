@@ -86,12 +86,14 @@ def test_a_home_without_a_cache_is_not_read_as_files(tmp_path, other):
         read(tmp_path)
 
 
-@pytest.mark.parametrize("header", [b"\x04\x02\0\0\0", b"\x03\x03\0\0\0", b"\x01", b"\n\x02\0\0\0"])
-def test_a_file_of_another_cache_version_is_one_reject(header, home, warehouse):
-    write_files(home / OFFICIAL / ".cache", {"1/b": cache_file(release("b"), release("b", "2.0.0"), header=header)})
-    [(path, reason)] = warehouse.build(home).rows("SELECT path, reason FROM rejects")
-    assert (path, warehouse.column("SELECT crate FROM crates")) == ("1/b", ["a", "old"])
-    assert "Cratehouse reads 3 and 2" in reason
+def test_a_file_of_another_cache_version_is_one_reject(home, warehouse):
+    headers = {"b": b"\x04\x02\0\0\0", "c": b"\x03\x03\0\0\0", "d": b"\x01", "e": b"\n\x02\0\0\0"}
+    for name, header in headers.items():
+        content = cache_file(release(name), release(name, "2.0.0"), header=header)
+        write_files(home / OFFICIAL / ".cache", {f"1/{name}": content})
+    rejects = warehouse.build(home).rows("SELECT path, contains(reason, 'Cratehouse reads 3 and 2') FROM rejects")
+    assert rejects == [(f"1/{name}", True) for name in headers]
+    assert warehouse.column("SELECT crate FROM crates") == ["a", "old"]
 
 
 def test_a_cache_file_outside_a_cache_loads():

@@ -4,8 +4,9 @@ import pytest
 
 from cratehouse import CratehouseError
 from cratehouse.sources import open_sources
+from cratehouse.sources.repository import Repository
 from cratehouse.warehouse.layout import DataFolder
-from support import GitRegistry, git, line, lines, release, write_files
+from support import GitRegistry, Warehouse, git, line, lines, release, write_files
 
 A, B, C, D = map(release, "abcd")
 
@@ -38,6 +39,21 @@ def test_every_commit_is_history_also_across_a_squash(registry, warehouse, addre
     registry.commit(A, C)
     assert warehouse.build().events()[4:] == ["published c 1.0.0", "published d 1.0.0", "deleted d 1.0.0"]
     assert warehouse.releases() == ["a 1.0.0", "c 1.0.0"]
+
+
+def test_a_refresh_gets_the_listing_of_a_rebuild_without_making_one(registry, warehouse, tmp_path, monkeypatch):
+    registry.commit(A, B, C, files={"README.md": "One"})
+    warehouse.build(registry.path)
+    registry.commit(A, B, C, files={"README.md": "Two"})
+    assert not warehouse.build().summary.published
+    (registry.path / "link").symlink_to("README.md")
+    registry.commit(A | {"yanked": True}, C, D, files={"README.md": "One", ".github/notes": "None of the index."})
+    with monkeypatch.context() as patch:
+        patch.setattr(Repository, "files", lambda *_: pytest.fail("The whole tree was listed."))
+        warehouse.build()
+    units = "FROM internal.units"
+    assert warehouse.rows(units) == Warehouse(tmp_path / "fresh").build(registry.path).rows(units)
+    assert warehouse.releases() == ["a 1.0.0", "c 1.0.0", "d 1.0.0"]
 
 
 def test_a_past_told_again_is_no_event(registry, warehouse):

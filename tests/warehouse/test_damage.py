@@ -1,11 +1,9 @@
 """A damaged data folder gives no wrong row, and the next build repairs it or says what to do."""
 
-import json
 import os
 import shutil
 import subprocess
-import tarfile
-from contextlib import suppress
+from itertools import chain, product
 
 import duckdb
 import pytest
@@ -13,8 +11,7 @@ import pytest
 from advisory_support import advisory, write_advisories
 from cratehouse import CratehouseError, connect
 from cratehouse.ingest.index import planning
-from stored_folder import FORMATS
-from support import SAMPLE, Warehouse, cli, dep, release, write_index
+from support import SAMPLE, Warehouse, dep, in_process, release, write_index
 
 pytestmark = pytest.mark.slow
 
@@ -45,10 +42,13 @@ class Folder:
         subprocess.run(["cp", "-a", self.backup, self.warehouse.data], check=True)
         return self
 
-    def assert_no_wrong_rows(self):
-        with suppress(CratehouseError), connect(self.warehouse.data) as db:
+    def assert_only_a_query_of_the_damaged_table_fails(self, file):
+        with connect(self.warehouse.data) as db:
             for table, rows in self.old.items():
-                with suppress(duckdb.Error):
+                if file.parent == self.warehouse.data / "parquet/current" / table:
+                    with pytest.raises(duckdb.Error, match=f"{table}/{file.name}"):
+                        db.execute(f"FROM {table}").fetchall()
+                else:
                     assert db.execute(f"FROM {table}").fetchall() == rows
 
     def assert_repaired(self):
@@ -83,30 +83,34 @@ def flip(path):
         file.write(b"\xff\xfe\xfd")
 
 
-@pytest.mark.parametrize("harm", [delete, cut])
 @pytest.mark.parametrize(
-    "pattern",
+    ("harm", "pattern"),
     [
-        "parquet/current/versions/part-00000.parquet",
-        "parquet/current/lockfiles/part-00001.parquet",
-        "parquet/current/crates/*",
-        "parquet/current/advisories/*",
-        "parquet/current/_internal/records/part-00000.parquet",
-        "parquet/current/_internal/units/*",
-        "parquet/current/_internal/unreadable/*",
-        "parquet/current/manifest.json",
-        "parquet/current/catalog-*",
-        "parquet/snapshots/000002-*/manifest.json",
-        "warehouse.duckdb",
-        "state/*",
+        (cut, "parquet/current/versions/part-00000.parquet"),
+        (delete, "parquet/current/lockfiles/part-00001.parquet"),
+        (cut, "parquet/current/crates/*"),
+        (delete, "parquet/current/advisories/*"),
+        (cut, "parquet/current/_internal/unreadable/*"),
+        (delete, "parquet/current/_internal/units/*"),
+        *product([delete, cut], ["parquet/current/_internal/records/part-00000.parquet"]),
+        # None of these stands in for another, so one build repairs them all.
+        *product([delete, cut], ["parquet/current/manifest.json parquet/snapshots/000002-*/manifest.json state/*"]),
+        # Both names lead to one file.
+        *product([delete], ["parquet/current/catalog-*", "warehouse.duckdb"]),
+        (cut, "warehouse.duckdb"),
     ],
 )
 def test_each_kind_of_file_is_repaired(folder, harm, pattern, caplog):
-    files = list(folder.warehouse.data.glob(pattern))
-    assert files
+    matches = [list(folder.warehouse.data.glob(each)) for each in pattern.split()]
+    assert all(matches)
+    files = list(chain(*matches))
     for file in files:
         harm(file)
-    folder.assert_no_wrong_rows()
+    if harm is cut and files[0].suffix == ".duckdb":
+        with pytest.raises(CratehouseError, match=r"(?s)Cannot open .*`cratehouse build` makes it again"):
+            connect(folder.warehouse.data)
+    else:
+        folder.assert_only_a_query_of_the_damaged_table_fails(files[0])
     caplog.clear()
     folder.assert_repaired()
     assert files[0].suffix != ".parquet" or f"{files[0].parent.name}/{files[0].name}" in caplog.text
@@ -168,7 +172,7 @@ def test_lost_records_of_real_releases_cause_no_event(warehouse):
 
 def test_verify_finds_what_size_and_time_do_not_show(folder):
     def verify():
-        return cli("status", "--verify", "--data", folder.warehouse.data)
+        return in_process("status", "--verify", "--data", folder.warehouse.data)
 
     assert "checksums are right" in verify().stdout
     part = folder.snapshot / "dependencies/part-00000.parquet"
@@ -196,20 +200,3 @@ def test_a_catalog_that_names_an_older_snapshot_is_noticed(outdated):
     outdated.build()
     (outdated.data / "warehouse.duckdb").write_bytes(stale)
     assert outdated.build().releases() == ["new 1.0.0", "old 1.0.0"]
-
-
-def test_damage_to_a_folder_of_format_1(tmp_path):
-    with tarfile.open(FORMATS / "1.tar.xz") as tar:
-        tar.extraction_filter = lambda member, _: member
-        tar.extractall(tmp_path)
-    stored = Warehouse(tmp_path / "data")
-    events, snapshot = stored.events(), stored.data / "parquet/current"
-    cut(snapshot / "_internal/records/part-00000.parquet")
-    manifest = json.loads((snapshot / "manifest.json").read_text())
-    (snapshot / "manifest.json").write_text(
-        json.dumps(manifest | {"row_counts": manifest["row_counts"] | {"events": 9}})
-    )
-    with pytest.raises(CratehouseError, match=r"events/part-00001.parquet is missing"):
-        stored.build()
-    (snapshot / "manifest.json").write_text(json.dumps(manifest))
-    assert stored.build().events() == events

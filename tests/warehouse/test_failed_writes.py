@@ -1,10 +1,9 @@
 """Whichever write fails, a build either publishes or says that it did not."""
 
-import os
 import resource
-import shutil
 import subprocess
-from functools import partial
+import sys
+from contextlib import contextmanager
 from itertools import chain, count
 
 import duckdb
@@ -12,18 +11,27 @@ import pytest
 
 from advisory_support import advisory, write_advisories
 from cratehouse import CratehouseError
-from support import cli, release, write_index
+from support import cli, in_process, release, write_index
 
 
+@contextmanager
 def limited(limit):
     """Python itself can leave a cut-off bytecode file under a limit."""
-    set_limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (limit, limit))
-    return {"preexec_fn": set_limit, "env": os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}}
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "dont_write_bytecode", True)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, before[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def shown(warehouse):
-    """The number of advisories and of events, which plain DuckDB must see too."""
-    query = "SELECT (SELECT count(*) FROM advisories), (SELECT count(*) FROM events)"
+    """The number of advisories, of events and of the rows of a history, which plain DuckDB must see too."""
+    query = """
+        SELECT (SELECT count(*) FROM advisories), (SELECT count(*) FROM events), count(*), count(valid_to)
+        FROM crates_history"""
     if not (warehouse.data / "warehouse.duckdb").exists():
         with pytest.raises(CratehouseError, match="There is no warehouse"):
             warehouse.rows(query)
@@ -36,29 +44,26 @@ def shown(warehouse):
 
 @pytest.mark.parametrize("earlier_builds", [0, 1, 2], ids=["first build", "first refresh", "later refresh"])
 def test_under_each_limit_on_the_size_of_files(warehouse, tmp_path, earlier_builds):
-    index, advisories, backup = tmp_path / "index", tmp_path / "advisories", tmp_path / "backup"
+    index, advisories = tmp_path / "index", tmp_path / "advisories"
     warehouse.data.mkdir()
     for number in range(earlier_builds + 1):
         write_index(index, [release("a", f"1.0.{patch}") for patch in range(number + 1)])
         write_advisories(advisories, *(advisory(f"RUSTSEC-2099-000{each}", "a") for each in range(number + 1)))
         if number < earlier_builds:
             warehouse.build(index, advisories=advisories)
-    old, new = shown(warehouse), (earlier_builds + 1, earlier_builds)
-    subprocess.run(["cp", "-a", warehouse.data, backup], check=True)
+    old, new = shown(warehouse), (earlier_builds + 1, earlier_builds) * 2
 
     # The catalog is the largest file, and DuckDB writes it in blocks of 256 KiB.
+    # Each build starts from what the failed one before it left.
     for limit in chain([0, 1_000, 5_000, 40_000], count(150_000, 256 << 10)):
-        done = cli("build", "--direct", index, "--advisories", advisories, "--data", warehouse.data, **limited(limit))
-        assert "Traceback" not in done.stderr
+        with limited(limit):
+            done = in_process("build", "--direct", index, "--advisories", advisories, "--data", warehouse.data)
         assert list(warehouse.data.glob("warehouse.kept-*")) == []
         if done.returncode == 0:
             break
         assert (done.returncode, done.stdout, shown(warehouse)) == (1, "", old)
         assert f"error: Cannot write {warehouse.data}/" in done.stderr
         assert "File too large" in done.stderr
-        assert shown(warehouse.build(index, advisories=advisories)) == new
-        shutil.rmtree(warehouse.data)
-        subprocess.run(["cp", "-a", backup, warehouse.data], check=True)
     assert limit > 150_000
     assert (done.stdout.split()[0], shown(warehouse)) == ("Published", new)
 

@@ -10,10 +10,14 @@ import pytest
 from cratehouse import CratehouseError
 from cratehouse.builder.build import run_build, run_directly
 from cratehouse.builder.options import BuildOptions
-from support import Warehouse, cli, release, write_index
+from support import Warehouse, cli, dep, release, write_files, write_index
 
-OLD = (["old 1.0.0"], [], ["old"])
-NEW = (["new 1.0.0", "old 1.0.0"], ["published new 1.0.0"], ["new", "old"])
+# The releases, the events and the crates. Then each row of a shipped history and of a user's: the crate, its number of
+# dependents, whether the first build began the row, and whether it has ended.
+OLD = (["old 1.0.0"], [], ["old"], *[[("old", 0, True, False)]] * 2)
+_PAST = [("new", 0, False, False), ("old", 0, True, True), ("old", 1, False, False)]
+NEW = (["new 1.0.0", "old 1.0.0"], ["published new 1.0.0"], ["new", "old"], _PAST, _PAST)
+MODEL = "-- key: crate\n-- history: true\nCREATE TABLE mine AS SELECT crate, dependent_count FROM crates"
 
 # A kill leaves just what is on disk, so one build gives the state of a kill before each step of publishing.
 PHOTOGRAPHER = """
@@ -48,10 +52,27 @@ while True:
 """
 
 
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    data = tmp_path_factory.mktemp("original") / "data"
+    write_index(data / "raw", [release("old")])
+    return Warehouse(data).build(models=write_files(data / "models", {"mine.sql": MODEL}))
+
+
+@pytest.fixture
+def outdated(outdated):
+    """The new crate depends on the old one, so that the next build also ends a row of history."""
+    write_index(outdated.data / "raw", [release("old"), release("new", "1.0.0", dep("old"))])
+    return outdated
+
+
 def state(warehouse):
     found = warehouse.releases(), warehouse.events(), warehouse.column("SELECT crate FROM crates")
     assert (warehouse.data / "parquet/current").resolve().name == warehouse.value("SELECT internal.snapshot_id()")
-    return found
+    past = (
+        "SELECT crate, dependent_count, valid_from = min(valid_from) OVER (), valid_to IS NOT NULL FROM {} ORDER BY ALL"
+    )
+    return *found, *(warehouse.rows(past.format(table)) for table in ("crates_history", "mine_history"))
 
 
 def assert_recovers(warehouse):
@@ -83,11 +104,13 @@ def test_a_kill_before_each_step_of_publishing(outdated, tmp_path):
 
 def test_builds_killed_one_after_another(outdated):
     command = [sys.executable, "-m", "cratehouse", "build", "--direct", "--data", outdated.data]
-    for stage in ("read", "check"):
+    for stage in ("read", "views", "check", "yours"):
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as build:
             next(line for line in build.stderr if line.startswith(stage))
             build.send_signal(signal.SIGKILL)
-        assert state(outdated) in (OLD, NEW)
+        if state(outdated) != OLD:
+            break
+    assert state(outdated) in (OLD, NEW)
     assert_recovers(outdated)
 
 

@@ -1,7 +1,5 @@
 """Readers leave a snapshot as it is, keep it while they read, and need no right to write."""
 
-import os
-import shutil
 import subprocess
 import sys
 
@@ -11,7 +9,7 @@ import pytest
 from cratehouse import connect
 from cratehouse.builder.build import run_build, run_directly
 from cratehouse.builder.options import BuildOptions
-from support import Warehouse, cli
+from support import Warehouse, cli, in_process, read_only
 
 SPILLER = """
 import cratehouse, sys
@@ -77,17 +75,8 @@ def read_only_copy(outdated, tmp_path):
     outdated.build()
     with duckdb.connect(outdated.data / "warehouse.duckdb") as db:
         db.execute("CREATE TABLE notes AS SELECT 7")
-    copy = outdated.data.rename(tmp_path / "copy")
-    # Root may write whatever the permissions say.
-    if os.geteuid():
-        subprocess.run(["chmod", "-R", "a-w", copy], check=True)
+    with read_only(outdated.data.rename(tmp_path / "copy")) as copy:
         yield copy
-        subprocess.run(["chmod", "-R", "u+w", copy], check=True)
-    elif shutil.which("mount") and not subprocess.run(["mount", "--bind", "-o", "ro", copy, copy]).returncode:
-        yield copy
-        subprocess.run(["umount", "--lazy", copy], check=True)
-    else:
-        pytest.skip("mounting is not allowed")
 
 
 def test_a_read_only_copy_opens(read_only_copy):
@@ -95,6 +84,6 @@ def test_a_read_only_copy_opens(read_only_copy):
     assert (copy.releases(), copy.value("FROM notes")) == (["new 1.0.0", "old 1.0.0"], 7)
     with connect(read_only_copy, snapshot="1") as earlier:
         assert earlier.execute("SELECT crate FROM versions").fetchall() == [("old",)]
-    assert cli("status", "--verify", "--data", read_only_copy).returncode == 0
-    refused = cli("build", "--direct", "--data", read_only_copy)
-    assert (refused.returncode, "Traceback" in refused.stderr) == (1, False)
+    assert in_process("status", "--verify", "--data", read_only_copy).returncode == 0
+    refused = in_process("build", "--direct", "--data", read_only_copy)
+    assert (refused.returncode, refused.stderr[:7]) == (1, "error: ")

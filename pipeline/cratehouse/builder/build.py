@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Concatenate
 
@@ -14,13 +14,15 @@ from cratehouse.builder.notifying.outbox import notifying
 from cratehouse.builder.options import BuildOptions, as_typed
 from cratehouse.builder.plan import Plan, make_plan
 from cratehouse.builder.sequence import Arguments, Result, RunStage, run_stages
-from cratehouse.builder.summary import PartlyFailed, Summary, first_rejects, project_news
+from cratehouse.builder.summary import PartlyFailed, Summary, changed_tables, first_rejects, project_news
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import writing
 from cratehouse.common.parallel import RunAll
 from cratehouse.common.terminal import log
 from cratehouse.connection import connect
 from cratehouse.warehouse import last_build, locks, retention
+from cratehouse.warehouse.layout import DataFolder
+from cratehouse.warehouse.manifest import Manifest
 
 
 def run_directly(
@@ -42,7 +44,7 @@ def run_build(options: BuildOptions, run: RunStage = run_directly, run_all: RunA
     with (
         _explained(data.root),
         locks.writer_lock(data),
-        notifying(data),
+        notifying(data) as outbox,
         last_build.recorded(data),
         _explained(data.root),
     ):
@@ -51,23 +53,57 @@ def run_build(options: BuildOptions, run: RunStage = run_directly, run_all: RunA
             new, failures = run_stages(plan, run)
             manifest = new or (plan.published and plan.published.manifest)
             assert manifest
-            retention.prune(data, manifest.id)
+            retention.prune(data, manifest.id, plan.now, plan.keep)
         finally:
             shutil.rmtree(data.scratch, ignore_errors=True)
-        rejects, projects = [], None
-        if manifest.row_counts["rejects"] or manifest.row_counts["projects"]:
-            events_before = plan.published.manifest.row_counts.get("project_events", 0) if plan.published else 0
-            with connect(data.root) as db:
-                rejects, projects = first_rejects(db), project_news(db, events_before)
-        if options.strict:
-            refuse_rejects(manifest.row_counts["rejects"], rejects)
-        dropped = [setting for setting in as_typed(plan.remembered) if setting not in as_typed(plan.settings)]
-        registries = {source.name: source.registry for source in manifest.sources}
-        seconds = time.monotonic() - started
-        summary = Summary(manifest.id, bool(new), seconds, manifest.row_counts, rejects, dropped, registries, projects)
+        outbox.summary = summary = _summary(plan, manifest, bool(new), failures, started)
+        if plan.strict:
+            refuse_rejects(manifest.row_counts["rejects"], summary.first_rejects)
         if failures:
-            raise PartlyFailed("\n".join(failures), summary)
+            raise PartlyFailed("\n".join(failures.values()), summary)
     return summary
+
+
+def _summary(plan: Plan, manifest: Manifest, is_new: bool, failures: dict[str, str], started: float) -> Summary:
+    before = plan.published.manifest if plan.published else None
+    counts, counts_before = manifest.row_counts, before.row_counts if before else {}
+    rejects, projects = [], None
+    if any(counts[table] for table in ("rejects", "projects", "project_events")):
+        with connect(plan.data.root) as db:
+            rejects, projects = first_rejects(db), project_news(db, counts_before.get("project_events", 0))
+    return Summary(
+        snapshot=manifest.id,
+        published=is_new,
+        seconds=time.monotonic() - started,
+        row_counts=counts,
+        first_rejects=rejects,
+        dropped=[setting for setting in as_typed(plan.remembered) if setting not in as_typed(plan.settings)],
+        registries={source.name: source.registry for source in manifest.sources},
+        projects=projects,
+        failures=failures,
+        changed_tables=changed_tables(before, manifest),
+        new_events=max(0, counts["events"] - counts_before.get("events", 0)),
+    )
+
+
+@contextmanager
+def recording_failure_to_start(data: DataFolder) -> Iterator[None]:
+    """A build that cannot begin, as when Prefect or Dask does not answer, is recorded and told like any failure."""
+    before = last_build.last_outcome(data)
+    try:
+        yield
+    except locks.Busy:
+        raise
+    except CratehouseError:
+        if last_build.last_outcome(data) == before:
+            with (
+                suppress(CratehouseError, OSError),
+                locks.writer_lock(data),
+                notifying(data),
+                last_build.recorded(data),
+            ):
+                raise
+        raise
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Fingerprints of code and of models. Work is reused only while they stay the same."""
+"""The fingerprint of our code. Work is reused only while it stays the same."""
 
 import hashlib
 from pathlib import Path
@@ -12,12 +12,8 @@ from cratehouse.models.sql_files import model_files
 
 def of_code() -> str:
     """Covers everything that turns input into our tables: the package, its SQL, DuckDB and Polars."""
-    files = [*sorted(shipped.PACKAGE.rglob("*.py")), shipped.GLOSSARY, *model_files(shipped.SQL)]
+    files = [*sorted(shipped.PACKAGE.rglob("*.py"), key=str), shipped.GLOSSARY, *model_files(shipped.SQL)]
     return f"{_digest(files)} duckdb {duckdb.__version__} polars {pl.__version__}"
-
-
-def of_models(folder: Path | None) -> str:
-    return _digest(model_files(folder)) if folder else ""
 
 
 def _digest(files: list[Path]) -> str:

@@ -8,7 +8,9 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.warehouse.layout import parts
 from cratehouse.warehouse.schema.index import VERSIONS
 
-_SHRINK_SHARE, _SHRINK_COUNT = 0.1, 100
+_SHRINK_SHARE = 0.1
+# So many may always go. crates.io deletes spam in batches, while an advisory is withdrawn and not deleted.
+_FEW_CRATES, _FEW_ADVISORIES = 100, 1
 
 
 def refuse_rejects(count: int, first: list[str]) -> None:
@@ -17,13 +19,23 @@ def refuse_rejects(count: int, first: list[str]) -> None:
         raise CratehouseError(f"--strict allows no reject, and there are {count:,}:{listed}")
 
 
-def refuse_shrinkage(published: Path, staged: Path) -> None:
+def refuse_lost_crates(published: Path, staged: Path) -> None:
     before, after = _crates(published), _crates(staged)
     gone = len(before.join(after, on="crate", how="anti"))
-    if gone > _SHRINK_COUNT and gone > _SHRINK_SHARE * len(before):
+    if gone > _FEW_CRATES and gone > _SHRINK_SHARE * len(before):
         raise CratehouseError(
             f"{gone:,} of the warehouse's {len(before):,} crates are gone from the sources, so nothing was "
             "published. If that is right, build again with --allow-shrink."
+        )
+
+
+def refuse_lost_advisories(old: pl.DataFrame, new: pl.DataFrame, locations: str) -> None:
+    before, after = (each.select("advisory").unique() for each in (old, new))
+    gone = len(before.join(after, on="advisory", how="anti"))
+    if gone > _FEW_ADVISORIES and gone > _SHRINK_SHARE * len(before):
+        raise CratehouseError(
+            f"{gone:,} of the warehouse's {len(before):,} advisories are gone from --advisories, or cannot be read, "
+            f"in {locations}. If that is right, build again with --allow-shrink."
         )
 
 

@@ -2,8 +2,10 @@
 
 import inspect
 import os
+import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields, replace
+from datetime import timedelta
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar, get_args
@@ -11,8 +13,9 @@ from typing import Annotated, Any, Self, TypeVar, get_args
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from cratehouse.common import credentials
+from cratehouse.common.durations import parse_duration
 from cratehouse.common.errors import CratehouseError
-from cratehouse.common.locations import is_remote
+from cratehouse.common.locations import OFFICIAL, is_remote
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Settings
 
@@ -22,6 +25,7 @@ Location = str | Path
 
 DEFAULT_MEMORY = "3GB"
 _LEAST_MEMORY = 10**9
+MOST_DAYS = 36_500
 
 
 def memory_bytes(size: str | None) -> int:
@@ -34,12 +38,31 @@ def memory_bytes(size: str | None) -> int:
     return budget
 
 
+def kept_for(duration: str | None) -> timedelta:
+    return parse_duration(duration) if duration else timedelta()
+
+
+def min_age_days(days: int | str | None) -> int:
+    if days is not None and not (re.fullmatch(r"[0-9]{1,5}", str(days)) and int(days) <= MOST_DAYS):
+        raise CratehouseError(f"--min-age {days} is not a number of days. Write it like 3.")
+    return 3 if days is None else int(days)
+
+
 def _check_pairs(pairs: list[str] | None) -> None:
     for url, _, source in (pair.partition("=") for pair in pairs or ()):
         if not (is_remote(url) and source):
             raise CratehouseError(
                 f"--registry {credentials.redact(url)} is not URL=SOURCE. Write it like sparse+https://host/=folder."
             )
+
+
+def _forgotten(flags: list[str] | None) -> list[str]:
+    """The fields of the options that `--forget` names."""
+    known = {option.flag: name for name, option in OPTIONS.items() if option.remembered and option.flag}
+    for flag in flags or ():
+        if flag.removeprefix("--") not in known:
+            raise CratehouseError(f"--forget {flag} names no remembered option. Choose from: {', '.join(known)}.")
+    return [known[flag.removeprefix("--")] for flag in flags or ()]
 
 
 @dataclass(frozen=True)
@@ -51,6 +74,12 @@ class Option:
     remembered: bool = False
     # Raises `CratehouseError` for a wrong value.
     check: Callable[[Any], object] = lambda value: None
+    # Whether it is a decision about one build, which a schedule must not repeat.
+    once: bool = False
+
+    @property
+    def flag(self) -> str | None:
+        return self.usage.split()[0].removeprefix("--") if self.usage.startswith("--") else None
 
 
 @dataclass(frozen=True)
@@ -70,9 +99,10 @@ class BuildOptions:
     crates: Annotated[
         list[str] | None, Option("--crate NAME", "With a sparse registry: a crate to start from.", remembered=True)
     ] = None
-    advisories: Annotated[Location | None, Option("--advisories PATH|URL", "RustSec's database.", remembered=True)] = (
-        None
-    )
+    advisories: Annotated[
+        list[Location] | Location | None,
+        Option("--advisories PATH|URL", "RustSec's database, or OSV records. May be repeated.", remembered=True),
+    ] = None
     dump: Annotated[Location | None, Option("--dump PATH|URL", "The crates.io database dump.", remembered=True)] = None
     models: Annotated[
         Location | None, Option("--models DIR", "Your own SQL models, built after ours.", remembered=True)
@@ -83,13 +113,14 @@ class BuildOptions:
     ] = None
     strict: Annotated[bool, Option("--strict", "Fail on any rejected record.")] = False
     allow_shrink: Annotated[
-        bool, Option("--allow-shrink", "Accept that more than 10% of the crates, and more than 100, are gone.")
+        bool, Option("--allow-shrink", "Accept that more than 10% of the crates or advisories are gone.", once=True)
     ] = False
     dask: Annotated[
         str | None, Option("--dask ADDRESS", "Normalize and resolve on a Dask cluster that shares the data folder.")
     ] = None
     accept_history_loss: Annotated[
-        bool, Option("--accept-history-loss", "Go on although a damaged part of the history cannot be restored.")
+        bool,
+        Option("--accept-history-loss", "Go on although a damaged part of the history cannot be restored.", once=True),
     ] = False
     registries: Annotated[
         list[str] | None,
@@ -98,6 +129,29 @@ class BuildOptions:
     projects: Annotated[
         list[Location] | None,
         Option("--projects PATH|URL", "Your own lockfile, folder or git repository to watch.", remembered=True),
+    ] = None
+    forget: Annotated[
+        list[str] | None,
+        Option("--forget OPTION", "Drop a remembered option, such as `projects`.", check=_forgotten, once=True),
+    ] = None
+    keep: Annotated[
+        str | None,
+        Option(
+            "--keep DURATION",
+            "Also keep the last snapshot of each day for that long, such as `30d`.",
+            remembered=True,
+            check=kept_for,
+        ),
+    ] = None
+    exclude: Annotated[
+        list[str] | None,
+        Option("--exclude GLOB", "Folders to leave out of --projects, as in .gitignore.", remembered=True),
+    ] = None
+    min_age: Annotated[
+        int | str | None,
+        Option(
+            "--min-age DAYS", "A fix brings in no younger release. Default: 3.", remembered=True, check=min_age_days
+        ),
     ] = None
 
     @property
@@ -109,10 +163,14 @@ class BuildOptions:
         return replace(self, **_with_locations(asdict(self) | {"data": self.folder.root}, _absolute))
 
     def settings(self, remembered: Settings) -> Settings:
-        """What this build uses and remembers. Naming sources replaces all that was remembered."""
+        """What this build uses and remembers. An option that is given replaces its own remembered value only."""
         given = asdict(self) | _with_locations(asdict(self), lambda text: self.folder.portable(_absolute(text)))
-        kept = {} if self.sources else remembered
+        # As a text, zero is told from no value.
+        given["min_age"] = None if self.min_age is None else str(min_age_days(self.min_age))
+        kept = _beside(given["sources"], remembered) if self.sources else remembered
+        kept = {name: value for name, value in kept.items() if name not in _forgotten(self.forget)}
         values = ((name, given[name] or kept.get(name)) for name, option in OPTIONS.items() if option.remembered)
+        values = ((name, [each] if name == "advisories" and isinstance(each, str) else each) for name, each in values)
         return {
             name: [*dict.fromkeys(each)] if isinstance(each, list | tuple) else each for name, each in values if each
         }
@@ -125,7 +183,7 @@ OPTIONS: dict[str, Option] = {name: get_args(declared)[1] for name, declared in 
 def as_typed(settings: Settings) -> list[str]:
     """Each remembered value as it stands on the command line."""
     return [
-        f"{option.usage.split()[0]} {value}" if option.usage.startswith("-") else value
+        f"--{option.flag} {value}" if option.flag else value
         for name, option in OPTIONS.items()
         if (given := settings.get(name))
         for value in (given if isinstance(given, list) else [given])
@@ -154,13 +212,26 @@ def with_each_option_as_a_parameter(
     return call
 
 
+def _beside(sources: list[str], remembered: Settings) -> Settings:
+    """What still holds with these sources. `--crate` and `--registry` describe a source, and go when it goes."""
+    has_sparse = any(source.startswith("sparse+") for source in sources)
+    kept = remembered | {
+        "crates": remembered.get("crates") if has_sparse else None,
+        "registries": [pair for pair in remembered.get("registries") or () if pair.partition("=")[2] in sources],
+    }
+    # The advisories that came with the official index stay, as they would if they had been named.
+    if OFFICIAL in (remembered.get("sources") or ()) and OFFICIAL not in sources:
+        kept["advisories"] = kept.get("advisories") or OFFICIAL
+    return kept
+
+
 def _with_locations(values: dict[str, Any], spell: Callable[[str], str]) -> dict[str, Any]:
     _check_pairs(values["registries"])
     pairs = (pair.partition("=") for pair in values["registries"] or ())
     return {"registries": [f"{credentials.redact(url)}={spell(source)}" for url, _, source in pairs] or None} | {
         name: spell(os.fspath(value)) if isinstance(value, str | os.PathLike) else [spell(str(each)) for each in value]
         for name, value in values.items()
-        if value and get_args(_TYPES[name])[0] in (Location | None, list[Location] | None)
+        if value and {Path, list[Location]} & {*get_args(get_args(_TYPES[name])[0])}
     }
 
 

@@ -1,27 +1,30 @@
 """What a build knows before its first stage: its settings, its sources, and what it may take from the last build."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 from functools import partial
-from pathlib import Path
 from uuid import uuid4
 
 from cratehouse.builder import fingerprints
-from cratehouse.builder.options import BuildOptions, memory_bytes
+from cratehouse.builder.options import BuildOptions, kept_for, memory_bytes
+from cratehouse.builder.own_models import read_folder
 from cratehouse.builder.repair import repaired
+from cratehouse.common.locations import advisory_databases
 from cratehouse.common.parallel import RunAll, threaded
 from cratehouse.ingest.index.registries import declared_urls
+from cratehouse.models.folder import UsersFile, fingerprint_of
+from cratehouse.models.target import time_after
 from cratehouse.sources import open_sources
 from cratehouse.sources.base import Source
+from cratehouse.upgrading.tables import described, with_todays_tables
 from cratehouse.warehouse import recovery
 from cratehouse.warehouse.layout import DataFolder
-from cratehouse.warehouse.manifest import Settings, Snapshot
+from cratehouse.warehouse.manifest import InputChange, Settings, Snapshot
 from cratehouse.warehouse.staging import Staging
 
 
 @dataclass(frozen=True)
 class Plan:
-    options: BuildOptions
     data: DataFolder
     now: datetime
     settings: Settings
@@ -29,11 +32,13 @@ class Plan:
     staging: Staging
     run_all: RunAll
     code_fingerprint: str
-    models_folder: Path | None
-    models_fingerprint: str
-    # The snapshot that readers see now, or a sound copy of it if it was damaged.
+    users_files: list[UsersFile]
+    # The snapshot that readers see now, or a copy of it that is sound and has today's tables.
     published: Snapshot | None
     was_damaged: bool
+    strict: bool
+    allow_shrink: bool
+    keep: timedelta
 
     @property
     def remembered(self) -> Settings:
@@ -61,8 +66,21 @@ class Plan:
     def must_publish(self) -> bool:
         """Whether a new snapshot is due even if no input changed."""
         return (
-            self.was_damaged or self.has_changed("models", self.models_fingerprint) or self.settings != self.remembered
+            self.was_damaged
+            or self.has_changed("models", fingerprint_of(self.users_files))
+            or self.settings != self.remembered
         )
+
+    @property
+    def input_changes(self) -> list[InputChange]:
+        """The earlier ones, and this build's."""
+        if not self.published:
+            return []
+        manifest = self.published.manifest
+        sources = ([source.name for source in each] for each in (manifest.sources, self.sources))
+        advisories = map(advisory_databases, (self.remembered, self.settings))
+        compared = (InputChange(self.now, "sources", *sources), InputChange(self.now, "advisories", *advisories))
+        return manifest.input_changes + [each for each in compared if each.before != each.after]
 
     def has_changed(self, option: str, fingerprint: str) -> bool:
         return not self.reusable or self.reusable.manifest.inputs.get(option) != fingerprint
@@ -77,19 +95,22 @@ def make_plan(options: BuildOptions, run_all: RunAll | None) -> Plan:
     scratch = data.scratch / uuid4().hex[:12]
     staging = Staging(scratch / "snapshot", scratch / "work", memory_bytes(settings.get("memory")))
     staging.work.mkdir(parents=True)
+    found = found and described(found)
     published = found and repaired(data, found, scratch / "repaired", options.accept_history_loss)
-    models_folder = data.root / settings["models"] if "models" in settings else None
+    if published and published.manifest.is_outdated:
+        published = with_todays_tables(published, scratch / "upgraded")
     return Plan(
-        options=options,
         data=data,
-        now=datetime.now(UTC).replace(microsecond=0),
+        now=time_after(published.manifest if published else None),
         settings=settings,
         sources=open_sources(settings.get("sources", []), settings.get("crates", []), data),
         staging=staging,
         run_all=run_all or partial(threaded, workers=staging.workers),
         code_fingerprint=fingerprints.of_code(),
-        models_folder=models_folder,
-        models_fingerprint=fingerprints.of_models(models_folder),
+        users_files=read_folder(data, settings.get("models"), published),
         published=published,
         was_damaged=published is not found,
+        strict=options.strict,
+        allow_shrink=options.allow_shrink,
+        keep=kept_for(settings.get("keep")),
     )

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 
 from cratehouse.builder import stages
-from cratehouse.builder.failed_inputs import or_last_good, record_stale_inputs
+from cratehouse.builder.failed_inputs import load_advisories, or_last_good, record_stale_inputs
 from cratehouse.builder.plan import Plan
-from cratehouse.ingest.advisories.rustsec import Advisories
 from cratehouse.ingest.dump.archive import Dump
 from cratehouse.ingest.index.unchanged_units import remember_units
+from cratehouse.models.folder import fingerprint_of
 from cratehouse.warehouse import snapshots
-from cratehouse.warehouse.manifest import Manifest
+from cratehouse.warehouse.manifest import Failure, Manifest
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -32,47 +32,62 @@ class RunStage(Protocol):
 class Ended(NamedTuple):
     # The manifest of the new snapshot. None if nothing changed.
     manifest: Manifest | None
-    # The errors of the remembered inputs that the build went on without.
-    failures: list[str]
+    # What the build went on without, as in `Summary.failures`.
+    failures: dict[str, str]
 
 
 def run_stages(plan: Plan, run: RunStage) -> Ended:
     """Stops as soon as it is clear that nothing changed."""
     listed = run(stages.fetch, plan)
-    advisories = or_last_good(plan, Advisories, lambda: run(stages.advisories, plan))
+    advisories, unread = load_advisories(plan, lambda location: run(stages.advisories, plan, location))
     dump = or_last_good(plan, Dump, lambda: run(stages.dump, plan))
-    inputs = {Advisories.option: advisories, Dump.option: dump}
-    failures = [each.failure for each in inputs.values() if each.failure]
-    loaded = advisories.written | dump.written | record_stale_inputs(plan, inputs)
+    inputs = {"advisories": advisories, Dump.option: dump}
+    loaded = advisories.written | dump.written | record_stale_inputs(plan, unread, dump)
     projects = run(stages.projects, plan)
+    failures = {f"--{option}": each.failure for option, each in inputs.items() if each.failure} | projects.failures
     must_publish = plan.must_publish or plan.has_changed("projects", projects.fingerprint)
-    if not (must_publish or listed.has_changed or any(loaded.values())):
+    # A failed model is tried again, because the cause may have been outside it, such as a lack of memory.
+    failed = _by_name(plan.published.manifest.failures if plan.published else [])
+    if not (must_publish or failed or listed.has_changed or any(loaded.values())):
         return Ended(None, failures)
 
     records = run(stages.read, plan, listed)
     named = run(stages.registries, plan, records, loaded)
     normalized = run(stages.normalize, plan, records, named)
     loaded = named.written | records.written | normalized.written | run(stages.history, plan, listed, named, normalized)
-    if plan.reusable and not (must_publish or any(loaded.values())):
-        remember_units(plan.data, plan.reusable, listed.units)
-        return Ended(None, failures)
+    unchanged = None if must_publish or any(loaded.values()) else plan.reusable
+    if unchanged:
+        remember_units(plan.data, unchanged, listed.units)
+        if not failed:
+            return Ended(None, failures)
 
     with plan.staging.open_database() as db:
         modelled = run(stages.models, plan, db, named, normalized, loaded)
         resolved = run(stages.resolve, plan, db, named, normalized)
-        audited = run(stages.findings, plan, db, normalized, modelled, projects)
+        audited = run(stages.findings, plan, db, named, normalized, projects)
         modelled = run(stages.views, plan, db, normalized, modelled, resolved | audited)
-        row_counts = run(stages.check, plan, db, modelled)
+        modelled = run(stages.past, plan, db, normalized, modelled)
+        checks = run(stages.check, plan, db, modelled)
+        contents = run(stages.yours, plan, db, normalized, modelled, checks)
+    failures |= _by_name(contents.failures)
+    if unchanged and _by_name(contents.failures).keys() == failed.keys():
+        return Ended(None, failures)
     manifest = Manifest(
         id=snapshots.new_id(plan.data, plan.now),
         created_at=plan.now,
         settings=plan.settings,
         code=plan.code_fingerprint,
         sources=named.names.sources,
-        inputs={"models": plan.models_fingerprint, "projects": projects.fingerprint}
+        inputs={"models": fingerprint_of(plan.users_files), "projects": projects.fingerprint}
         | {option: each.fingerprint for option, each in inputs.items()},
         boundaries=[each.first for each in normalized.ranges],
-        entries=list(modelled.entries),
-        row_counts=row_counts,
+        entries=contents.entries,
+        failures=contents.failures,
+        input_changes=plan.input_changes,
+        row_counts=contents.row_counts,
     )
     return Ended(run(stages.publish, plan, manifest), failures)
+
+
+def _by_name(failures: list[Failure]) -> dict[str, str]:
+    return {f"{each.kind} {each.name}": str(each) for each in failures}

@@ -4,17 +4,19 @@ from dataclasses import dataclass, field
 
 from cratehouse.common.database import Connection, scalar
 from cratehouse.common.errors import CratehouseError
+from cratehouse.warehouse.manifest import Manifest
 
 _SHOWN_REJECTS = 5
 
 
 @dataclass(frozen=True)
 class ProjectNews:
-    # How many findings this build opened and closed.
+    # How many events of each kind this build added to `project_events`.
     opened: int
     closed: int
-    # Each project that could not be read, with the cause.
-    unread: list[str]
+    unwatched: int
+    # Why each project could not be read, by its name.
+    unread: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,11 @@ class Summary:
     # The registry that each source was taken for.
     registries: dict[str, str] = field(default_factory=dict)
     projects: ProjectNews | None = None
+    # For each part that failed while the rest was refreshed, such as `--dump`, a sentence with the cause.
+    failures: dict[str, str] = field(default_factory=dict)
+    # The public tables whose files differ from those of the snapshot before, and how many rows `events` gained.
+    changed_tables: list[str] = field(default_factory=list)
+    new_events: int = 0
 
     def __str__(self) -> str:
         if self.published:
@@ -38,7 +45,11 @@ class Summary:
         lines += [f"{source} was taken for {registry}." for source, registry in self.registries.items()]
         if news := self.projects:
             lines += [f"Findings of projects: {news.opened:,} opened, {news.closed:,} closed."]
-            lines += [f"  Not read: {project}" for project in news.unread]
+            if news.unwatched:
+                lines += [f"  No longer watched, and not fixed: {news.unwatched:,}"]
+            if self.row_counts["projects"] and not self.row_counts["advisories"]:
+                lines += ["  Not checked for advisories, because none are loaded. Add --advisories."]
+            lines += [f"  Not read: {project}: {error}" for project, error in news.unread.items()]
         if rejects := self.row_counts["rejects"]:
             lines += [f"{rejects:,} rejected. See them all with: cratehouse sql 'FROM rejects'"]
             lines += [f"  {reject}" for reject in self.first_rejects]
@@ -48,11 +59,19 @@ class Summary:
 
 
 class PartlyFailed(CratehouseError):
-    """A remembered input could not be read, and everything else was refreshed."""
+    """A part of the build failed, as `summary.failures` says, and everything else was refreshed."""
 
     def __init__(self, message: str, summary: Summary | None = None) -> None:
         super().__init__(message)
         self.summary = summary
+
+
+def changed_tables(before: Manifest | None, after: Manifest) -> list[str]:
+    def checksums(manifest: Manifest) -> dict[str, list[str]]:
+        return {entry.name: [part.sha256 for part in entry.parts] for entry in manifest.entries}
+
+    old, new = checksums(before) if before else {}, checksums(after)
+    return [table for table in after.row_counts if old.get(table) != new[table]]
 
 
 def count_lines(row_counts: dict[str, int]) -> list[str]:
@@ -66,14 +85,10 @@ def first_rejects(db: Connection) -> list[str]:
 
 
 def project_news(db: Connection, events_before: int) -> ProjectNews | None:
-    """None where no project is watched."""
-    if not scalar(db, "SELECT count(*) FROM projects"):
-        return None
+    """None where no project is watched, or was until this build."""
     query = "SELECT event, count(*) FROM (FROM project_events OFFSET ?) GROUP BY event"
     counts = dict(db.execute(query, [events_before]).fetchall())
-    return ProjectNews(counts.get("opened", 0), counts.get("closed", 0), unread_projects(db))
-
-
-def unread_projects(db: Connection) -> list[str]:
-    rows = db.execute("SELECT project, error FROM projects WHERE error IS NOT NULL").fetchall()
-    return [f"{project}: {error}" for project, error in rows]
+    if not (counts or scalar(db, "SELECT count(*) FROM projects")):
+        return None
+    unread = dict(db.execute("SELECT project, error FROM projects WHERE error IS NOT NULL").fetchall())
+    return ProjectNews(counts.get("opened", 0), counts.get("closed", 0), counts.get("unwatched", 0), unread)

@@ -19,7 +19,7 @@ def name_and_version(text: str) -> tuple[str, str | None]:
     return name, version or None
 
 
-def _parse_time(text: str) -> datetime:
+def parse_time(text: str) -> datetime:
     try:
         time = datetime.fromisoformat(text)
         return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
@@ -29,5 +29,5 @@ def _parse_time(text: str) -> datetime:
 
 AsOf = Annotated[
     datetime | None,
-    typer.Option("--as-of", metavar="TIME", parser=_parse_time, help="Leave out later releases. UTC by default."),
+    typer.Option("--as-of", metavar="TIME", parser=parse_time, help="Leave out later releases. UTC by default."),
 ]

@@ -33,17 +33,21 @@ def build(
 
 
 def _run(options: BuildOptions, direct: bool) -> Summary:
-    if direct:
-        from cratehouse.builder.build import run_build
+    from cratehouse.builder.build import recording_failure_to_start, run_build
 
+    if direct:
         return run_build(options)
     # The run's log goes to Prefect's server, and the terminal gets the same lines as with --direct.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     from cratehouse.orchestration import server
 
-    with server.configured_or_own():
+    with recording_failure_to_start(options.folder), server.configured_or_own() as own:
         # Imported here, so that it loads while the server starts.
         from cratehouse import flows
+        from cratehouse.orchestration.old_runs import remove_old_runs
 
+        if own:
+            server.require_answer()
+            remove_old_runs()
         summary: Summary = flows.build(**asdict(options))
     return summary

@@ -12,7 +12,8 @@ from cratehouse.cli import options
 from cratehouse.cli.arguments import TextFormat
 from cratehouse.cli.results import print_json
 from cratehouse.common.database import Connection
-from cratehouse.common.terminal import printable_lines
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.terminal import log, printable_lines
 from cratehouse.connection import connect
 from cratehouse.querying.provenance import manifest_of
 from cratehouse.querying.running import plain_errors
@@ -45,7 +46,14 @@ def print_description(
     from cratehouse.querying.describing import columns, example, search
 
     with plain_errors():
-        items = public_items(db, manifest_of(db, data))
+        manifest = manifest_of(db, data)
+        items = public_items(db, manifest)
+        # What has never passed is in no list.
+        for failure in (each for each in manifest.failures if not each.good_at):
+            if not name:
+                log.warning(str(failure))
+            elif (failure.kind, failure.name) == ("model", name.lower()):
+                raise CratehouseError(str(failure))
         document: object
         if item := next((each for each in items if name and each.name.lower() == name.lower()), None):
             details = {"columns": [asdict(each) for each in columns(db, item)], "example": example(db, item)}
@@ -67,13 +75,12 @@ def _by_topic(items: list["Item"]) -> Iterator[str]:
         for item in members:
             yield f"  {_title(item)}"
             yield _wrapped(item.description, 6)
-            if item.lacking:
-                yield _wrapped(item.lacking, 6)
+            yield from (_wrapped(note, 6) for note in (item.lacking, item.failure) if note)
 
 
 def _in_full(item: "Item", columns: Any, example: Any) -> Iterator[str]:
     yield _title(item)
-    yield _wrapped(" ".join([item.description, item.lacking or ""]), 2)
+    yield _wrapped(" ".join([item.description, item.lacking or "", item.failure or ""]), 2)
     if columns:
         yield "\nColumns"
         widths = [max(len(column[key]) for column in columns) for key in ("name", "type")]

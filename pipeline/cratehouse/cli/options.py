@@ -41,6 +41,6 @@ Notify = Annotated[
     typer.Option(
         "--notify",
         metavar="URL",
-        help="Where Apprise is to report findings that opened or closed, and failures. Default: CRATEHOUSE_NOTIFY",
+        help="Where Apprise is to report changed findings and failures. Default: CRATEHOUSE_NOTIFY",
     ),
 ]

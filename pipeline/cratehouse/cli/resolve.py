@@ -1,6 +1,6 @@
 import re
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -12,7 +12,7 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log, printable, printable_lines
 from cratehouse.connection import connect
 from cratehouse.querying.running import plain_errors
-from cratehouse.resolution.targets import find_platform, this_machine
+from cratehouse.resolution import Failure, Package, Request, SearchLimit, find_platform, this_machine
 
 
 class ResolveFormat(StrEnum):
@@ -59,31 +59,37 @@ def resolve(
     own_name, own_version = name_and_version(package)
     explained = name_and_version(why) if why else None
 
-    from cratehouse.exporting.cargo_lock import cargo_lock
-    from cratehouse.querying.graphs import Graph
-    from cratehouse.resolution.requests import PackageId, Release
-    from cratehouse.resolution.solving import solve
-    from cratehouse.resolution.target_build import target_build
+    from cratehouse.exporting.cargo_lock import cargo_lock, for_dependent, lockfile_version
+    from cratehouse.querying.tree import Tree
+    from cratehouse.resolution import Resolver
+
+    def give_up(status: str, code: str, reason: str) -> NoReturn:
+        if format is ResolveFormat.json:
+            print_json({"status": status, "reason": reason, "reason_code": code, "packages": []})
+        raise CratehouseError(f"Found no lockfile for `{release}`: {reason}")
 
     asked = re.findall(r"[^,\s]+", ",".join(features or []))
-    root = Release(*name_and_version(release), asked, not no_default_features)
+    request = Request(*name_and_version(release), asked, not no_default_features, as_of, rust_version)
     with plain_errors(), interruptible(connect(data)) as db:
-        resolution = solve(db, root, as_of=as_of, rust_version=rust_version)
-        verdict = {"status": resolution.status, "reason": resolution.reason, "reason_code": resolution.reason_code}
-        if resolution.status == "unresolvable" or resolution.reason_code == "search_limit":
-            if format is ResolveFormat.json:
-                print_json(verdict | {"packages": []})
-            raise CratehouseError(f"Found no lockfile for `{release}`: {resolution.reason}")
-        if resolution.status != "exact":
-            log.warning(f"This may not be Cargo's answer: {resolution.reason}")
+        resolver = Resolver(db)
+        try:
+            lockfile = resolver.lock(request)
+        except SearchLimit as error:
+            give_up("approximate", "search_limit", str(error))
+        if isinstance(lockfile, Failure):
+            give_up("unresolvable", lockfile.code, lockfile.reason)
+        if lockfile.doubt:
+            log.warning(f"This may not be Cargo's answer: {lockfile.doubt}")
         if format is ResolveFormat.lock:
-            own = PackageId(own_name, own_version or "0.0.0", own=True)
-            print(printable_lines(cargo_lock(db, resolution, own, rust_version)), end="")
+            whole = for_dependent(resolver, lockfile, Package(own_name, own_version or "0.0.0", None))
+            print(printable_lines(cargo_lock(resolver, whole, lockfile_version(rust_version))), end="")
             return
-        build = target_build(db, resolution, root, platform, host_platform or platform) if platform else None
-        graph = Graph.of(db, resolution, build)
+        build = resolver.build(lockfile, request, platform, host_platform or platform) if platform else None
+        tree = Tree.of(resolver, lockfile, build)
     if format is ResolveFormat.json:
-        print_json(verdict | {"packages": (graph.leading_to(*explained) if explained else graph).packages()})
+        status, code = ("approximate", "other_registry") if lockfile.doubt else ("exact", None)
+        packages = (tree.leading_to(*explained) if explained else tree).packages()
+        print_json({"status": status, "reason": lockfile.doubt, "reason_code": code, "packages": packages})
     else:
-        for line in graph.inverted_tree(*explained) if explained else graph.tree():
+        for line in tree.inverted_lines(*explained) if explained else tree.lines():
             print(printable(line))

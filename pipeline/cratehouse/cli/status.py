@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
@@ -10,14 +11,31 @@ from cratehouse.builder.summary import count_lines
 from cratehouse.cli import options
 from cratehouse.cli.arguments import TextFormat
 from cratehouse.cli.results import print_json
+from cratehouse.common.durations import parse_duration
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import printable, time_and_age
+from cratehouse.querying.health import require_recent_success
 from cratehouse.querying.state import State, state_of
+
+
+def _parse_age(text: str) -> timedelta:
+    try:
+        return parse_duration(text)
+    except CratehouseError as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 def status(
     verify: Annotated[bool, typer.Option("--verify", help="Check the checksum of every file.")] = False,
     format: Annotated[TextFormat, typer.Option(help="`json` is one object.")] = TextFormat.table,
+    max_age: Annotated[
+        timedelta | None,
+        typer.Option(
+            metavar="DURATION",
+            parser=_parse_age,
+            help="Exit 1 if the last build failed, or none succeeded in this time.",
+        ),
+    ] = None,
     data: options.Data = None,
 ) -> None:
     """Show the sources with their commit or content hash, the snapshot and its age, row counts and the last error.
@@ -40,6 +58,8 @@ def status(
         raise CratehouseError(
             "The snapshot is damaged. Delete any file whose checksum is wrong, and run `cratehouse build` to repair it."
         )
+    if max_age is not None:
+        require_recent_success(state, max_age)
 
 
 def _fields(state: State) -> Iterator[tuple[str, str]]:
@@ -53,7 +73,10 @@ def _fields(state: State) -> Iterator[tuple[str, str]]:
     yield from (("Option", option) for option in as_typed(state.options))
     yield from (("Earlier", name) for name in state.earlier_snapshots)
     yield from (("Damaged", damage) for damage in state.damaged)
-    yield from (("Out of date", sentence) for sentence in state.out_of_date)
+    yield from (("Out of date", " ".join(sentence.split())) for sentence in state.out_of_date)
+    for refusal in state.refused_messages:
+        since = time_and_age(refusal.since)
+        yield "Not sent", f"A message to {refusal.address} has waited since {since}. {refusal.cause}"
     if outcome := state.last_build:
         yield "Last build", f"{'did not succeed' if outcome.error else 'succeeded'}, {time_and_age(outcome.time)}"
         if outcome.error:

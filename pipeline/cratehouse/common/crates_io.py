@@ -2,6 +2,7 @@
 
 INDEX = "https://github.com/rust-lang/crates.io-index"
 ADVISORIES = "https://github.com/rustsec/advisory-db"
+OSV_RECORDS = "https://storage.googleapis.com/osv-vulnerabilities/crates.io/all.zip"
 DUMP = "https://static.crates.io/db-dump.tar.gz"
 
 SOURCE_IDS = (f"registry+{INDEX}", "sparse+https://index.crates.io")

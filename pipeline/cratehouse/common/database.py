@@ -54,6 +54,10 @@ def interruptible(db: Connection) -> Iterator[Connection]:
             if raised:
                 raise raised[-1] from None
             raise
+        else:
+            # The block may have taken that error for the failure of one query, and gone on.
+            if raised:
+                raise raised[-1]
         finally:
             for number, handler in handlers.items():
                 signal.signal(number, handler)
@@ -84,12 +88,14 @@ def qualified(name: str) -> str:
 
 def read_files(files: Iterable[Path]) -> str:
     """A table function over these Parquet files, whatever characters their folders' names hold."""
-    paths = ", ".join(literal(_unglobbed(file)) for file in files)
+    paths = ", ".join(literal(unglobbed(file)) for file in files)
     return f"read_parquet([{paths}], hive_partitioning = false)"
 
 
-def copy_to(db: Connection, query: str, path: Path) -> None:
-    options = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, WRITE_BLOOM_FILTER false"
+def copy_to(db: Connection, query: str, path: Path, *more_options: str) -> None:
+    options = ", ".join(
+        ["FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, WRITE_BLOOM_FILTER false", *more_options]
+    )
     with writing(path):
         db.execute(f"COPY ({query}\n) TO {literal(path)} ({options})")
 
@@ -104,5 +110,5 @@ def records(db: Connection, query: str, parameters: object = None) -> list[dict[
     return [dict(zip((column[0] for column in db.description), row, strict=True)) for row in rows]
 
 
-def _unglobbed(path: Path) -> str:
+def unglobbed(path: Path) -> str:
     return re.sub(r"[*?\[]", r"[\g<0>]", str(path))

@@ -3,40 +3,37 @@
 from datetime import datetime
 from pathlib import Path
 
-from cratehouse.common.database import Connection
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log
 from cratehouse.ingest.projects.search import read_lockfile
-from cratehouse.resolution.release_rows import rows_of
-from cratehouse.resolution.requests import PackageId, Release
-from cratehouse.resolution.solving import solve
+from cratehouse.resolution import Failure, Request, Resolver
 from cratehouse.warehouse.registries import Registries, plain_name
 
 
 def locked_releases(
-    db: Connection, crates: list[tuple[str, str | None]], lockfiles: list[Path], as_of: datetime | None
-) -> set[PackageId]:
-    releases: set[PackageId] = set()
+    resolver: Resolver, crates: list[tuple[str, str | None]], lockfiles: list[Path], as_of: datetime | None
+) -> set[tuple[str, str]]:
+    """Each as its crate and version."""
+    releases: set[tuple[str, str]] = set()
     for crate, version in crates:
-        resolution = solve(db, Release(crate, version), as_of=as_of)
-        if resolution.status == "unresolvable" or resolution.reason_code == "search_limit":
-            raise CratehouseError(f"Found no lockfile for `{crate}`: {resolution.reason}")
-        if resolution.status != "exact":
-            log.warning(f"The export may not be enough for `{crate}`: {resolution.reason}")
-        releases |= {package.id for package in resolution.packages}
+        if isinstance(lockfile := resolver.lock(Request(crate, version, as_of=as_of)), Failure):
+            raise CratehouseError(f"Found no lockfile for `{crate}`: {lockfile.reason}")
+        if lockfile.doubt:
+            log.warning(f"The export may not be enough for `{crate}`: {lockfile.doubt}")
+        releases |= {(spelled, package.version) for package, spelled in lockfile.crates.items()}
     for path in lockfiles:
-        releases |= _releases_in(db, path)
+        releases |= _releases_in(resolver, path)
     return releases
 
 
-def _releases_in(db: Connection, path: Path) -> set[PackageId]:
-    lockfile, registries = read_lockfile(path), Registries(db)
+def _releases_in(resolver: Resolver, path: Path) -> set[tuple[str, str]]:
+    lockfile, registries = read_lockfile(path), Registries(resolver.cursor)
     packages = [each for each in lockfile.dependencies if each.source]
     prefixes = ["", *(f"{registry}/" for registry in registries.urls)]
-    spellings = {PackageId(prefix + each.crate, each.version) for each in packages for prefix in prefixes}
+    spellings = {(prefix + each.crate, each.version) for each in packages for prefix in prefixes}
     held = {
-        (registry, plain_name(release.crate), release.version): (release, checksum)
-        for release, registry, checksum in rows_of(db, "versions", f"{registries.column}, checksum", spellings)
+        (each.registry, plain_name(crate), version): ((crate, version), each.checksum)
+        for (crate, version), each in resolver.published(spellings).items()
     }
     found, elsewhere = set(), []
     for package in packages:

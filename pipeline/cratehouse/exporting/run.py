@@ -22,7 +22,7 @@ def run_export(write: Callable[[Selection, Path], None], folder: Path, data: Pat
         raise CratehouseError("An exported file lacks the index's original lines. Give --data the data folder.")
     # The open connection keeps its snapshot from being pruned.
     with interruptible(connect(data)) as db:
-        selection = Selection(db, snapshot_folder(db, data), wanted)
+        selection = Selection(db, snapshot_folder(db), wanted)
         with writing(folder), _cleared_on_failure(folder):
             write(selection, folder)
     return f"Wrote {selection.release_count:,} releases of {len(selection.crates):,} crates to {folder}."

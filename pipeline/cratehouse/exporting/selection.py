@@ -11,7 +11,7 @@ from cratehouse.common.database import Connection, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log, progress
 from cratehouse.warehouse.layout import parts
-from cratehouse.warehouse.registries import Registries, is_in_warehouse
+from cratehouse.warehouse.registries import Registries
 from cratehouse.warehouse.schema.index import KEY, RECORDS
 
 ORDER = ["source", "path", "line", *KEY]
@@ -43,7 +43,7 @@ class Selection:
         db.execute(
             f"""CREATE OR REPLACE TEMP TABLE exported AS
             SELECT
-                crate, version, index_path, crate_file, crate_url, checksum, {registries.column} AS held_in,
+                crate, version, index_path, crate_file, crate_url, checksum, registry AS held_in,
                 if(starts_with(crate, held_in || '/'), crate[length(held_in) + 2:], crate) AS plain_name,
                 {_FITS_A_PATH} AS fits
             FROM versions
@@ -117,7 +117,7 @@ def _reachable(db: Connection, wanted: Wanted) -> tuple[str, dict[str, object]]:
         WITH RECURSIVE edges AS MATERIALIZED (
             SELECT DISTINCT crate, dependency FROM dependencies
             ANTI JOIN (SELECT crate, version FROM versions WHERE NOT {_IN_TIME}) USING (crate, version)
-            WHERE kind <> 'dev' AND {is_in_warehouse(db)}
+            WHERE kind <> 'dev' AND dependency_registry IS NOT NULL
         ),
         needed (crate) AS (SELECT unnest($crates) UNION SELECT dependency FROM needed JOIN edges USING (crate))
         FROM needed
@@ -127,11 +127,12 @@ def _reachable(db: Connection, wanted: Wanted) -> tuple[str, dict[str, object]]:
 
 def _in_lockfiles(db: Connection, wanted: Wanted) -> tuple[str, dict[str, object]]:
     from cratehouse.exporting.locked import locked_releases
+    from cratehouse.resolution import Resolver
 
-    releases = locked_releases(db, wanted.crates, wanted.lockfiles, wanted.as_of)
+    releases = locked_releases(Resolver(db), wanted.crates, wanted.lockfiles, wanted.as_of)
     return "(crate, version) IN (SELECT unnest($crates::VARCHAR[]), unnest($versions::VARCHAR[]))", {
-        "crates": [each.crate for each in releases],
-        "versions": [each.version for each in releases],
+        "crates": [crate for crate, _ in releases],
+        "versions": [version for _, version in releases],
     }
 
 

@@ -21,9 +21,8 @@ from cratehouse.warehouse.exported import MANIFEST_TABLE, is_exported_file
 from cratehouse.warehouse.integrity import checksum, find_damage
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Entry, Manifest, Settings, Snapshot, SourceState
+from cratehouse.warehouse.schema import ONLY_FOR_A_REFRESH
 
-# Only a refresh and the other exports read these, and the original lines are larger than all public tables together.
-_LEFT_OUT = {"internal.records", "internal.units", "internal.passed_over"}
 # Other settings, such as an address to notify, are the operator's own.
 _SHARED_SETTINGS = {"sources", "crates", "advisories", "dump", "models", "projects", "registries"}
 _BUILT_FROM = Entry(
@@ -51,7 +50,7 @@ def export_warehouse(path: Path, data: Path | None, snapshot: str | None) -> str
         raise CratehouseError(f"{path} has unsaved writes in {catalog.log_of(path)}. Choose another name.")
     # The open connection keeps its snapshot from being pruned.
     with interruptible(connect(data, snapshot=snapshot)) as source, replacing(path) as draft:
-        chosen = Snapshot.load(snapshot_folder(source, data))
+        chosen = Snapshot.load(snapshot_folder(source))
         manifest = chosen.manifest
         if damage := find_damage(chosen, "all"):
             raise CratehouseError(f"The warehouse is damaged: {damage[0]}. `cratehouse status --verify` tells more.")
@@ -68,7 +67,7 @@ def export_warehouse(path: Path, data: Path | None, snapshot: str | None) -> str
 
 
 def _write(path: Path, manifest: Manifest, snapshot: Path, inputs: list[Input]) -> None:
-    entries = [entry for entry in manifest.entries if entry.name not in _LEFT_OUT]
+    entries = [entry for entry in manifest.entries if entry.name not in ONLY_FOR_A_REFRESH]
     if any(entry.name == _BUILT_FROM.name for entry in entries):
         raise CratehouseError(f"An exported file has a table `{_BUILT_FROM.name}` of its own. Rename your model.")
     shared = msgspec.structs.replace(

@@ -1,14 +1,12 @@
-"""What the advisories and the dump have in common: their tables are written whole, or kept from the last snapshot."""
+"""An input such as the dump, whose tables are written whole, or kept from the last snapshot."""
 
 import filecmp
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
-import polars as pl
-
 from cratehouse.warehouse.layout import DataFolder, keep_table, part_path
-from cratehouse.warehouse.manifest import Snapshot
+from cratehouse.warehouse.manifest import Settings, Snapshot
 from cratehouse.warehouse.schema.table import Table
 from cratehouse.warehouse.staging import Staging, Written, whole_table
 
@@ -21,6 +19,10 @@ class OptionalInput(ABC):
     tables: ClassVar[tuple[Table, ...]]
     # A text that changes with the input, found without reading all of it. Empty where the input cannot tell.
     fingerprint: str
+
+    @classmethod
+    def location_in(cls, settings: Settings) -> str | None:
+        return settings.get(cls.option)
 
     @abstractmethod
     def __init__(self, location: str, data: DataFolder) -> None:
@@ -69,13 +71,7 @@ def has_last_good(kind: type[OptionalInput], published: Snapshot) -> bool:
 def keep_last_good(
     kind: type[OptionalInput], failure: str, published: Snapshot, staging: Staging, reuse: bool
 ) -> Loaded:
-    """Without `reuse`, an earlier release may have written the tables. The columns added since then are NULL."""
     for table in kind.tables:
-        if reuse:
-            keep_table(published.path, staging.snapshot, table.name)
-        else:
-            table.write(
-                pl.concat([table.empty(), table.read(published.path)], how="diagonal_relaxed"), staging.snapshot
-            )
+        keep_table(published.path, staging.snapshot, table.name)
     written = {table.name: whole_table(not reuse) for table in kind.tables}
     return Loaded(published.manifest.inputs[kind.option] if reuse else "", written, failure)

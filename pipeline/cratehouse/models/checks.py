@@ -1,109 +1,86 @@
-"""Key and reference checks. A snapshot that fails one is not published."""
+"""The checks of our own tables. A snapshot that fails one is not published."""
 
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import duckdb
-import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from cratehouse.common.database import Connection, qualified, quoted, read_files
+from cratehouse.common.database import Connection, qualified, read_files, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.parallel import threaded
+from cratehouse.models.header import Reference
+from cratehouse.models.part_checks import Rules, failed_check
+from cratehouse.models.row_tests import Result, key_test_name
 from cratehouse.models.runner import Modelled
 from cratehouse.warehouse.layout import part_path, parts
 from cratehouse.warehouse.manifest import Entry
 from cratehouse.warehouse.staging import Staging
 
-_REFERENCE = re.compile(r"\((?P<columns>.+)\) *-> *(?P<table>[\w.]+) *\((?P<targets>.+)\)")
 
-
-def check_tables(db: Connection, staging: Staging, modelled: Modelled) -> int:
-    """Checks the parts that this build wrote, and returns the number of checks."""
+def check_tables(db: Connection, staging: Staging, modelled: Modelled, previous: Path | None = None) -> list[Result]:
+    """Checks what the stages have not checked yet. The parts that are shared with `previous` passed in its build."""
     cut_by = {entry.name: next(iter(entry.columns)) for entry in modelled.entries if entry.name in modelled.partitioned}
-
-    def stays_in_its_part(table: str, reference: re.Match[str]) -> bool:
-        """Such a reference is checked part against part, which keeps memory bounded."""
-        first_columns = [reference[side].split(",")[0] for side in ("columns", "targets")]
-        return first_columns == [cut_by.get(table), cut_by.get(reference["table"])]
-
-    count = 0
+    results = []
     for entry in modelled.entries:
-        if entry.kind != "table":
+        if entry.kind != "table" or not (entry.key or entry.references):
             continue
-        references, new_parts = list(_references(entry)), modelled.written[entry.name]
-        local = [each for each in references if stays_in_its_part(entry.name, each)]
-        if entry.key or local:
-            list(threaded(partial(_check_part, db, staging.snapshot, entry, local), new_parts, staging.workers))
-        for reference in references:
-            if reference not in local and (new_parts or modelled.written.get(reference["table"])):
-                _check_reference(db, staging.snapshot, entry, reference)
-        count += bool(entry.key) + len(references)
-    return count
+        rules, new = Rules.of(entry.name, entry.key, entry.references, cut_by), modelled.written[entry.name]
+        unchecked = [part for part in new if not rules.is_checked(staging.work, part)]
+        list(threaded(partial(_check_part, staging, rules), unchecked, staging.workers))
+        kept = [file for part, file in enumerate(parts(staging.snapshot, entry.name)) if part not in new]
+        for number, reference in enumerate(rules.others):
+            if new:
+                _check_reference(db, entry, reference, [rules.referring_values(staging.work, number, n) for n in new])
+            if kept and modelled.written[reference.table] and _has_lost_rows(db, reference, previous, staging.snapshot):
+                _check_reference(db, entry, reference, kept)
+        results += passed(entry)
+    for test in modelled.tests:
+        result, problem = test.run(db)
+        if problem and test.level == "error":
+            raise CratehouseError(f"`{test.model}` failed a check: {problem}. Nothing was published.")
+        results.append(result)
+    return results
 
 
-def _references(entry: Entry) -> Iterator[re.Match[str]]:
-    for text in entry.references:
-        if not (reference := _REFERENCE.fullmatch(text)):
-            raise CratehouseError(f"`{entry.name}` has the reference `{text}`. Write it as `(a, b) -> table (c, d)`.")
-        yield reference
+def passed(entry: Entry) -> list[Result]:
+    """The results for a table whose key and references hold."""
+    names = [key_test_name(entry.key)] * bool(entry.key) + [f"references: {text}" for text in entry.references]
+    return [Result(name, entry.name, "error", 0) for name in names]
 
 
-def _check_part(db: Connection, snapshot: Path, entry: Entry, references: list[re.Match[str]], part: int) -> None:
-    def read(table: str, columns: Sequence[str]) -> pl.DataFrame:
-        return pl.read_parquet(part_path(snapshot, table, part), columns=list(columns), glob=False, parallel="none")
+def _check_part(staging: Staging, rules: Rules, part: int) -> None:
+    def read(table: str, columns: Sequence[str]) -> pa.Table:
+        with pq.ParquetFile(part_path(staging.snapshot, table, part)) as file:
+            return file.read(list(columns), use_threads=False)
 
-    # Polars cannot order every type of a user's model as DuckDB sorted it. The slower check by grouping decides then.
-    proven = not entry.key
-    with suppress(pl.exceptions.PolarsError):
-        proven = proven or _ascends(read(entry.name, entry.key))
-    if not proven:
-        _check_key(db, snapshot, entry, part)
-    for reference in references:
-        columns, targets = (re.split(r", *", reference[side]) for side in ("columns", "targets"))
-        differs_from_last_row = pl.any_horizontal(pl.all().ne_missing(pl.all().shift()))
-        used = read(entry.name, columns).filter(differs_from_last_row).drop_nulls()
-        missing = used.join(read(reference["table"], targets), left_on=columns, right_on=targets, how="anti")
-        if len(missing):
-            raise _failed(entry, f"the reference {reference[0]} is broken", missing.row(0))
+    rules.check(read, staging.work, part)
 
 
-def _check_key(db: Connection, snapshot: Path, entry: Entry, part: int) -> None:
-    columns = list(map(quoted, entry.key))
-    with db.cursor() as cursor:
-        broken = cursor.execute(
-            f"""SELECT {", ".join(columns)} FROM {read_files([part_path(snapshot, entry.name, part)])}
-            GROUP BY ALL HAVING count(*) > 1 OR {" OR ".join(f"{column} IS NULL" for column in columns)} LIMIT 1"""
-        ).fetchall()
-    if broken:
-        raise _failed(entry, f"its key ({', '.join(entry.key)}) is repeated or NULL", broken[0])
+def _has_lost_rows(db: Connection, reference: Reference, previous: Path | None, snapshot: Path) -> bool:
+    """Whether the table that is referred to may lack a row which it had. Only the parts that differ are read."""
+    if not previous:
+        return True
+    old, new = ({file.stat().st_ino: file for file in parts(each, reference.table)} for each in (previous, snapshot))
+    gone, come = ([one[file] for file in one.keys() - other.keys()] for one, other in ((old, new), (new, old)))
+    if not (gone and come):
+        return bool(gone)
+    before, after = (f"SELECT {reference.targets} FROM {read_files(files)}" for files in (gone, come))
+    return bool(scalar(db, f"SELECT EXISTS (FROM ({before}) ANTI JOIN ({after}) USING ({reference.targets}))"))
 
 
-def _ascends(keys: pl.DataFrame) -> bool:
-    """Parts are sorted by key, so each row being greater than the one before it is a cheap proof of uniqueness."""
-    greater = pl.lit(False)
-    for column in map(pl.col, reversed(keys.columns)):
-        greater = (column > column.shift()) | ((column == column.shift()) & greater)
-    return keys.filter(~greater.fill_null(True) | pl.any_horizontal(pl.all().is_null())).is_empty()
-
-
-def _check_reference(db: Connection, snapshot: Path, entry: Entry, reference: re.Match[str]) -> None:
-    columns = reference["columns"]
+def _check_reference(db: Connection, entry: Entry, reference: Reference, files: list[Path]) -> None:
+    columns = reference.columns
     try:
         missing = db.execute(
-            f"""FROM (SELECT DISTINCT {columns} FROM {read_files(parts(snapshot, entry.name))}) AS used
-            ANTI JOIN (SELECT {reference["targets"]} FROM {qualified(reference["table"])}) AS known({columns})
+            f"""FROM (SELECT DISTINCT {columns} FROM {read_files(files)}) AS used
+            ANTI JOIN (SELECT {reference.targets} FROM {qualified(reference.table)}) AS known({columns})
                 USING ({columns})
             WHERE COLUMNS(*) IS NOT NULL LIMIT 1"""
         ).fetchall()
     except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:
-        raise CratehouseError(f"The reference {reference[0]} of `{entry.name}` cannot be checked: {error}") from error
+        raise CratehouseError(f"The reference {reference.text} of `{entry.name}` cannot be checked: {error}") from error
     if missing:
-        raise _failed(entry, f"the reference {reference[0]} is broken", missing[0])
-
-
-def _failed(entry: Entry, problem: str, example: tuple[Any, ...]) -> CratehouseError:
-    return CratehouseError(f"`{entry.name}` failed a check: {problem}, at {example}. Nothing was published.")
+        raise failed_check(entry.name, f"the reference {reference.text} is broken", missing[0])

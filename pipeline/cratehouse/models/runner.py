@@ -1,4 +1,4 @@
-"""Builds models over a staged snapshot, and collects the catalog's entries on the way."""
+"""Builds our own models over a staged snapshot, and collects the catalog's entries on the way."""
 
 import filecmp
 from collections.abc import Iterator
@@ -8,31 +8,18 @@ from pathlib import Path
 
 import duckdb
 
-from cratehouse.common import shipped
-from cratehouse.common.database import Connection, copy_to, joins_as_written, qualified, quoted, read_files
+from cratehouse.common.database import Connection, copy_to, joins_as_written, quoted, read_files
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import refused_write
 from cratehouse.common.parallel import threaded
-from cratehouse.models.sql_files import Model, glossary, in_dependency_order, read_models
+from cratehouse.models.row_tests import RowTest, value_tests
+from cratehouse.models.sql_files import Model, with_described_columns
 from cratehouse.warehouse.catalog import definition
 from cratehouse.warehouse.layout import keep_table, new_part, part_path
 from cratehouse.warehouse.manifest import Entry, Snapshot
 from cratehouse.warehouse.ranges import Range, keep_other_parts
 from cratehouse.warehouse.schema import TABLES
 from cratehouse.warehouse.staging import Staging, Written, whole_table
-
-
-def all_models(users: Path | None) -> list[Model]:
-    """Ours in dependency order, then the user's."""
-    ours, theirs = read_models(shipped.SQL), read_models(users) if users else []
-    taken = dict.fromkeys(TABLES, "a table of Cratehouse")
-    for model in ours + theirs:
-        if model.name in taken:
-            raise CratehouseError(
-                f"The model {model.path} makes `{model.name}`, and so does {taken[model.name]}. Rename it."
-            )
-        taken[model.name] = str(model.path) if model.is_users else "Cratehouse"
-    return in_dependency_order(ours) + in_dependency_order(theirs)
 
 
 @dataclass(frozen=True)
@@ -45,6 +32,8 @@ class Modelled:
     # A view or a macro counts as one part, which differs if anything that it reads does.
     written: Written = field(default_factory=dict)
     partitioned: frozenset[str] = frozenset()
+    # The tests of the headers, other than keys and references.
+    tests: list[RowTest] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -55,6 +44,8 @@ class Runner:
     reusable: Snapshot | None
     # Files that list each `crate` which differs from `reusable`. None where that is not known.
     changes: list[Path] | None = None
+    # The macros that go only into the catalog, because nothing in this build calls them.
+    unused: frozenset[str] = frozenset()
 
     def build(self, before: Modelled, tables: Written) -> tuple[Modelled, str]:
         """Adds the `tables` that stages have just written, and builds each waiting model whose inputs are there."""
@@ -64,31 +55,30 @@ class Runner:
             entry = Entry(table.name, "table", table.description, "", table.notes, table.key, table.references)
             entries.append(self._define(entry))
             partitioned |= {table.name} if table.partitioned else set()
-        missing, waiting = TABLES.keys() - written.keys(), []
+        missing, waiting, tests = TABLES.keys() - written.keys(), [], [*before.tests]
         for model in before.waiting:
-            if missing & model.uses or (missing and model.is_users):
+            if missing & model.uses:
                 missing.add(model.name)
                 waiting.append(model)
                 continue
             with _blaming(model):
-                if model.partitioned and not model.is_users:
+                if model.header.last("partitioned") == "true":
                     written[model.name] = self._build_parts(model, written, partitioned)
                     partitioned.add(model.name)
                 else:
                     written[model.name] = self._build_whole(model, written)
-                notes = (model.columns, model.key, model.references)
-                entries.append(self._define(Entry(model.name, model.kind, model.description, model.statement, *notes)))
-        modelled = Modelled(waiting, entries, written, frozenset(partitioned))
+                entries.append(self._define(model.entry()))
+                tests += value_tests(model)
+        modelled = Modelled(waiting, entries, written, frozenset(partitioned), tests)
         return modelled, f"{len(before.waiting) - len(waiting)} models"
 
     def _build_whole(self, model: Model, written: Written) -> frozenset[int]:
-        # A user's model may read anything, such as a file or the clock.
-        stale = not self.reusable or model.is_users or any(map(written.get, model.uses))
+        stale = not self.reusable or any(map(written.get, model.uses))
         if model.kind == "table" and stale:
             path = new_part(self.staging.snapshot, model.name)
-            with joins_as_written(self.db) if model.joins_as_written else nullcontext():
-                copy_to(self.db, _sorted(model, self._with_kept_rows(model)), path)
-            if self.reusable and not model.is_users:
+            with joins_as_written(self.db) if model.header.last("joins") == "as written" else nullcontext():
+                copy_to(self.db, model.in_key_order(self._with_kept_rows(model)), path)
+            if self.reusable:
                 return whole_table(not filecmp.cmp(path, part_path(self.reusable.path, model.name), shallow=False))
         elif model.kind == "table" and self.reusable:
             keep_table(self.reusable.path, self.staging.snapshot, model.name)
@@ -96,19 +86,20 @@ class Runner:
 
     def _with_kept_rows(self, model: Model) -> str:
         """The model's query. With `one row per`, it sees only the input's new rows and those about changed crates."""
-        if not (model.one_row_per and self.reusable and self.changes is not None) or model.is_users:
+        source = model.header.last("one row per")
+        if not (source and self.reusable and self.changes is not None):
             return model.query
-        columns = self.db.sql(f"FROM {model.one_row_per}").columns
+        columns = self.db.sql(f"FROM {source}").columns
         changed = f"SELECT crate FROM {read_files(self.changes)}" if self.changes else "SELECT '' LIMIT 0"
         return f"""
-            WITH every_row AS MATERIALIZED (FROM {model.one_row_per}),
+            WITH every_row AS MATERIALIZED (FROM {source}),
             kept AS MATERIALIZED (
                 FROM {read_files([part_path(self.reusable.path, model.name)])}
                 SEMI JOIN every_row USING ({", ".join(columns)})
                 WHERE {columns[0]} NOT IN ({changed})
             ),
             other_rows AS (FROM every_row ANTI JOIN kept USING ({", ".join(columns)}))
-            FROM kept UNION ALL FROM ({model.query.replace(model.one_row_per, "other_rows")}\n)"""
+            FROM kept UNION ALL FROM ({model.query.replace(source, "other_rows")}\n)"""
 
     def _build_parts(self, model: Model, written: Written, partitioned: set[str]) -> frozenset[int]:
         """A part is built again if that part of a partitioned input changed, or if any other input did."""
@@ -117,7 +108,7 @@ class Runner:
             stale = frozenset(part for name in inputs for part in written[name])
         else:
             stale = frozenset(each.number for each in self.ranges)
-        query = _sorted(model, model.query)
+        query = model.in_key_order(model.query)
         for name in inputs:
             # A CTE has no schema, so `internal.x` becomes one quoted name.
             query = query.replace(name, quoted(name)) if "." in name else query
@@ -137,17 +128,10 @@ class Runner:
 
     def _define(self, entry: Entry) -> Entry:
         """Makes the entry known to the build's database, and gives each of its columns a description."""
+        if entry.name in self.unused:
+            return entry
         self.db.execute(definition(entry, self.staging.snapshot))
-        if entry.kind in ("table", "view"):
-            described = glossary() | entry.columns
-            names = self.db.sql(f"FROM {qualified(entry.name)}").columns
-            entry.columns = {name: described.get(name, "") for name in names}
-        return entry
-
-
-def _sorted(model: Model, query: str) -> str:
-    order = f" ORDER BY {', '.join(map(quoted, model.key))}" if model.key else ""
-    return f"FROM ({query}\n){order}"
+        return with_described_columns(self.db, entry)
 
 
 @contextmanager

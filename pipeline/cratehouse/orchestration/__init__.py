@@ -7,6 +7,7 @@ import os
 
 from cratehouse.common import proxies
 
+FLOW_NAME = "cratehouse-build"
 DEFAULTS = {
     # Prefect reports usage to its makers unless both are set.
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",

@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import socket
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -25,12 +26,15 @@ from prefect.settings import get_current_settings
 from prefect.states import Crashed
 from prefect.types.entrypoint import EntrypointType
 
-from cratehouse.builder.options import BuildOptions
+from cratehouse.builder.options import OPTIONS, BuildOptions
 from cratehouse.common import credentials
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log
 from cratehouse.orchestration import cluster, server
+from cratehouse.orchestration.old_runs import remove_old_runs
 from cratehouse.warehouse.layout import DataFolder
+
+_CLEAN_UP_SECONDS = 3600
 
 
 def is_cron(expression: str) -> bool:
@@ -45,7 +49,7 @@ def serve(flow: Flow[..., Any], options: BuildOptions, cron: str, port: int) -> 
     """The paths in `options` must be absolute, because each run is a new process."""
     if options.dask:
         cluster.require_extra()
-    data = options.folder
+    data, given = options.folder, {name: value for name, value in asdict(options).items() if value}
     with _only_service(data), server.configured_or_own(port) as own:
         server.require_answer()
         runner = Runner(name="cratehouse", pause_on_shutdown=True)
@@ -54,12 +58,12 @@ def serve(flow: Flow[..., Any], options: BuildOptions, cron: str, port: int) -> 
             name=_deployment_name(data),
             description=f"Keeps the warehouse in `{data.root}` current.",
             schedule=Cron(cron, timezone="UTC"),
-            parameters={name: value for name, value in asdict(options).items() if value},
+            parameters={name: value for name, value in given.items() if not OPTIONS[name].once},
             concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
         assert isinstance(deployment, UUID)
-        _start_afresh(deployment)
+        _start_afresh(deployment, given)
         log.info(f"Building {data.root} now, and then at '{cron}' (UTC). Ctrl-C stops.")
         settings = get_current_settings()
         print(f"Prefect's UI: {credentials.redact(settings.ui_url or settings.api.url or '')}", flush=True)
@@ -70,14 +74,18 @@ async def _run(runner: Runner, own: server.OwnServer | None) -> None:
     # On SIGTERM the runner cancels its run and pauses the schedule. Ctrl-C would skip both.
     signal.signal(signal.SIGINT, runner.handle_sigterm)
     running = asyncio.create_task(runner.start())
+    clean_up_at = time.monotonic()
     while not running.done():
         if own:
             own.require_running()
+            if time.monotonic() >= clean_up_at:
+                clean_up_at += _CLEAN_UP_SECONDS
+                await asyncio.to_thread(remove_old_runs)
         await asyncio.wait([running], timeout=1)
     await running
 
 
-def _start_afresh(deployment: UUID) -> None:
+def _start_afresh(deployment: UUID, parameters: dict[str, Any]) -> None:
     """A run cut off by a power failure would hold the one slot for ever, and every later run would be cancelled."""
     cut_off = FlowRunFilter.model_validate(
         {"deployment_id": {"any_": [deployment]}, "state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
@@ -87,7 +95,7 @@ def _start_afresh(deployment: UUID) -> None:
             client.set_flow_run_state(run.id, Crashed(message="The service was killed during this run."), force=True)
         if limit := client.read_deployment(deployment).global_concurrency_limit:
             client.update_global_concurrency_limit(limit.name, GlobalConcurrencyLimitUpdate(active_slots=0))
-        client.create_flow_run_from_deployment(deployment)
+        client.create_flow_run_from_deployment(deployment, parameters=parameters)
 
 
 @contextmanager

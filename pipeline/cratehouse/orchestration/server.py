@@ -79,8 +79,6 @@ class OwnServer:
             "PREFECT_SERVER_UI_API_URL": "/api",
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         }
-        if "enabled" not in get_current_settings().server.services.db_vacuum.model_fields_set:
-            defaults["PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED"] = "events,flow_runs"
         return defaults | dict(os.environ) | {"PREFECT_SERVER_UI_ENABLED": str(with_ui)} | database_settings(home)
 
 

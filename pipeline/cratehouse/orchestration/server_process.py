@@ -1,5 +1,6 @@
 """Prefect's server on an inherited socket. It ends when its standard input does, so it cannot outlive its parent."""
 
+import gc
 import os
 import socket
 import sys
@@ -27,12 +28,10 @@ def main(descriptor: str, mode: str) -> None:
         server.should_exit = True
 
     threading.Thread(target=exit_with_parent, daemon=True).start()
+    # Loading makes many objects and little garbage. Looking for cycles less often saves a seventh of its time.
+    gc.set_threshold(50_000)
     from prefect.server.api.server import create_app
-    from prefect.server.services import db_vacuum, perpetual_services
 
-    # Prefect prunes old runs only in a full server, and a machine that runs `build` from cron never has one.
-    for service in perpetual_services.get_perpetual_services():
-        service.run_in_ephemeral |= service.function is db_vacuum.schedule_vacuum_tasks
     app = create_app(ephemeral=mode == "temporary", final=True)
     server = _Server(uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=5))
     server.run([socket.socket(fileno=int(descriptor))])

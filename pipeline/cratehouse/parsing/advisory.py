@@ -17,13 +17,21 @@ LARGEST = 1 << 20
 _FRONT_MATTER = re.compile(r"\s*```toml[ \t]*\n(?P<toml>.*?)^```[ \t]*$", re.DOTALL | re.MULTILINE)
 _HEADING = re.compile(r"^#+[^\S\n]+(\S.*)", re.MULTILINE)
 
+_DATABASES = {"RUSTSEC": "rustsec", "GHSA": "github", "MAL": "malicious-packages"}
+
 _Name = Annotated[str, msgspec.Meta(min_length=1)]
 
 
 class Unreadable(Exception):
-    def __init__(self, reason: str, line: int = 1) -> None:
+    def __init__(self, reason: str, line: int = 1, near: str | None = None) -> None:
+        """`near` is a value that stands in quotes on the line, where its number is not known."""
         super().__init__(reason)
-        self.line = line
+        self.line, self.near = line, near
+
+    def line_in(self, content: bytes) -> int:
+        if self.near is None:
+            return self.line
+        return content.count(b"\n", 0, max(0, content.find(f'"{self.near}"'.encode()))) + 1
 
 
 class _Metadata(msgspec.Struct):
@@ -60,8 +68,8 @@ class _FrontMatter(msgspec.Struct):
 
 
 def parse_advisory(content: bytes) -> dict[str, Any]:
-    """The file's row of `advisories`. Its ranges are not checked here."""
-    text = _decode(content)
+    """The file's row of `internal.advisory_records`. Its ranges are not checked here."""
+    text = decode(content)
     block = _FRONT_MATTER.match(text)
     if not block:
         raise Unreadable("it does not start with a fenced TOML block")
@@ -95,10 +103,16 @@ def parse_advisory(content: bytes) -> dict[str, Any]:
         "description": text[heading.end() :].strip(),
         "score": score,
         "severity": severity,
+        "database": database_of(about.id),
     }
 
 
-def _decode(content: bytes) -> str:
+def database_of(advisory: str) -> str:
+    prefix = advisory.partition("-")[0]
+    return _DATABASES.get(prefix, prefix)
+
+
+def decode(content: bytes) -> str:
     if len(content) > LARGEST:
         raise Unreadable(f"it is longer than {LARGEST >> 20} MiB")
     try:

@@ -14,8 +14,7 @@ def modified(before: pl.Series, after: pl.Series) -> pl.Series:
     old, new = pl.col("before"), pl.col("after")
     old_time, new_time = (line.str.extract(r',"pubtime":"([^"]*)"') for line in (old, new))
     surely_same = (old == new) | (
-        is_canonical(old)
-        & is_canonical(new)
+        pl.lit(is_canonical(before) & is_canonical(after))
         & (old.str.extract_all(_PART).list.sort() == new.str.extract_all(_PART).list.sort())
         & (old_time.is_null() | old_time.eq_missing(new_time))
     )
@@ -26,6 +25,6 @@ def modified(before: pl.Series, after: pl.Series) -> pl.Series:
 
 
 def yanked(lines: pl.Series) -> pl.Series:
-    others = lines.to_frame("line").select(~is_canonical(pl.col("line"))).to_series().arg_true()
+    others = (~is_canonical(lines)).arg_true()
     parsed = pl.Series([meaning(line)["yanked"] for line in lines[others]], dtype=pl.Boolean)
     return lines.str.contains('},"yanked":true', literal=True).scatter(others, parsed)

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from cratehouse.parsing.canonical import dictionary_of
+from cratehouse.common.dictionaries import dictionary_of
 
 _KEY = ["release", "feature"]
 

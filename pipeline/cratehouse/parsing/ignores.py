@@ -26,6 +26,19 @@ class Ignore:
     req: str | None = None
     reason: str | None = None
 
+    def __str__(self) -> str:
+        return self.advisory or " ".join(filter(None, [self.crate, self.req]))
+
+
+@dataclass(frozen=True)
+class IgnoreFile:
+    path: str
+    ignores: list[Ignore]
+    # The checks of cargo-deny that it sets up, and that we do not make.
+    other_checks: list[str]
+    # Whether it serves all of a user's projects, as the one in Cargo's home does.
+    is_shared: bool
+
 
 class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     id: str | None = None
@@ -44,8 +57,8 @@ class _Settings(msgspec.Struct):
     advisories: _Advisories = msgspec.field(default_factory=_Advisories)
 
 
-def parse_ignores(content: bytes, origin: str) -> list[Ignore]:
-    """Raises `Invalid`. The tools' other settings are passed over."""
+def parse_ignore_file(content: bytes, origin: str, path: str, is_shared: bool) -> IgnoreFile:
+    """Raises `Invalid`. `origin` names the file from the project's folder."""
     fields = toml_file.parse(toml_file.decode(content))
     entries = toml_file.convert(fields, _Settings).advisories.ignore
     if "ignore" in fields:
@@ -53,7 +66,8 @@ def parse_ignores(content: bytes, origin: str) -> list[Ignore]:
     _refuse_misspelling("advisories", fields)
     _refuse_misspelling("ignore", fields.get("advisories", {}))
     names_crates = origin.endswith("deny.toml")
-    return [_ignore(entry, origin, names_crates) for entry in entries]
+    other_checks: list[str] = [name for name in ("bans", "licenses", "sources") if names_crates and name in fields]
+    return IgnoreFile(path, [_ignore(entry, origin, names_crates) for entry in entries], other_checks, is_shared)
 
 
 def _refuse_misspelling(key: str, table: dict[str, Any]) -> None:

@@ -2,13 +2,18 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import msgspec
 
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.graphs import distances
 from cratehouse.parsing import toml_file
+from cratehouse.parsing.manifest import Declaration
 from cratehouse.parsing.toml_file import Invalid
 
 _VERSIONS = range(1, 5)
@@ -24,15 +29,64 @@ class Package(NamedTuple):
     def __str__(self) -> str:
         return f"{self.crate} {self.version}"
 
+    @property
+    def is_published(self) -> bool:
+        """Whether it comes from a registry."""
+        return self.source is not None and not self.source.startswith(("git+", "path+"))
 
-@dataclass(frozen=True)
+    def sort_key(self) -> tuple[str, str, str]:
+        return self.crate, self.version, self.source or ""
+
+
+@dataclass(frozen=True, eq=False)
 class Lockfile:
+    """A parsed `Cargo.lock`, or the solver's answer."""
+
     dependencies: dict[Package, list[Package]]
     checksums: dict[Package, str] = field(default_factory=dict)
     # The line of the file on which each package is named.
     lines: dict[Package, int] = field(default_factory=dict)
     # References to no listed package, as a bad merge leaves them. Cargo passes over them, and locks them anew.
     unlisted: list[tuple[Package, str]] = field(default_factory=list)
+    # The patches that nothing uses.
+    unused_patches: list[Package] = field(default_factory=list)
+    # The packages that a `[replace]` puts in the place of a release. Edges lead to them, and the release is left out.
+    replacements: list[Package] = field(default_factory=list)
+    # The version of the file's format. None for one that has what we do not write, such as a `[replace]`.
+    format: int | None = None
+    # How the warehouse spells the crate of each package that has one. A `Resolver` fills this in.
+    crates: dict[Package, str] = field(default_factory=dict)
+    # A file does not hold these two: the features that are on, and the packages that satisfy each declaration.
+    features: dict[Package, list[str]] = field(default_factory=dict)
+    links: dict[Package, dict[Declaration, list[Package]]] = field(default_factory=dict)
+    # Why the solver's answer may not be Cargo's: it left out a dependency that is in no registry of the warehouse.
+    doubt: str | None = None
+
+    @cached_property
+    def parents(self) -> dict[Package, list[Package]]:
+        parents = defaultdict(list)
+        for package, children in self.dependencies.items():
+            for child in children:
+                parents[child].append(package)
+        return dict(parents)
+
+    def packages_of(self, crate: str) -> list[Package]:
+        return self._by_crate.get(crate, [])
+
+    @cached_property
+    def _by_crate(self) -> dict[str, list[Package]]:
+        packages = defaultdict(list)
+        for package, crate in self.crates.items():
+            packages[crate].append(package)
+        return packages
+
+    def above(self, packages: Iterable[Package]) -> Set[Package]:
+        """These packages, and all that lead to them."""
+        return distances(packages, self.parents).keys()
+
+    def below(self, packages: Iterable[Package]) -> Set[Package]:
+        """These packages, and all that they lead to."""
+        return distances(packages, self.dependencies).keys()
 
 
 class _Entry(msgspec.Struct):
@@ -48,11 +102,27 @@ class _Entry(msgspec.Struct):
         return Package(self.name, self.version, self.source)
 
 
+class _Patches(msgspec.Struct):
+    unused: list[_Entry] = []
+
+
 class _Document(msgspec.Struct):
     package: list[_Entry] = []
+    patch: _Patches = msgspec.field(default_factory=_Patches)
     # Version 1 keeps checksums in `metadata`, and before Cargo 1.22 it kept the project itself in `root`.
     root: _Entry | None = None
     metadata: dict[str, str] = {}
+
+
+def compatible_range(version: str) -> tuple[str, ...]:
+    """The numbers up to the first that is not zero. A lockfile holds one release of a crate for each such range."""
+    numbers = re.split("[-+]", version)[0].split(".")
+    return tuple(numbers[: 1 if numbers[0] != "0" else 2 if numbers[1:2] != ["0"] else 3])
+
+
+def is_same_source(one: str, other: str) -> bool:
+    """Whatever commit a git source is locked to."""
+    return _loosely(one) == _loosely(other)
 
 
 def parse_lockfile(content: bytes, name: str) -> Lockfile:
@@ -87,19 +157,37 @@ def _graph(fields: dict[str, Any], text: str) -> Lockfile:
     if not entries and ("version" not in fields or fields.keys() - {"version", "package", "patch", "metadata"}):
         raise Invalid("it lists no package")
 
-    lockfile = Lockfile({}, lines=_lines(text, list(entries)))
-    for package in sorted(entries, key=lambda each: (each.crate, each.version, each.source or "")):
+    replaced = {
+        package: found[0]
+        for package, entry in entries.items()
+        if entry.replace and (found := _find(entry.replace, named))
+    }
+    lockfile = Lockfile(
+        {},
+        lines=_lines(text, list(entries)),
+        unused_patches=[entry.package for entry in document.patch.unused],
+        replacements=list(replaced.values()),
+        format=None if replaced else _format(fields, document),
+    )
+    for package in sorted(entries.keys() - replaced.keys(), key=Package.sort_key):
         entry = entries[package]
-        lockfile.dependencies[package] = children = []
-        for reference in dict.fromkeys([entry.replace] if entry.replace else entry.dependencies):
-            found = _find(reference, named)
-            children += found
+        lockfile.dependencies[package] = children = list[Package]()
+        for reference in entry.dependencies:
+            found = [replaced.get(each, each) for each in _find(reference, named)]
+            children += (each for each in found if each not in children and each not in replaced)
             if not found:
                 lockfile.unlisted.append((package, reference))
         checksum = entry.checksum or document.metadata.get(f"checksum {package} ({package.source})")
         if checksum and checksum != "<none>":
             lockfile.checksums[package] = checksum
     return lockfile
+
+
+def _format(fields: dict[str, Any], document: _Document) -> int | None:
+    """Before version 3 a lockfile does not state its version."""
+    if document.root or not all(key.startswith("checksum ") for key in document.metadata):
+        return None
+    return int(fields.get("version", 1 if document.metadata else 2))
 
 
 def _find(reference: str, named: dict[tuple[str, str], list[Package]]) -> list[Package]:
@@ -119,7 +207,7 @@ def _find(reference: str, named: dict[tuple[str, str], list[Package]]) -> list[P
 def _loosely(source: str) -> str:
     """Cargo compares addresses in a canonical form, and versions 1 and 2 leave `?branch=master` out of references."""
     address, _, query = source.partition("#")[0].partition("?")
-    return f"{address.rstrip('/').removesuffix('.git').lower()}?{'' if query == 'branch=master' else query}"
+    return f"{address.rstrip('/').removesuffix('.git').lower()}?{'' if query == 'branch=master' else unquote(query)}"
 
 
 def _lines(text: str, packages: list[Package]) -> dict[Package, int]:

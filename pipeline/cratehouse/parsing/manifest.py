@@ -1,17 +1,28 @@
 """A `Cargo.toml`: what it says about dependencies, features and its workspace."""
 
 import posixpath
+import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from cratehouse.parsing import toml_file
+from cratehouse.parsing.rust_version import parse_rust_version
 from cratehouse.parsing.toml_file import Invalid
 
 _KINDS = {"dependencies": "normal", "dev-dependencies": "dev", "build-dependencies": "build"}
+_KINDS_OF_A_TARGET = ("dependencies", "build-dependencies", "dev-dependencies")
+
+
+class Place(NamedTuple):
+    """Where a requirement is written: the folder of a manifest, a table of it, and a key of that table."""
+
+    folder: str
+    table: tuple[str, ...]
+    key: str
 
 
 class Declaration(msgspec.Struct, frozen=True, cache_hash=True):
@@ -29,20 +40,49 @@ class Declaration(msgspec.Struct, frozen=True, cache_hash=True):
     path: str | None = None
     # Whether it comes from git or from another registry.
     elsewhere: bool = False
+    # Which one: `git+URL?branch=NAME` as in a lockfile, or a registry's address or name.
+    source: str | None = None
+    place: Place | None = None
+
+
+class OwnManifest(msgspec.Struct, frozen=True):
+    """A package's manifest, with what it inherits from its workspace filled in."""
+
+    name: str
+    version: str
+    declarations: list[Declaration]
+    features: dict[str, list[str]] = {}
+    folder: str = ""
+    rust_version: str | None = None
+    edition: str = "2015"
+    links: str | None = None
+    # Whether it was made up to explain a lockfile, because the real one cannot be read.
+    is_guessed: bool = False
 
 
 @dataclass(frozen=True)
-class OwnManifest:
-    """A package's manifest, with what it inherits from its workspace filled in."""
+class Workspace:
+    folder: str = ""
+    members: list[OwnManifest] = field(default_factory=list)
+    # Packages at paths that are not members. Cargo leaves out their dev-dependencies and unused features.
+    others: list[OwnManifest] = field(default_factory=list)
+    # The entries of `[patch.crates-io]` and of `[replace]`.
+    patches: list[Declaration] = field(default_factory=list)
+    replacements: list[Declaration] = field(default_factory=list)
+    resolver: str = "1"
+    # Whether Cargo tries the releases first that the members' Rust versions can build.
+    prefers_compatible_rust: bool = False
+    # The folder that `cargo vendor` fills. Its releases are read only where there is no lockfile.
+    vendored: str | None = None
+    vendored_releases: list[tuple[str, str]] = field(default_factory=list)
+    # Whether the manifest of every member was read.
+    is_whole: bool = False
 
-    folder: str
-    name: str
-    version: str
-    rust_version: str | None
-    edition: str
-    links: str | None
-    declarations: list[Declaration]
-    features: dict[str, list[str]]
+    @property
+    def rust_version(self) -> str | None:
+        """The oldest that a member declares."""
+        declared = [member.rust_version for member in self.members if member.rust_version]
+        return min(declared, key=lambda text: parse_rust_version(text) or (), default=None)
 
 
 class _Inherited(msgspec.Struct):
@@ -54,6 +94,9 @@ class _Dependency(msgspec.Struct):
     package: str | None = None
     path: str | None = None
     git: str | None = None
+    branch: str | None = None
+    tag: str | None = None
+    rev: str | None = None
     registry: str | None = None
     registry_index: str | None = msgspec.field(default=None, name="registry-index")
     workspace: bool = False
@@ -74,14 +117,14 @@ class _Package(msgspec.Struct, rename="kebab"):
     rust_version: str | _Inherited | None = None
     edition: str | _Inherited = "2015"
     links: str | None = None
-    resolver: str | None = None
+    resolver: Literal["1", "2", "3"] | None = None
     workspace: str | None = None
 
 
 class _Workspace(msgspec.Struct):
     members: list[str] = []
     exclude: list[str] = []
-    resolver: str | None = None
+    resolver: Literal["1", "2", "3"] | None = None
     package: dict[str, Any] = {}
     dependencies: dict[str, str | _Dependency] = {}
 
@@ -93,7 +136,8 @@ class _Document(msgspec.Struct):
     workspace: _Workspace | None = None
     features: dict[str, list[str]] = {}
     target: dict[str, dict[str, Any]] = {}
-    patch: dict[str, dict[str, str | _Dependency]] = {}
+    patch: dict[str, dict[str, Any]] = {}
+    replace: dict[str, str | _Dependency] = {}
 
 
 class ManifestFile:
@@ -108,9 +152,16 @@ class ManifestFile:
         if not (self.package or self.workspace):
             raise Invalid("it has neither a [package] nor a [workspace]")
 
-    def patches(self) -> list[Declaration]:
-        patched = self._document.patch.get("crates-io", {})
-        return [self._declaration(alias, _detailed(entry)) for alias, entry in patched.items()]
+    def patches(self) -> dict[tuple[str, str], Declaration]:
+        return parse_patches(self._document.patch, self.folder)
+
+    def replacements(self) -> list[Declaration]:
+        """A key is a package's spec, such as `leaf:1.0.0`, `leaf@1.0.0` or `URL#leaf:1.0.0`."""
+        names = (re.split("[:@]", spec.rpartition("#")[2])[0] for spec in self._document.replace)
+        return [
+            _declaration(name, entry, self.folder)
+            for name, entry in zip(names, self._document.replace.values(), strict=True)
+        ]
 
     def own(self, find_root: Callable[[], "ManifestFile | None"]) -> OwnManifest:
         """`find_root` gives the manifest of the package's workspace. It is called only if something is inherited."""
@@ -124,52 +175,82 @@ class ManifestFile:
                 raise Invalid(f"it inherits `{key}`, which no workspace gives")
             return inherited
 
-        rust_version = self.package.rust_version
+        given = self.package.rust_version
+        rust_version = None if given is None else setting("rust-version", given)
+        if rust_version is not None and not parse_rust_version(rust_version):
+            raise Invalid(f"`{rust_version}` is no rust-version. Write it like 1.70")
         return OwnManifest(
-            self.folder,
             self.package.name,
             setting("version", self.package.version),
-            None if rust_version is None else setting("rust-version", rust_version),
-            setting("edition", self.package.edition),
-            self.package.links,
             list(self._declarations(find_root)),
             self._document.features,
+            self.folder,
+            rust_version,
+            setting("edition", self.package.edition),
+            self.package.links,
         )
 
     def _declarations(self, find_root: Callable[[], "ManifestFile | None"]) -> Iterator[Declaration]:
         for target, tables in [(None, self._fields), *sorted(self._document.target.items())]:
-            for key, kind in _KINDS.items():
-                table = tables.get(key, tables.get(key.replace("-", "_"), {}))
-                for alias, given in sorted(toml_file.convert(table, dict[str, Any]).items()):
-                    try:
-                        entry = toml_file.convert({"version": given} if isinstance(given, str) else given, _Dependency)
-                    except Invalid as cause:
-                        raise Invalid(f"in the dependency `{alias}`: {cause}") from None
-                    found = _inherit(alias, entry, find_root()) if entry.workspace else self._declaration(alias, entry)
-                    yield replace(found, kind=kind, target=target, optional=entry.optional)
+            for name in _KINDS if target is None else _KINDS_OF_A_TARGET:
+                key = name if name in tables else name.replace("-", "_")
+                for alias, given in sorted(toml_file.convert(tables.get(key, {}), dict[str, Any]).items()):
+                    entry = _entry(alias, given)
+                    place = Place(self.folder, (key,) if target is None else ("target", target, key), alias)
+                    found = (
+                        _inherit(alias, entry, find_root())
+                        if entry.workspace
+                        else _declaration(alias, entry, self.folder)
+                    )
+                    yield replace(
+                        found, kind=_KINDS[name], target=target, optional=entry.optional, place=found.place or place
+                    )
 
-    def _declaration(self, alias: str, entry: _Dependency) -> Declaration:
-        if not (entry.version or entry.path or entry.git):
-            raise Invalid(f"the dependency `{alias}` has no version, path or git repository")
-        return Declaration(
-            entry.package or alias,
-            alias,
-            entry.version or "*",
-            default_features=entry.defaults is not False,
-            features=entry.features,
-            path=entry.path and posixpath.normpath(posixpath.join(self.folder, entry.path.replace("\\", "/"))),
-            elsewhere=bool(entry.git or entry.registry_index or entry.registry not in (None, "crates-io")),
-        )
+
+def parse_patches(tables: dict[str, dict[str, Any]], folder: str) -> dict[tuple[str, str], Declaration]:
+    """By the source that they patch, and their key there. Their paths start at `folder`."""
+    return {
+        (source, alias): _declaration(alias, _entry(alias, given), folder)
+        for source, table in tables.items()
+        for alias, given in table.items()
+    }
+
+
+def _entry(alias: str, given: Any) -> _Dependency:
+    try:
+        return toml_file.convert({"version": given} if isinstance(given, str) else given, _Dependency)
+    except Invalid as cause:
+        raise Invalid(f"in the dependency `{alias}`: {cause}") from None
+
+
+def _declaration(alias: str, given: str | _Dependency, folder: str) -> Declaration:
+    entry = _Dependency(given) if isinstance(given, str) else given
+    if entry.version is None and entry.path is None and entry.git is None:
+        raise Invalid(f"the dependency `{alias}` has no version, path or git repository")
+    reference = "".join(f"?{key}={value}" for key in ("branch", "tag", "rev") if (value := getattr(entry, key)))
+    registry = entry.registry_index or (None if entry.registry == "crates-io" else entry.registry)
+    # With a path, the registry matters only once the package is published.
+    source = None if entry.path is not None else f"git+{entry.git}{reference}" if entry.git else registry
+    return Declaration(
+        entry.package or alias,
+        alias,
+        "*" if entry.version is None else entry.version,
+        default_features=entry.defaults is not False,
+        features=entry.features,
+        path=None if entry.path is None else posixpath.normpath(posixpath.join(folder, entry.path.replace("\\", "/"))),
+        elsewhere=bool(source),
+        source=source,
+    )
 
 
 def _inherit(alias: str, entry: _Dependency, root: ManifestFile | None) -> Declaration:
     """A member can add features to the workspace's dependency, and can turn the defaults on but not off."""
     if not (root and root.workspace and alias in root.workspace.dependencies):
         raise Invalid(f"it inherits the dependency `{alias}`, which no workspace gives")
-    shared = root._declaration(alias, _detailed(root.workspace.dependencies[alias]))
-    defaults = shared.default_features or bool(entry.defaults)
-    return replace(shared, features=shared.features + entry.features, default_features=defaults)
-
-
-def _detailed(entry: str | _Dependency) -> _Dependency:
-    return _Dependency(entry) if isinstance(entry, str) else entry
+    shared = _declaration(alias, root.workspace.dependencies[alias], root.folder)
+    return replace(
+        shared,
+        features=shared.features + entry.features,
+        default_features=shared.default_features or bool(entry.defaults),
+        place=Place(root.folder, ("workspace", "dependencies"), alias),
+    )

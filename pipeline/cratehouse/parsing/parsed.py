@@ -11,6 +11,7 @@ from cratehouse.parsing.skipped_lines import why_cargo_skips
 _RELEASES: Columns = {
     "release": pl.UInt32,
     "checksum": TEXT,
+    "feature_tables": pl.Int32,
     "yanked": FLAG,
     "links": TEXT,
     "rust_version": TEXT,
@@ -19,9 +20,8 @@ _RELEASES: Columns = {
     "extra": TEXT,
     "skip_reason": TEXT,
 }
-_DEPENDENCIES: Columns = {
-    "release": pl.UInt32,
-    "position": pl.Int32,
+_DEPENDENCIES: Columns = {"release": pl.UInt32, "declaration": pl.Int32}
+_DECLARATIONS: Columns = {
     "name": TEXT,
     "req": TEXT,
     "features": TEXTS,
@@ -33,32 +33,46 @@ _DEPENDENCIES: Columns = {
     "registry": TEXT,
     "extra": TEXT,
 }
-_FEATURES: Columns = {"release": pl.UInt32, "from_features2": FLAG, "feature": TEXT, "enables": TEXTS}
+_FEATURES: Columns = {"feature_tables": pl.Int32, "from_features2": FLAG, "feature": TEXT, "enables": TEXTS}
 
 
 class Parsed(NamedTuple):
-    """Each frame is in the order of `release`, the record's row number, and then as declared."""
+    """Each frame is in the order of its first column, and then as declared. A `release` is a record's row number."""
 
     releases: pl.DataFrame
     dependencies: pl.DataFrame
+    # A dependency's `declaration` is a row of this. Many may share one.
+    declarations: pl.DataFrame
+    # The entries of `features` and `features2`. Releases that have the same ones may share their `feature_tables`.
     features: pl.DataFrame
 
     def merged(self, other: "Parsed") -> "Parsed":
-        return Parsed(*(pl.concat(pair).sort("release", maintain_order=True) for pair in zip(self, other, strict=True)))
+        tables = pl.col("feature_tables") + len(self.releases)
+        dependencies = other.dependencies.with_columns(pl.col("declaration") + len(self.declarations))
+        return Parsed(
+            pl.concat([self.releases, other.releases.with_columns(tables)]).sort("release"),
+            pl.concat([self.dependencies, dependencies]).sort("release", maintain_order=True),
+            pl.concat([self.declarations, other.declarations]),
+            pl.concat([self.features, other.features.with_columns(tables)]),
+        )
 
 
 def parse_strictly(lines: pl.DataFrame) -> Parsed:
     """Takes apart checked lines of any spelling, one by one."""
-    releases, dependencies, features = [], [], []
-    for release, line in lines.select("release", "record").iter_rows():
+    releases, dependencies, declarations, features = [], [], list[list[Any]](), []
+    for number, (release, line) in enumerate(lines.select("release", "record").iter_rows()):
         value = parse(line)
-        record: dict[str, Any] = meaning_of(value) | {"skip_reason": why_cargo_skips(value)}
-        releases.append(record | {"release": release, "checksum": record["cksum"], "schema_version": record["v"]})
-        dependencies += [dep | {"release": release, "position": at} for at, dep in enumerate(record["deps"], 1)]
+        record: dict[str, Any] = meaning_of(value) | {"skip_reason": why_cargo_skips(value), "release": release}
+        record |= {"checksum": record["cksum"], "schema_version": record["v"], "feature_tables": number}
+        releases.append([record[name] for name in _RELEASES])
+        for dep in record["deps"]:
+            dependencies.append((release, len(declarations)))
+            declarations.append([dep[name] for name in _DECLARATIONS])
         for table in ("features", "features2"):
-            features += [(release, table == "features2", *feature) for feature in record[table].items()]
+            features += [(number, table == "features2", *feature) for feature in record[table].items()]
     return Parsed(
-        pl.DataFrame([[row[name] for name in _RELEASES] for row in releases], _RELEASES, orient="row"),
-        pl.DataFrame([[row[name] for name in _DEPENDENCIES] for row in dependencies], _DEPENDENCIES, orient="row"),
+        pl.DataFrame(releases, _RELEASES, orient="row"),
+        pl.DataFrame(dependencies, _DEPENDENCIES, orient="row"),
+        pl.DataFrame(declarations, _DECLARATIONS, orient="row"),
         pl.DataFrame(features, _FEATURES, orient="row"),
     )

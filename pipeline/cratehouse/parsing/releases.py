@@ -2,35 +2,55 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 
+from cratehouse.common.dictionaries import Array, dictionary_of, owners_of, repeated, spans
 from cratehouse.parsing import canonical, features, semver, validity
 from cratehouse.parsing.parsed import Parsed, parse_strictly
 
 
+class Shared(NamedTuple):
+    """The rows of a table, which many releases have alike."""
+
+    distinct: pl.DataFrame
+    # For each row of the table in turn: the number of its release, and its place in `distinct`.
+    releases: Array
+    places: Array
+
+
 class Releases(NamedTuple):
-    """Each frame names its release by `crate` and `version`, and is in the order of the records."""
+    """All are in the order of the records. A release's number is its row in `versions`."""
 
     versions: pl.DataFrame
-    dependencies: pl.DataFrame
-    features: pl.DataFrame
-    feature_values: pl.DataFrame
+    dependencies: Shared
+    features: Shared
+    feature_values: Shared
+
+    def table(self, rows: Shared) -> pa.Table:
+        """Every row in full, with its release's `crate` and `version`."""
+        return pa.table(
+            repeated(self.versions.select("crate", "version"), rows.releases) | repeated(rows.distinct, rows.places)
+        )
 
 
-def take_apart(records: pl.DataFrame) -> Releases:
-    """`records` has one row per release, as the scanner gives it."""
+def take_apart(records: pl.DataFrame, pieces: pl.DataFrame | None = None) -> Releases:
+    """`records` has one row per release, as the scanner gives it. Without its `pieces`, the lines are cut again."""
     records = records.with_row_index("release")
-    parsed = _parse(records)
-    dependencies = parsed.dependencies.rename({"name": "alias"}).with_columns(
-        dependency=pl.coalesce("package", "alias")
-    )
-    aliases = dependencies.select("release", "alias", "optional")
-    declared = features.merge_tables(parsed.features)
-    declared_values = features.values_of(declared)
-    implicit = features.implicit_features(aliases, declared, declared_values)
-    all_features = pl.concat([declared.with_columns(implicit=False), implicit.with_columns(implicit=True)])
-    all_features = all_features.sort("release", "feature")
-    values = pl.concat([declared_values, features.values_of(implicit)]).sort("release", "feature", maintain_order=True)
+    parsed = _parse(records, pieces)
+    dependencies, declarations = _by_source(parsed, records["source"])
+    declarations = declarations.rename({"name": "alias"}).with_columns(dependency=pl.coalesce("package", "alias"))
+
+    # The features are worked out for the first of the releases that are alike, and the others share its rows.
+    alike = _first_alike(parsed.releases, dependencies, declarations)
+    is_first = pl.Series(alike == np.arange(len(alike)))
+    aliases = dependencies.filter(is_first.gather(dependencies["release"]))
+    aliases = aliases.select("release").hstack(declarations.select("alias", "optional")[aliases["declaration"]])
+    firsts = parsed.releases.filter(is_first).select("release", "feature_tables")
+    declared = firsts.join(parsed.features, on="feature_tables", maintain_order="left_right").drop("feature_tables")
+    all_features, values = _completed(features.merge_tables(declared), aliases)
+    of_features = validity.of_features(aliases, all_features, values).unique("release", keep="first")
 
     releases = (
         records.select("crate", "version", "source")
@@ -40,19 +60,63 @@ def take_apart(records: pl.DataFrame) -> Releases:
     invalid = pl.concat(
         [
             validity.of_releases(releases),
-            validity.of_dependencies(dependencies),
-            validity.of_features(aliases, all_features, values),
+            validity.of_dependencies(dependencies, declarations),
+            releases.select("release", first=alike)
+            .join(of_features, left_on="first", right_on="release")
+            .drop("first"),
         ]
     ).unique("release", keep="first", maintain_order=True)
+    return Releases(
+        releases.join(invalid, on="release", how="left", maintain_order="left"),
+        Shared(declarations, dependencies["release"].to_numpy(), dependencies["declaration"].to_numpy()),
+        _shared(all_features, alike),
+        _shared(values, alike),
+    )
 
-    def named(rows: pl.DataFrame) -> pl.DataFrame:
-        return rows.hstack(records.select("crate", "version")[rows["release"]])
 
-    versions = releases.join(invalid, on="release", how="left", maintain_order="left")
-    return Releases(versions, named(dependencies), named(all_features), named(values))
-
-
-def _parse(records: pl.DataFrame) -> Parsed:
-    parsed = canonical.parse(records.filter("canonical").select("release", "record"))
-    others = records.filter(~pl.col("canonical"))
+def _parse(records: pl.DataFrame, pieces: pl.DataFrame | None) -> Parsed:
+    proved, others = records.filter("canonical"), records.filter(~pl.col("canonical"))
+    if pieces is None:
+        lines, pieces = canonical.prove_lines(proved["record"])
+        proved = proved.with_columns(lines["pieces"])
+    parsed = canonical.parse(proved, pieces)
     return parsed if others.is_empty() else parsed.merged(parse_strictly(others))
+
+
+def _by_source(parsed: Parsed, sources: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Gives each declaration a `source`, because the same text names another crate in another registry."""
+    dependencies, count = parsed.dependencies, max(1, len(parsed.declarations))
+    pairs, places = dictionary_of(
+        sources.cast(pl.Int64).gather(dependencies["release"]) * count + dependencies["declaration"]
+    )
+    declarations = parsed.declarations[pairs % count].with_columns(source=(pairs // count).cast(pl.Int32))
+    return dependencies.with_columns(declaration=places), declarations
+
+
+def _first_alike(releases: pl.DataFrame, dependencies: pl.DataFrame, declarations: pl.DataFrame) -> Array:
+    """For each release, the first that has the same feature tables, and the same aliases with the same `optional`."""
+    aliases = 2 * dictionary_of(declarations["alias"])[1] + declarations["optional"].cast(pl.Int32)
+    counts = np.bincount(dependencies["release"].to_numpy(), minlength=len(releases))
+    ends = np.cumsum(counts)
+    numbers = np.insert(aliases.gather(dependencies["declaration"]).to_numpy(), ends, releases["feature_tables"])
+    # Each release's numbers are compared as one string of bytes.
+    offsets = numbers.itemsize * np.append(0, np.cumsum(counts + 1))
+    keys = pa.Array.from_buffers(pa.large_binary(), len(releases), [None, *map(pa.py_buffer, (offsets, numbers))])
+    groups: Array = keys.dictionary_encode().indices.to_numpy()
+    return np.unique(groups, return_index=True)[1].astype(np.uint32)[groups]
+
+
+def _completed(declared: pl.DataFrame, aliases: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The features with the implicit ones, and their values."""
+    declared_values = features.values_of(declared)
+    implicit = features.implicit_features(aliases, declared, declared_values)
+    all_features = pl.concat([declared.with_columns(implicit=False), implicit.with_columns(implicit=True)])
+    values = pl.concat([declared_values, features.values_of(implicit)])
+    return all_features.sort("release", "feature"), values.sort("release", "feature", maintain_order=True)
+
+
+def _shared(rows: pl.DataFrame, alike: Array) -> Shared:
+    """Gives each release the `rows` of the first one that is alike."""
+    counts = np.bincount(rows["release"].to_numpy(), minlength=len(alike))
+    starts = np.cumsum(counts) - counts
+    return Shared(rows.drop("release"), owners_of(counts[alike]), spans(starts[alike], counts[alike]))

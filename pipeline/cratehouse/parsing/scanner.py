@@ -10,20 +10,19 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 import webencodings
 
 from cratehouse.common.columns import FLAG, ORIGIN, REJECT, RELEASE, TEXT, Columns
 from cratehouse.parsing import canonical, companions, record
 from cratehouse.parsing.document import Document
-from cratehouse.parsing.splitter import Piece, Splitter
+from cratehouse.parsing.pieces import PIECES
+from cratehouse.parsing.splitter import Found, Splitter
 
 BLOCK_SIZE = 8 << 20
 BATCH_SIZE = 24 << 20
-RECORD_COLUMNS: Columns = RELEASE | ORIGIN | {"sidecar": FLAG, "canonical": FLAG, "record": TEXT}
+_SPLIT_COLUMNS: Columns = RELEASE | ORIGIN | {"sidecar": FLAG, "record": TEXT}
+RECORD_COLUMNS: Columns = _SPLIT_COLUMNS | {"canonical": FLAG, "pieces": PIECES}
 _BINARY_EXCERPT = 200
-# Searching is faster in slices that fit the processor's cache.
-_CACHED = 256 << 10
 # No JSON value holds a `}` and a `{` with only space between them, so text can be cut there.
 _LAST_CUT = re.compile(r".*\}\s*\n(?=\{)", re.DOTALL | re.ASCII)
 
@@ -38,11 +37,13 @@ class Origin(NamedTuple):
 class Scanned(NamedTuple):
     records: pl.DataFrame
     rejects: pl.DataFrame
+    # What the records' `pieces` are the numbers of, as in `canonical.Lines`.
+    pieces: pl.DataFrame
 
 
 @dataclass
 class Batch:
-    """Input in the order it came: runs of whole lines not yet looked at, and pieces already split."""
+    """Input in the order it came: runs of whole lines not yet looked at, and documents that were already split off."""
 
     origins: list[Origin] = field(default_factory=list)
     texts: list[bytes] = field(default_factory=list)
@@ -55,23 +56,24 @@ class Batch:
         self.texts.append(text if text.endswith(b"\n") else text + b"\n")
         self.size += len(text)
 
-    def add_piece(self, origin: Origin, piece: Piece) -> None:
-        origin = origin._replace(line=piece.line)
+    def add_found(self, origin: Origin, found: Found) -> None:
+        origin = origin._replace(line=found.line)
         # Python objects take several times the room of the text.
-        self.size += 4 * len(piece.text) + 500
+        self.size += 4 * len(found.text) + 500
         try:
-            if piece.problem:
-                raise record.NotARecord(piece.problem)
-            record.check(piece.value, piece.text)
+            if found.problem:
+                raise record.NotARecord(found.problem)
+            record.check(found.value, found.text)
         except record.NotARecord as problem:
-            self.rejects.append((*origin, _as_text(str(problem)), _as_text(piece.text)))
+            self.rejects.append((*origin, _as_text(str(problem)), _as_text(found.text)))
             return
-        sidecar = record.is_sidecar(piece.value)
-        line = record.index_line(piece.value) if sidecar or "\n" in piece.text else piece.text
-        self.records.append((piece.value["name"], piece.value["vers"], *origin, sidecar, False, line))
+        sidecar = record.is_sidecar(found.value)
+        line = record.index_line(found.value) if sidecar or "\n" in found.text else found.text
+        self.records.append((found.value["name"], found.value["vers"], *origin, sidecar, line))
 
     def scan(self) -> Scanned:
-        lines = self._lines().with_columns(canonical=canonical.is_canonical(pl.col("record")))
+        lines, pieces = canonical.prove(b"".join(self.texts))
+        lines = lines.hstack(self._origins(lines["record"]))
         others = lines.filter(~pl.col("canonical"))
         # Neighbouring lines are split together, since a document may span them.
         run = (pl.col("text").diff() != 0) | (pl.col("line").diff() != 1)
@@ -79,27 +81,24 @@ class Batch:
             pl.first("text", "line"), pl.col("record").str.join("\n")
         )
         for _, text, line, content in runs.iter_rows():
-            for piece in Splitter([content], line):
-                self.add_piece(self.origins[text], piece)
-        split = pl.DataFrame(self.records, RECORD_COLUMNS, orient="row")
-        records = pl.concat(
-            [
-                lines.filter("canonical")
-                .with_columns(canonical.identify(pl.col("record")), sidecar=False)
-                .select(list(RECORD_COLUMNS)),
-                split.with_columns(canonical=canonical.is_canonical(pl.col("record"))),
-            ]
-        )
-        return Scanned(records, pl.DataFrame(self.rejects, REJECT, orient="row"))
+            for found in Splitter([content], line):
+                self.add_found(self.origins[text], found)
+        records = lines.filter("canonical").with_columns(canonical.identify(pl.col("record")), sidecar=False)
+        records = records.select(list(RECORD_COLUMNS))
+        if self.records:
+            split = pl.DataFrame(self.records, _SPLIT_COLUMNS, orient="row")
+            proved, more = canonical.prove_lines(split["record"])
+            records = pl.concat([records, split.hstack(proved.select("canonical", pl.col("pieces") + len(pieces)))])
+            pieces = pl.concat([pieces, more])
+        return Scanned(records, pl.DataFrame(self.rejects, REJECT, orient="row"), pieces)
 
-    def _lines(self) -> pl.DataFrame:
-        offsets, lines = _split(b"".join(self.texts))
+    def _origins(self, lines: pl.Series) -> pl.DataFrame:
+        """The origin of each line, and the number of the `text` that holds it."""
+        offsets = np.append(0, np.cumsum(lines.str.len_bytes().to_numpy() + 1, dtype=np.int64))
         first_lines = np.searchsorted(offsets, np.cumsum([0, *map(len, self.texts)]))
         text = np.repeat(np.arange(len(self.texts)), np.diff(first_lines))
         return pl.DataFrame(self.origins, ORIGIN, orient="row")[text].with_columns(
-            line=pl.col("line") + pl.Series(np.arange(len(lines)) - first_lines[text]),
-            text=pl.Series(text),
-            record=lines,
+            line=pl.col("line") + pl.Series(np.arange(len(lines)) - first_lines[text]), text=pl.Series(text)
         )
 
 
@@ -129,7 +128,7 @@ class Scanner:
             return
         if document.problem or ("\0" in text[:_BINARY_EXCERPT] and '{"' not in text):
             problem = document.problem or "a binary file, or UTF-16 without a byte-order mark"
-            self.batch.add_piece(origin, Piece(1, text[:_BINARY_EXCERPT], problem=problem))
+            self.batch.add_found(origin, Found(1, text[:_BINARY_EXCERPT], problem=problem))
             return
         while text.startswith('{"'):
             following = next(blocks, "")
@@ -144,19 +143,9 @@ class Scanner:
                 return
             origin = origin._replace(line=origin.line + lines.count("\n"))
             text = text[len(lines) :] + following
-        for piece in Splitter(chain([text], blocks), origin.line):
-            self.batch.add_piece(origin, piece)
+        for found in Splitter(chain([text], blocks), origin.line):
+            self.batch.add_found(origin, found)
             yield
-
-
-def _split(content: bytes) -> tuple[np.ndarray, pl.Series]:
-    """Where each line starts, and the lines. NumPy takes a third of the time of Polars or Arrow, and copies nothing."""
-    codes = np.frombuffer(content, np.uint8)
-    ends = [np.flatnonzero(codes[at : at + _CACHED] == ord("\n")) + at for at in range(0, len(codes), _CACHED)]
-    # Lines and their line feeds take turns.
-    offsets = np.append(0, (np.concatenate([np.empty(0, np.int64), *ends])[:, None] + [0, 1]).ravel())
-    pieces = pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(content))
-    return offsets[::2], pl.Series(pieces).gather_every(2)
 
 
 def _text_blocks(stream: IO[bytes]) -> Iterator[str]:

@@ -21,7 +21,7 @@ _LINE_END = re.compile(r"\n")
 _NEXT_ELEMENT = re.compile(r'\n|(?<=\})(?=\s*,\s*\{\s*"name"\s*:\s*"[^"]*"\s*,\s*"vers")')
 
 
-class Piece(NamedTuple):
+class Found(NamedTuple):
     """One document and its value, or the text that failed to be one and the `problem`."""
 
     line: int
@@ -39,7 +39,7 @@ class Splitter:
         self.exhausted = False
         self.array_line: int | None = None
 
-    def __iter__(self) -> Iterator[Piece]:
+    def __iter__(self) -> Iterator[Found]:
         at_start = self.line == 1
         while first := self._skip_space():
             if self.array_line is not None and first in ",]":
@@ -51,15 +51,15 @@ class Splitter:
             elif at_start and _ONLY_AN_EMPTY_ARRAY.match(self.buffer, self.position):
                 return
             else:
-                piece = self._document()
-                if piece.problem and not self._skip_space():
+                result = self._document()
+                if result.problem and not self._skip_space():
                     self.array_line = None  # The cut that broke the last document also took the bracket.
-                yield piece
+                yield result
             at_start = False
         if self.array_line is not None:
-            yield Piece(self.line, "", problem=f"the array that opens on line {self.array_line} is not closed")
+            yield Found(self.line, "", problem=f"the array that opens on line {self.array_line} is not closed")
 
-    def _document(self) -> Piece:
+    def _document(self) -> Found:
         # Errors cost time in proportion to the text before them, so parsing sees a window, widened as needed.
         size = _FIRST_WINDOW
         while True:
@@ -88,11 +88,11 @@ class Splitter:
             return self._broken(_TOO_LARGE)
         if self.array_line is None and not _AFTER_DOCUMENT.match(window, end):
             return self._broken("not valid JSON: text follows the value")
-        piece = Piece(self.line, text, value)
+        result = Found(self.line, text, value)
         self._advance(end)
-        return piece
+        return result
 
-    def _broken(self, problem: str) -> Piece:
+    def _broken(self, problem: str) -> Found:
         """Take all up to where the next document can start, holding no more than `MOST_SIZE` of it."""
         line, boundary = self.line, self._boundary()
         kept: list[str] = []
@@ -111,8 +111,8 @@ class Splitter:
                 break
             self._fill(_FIRST_WINDOW)
         if size > MOST_SIZE or problem == _TOO_LARGE:
-            return Piece(line, kept[0][:_OVERSIZED_EXCERPT], problem=_TOO_LARGE)
-        return Piece(line, "".join(kept).rstrip(), problem=problem)
+            return Found(line, kept[0][:_OVERSIZED_EXCERPT], problem=_TOO_LARGE)
+        return Found(line, "".join(kept).rstrip(), problem=problem)
 
     def _boundary(self) -> re.Pattern[str]:
         if not _OPENS_INDENTED.match(self.buffer, self.position):

@@ -24,15 +24,17 @@ def of_releases(releases: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def of_dependencies(dependencies: pl.DataFrame) -> pl.DataFrame:
-    invalid_reqs = semver.invalid_reqs(dependencies["req"])
-    invalid_targets = [target for target in dependencies["target"].drop_nulls().unique() if not is_valid_target(target)]
-    return _first(
-        dependencies,
+def of_dependencies(dependencies: pl.DataFrame, declarations: pl.DataFrame) -> pl.DataFrame:
+    """Each declaration is checked once, however many releases have it."""
+    invalid_reqs = semver.invalid_reqs(declarations["req"])
+    invalid_targets = [target for target in declarations["target"].drop_nulls().unique() if not is_valid_target(target)]
+    invalid = _first(
+        declarations.with_row_index("release"),
         (pl.col("req").is_in(invalid_reqs), "the requirement `{}` on `{}` is not valid", "req", "alias"),
         (pl.col("target").is_in(invalid_targets), "the target `{}` of `{}` is not valid", "target", "alias"),
         (pl.col("optional") & (pl.col("kind") == "dev"), "the dev-dependency `{}` is optional", "alias"),
-    )
+    ).select("invalid_reason", declaration=pl.col("release").cast(pl.Int32))
+    return dependencies.join(invalid, on="declaration", maintain_order="left").select("release", "invalid_reason")
 
 
 def of_features(dependencies: pl.DataFrame, features: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:

@@ -1,15 +1,14 @@
 """What a warehouse offers: its public tables, views and macros by topic, and how they depend on each other."""
 
 import re
-from collections.abc import Container
 from dataclasses import dataclass, field
 from importlib import import_module
-from pathlib import Path
 from pkgutil import iter_modules
 
 from cratehouse.common import shipped
 from cratehouse.common.database import Connection
-from cratehouse.models.sql_files import parse_models, read_models
+from cratehouse.models.lineage import Lineage
+from cratehouse.models.sql_files import our_models
 from cratehouse.warehouse import schema
 from cratehouse.warehouse.manifest import Entry, Kind, Manifest
 from cratehouse.warehouse.schema.table import Table
@@ -23,13 +22,14 @@ _TOPICS = {
     "security": "Security",
     "advisories": "Security",
     "projects": "Projects",
+    "history": "History and tests",
     "dump": "The database dump",
     "semver": "Versions and requirements",
 }
 _USERS_TOPIC = "Your own"
 # What fills the tables of a module, where that takes more than an index.
 _FILLED_BY = {
-    "advisories": "`cratehouse build --advisories crates.io` loads the RustSec advisories.",
+    "advisories": "`cratehouse build --advisories crates.io` loads the public advisories.",
     "dump": "`cratehouse build --dump crates.io` loads the crates.io database dump.",
     "projects": "`cratehouse build --projects PATH` loads your projects.",
 }
@@ -66,6 +66,8 @@ class Item:
     read_by: list[str] = field(default_factory=list)
     # The source that it lacks, if it has no rows without one.
     lacking: str | None = None
+    # For a model that failed in the last build, the cause and the age of its rows.
+    failure: str | None = None
 
     @property
     def parameters(self) -> list[str]:
@@ -83,28 +85,24 @@ def made_by_hand(db: Connection, manifest: Manifest) -> list[Entry]:
 
 def public_items(db: Connection, manifest: Manifest) -> list[Item]:
     """By topic, then tables before macros, then by name."""
-    ours = {model.name: model for model in read_models(shipped.SQL)}
     modules = _modules_of_tables()
-    places = modules | {name: model.path.relative_to(shipped.SQL).parts[0] for name, model in ours.items()}
-    theirs = {Path(entry.name): entry.sql for entry in manifest.entries if entry.sql and entry.name not in places}
-    uses = {model.name: model.uses for model in [*ours.values(), *parse_models(theirs)]}
+    places = modules | {model.name: model.path.relative_to(shipped.SQL).parts[0] for model in our_models()}
+    lineage, failures = Lineage(manifest), {each.name: str(each) for each in manifest.failures if each.kind == "model"}
     entries = {entry.name: entry for entry in [*manifest.entries, *made_by_hand(db, manifest)]}
 
     items = {}
     for name, entry in entries.items():
         if not name.startswith("internal."):
             topic = _TOPICS.get(places[name], places[name].capitalize()) if name in places else _USERS_TOPIC
-            # A warehouse of format 1 does not record the SQL of its tables.
-            sql = entry.sql or (ours[name].statement if name in ours else "")
             row_count = manifest.row_counts.get(name)
-            items[name] = Item(name, entry.kind, topic, entry.description, row_count, list(entry.key), sql)
+            items[name] = Item(name, entry.kind, topic, entry.description, row_count, list(entry.key), entry.sql)
     for item in items.values():
-        item.reads = sorted(_reached(item.name, uses, stop_at=items.keys() - {item.name}) & items.keys() - {item.name})
+        item.reads, item.failure = lineage.reads(item.name), failures.get(item.name)
         for name in item.reads:
             items[name].read_by.append(item.name)
     for item in items.values():
         item.read_by.sort()
-        empty = sorted(name for name in _reached(item.name, uses) if name in items and items[name].row_count == 0)
+        empty = sorted(name for name in lineage.reached(item.name) if name in items and items[name].row_count == 0)
         sources = dict.fromkeys(_FILLED_BY[modules[name]] for name in empty if modules.get(name) in _FILLED_BY)
         if not item.row_count:
             item.lacking = _HISTORY if item.name in ("events", "removed_versions") else " ".join(sources) or None
@@ -112,19 +110,11 @@ def public_items(db: Connection, manifest: Manifest) -> list[Item]:
     return sorted(items.values(), key=lambda item: (order.index(item.topic), "macro" in item.kind, item.name))
 
 
-def _reached(start: str, uses: dict[str, frozenset[str]], stop_at: Container[str] = ()) -> set[str]:
-    found, pending = {start}, [start]
-    while pending:
-        new = uses.get(pending.pop(), frozenset()) - found
-        found |= new
-        pending += [name for name in new if name not in stop_at]
-    return found
-
-
 def _modules_of_tables() -> dict[str, str]:
+    """`history` imports tables that other modules declare, so it comes first and they overrule it."""
     return {
         table.name: module.name
-        for module in iter_modules(schema.__path__)
+        for module in sorted(iter_modules(schema.__path__), key=lambda module: module.name != "history")
         for table in vars(import_module(f"{schema.__name__}.{module.name}")).values()
         if isinstance(table, Table)
     }

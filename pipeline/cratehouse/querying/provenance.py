@@ -11,6 +11,7 @@ from cratehouse.common import credentials
 from cratehouse.common.database import Connection, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import replacing
+from cratehouse.common.locations import advisory_databases
 from cratehouse.warehouse.exported import is_exported_file, manifest_in
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Manifest
@@ -30,14 +31,14 @@ class Input(msgspec.Struct):
     content_hash: str | None = None
 
 
-def snapshot_folder(db: Connection, data: Path | None) -> Path:
-    return DataFolder.at(data).snapshots / str(scalar(db, "SELECT internal.snapshot_id()"))
+def snapshot_folder(db: Connection) -> Path:
+    return Path(scalar(db, "SELECT internal.snapshot_folder()"))
 
 
 def manifest_of(db: Connection, data: Path | None) -> Manifest:
     if is_exported_file(data):
         return manifest_in(db)
-    return Manifest.load(snapshot_folder(db, data))
+    return Manifest.load(snapshot_folder(db))
 
 
 def inputs_of(db: Connection, data: Path | None) -> list[Input]:
@@ -56,7 +57,7 @@ def inputs_of(db: Connection, data: Path | None) -> list[Input]:
 
 
 def redacted(value: object, kind: type[Kind]) -> Kind:
-    """A manifest of format 1 may hold a URL with a token in it."""
+    """No text of `value` keeps a password or token that stands in a URL."""
 
     def without_secrets(part: object) -> object:
         if isinstance(part, dict):
@@ -75,9 +76,11 @@ def _hashed_inputs(db: Connection, manifest: Manifest) -> list[Input]:
         records = f"SELECT record FROM internal.records WHERE source = {number}"
         content = None if source.revision else _hash_of_texts(db, [records])
         inputs.append(Input("source", source.name, source.kind, source.revision, content))
-    for option in ("advisories", "models"):
-        if name := manifest.settings.get(option):
-            inputs.append(Input(option, name, content_hash=manifest.inputs[option]))
+    # An earlier release read fewer databases for `crates.io`.
+    databases = zip(advisory_databases(manifest.settings), manifest.inputs.get("advisories", "").split(), strict=False)
+    inputs += [Input("advisories", name, content_hash=digest) for name, digest in databases]
+    if name := manifest.settings.get("models"):
+        inputs.append(Input("models", name, content_hash=manifest.inputs["models"]))
     # A build knows the dump only by a file's time or an ETag.
     if name := manifest.settings.get("dump"):
         tables = [f"SELECT each::VARCHAR FROM {table} AS each" for table in _DUMP_TABLES]

@@ -8,15 +8,16 @@ import msgspec
 
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log
-from cratehouse.connection import connect, published_snapshot
+from cratehouse.connection import connect, load_snapshot, published_snapshot
 from cratehouse.querying.provenance import Input, inputs_of, redacted
 from cratehouse.querying.running import watched
-from cratehouse.warehouse import snapshots
+from cratehouse.warehouse import deliveries, snapshots
+from cratehouse.warehouse.deliveries import Refusal
 from cratehouse.warehouse.exported import is_exported_file, manifest_in
 from cratehouse.warehouse.integrity import checksum, find_damage
 from cratehouse.warehouse.last_build import Outcome, last_outcome
 from cratehouse.warehouse.layout import DataFolder
-from cratehouse.warehouse.manifest import Manifest, Settings, Snapshot
+from cratehouse.warehouse.manifest import Manifest, Settings
 from cratehouse.warehouse.stale_inputs import stale_inputs
 
 
@@ -37,6 +38,7 @@ class State(msgspec.Struct):
     row_counts: dict[str, int] = {}
     # What `--verify` found, if it found no damage.
     verified: str | None = None
+    refused_messages: list[Refusal] = []
 
 
 def state_of(data: Path | None, verify: bool) -> State:
@@ -52,7 +54,7 @@ def state_of(data: Path | None, verify: bool) -> State:
         # `status` also has to work while the catalog cannot be opened.
         try:
             with connect(data, snapshot=state.snapshot) as db, watched(db):
-                state.out_of_date = list(stale_inputs(db).values())
+                state.out_of_date += stale_inputs(db).values()
                 inputs = inputs_of(db, data)
             state.sources = [each for each in inputs if each.role == "source"]
             state.other_inputs = [each for each in inputs if each.role != "source"]
@@ -63,22 +65,20 @@ def state_of(data: Path | None, verify: bool) -> State:
 
 def _add_folder(state: State, folder: DataFolder, verify: bool) -> None:
     path, state.last_build = published_snapshot(folder), last_outcome(folder)
+    state.refused_messages = deliveries.refusals(folder)
     if not path:
         return
-    snapshot = Snapshot.load(path)
+    snapshot = load_snapshot(path)
     _add_manifest(state, snapshot.manifest)
     state.earlier_snapshots = [each.name for each in reversed(snapshots.retained(folder)) if each.name < path.name]
     state.damaged = [str(each) for each in find_damage(snapshot, "all" if verify else "none")]
     if verify and not state.damaged:
-        state.verified = (
-            f"All {sum(len(entry.parts) for entry in snapshot.manifest.entries):,} checksums are right."
-            if snapshot.manifest.format_version > 1
-            else "All files are whole. Format 1 has no checksums, and the next build adds them."
-        )
+        count = sum(bool(part.sha256) for entry in snapshot.manifest.entries for part in entry.parts)
+        state.verified = f"All {count:,} checksums are right." if count else "All files are whole. None has a checksum."
 
 
 def _add_manifest(state: State, manifest: Manifest) -> None:
     state.snapshot, state.format_version, state.built_at = manifest.id, manifest.format_version, manifest.created_at
     state.sources = [Input("source", each.name, each.kind, each.revision) for each in manifest.sources]
     state.options = {name: value for name, value in manifest.settings.items() if name != "sources"}
-    state.row_counts = manifest.row_counts
+    state.row_counts, state.out_of_date = manifest.row_counts, list(map(str, manifest.failures))

@@ -113,17 +113,9 @@ def columns(rows: Columns, label: str, value: str) -> Figure:
 
 def by_month(rows: Columns, values: tuple[str, ...]) -> Figure:
     """One panel for each of `values`, from rows that are newest first."""
-    return _steps(rows, values, "month", timedelta(days=30))
-
-
-def by_day(rows: Columns, values: tuple[str, ...]) -> Figure:
-    return _steps(rows, values, "day", timedelta(days=1))
-
-
-def _steps(rows: Columns, values: tuple[str, ...], period: str, length: timedelta) -> Figure:
     figure = Figure(figsize=(_WIDTH_INCHES, 2.8))
-    # The latest period needs an end to have a width.
-    starts = [rows[period][0] + length, *rows[period]][::-1]
+    # The latest month needs an end to have a width.
+    starts = [rows["month"][0] + timedelta(days=30), *rows["month"]][::-1]
     for axes, value in zip(figure.subplots(1, len(values), squeeze=False)[0], values, strict=True):
         counts = [rows[value][0], *rows[value]][::-1]
         axes.fill_between(starts, counts, step="post", color=_BLUE, alpha=0.14, linewidth=0)
@@ -131,6 +123,20 @@ def _steps(rows: Columns, values: tuple[str, ...], period: str, length: timedelt
         axes.set(title=_words(value))
         _count_upwards(axes)
         _dates_across(axes, starts)
+    return figure
+
+
+def by_day(rows: Columns, values: tuple[str, ...]) -> Figure:
+    """The axis ends on the latest day, since nothing is known of any later one."""
+    figure, days = Figure(figsize=(_WIDTH_INCHES, 2.8)), rows["day"][::-1]
+    for axes, value in zip(figure.subplots(1, len(values), squeeze=False)[0], values, strict=True):
+        counts = rows[value][::-1]
+        axes.fill_between(days, counts, step="post", color=_BLUE, alpha=0.14, linewidth=0)
+        axes.step(days, counts, where="post", color=_BLUE, linewidth=1.6, marker="o", markersize=3.5, clip_on=False)
+        axes.set(title=_words(value))
+        _count_upwards(axes)
+        _dates_across(axes, [days[0] - timedelta(days=2), days[-1]])
+        axes.set_xlim(right=days[-1])
     return figure
 
 

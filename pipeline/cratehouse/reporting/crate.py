@@ -59,7 +59,6 @@ def crate_outline(crate: str, inputs: Inputs) -> Outline:
             "The releases whose requirement keeps an older range in lockfiles, and the release of each that moved on.",
             f"SELECT crate, version, req, lockfile_count, moved_on_version FROM lockfile_holdouts({name})",
             when_empty="No lockfile of this index holds an older range of it.",
-            lacking=inputs.lacking_macros,
         ),
         Section(
             "Dependents over time",
@@ -103,7 +102,6 @@ def crate_outline(crate: str, inputs: Inputs) -> Outline:
             ORDER BY named_by + reached_through_another, feature
             """,
             when_empty="Its default version has no features.",
-            lacking=inputs.lacking_macros,
             most_rows=30,
         ),
         Section(
@@ -120,7 +118,6 @@ def crate_outline(crate: str, inputs: Inputs) -> Outline:
             ORDER BY broken_above
             """,
             when_empty="No crate whose lockfile holds its newest range declares a `rust_version`.",
-            lacking=inputs.lacking_macros,
             chart=partial(charts.columns, label="declared", value="broken_above"),
             most_rows=200,
         ),
@@ -160,11 +157,11 @@ def crate_outline(crate: str, inputs: Inputs) -> Outline:
         ),
         Section(
             "Advisories",
-            "RustSec advisories about a package in that lockfile, and about the crate's other releases.",
+            "Advisories about a package in that lockfile, and about the crate's other releases.",
             f"""
             SELECT advisory, exposure.kind, title, exposure.crate || ' ' || version AS affects, depth
             FROM exposure
-            JOIN advisories USING (advisory)
+            JOIN advisories USING (advisory, crate)
             WHERE root = {name}
             UNION ALL
             SELECT advisory, advisories.kind, title, count(*) || ' of its other releases', NULL

@@ -10,7 +10,7 @@ Columns = dict[str, list[Any]]
 Chart = Callable[[Columns], Figure]
 
 NO_TIMES = "The index gives no publish times. Build from an index that has `pubtime`, or add `--dump`."
-NO_ADVISORIES = "No advisories are loaded. Build with `--advisories` and the RustSec database."
+NO_ADVISORIES = "No advisories are loaded. Build with `--advisories crates.io`."
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,6 @@ class Inputs:
 
     has_times: bool
     has_advisories: bool
-    # False for a warehouse of format 1.
-    has_new_macros: bool
-
-    @property
-    def lacking_macros(self) -> str | None:
-        return None if self.has_new_macros else "The warehouse is older than this Cratehouse. Run `cratehouse build`."
 
     @property
     def lacking_times(self) -> str | None:

@@ -10,6 +10,7 @@ import duckdb
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from cratehouse.common.advisory_pages import page_of
 from cratehouse.common.database import Connection, literal, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import replacing
@@ -22,6 +23,12 @@ from cratehouse.reporting.projects import projects_outline
 from cratehouse.reporting.registry import registry_outline
 
 _LONGEST_CELL = 400
+
+_AUTHORS = {
+    "rustsec": "the RustSec Advisory Database, by its contributors",
+    "github": "the GitHub Advisory Database",
+    "malicious-packages": "the OpenSSF's reports of malicious packages",
+}
 
 
 @dataclass
@@ -40,10 +47,6 @@ def write_report(data: Path | None, crate: str | None, output: Path, *, projects
     with connect(data) as db:
         try:
             html = _render(db, _outline(db, crate, projects))
-        except duckdb.CatalogException as error:
-            raise CratehouseError(
-                f"The warehouse is older than this Cratehouse. Run `cratehouse build`. ({error})"
-            ) from error
         except duckdb.Error as error:
             raise CratehouseError(str(error).removeprefix("Invalid Input Error: ")) from error
     with replacing(output) as draft:
@@ -52,7 +55,6 @@ def write_report(data: Path | None, crate: str | None, output: Path, *, projects
 
 def _outline(db: Connection, crate: str | None, projects: bool) -> Outline:
     inputs = Inputs(
-        has_new_macros=scalar(db, "SELECT bool_or(function_name = 'lockfile_holdouts') FROM duckdb_functions()"),
         has_times=scalar(db, "SELECT count(last_published_at) > 0 FROM crates"),
         has_advisories=scalar(db, "SELECT count(*) > 0 FROM advisories"),
     )
@@ -65,6 +67,14 @@ def _outline(db: Connection, crate: str | None, projects: bool) -> Outline:
     return crate_outline(scalar(db, f"FROM internal.named_crate({literal(crate)})"), inputs)
 
 
+def _credits(db: Connection) -> list[str]:
+    query = "SELECT database, string_agg(DISTINCT license, ', ' ORDER BY license) FROM advisories GROUP BY 1 ORDER BY 1"
+    return [
+        _AUTHORS.get(database, database) + (f" ({licenses})" if licenses else "")
+        for database, licenses in db.execute(query).fetchall()
+    ]
+
+
 def _render(db: Connection, outline: Outline) -> str:
     templates = Environment(
         loader=PackageLoader("cratehouse.reporting", ""),
@@ -73,9 +83,10 @@ def _render(db: Connection, outline: Outline) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"cell": _cell, "prose": _prose, "sql": _sql}
+    templates.filters |= {"cell": _cell, "prose": _prose, "commands": _commands, "advisory": _advisory, "sql": _sql}
     return templates.get_template("page.html").render(
         outline=outline,
+        credits=_credits(db),
         headline=db.sql(outline.headline_sql).to_arrow_table().to_pylist()[0],
         answers=[_answer(db, section) for section in outline.sections],
         snapshot=scalar(db, "SELECT internal.snapshot_id()"),
@@ -115,6 +126,21 @@ def _cell(value: object) -> str:
             return f"{value:%Y-%m-%d %H:%M}"
     text = printable(str(value))
     return text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…"
+
+
+def _commands(value: object) -> Markup:
+    """One command to a line. A line may break between words, but not inside an option or before its value."""
+    lines = value if isinstance(value, list) else re.split(r" +(?=&& |# )", _cell(value))
+    words = (re.findall(r"(?:-p |--precise )?\S+", _cell(line)) for line in lines)
+    spans = (Markup(" ").join(Markup("<span>{}</span>").format(word) for word in some) for some in words)
+    return Markup("").join(Markup("<div>{}</div>").format(line) for line in spans)
+
+
+def _advisory(text: str) -> Markup:
+    """`text` is an advisory's id, and may go on with its title."""
+    name, colon, title = text.partition(":")
+    page = page_of(name)
+    return Markup('<a href="{}" rel="noreferrer">{}</a>{}{}').format(page, name, colon, title) if page else escape(text)
 
 
 def _prose(text: str) -> Markup:

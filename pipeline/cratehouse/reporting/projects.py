@@ -9,7 +9,7 @@ _HEADLINE = """
     SELECT
         (SELECT count(*) FROM projects) AS projects,
         count(*) FILTER (kind = 'vulnerability') AS vulnerabilities,
-        count(*) FILTER (kind = 'vulnerability' AND score >= 7) AS critical_or_high,
+        count(*) FILTER (kind = 'vulnerability' AND severity IN ('critical', 'high')) AS critical_or_high,
         count(*) FILTER (kind <> 'vulnerability') AS warnings,
         count(*) FILTER (fix.kind = 'update') AS fixed_by_cargo_update
     FROM project_findings
@@ -19,6 +19,24 @@ _HEADLINE = """
 
 def projects_outline(inputs: Inputs) -> Outline:
     sections = [
+        Section(
+            "The plan",
+            "What `cratehouse fix --write` changes in each project. The commands do the same with Cargo.",
+            """
+            SELECT
+                project,
+                closes,
+                remains,
+                list_transform(commands, lambda words: array_to_string(words, ' '))
+                    || list_transform(notes, lambda note: '# ' || note)
+                    || if(certain, [], ['# Not certain.']) AS commands
+            FROM project_plans
+            ORDER BY len(split(project, '/')), closes DESC, project
+            """,
+            when_empty="The last build stored no plan. `cratehouse fix --manifests` may find one.",
+            lacking=inputs.lacking_advisories,
+            most_rows=1000,
+        ),
         Section(
             "Findings by project",
             "Each project's vulnerabilities by severity. Warnings are the other findings, such as yanked releases.",
@@ -45,7 +63,7 @@ def projects_outline(inputs: Inputs) -> Outline:
             most_rows=1000,
         ),
         Section(
-            "What to change first",
+            "What to change everywhere",
             "The changes that close the most findings. A higher version also closes what a lower one would.",
             """
             SELECT change, findings, vulnerabilities, severity, array_to_string(projects, ', ') AS projects
@@ -56,15 +74,16 @@ def projects_outline(inputs: Inputs) -> Outline:
         ),
         Section(
             "Over time",
-            "How many findings were open at the end of each day on which one opened or closed.",
+            "How many findings were open at the end of each day with a change. An unwatched one was not fixed.",
             """
             SELECT
                 observed_at::DATE AS day,
                 (sum(sum(if(kind = 'vulnerability', step, 0))) OVER so_far)::BIGINT AS vulnerabilities,
                 (sum(sum(if(kind = 'vulnerability', 0, step))) OVER so_far)::BIGINT AS warnings,
                 count(*) FILTER (step = 1) AS opened,
-                count(*) FILTER (step = -1) AS closed
-            FROM (SELECT observed_at, kind, if(event = 'opened', 1, -1) AS step FROM project_events)
+                count(*) FILTER (event = 'closed') AS closed,
+                count(*) FILTER (event = 'unwatched') AS unwatched
+            FROM (SELECT observed_at, kind, event, if(event = 'opened', 1, -1) AS step FROM project_events)
             GROUP BY day
             WINDOW so_far AS (ORDER BY day)
             ORDER BY day DESC
@@ -86,7 +105,7 @@ def projects_outline(inputs: Inputs) -> Outline:
                 fix.summary AS fix,
                 first_seen_at::DATE AS since
             FROM project_findings AS open
-            LEFT JOIN advisories USING (advisory)
+            LEFT JOIN (SELECT DISTINCT advisory, title FROM advisories) USING (advisory)
             WHERE NOT ignored
             ORDER BY open.kind <> 'vulnerability', coalesce(open.score, 6.95) DESC, project, package, open.advisory
             """,

@@ -75,7 +75,7 @@ def registry_outline(inputs: Inputs) -> Outline:
         ),
         Section(
             "Top advisories",
-            "The RustSec advisories that reach the most lockfiles.",
+            "The advisories that reach the most lockfiles.",
             """
             SELECT advisory, crate, kind, title, exposed_count
             FROM advisory_exposure

@@ -1,8 +1,71 @@
-"""Cargo's lockfiles. `kernel/` is the search itself, and the rest feeds it and reads its results.
+"""Cargo's lockfiles. The rest of the package uses a `Resolver` and the other names below, and no inner module.
 
-| Caller | Starts at |
+| Room | Job |
 |---|---|
-| The build | `all_crates.resolve_crates` |
-| SQL on a connection from `cratehouse.connect` | `macros.install` |
-| Python | `solving.solve` and `solving.solve_project` |
+| `kernel/` | Cargo's search, over arrays of integers |
+| `store/` | Puts releases from the warehouse, and a project's own packages, into those arrays |
+| `engine/` | Runs the kernel, compiled or not, and reads what it found |
+| `builds/` | A lockfile together with its manifests: one target's build, and scopes |
+| `stage/` | Every crate's lockfile in a build, and what a refresh must solve again |
+| `sql/` | The solver as DuckDB functions |
 """
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from cratehouse.parsing.lockfile import Lockfile, Package
+from cratehouse.resolution.builds.platforms import Platform, find_platform, this_machine
+from cratehouse.resolution.model import (
+    EVERY_FEATURE,
+    Failure,
+    Features,
+    Partitions,
+    Published,
+    Release,
+    Request,
+    SearchLimit,
+    Update,
+)
+from cratehouse.resolution.sql.macros import install_macros
+
+__all__ = [
+    "EVERY_FEATURE",
+    "Build",
+    "Edge",
+    "Failure",
+    "Features",
+    "Graph",
+    "Lockfile",
+    "Package",
+    "Partitions",
+    "Platform",
+    "Published",
+    "Release",
+    "Request",
+    "Resolver",
+    "Scopes",
+    "SearchLimit",
+    "Update",
+    "expect_roots",
+    "find_platform",
+    "install_macros",
+    "resolve_crates",
+    "this_machine",
+]
+
+if TYPE_CHECKING:
+    from cratehouse.resolution.builds.build import Build
+    from cratehouse.resolution.builds.graph import Edge, Graph
+    from cratehouse.resolution.builds.scopes import Scopes
+    from cratehouse.resolution.engine.solver import expect_roots
+    from cratehouse.resolution.resolver import Resolver
+    from cratehouse.resolution.stage.all_crates import resolve_crates
+else:
+    _MODULES = {"Build": "builds.build", "Edge": "builds.graph", "Graph": "builds.graph", "Scopes": "builds.scopes"}
+    _MODULES |= {"Resolver": "resolver", "resolve_crates": "stage.all_crates", "expect_roots": "engine.solver"}
+
+    def __getattr__(name):
+        """These need NumPy and Arrow, which a query that resolves nothing should not wait for."""
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

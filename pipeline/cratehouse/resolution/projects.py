@@ -1,108 +1,117 @@
-"""Adds a project's own packages to the solver's registry."""
+"""Turns a project with its lockfile into what the solver takes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from cratehouse.common.errors import CratehouseError
-from cratehouse.resolution.crate_loader import Loader
-from cratehouse.resolution.kernel.index import DEFAULT_FEATURES, DEV, FOREIGN, OPTIONAL
-from cratehouse.resolution.registry import OWN_MARK
-from cratehouse.resolution.requests import Dependency, OwnPackage, Project
-from cratehouse.resolution.session import Session
-
-# A dependency on an own package has the requirement `*`. This key meets it even if the version is a pre-release.
-_OWN_KEY = "A1A0A0~"
-
-
-def add_project(session: Session, project: Project) -> dict[str, int]:
-    """Returns each own package's release, by its name. An equal project is added only once."""
-    key, loader = repr(project), session.loader
-    if key not in session.projects:
-        crates = {each.name: f"{each.name}{OWN_MARK}{len(session.projects)}" for each in project.packages}
-        _refuse_faults(session, project, crates)
-        loader.load_reqs(session.db, ["*"])
-        _add_declarations(loader, project.packages, crates)
-        _add_features(loader, project.packages)
-        session.projects[key] = dict(zip(crates, _add_releases(loader, project.packages, crates), strict=True))
-    return session.projects[key]
+from cratehouse.common.graphs import distances
+from cratehouse.common.locations import OFFICIAL
+from cratehouse.parsing.lockfile import Lockfile, Package
+from cratehouse.parsing.manifest import Workspace
+from cratehouse.parsing.rust_version import parse_rust_version
+from cratehouse.resolution.builds.graph import Graph
+from cratehouse.resolution.builds.patches import StandIns
+from cratehouse.resolution.engine.locks import Locks, locks_of
+from cratehouse.resolution.engine.solver import Member, Root
+from cratehouse.resolution.kernel.candidates import UNLIMITED
+from cratehouse.resolution.kernel.features import EVERYTHING
+from cratehouse.resolution.kernel.index import FORBIDDEN, PATCH, PREFERRED, YANKED
+from cratehouse.resolution.model import Update
+from cratehouse.resolution.store.arrays import rust_number
 
 
-def _refuse_faults(session: Session, project: Project, crates: Mapping[str, str]) -> None:
-    if len(crates) < len(project.packages):
-        raise CratehouseError("Two of the project's packages have the same name.")
-    declared = [(package, each) for package in project.packages for each in package.dependencies]
-    session.loader.load_reqs(session.db, sorted({each.req for _, each in declared if not each.own}))
-    for package, each in declared:
-        if each.own and each.crate not in crates:
-            raise CratehouseError(f"`{package.name}` depends on `{each.crate}`, which the project does not hold.")
-        if not each.own and not session.loader.bounds_of(session.db, each.req):
-            raise CratehouseError(f"The requirement `{each.req}` on `{each.alias or each.crate}` is not valid.")
+def question_about(
+    graph: Graph, updates: Sequence[Update] | None, exclusive: Collection[Package]
+) -> tuple[Root, Locks]:
+    """`updates` are as for `Resolver.update`, and `exclusive` as for `StandIns.for_solver`."""
+    loader, workspace, stand_ins = graph.manifests.loader, graph.workspace, StandIns.of(graph)
+    for each in (each for manifest in graph.own.values() for each in manifest.declarations):
+        if not loader.bounds(each.req):
+            raise CratehouseError(f"The requirement `{each.req}` on `{each.alias}` is not valid.")
+    locks = Locks({}) if updates is None else _kept(graph, updates, stand_ins)
+    flags = dict(locks.flags) | _not_vendored(graph)
+    for package in stand_ins.patches:
+        release = graph.manifest(package).release
+        flags[release] = flags.get(release, 0) | PATCH | PREFERRED
+    # What we guessed of a release serves only while it stays locked.
+    for package in stand_ins.lacking if updates is None else (each.package for each in updates):
+        flags |= {graph.manifest(package).release: FORBIDDEN} if package in stand_ins.lacking else {}
 
-
-def _add_releases(loader: Loader, packages: Sequence[OwnPackage], crates: Mapping[str, str]) -> list[int]:
-    """Each package is the only release of a crate."""
-    releases = [loader.lengths["release_crate"] + place for place in range(len(packages))]
-    names = loader.number_texts(list(crates.values()))
-    loader.registry["crate_first_release"][names] = releases
-    loader.registry["crate_release_count"][names] = 1
-    loader.append("release_crate", names)
-    loader.append("release_range", releases)
-    loader.append("release_key", loader.number_texts([_OWN_KEY] * len(packages)))
-    loader.append("release_version", loader.number_texts([each.version for each in packages]))
-    loader.append("release_links", loader.number_texts([each.links for each in packages]))
-    for name in ("prerelease", "invalid_reason", "flags", "published", "rust_version"):
-        loader.append(f"release_{name}", [0] * len(packages))
-    return releases
-
-
-def _add_declarations(loader: Loader, packages: Sequence[OwnPackage], crates: Mapping[str, str]) -> None:
-    declared = [each for package in packages for each in package.dependencies]
-    # Declarations that are alike are one dependency.
-    distinct = {repr(each): each for each in declared}
-    numbers = {text: number for number, text in enumerate(distinct, loader.lengths["dependency_crate"])}
-    counts = [len(package.dependencies) for package in packages]
-    loader.append_lists(
-        "release_declarations_end", "declaration_dependency", counts, [numbers[repr(each)] for each in declared]
+    declared = {rust_number(parse_rust_version(each.rust_version)) for each in workspace.members if each.rust_version}
+    oldest, *newer = sorted(declared) if declared and workspace.prefers_compatible_rust else [UNLIMITED]
+    # Where the members are not all known, a package that nothing depends on must be one.
+    members = (
+        graph.members if workspace.is_whole else [each for each in graph.roots if each not in graph.lockfile.crates]
     )
-    loader.append("declaration_position", [position for count in counts for position in range(1, count + 1)])
+    root = Root([Member(graph.manifest(each).release, EVERYTHING) for each in members], rust_version=oldest)
+    patches = stand_ins.for_solver(graph, exclusive)
+    return root, replace(
+        locks, flags=flags, patches=patches, newer_rusts=newer, has_lockfile=bool(flags or locks.has_lockfile)
+    )
 
-    dependencies = distinct.values()
-    texts: dict[str, list[str | None]] = {
-        "crate": [crates[each.crate] if each.own else each.crate for each in dependencies],
-        "alias": [each.alias or each.crate for each in dependencies],
-        "req": ["*" if each.own else each.req for each in dependencies],
-        "kind": [each.kind for each in dependencies],
-        "target": [each.target for each in dependencies],
+
+def with_todays_versions(lockfile: Lockfile, workspace: Workspace) -> Lockfile:
+    """A package at a path has the version that its manifest gives now. With a new one it loses its locked releases."""
+    manifests = [*workspace.members, *workspace.others]
+    current = {Package(each.name, each.version, None) for each in manifests}
+    by_name = {each.crate: each for each in current - lockfile.dependencies.keys()}
+    renamed = {
+        each: by_name.pop(each.crate)
+        for each in lockfile.dependencies
+        if not each.source and each not in current and each.crate in by_name
     }
-    for name, column in texts.items():
-        loader.append(f"dependency_{name}", loader.number_texts(column))
-    loader.append("dependency_flags", [_flags(each) for each in dependencies])
-    # Cargo drops an empty name from a dependency's features.
-    features = [list(filter(None, each.features)) for each in dependencies]
-    names = loader.number_texts([name for some in features for name in some])
-    loader.append_lists("dependency_features_end", "dependency_features", list(map(len, features)), names)
-
-
-def _flags(each: Dependency) -> int:
-    flags = {
-        OPTIONAL: each.optional,
-        DEFAULT_FEATURES: each.default_features,
-        DEV: each.kind == "dev",
-        FOREIGN: each.elsewhere,
+    edges = {
+        renamed.get(each, each): [
+            renamed.get(child, child) for child in some if not (each in renamed and child.is_published)
+        ]
+        for each, some in lockfile.dependencies.items()
     }
-    return sum(bit for bit, is_set in flags.items() if is_set)
+    return replace(lockfile, dependencies=edges)
 
 
-def _add_features(loader: Loader, packages: Sequence[OwnPackage]) -> None:
-    for features in map(_with_implicit_features, packages):
-        # The kernel looks a feature up by the number of its name.
-        ordered = sorted(zip(loader.number_texts(list(features)).tolist(), features.values(), strict=True))
-        loader.append_lists("release_features_end", "feature_name", [len(ordered)], [name for name, _ in ordered])
-        values = loader.number_values([value for _, enables in ordered for value in enables])
-        loader.append_lists("feature_values_end", "feature_values", [len(enables) for _, enables in ordered], values)
+def _kept(graph: Graph, updates: Sequence[Update], stand_ins: StandIns) -> Locks:
+    lockfile, loader = graph.lockfile, graph.manifests.loader
+    releases = {each: graph.releases.get(each) or graph.manifest(each).release for each in lockfile.dependencies}
+    others = [*stand_ins.patches, *stand_ins.replacements]
+    flags, edges = locks_of(lockfile, releases, [each.package for each in updates], others, _has_new_requirement(graph))
+    precise = []
+    for package, version in (each for each in updates if each.precise):
+        if not (new := loader.release(lockfile.crates[package], version or "")):
+            raise CratehouseError(f"`{package.crate}` has no version `{version}`.")
+        precise.append((releases[package], new))
+        # Cargo takes a yanked release if `--precise` names it.
+        if loader.arrays.of_releases("flags", [new])[0] & YANKED:
+            flags.setdefault(new, PREFERRED)
+    return Locks(flags, edges, precise, has_lockfile=True)
 
 
-def _with_implicit_features(package: OwnPackage) -> dict[str, list[str]]:
-    declared = {feature: list(values) for feature, values in package.features.items()}
-    values = {value for values in declared.values() for value in values}
-    aliases = [each.alias or each.crate for each in package.dependencies if each.optional]
-    return {alias: [f"dep:{alias}"] for alias in aliases if f"dep:{alias}" not in values} | declared
+def _not_vendored(graph: Graph) -> dict[int, int]:
+    """A folder of vendored crates offers only its own releases, and knows of no yank."""
+    loader, flags = graph.manifests.loader, dict[int, int]()
+    vendored = [(loader.crate_in(OFFICIAL, name), version) for name, version in graph.workspace.vendored_releases]
+    loader.load(crate for crate, _ in vendored)
+    for crate, _ in vendored:
+        flags |= dict.fromkeys(loader.arrays.releases_of(crate), FORBIDDEN)
+    return flags | {release: PREFERRED for each in vendored if (release := loader.release(*each))}
+
+
+def _has_new_requirement(graph: Graph) -> bool:
+    """Cargo takes a requirement that nothing in the lockfile meets for an edit, and then holds no release in place."""
+    counted = {
+        package: [each for each in manifest.declarations if package in graph.members or not each.optional]
+        for package, manifest in graph.own.items()
+    }
+    by_path = {
+        package: filter(None, (graph.outside_package(each) for each in some if each.path))
+        for package, some in counted.items()
+    }
+    matches, locked = graph.manifests.loader.matches, graph.lockfile.dependencies
+    return not all(
+        graph.links(package).get(each)
+        or any(other.crate == each.crate and matches(each.req, other.version) for other in locked)
+        for package in distances(
+            [*graph.members, *(each for each, own in graph.own.items() if own.is_guessed)], by_path
+        )
+        for each in counted.get(package, ())
+        if not (each.path or (each.source or "").startswith("git+"))
+    )

@@ -1,112 +1,65 @@
-"""What the solver can be asked about: a release, or a project that is in no registry."""
+"""Turns a request into what the solver takes."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Sequence
+from datetime import datetime, timedelta
 
+import numpy as np
 
-class PackageId(NamedTuple):
-    crate: str
-    version: str
-    # Whether it is a package of the `Project`, and not a release.
-    own: bool = False
+from cratehouse.common.errors import CratehouseError
+from cratehouse.parsing.rust_version import parse_rust_version
+from cratehouse.resolution.engine.solver import Member, Root
+from cratehouse.resolution.kernel.candidates import UNLIMITED
+from cratehouse.resolution.kernel.features import WITH_DEFAULTS, WITHOUT_DEFAULTS
+from cratehouse.resolution.kernel.index import INVALID
+from cratehouse.resolution.model import Request
+from cratehouse.resolution.store.arrays import UNDATED, Array, Arrays, GrowingArrays, rust_number
 
-
-@dataclass(frozen=True)
-class Release:
-    """Solved as for a new package that depends on this release alone."""
-
-    crate: str
-    # None means the default version.
-    version: str | None = None
-    features: Sequence[str] = ()
-    default_features: bool = True
+_EPOCH = datetime(1970, 1, 1)
 
 
-@dataclass(frozen=True)
-class Dependency:
-    # Spelled as in `versions`, or the name of an `OwnPackage`.
-    crate: str
-    req: str = "*"
-    # The key in the manifest, where the dependency is renamed.
-    alias: str | None = None
-    kind: str = "normal"
-    optional: bool = False
-    default_features: bool = True
-    features: Sequence[str] = ()
-    target: str | None = None
-    # It names one of the project's packages, whatever `req` says.
-    own: bool = False
-    # It is in a registry or repository that the warehouse does not hold. It is left out, so the result is approximate.
-    elsewhere: bool = False
+class NotYetPublished(CratehouseError):
+    """The crate had no release at the time that was asked about."""
 
 
-@dataclass(frozen=True)
-class OwnPackage:
-    name: str
-    version: str = "0.0.0"
-    # In Cargo's order: normal, dev and build dependencies and then each target's, each sorted by key.
-    dependencies: Sequence[Dependency] = ()
-    # As the manifest declares them, without the implicit ones.
-    features: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    links: str | None = None
-    # A workspace member is locked with all its features and dev-dependencies. Another package only as it is asked for.
-    member: bool = True
+def root_of_request(arrays: GrowingArrays, request: Request) -> Root:
+    """The crate must be loaded."""
+    as_of = (request.as_of - _EPOCH) // timedelta(microseconds=1) if request.as_of else UNLIMITED
+    rust_version, release = _rust_number(request.rust_version), _release_of(arrays, request, as_of)
+    if None in request.features:
+        raise CratehouseError("`with_features` holds a NULL, which names no feature.")
+    if request.features and not arrays.of_releases("flags", [release])[0] & INVALID:
+        offered = arrays.features(release)
+        for name in (name for name in request.features if name not in offered):
+            raise CratehouseError(f"`{request.crate} {arrays.text_of('version', release)}` has no feature `{name}`.")
+    names = [arrays.numbers.get(name, 0) for name in request.features]
+    member = Member(release, WITH_DEFAULTS if request.default_features else WITHOUT_DEFAULTS, names)
+    return Root([member], as_of, rust_version)
 
 
-@dataclass(frozen=True)
-class Project:
-    # In the order of the workspace: its `members`, and each package before those that it depends on by path.
-    packages: Sequence[OwnPackage]
+def refuse_undated(arrays: Arrays, releases: Array | Sequence[int]) -> None:
+    if len(undated := np.flatnonzero(arrays.of_releases("published", releases) == UNDATED)):
+        raise CratehouseError(
+            f"The index gives no publish times for `{arrays.text_of('crate', releases[undated[0]])}`. "
+            "Build from an index that has `pubtime`, or add --dump."
+        )
 
 
-@dataclass(frozen=True)
-class Locked:
-    """What a `Cargo.lock` holds."""
-
-    packages: Sequence[PackageId]
-    # The solver's number for each release, or 0 for one that the warehouse lacks. That of an own package is not used.
-    releases: Sequence[int]
-    # Most lockfiles that a search for a fix tries are judged by their packages alone, so the edges wait until needed.
-    find_children: Callable[[], Sequence[Sequence[int]]]
-
-    @cached_property
-    def children(self) -> Sequence[Sequence[int]]:
-        """For each package, the places in `packages` of those that it depends on. A place may be listed twice."""
-        return self.find_children()
-
-    @cached_property
-    def own_places(self) -> list[int]:
-        return [place for place, package in enumerate(self.packages) if package.own]
-
-    @cached_property
-    def places(self) -> dict[str, list[int]]:
-        """Those of each crate's releases."""
-        places: dict[str, list[int]] = {}
-        for place, package in enumerate(self.packages):
-            if not package.own:
-                places.setdefault(package.crate, []).append(place)
-        return places
-
-    @cached_property
-    def edges_to_namesakes(self) -> list[tuple[int, int]]:
-        """The edges that tell which of a crate's several releases a parent has."""
-        namesakes = {place for places in self.places.values() if len(places) > 1 for place in places}
-        return [(parent, child) for parent, some in enumerate(self.children) for child in some if child in namesakes]
+def _release_of(arrays: GrowingArrays, request: Request, as_of: int) -> int:
+    crate, version = request.crate, request.version
+    releases: Sequence[int] = arrays.releases_of(crate)
+    if not releases:
+        raise CratehouseError(f"The index has no crate named {'NULL' if crate is None else f'`{crate}`'}.")
+    if version is not None and (releases := [arrays.find_release(crate, version)]) == [0]:
+        raise CratehouseError(f"`{crate}` has no version `{version}`.")
+    if as_of != UNLIMITED:
+        refuse_undated(arrays, releases)
+        if not (releases := np.array(releases)[arrays.of_releases("published", releases) <= as_of].tolist()):
+            title, error = (f"{crate} {version}", CratehouseError) if version else (crate, NotYetPublished)
+            raise error(f"`{title}` was not published by {request.as_of}.")
+    return releases[0] if len(releases) == 1 else arrays.default_release(releases)
 
 
-@dataclass(frozen=True)
-class Update:
-    """`cargo update -p crate@version`, with or without `--precise`."""
-
-    package: PackageId
-    precise: str | None = None
-
-
-@dataclass(frozen=True)
-class Previous:
-    """An existing lockfile, of which as much is kept as Cargo keeps."""
-
-    locked: Locked
-    updates: Sequence[Update] = ()
+def _rust_number(text: str | None) -> int:
+    if text is not None and not parse_rust_version(text):
+        raise CratehouseError(f"`{text}` is not a Rust version. Write it as 1.70 or 1.70.0.")
+    return rust_number(parse_rust_version(text)) or UNLIMITED

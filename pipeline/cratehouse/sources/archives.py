@@ -8,6 +8,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from math import inf
 from typing import IO, Any
 
 import pyarrow as pa
@@ -28,7 +29,8 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     **{b"BZh%d1AY&SY" % level: bz2.BZ2File for level in range(1, 10)},
 }
 _COMPRESSED = tuple(_DECOMPRESSORS)
-_PACKED = (*_COMPRESSED, b"PK\x03\x04", b"PK\x05\x06")
+ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
+_PACKED = (*_COMPRESSED, *ZIP_MAGIC)
 _MOST_LAYERS = 4
 _TOO_DEEP = f"packed in more than {_MOST_LAYERS} layers of archives and compression"
 _SMALL = 8 << 20
@@ -38,8 +40,11 @@ def is_tool_folder(name: str) -> bool:
     return name in _TOOL_FOLDERS
 
 
-def unpack(unit: str, path: str, stream: IO[bytes], depth: int = 0) -> Iterator[Document]:
-    """The plain files in `stream`: itself, or an archive's members as `path/member`."""
+def unpack(unit: str, path: str, stream: IO[bytes], depth: int = 0, most_bytes: float = inf) -> Iterator[Document]:
+    """The plain files in `stream`: itself, or an archive's members as `path/member`.
+
+    A compressed stream that holds more than `most_bytes` is refused as soon as that many have been read.
+    """
     if path.endswith(".crate"):  # A package is a tar.gz, and holds no index record.
         return
     head = stream.read(tarfile.BLOCKSIZE)
@@ -57,12 +62,12 @@ def unpack(unit: str, path: str, stream: IO[bytes], depth: int = 0) -> Iterator[
         return
     try:
         if is_tar or not head.startswith(_COMPRESSED):
-            for name, member in _tar_members(stream) if is_tar else _zip_members(stream):
+            for name, member in _tar_members(stream) if is_tar else _zip_members(path, stream):
                 if _TOOL_FOLDERS.isdisjoint(name.split("/")):
-                    yield from unpack(unit, f"{path}/{name.removeprefix('./')}", member, depth + 1)
+                    yield from unpack(unit, f"{path}/{name.removeprefix('./')}", member, depth + 1, most_bytes)
         else:
             decompress = next(how for magic, how in _DECOMPRESSORS.items() if head.startswith(magic))
-            yield from unpack(unit, path, _buffered(path, b"", decompress(stream)), depth + 1)
+            yield from unpack(unit, path, _buffered(path, b"", decompress(stream), most_bytes), depth + 1, most_bytes)
     except _DAMAGE as error:
         raise _damaged(path, error) from error
 
@@ -85,9 +90,9 @@ def _tar_members(stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
             raise tarfile.ReadError("data follows its end marker")
 
 
-def _zip_members(stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
+def _zip_members(path: str, stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
     if not stream.seekable():
-        raise zipfile.BadZipFile("a zip file cannot be read from inside another archive")
+        raise CratehouseError(f"{path} is a zip file, which cannot be read from inside another archive. Take it out.")
     with zipfile.ZipFile(stream) as archive:
         for member in archive.infolist():
             name = member.filename.replace("\\", "/")  # As Windows PowerShell 5 writes them.
@@ -136,13 +141,19 @@ class _Forward:
         return True
 
 
-def _buffered(path: str, head: bytes, stream: Any) -> IO[bytes]:
+def _buffered(path: str, head: bytes, stream: Any, most_bytes: float = inf) -> IO[bytes]:
     """`head`, then `stream`, whose failures are reported as damage to `path` whoever reads it."""
 
     def chunks() -> Iterator[bytes]:
         try:
             yield head
-            yield from iter(lambda: stream.read(1 << 20), b"")
+            size = 0
+            while chunk := stream.read(1 << 20):
+                if (size := size + len(chunk)) > most_bytes:
+                    raise CratehouseError(
+                        f"{path} has more than {most_bytes / 2**20:.0f} MiB when unpacked. Unpack it."
+                    )
+                yield chunk
         except _DAMAGE as error:
             raise _damaged(path, error) from error
 

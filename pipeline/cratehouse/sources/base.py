@@ -13,6 +13,8 @@ from cratehouse.warehouse.manifest import SourceState
 
 # A listing gives each unit, which is a file or a whole archive, a fingerprint that changes with its content.
 Listing = dict[str, str]
+# The new fingerprint of each changed unit, or None where it is gone.
+Changes = dict[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,10 @@ class Source(ABC):
 
     @abstractmethod
     def listing(self) -> Listing: ...
+
+    def changes_since(self, revision: str) -> Changes | None:
+        """What differs from the listing at an earlier revision, for a source that can tell without making a listing."""
+        return None
 
     @abstractmethod
     def read(self, units: list[str]) -> Iterator[Document]: ...

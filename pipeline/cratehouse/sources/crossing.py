@@ -44,8 +44,8 @@ def _dependencies_elsewhere(units: Mapping[Source, set[str]]) -> defaultdict[str
     wanted = defaultdict(set)
     for batch in Scanner().batches(documents):
         naming_one = batch.scan().records.filter(pl.col("record").str.contains(r'"registry"\s*:\s*"'))
-        dependencies = parse_strictly(naming_one.with_row_index("release")).dependencies
-        elsewhere = dependencies.filter(pl.col("registry").is_not_null(), pl.col("kind") != "dev")
+        declarations = parse_strictly(naming_one.with_row_index("release")).declarations
+        elsewhere = declarations.filter(pl.col("registry").is_not_null(), pl.col("kind") != "dev")
         for url, crate in elsewhere.select("registry", pl.coalesce("package", "name")).unique().rows():
             wanted[registry_at(url)].add(crate)
     return wanted

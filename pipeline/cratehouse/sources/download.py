@@ -3,7 +3,6 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
 
 import httpx
 
@@ -28,7 +27,7 @@ def remote_fingerprint(url: str) -> str:
 
 
 @contextmanager
-def download(url: str) -> Iterator[IO[bytes]]:
+def download(url: str) -> Iterator[io.BufferedReader]:
     with _request("GET", url) as reply:
         yield io.BufferedReader(ChunkStream(http.body(reply, _PIECE, TIMEOUT_SECONDS)), _PIECE)
 

@@ -12,14 +12,11 @@ from cratehouse.common.locations import OFFICIAL, is_remote
 from cratehouse.common.terminal import log
 from cratehouse.parsing.document import Document
 from cratehouse.sources.archives import is_tool_folder
-from cratehouse.sources.base import Listing, Named, Source, Step
+from cratehouse.sources.base import Changes, Listing, Named, Source, Step
 from cratehouse.sources.mirror import Mirror
 from cratehouse.sources.repository import Repository
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import SourceState
-
-# The new blob of each changed path, or None where it is gone.
-Changes = dict[str, str | None]
 
 
 def recognise(named: Named) -> Source | None:
@@ -62,6 +59,13 @@ class GitIndex(Source):
     def listing(self) -> Listing:
         self.files = self._files(self.head)
         return self.files
+
+    def changes_since(self, revision: str) -> Changes | None:
+        if not self.repository.commit(revision):
+            return None
+        changes = self._changes([revision, self.head]).get(self.head, {})
+        self.files = {path: blob for path, blob in changes.items() if blob}
+        return changes
 
     def read(self, units: list[str]) -> Iterator[Document]:
         for content, unit in zip(self.repository.blobs(self.files[unit] for unit in units), units, strict=True):

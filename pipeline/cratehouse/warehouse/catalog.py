@@ -1,7 +1,10 @@
 """Writes `warehouse.duckdb`: the views, macros and comments of one snapshot, and whatever the user made there."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
+
+import duckdb
 
 from cratehouse.common.database import Connection, literal, open_database, qualified, quoted, read_files, scalar
 from cratehouse.common.errors import WriteError
@@ -9,7 +12,7 @@ from cratehouse.common.files import writing
 from cratehouse.warehouse.layout import parts
 from cratehouse.warehouse.manifest import Entry, Kind, Snapshot
 
-_KEYWORDS: dict[Kind, str] = {"table": "VIEW", "view": "VIEW", "macro": "MACRO", "table macro": "MACRO TABLE"}
+KEYWORDS: dict[Kind, str] = {"table": "VIEW", "view": "VIEW", "macro": "MACRO", "table macro": "MACRO TABLE"}
 _OBJECTS = """
     SELECT DISTINCT lower(if(schema_name = 'main', name, schema_name || '.' || name)), keyword, comment
     FROM (
@@ -30,7 +33,7 @@ def definition(entry: Entry, snapshot: Path) -> str:
 
 
 def files_of(entry: Entry, snapshot: Path) -> str:
-    # Files are named one by one, so that a query fails if one is gone. Only a published format 2 entry lists them.
+    # Files are named one by one, so that a query fails if one is gone. An entry lists them once it is published.
     return read_files([snapshot / part.file for part in entry.parts] or parts(snapshot, entry.name))
 
 
@@ -40,7 +43,7 @@ def define(db: Connection, entries: list[Entry], snapshot: Path) -> None:
     db.execute("COMMENT ON MACRO internal.snapshot_id IS 'The snapshot whose files this catalog names.'")
     for entry in entries:
         db.execute(definition(entry, snapshot))
-        comment_on(db, entry, _KEYWORDS[entry.kind])
+        comment_on(db, entry, KEYWORDS[entry.kind])
 
 
 def comment_on(db: Connection, entry: Entry, keyword: str) -> None:
@@ -62,23 +65,43 @@ def write(path: Path, snapshot: Snapshot, previous: list[Entry]) -> list[str]:
     entries = snapshot.manifest.entries
     with writing(path), open_database(path, storage_compatibility_version="v1.4.0") as db:
         # Replacing an object drops its comment, which tells the user's version of it from ours.
-        ours = {(entry.name, _KEYWORDS[entry.kind], entry.description) for entry in previous}
-        wanted = {(entry.name, _KEYWORDS[entry.kind].startswith("MACRO")) for entry in entries}
+        ours = {(entry.name, KEYWORDS[entry.kind], entry.description) for entry in previous}
+        wanted = {(entry.name, KEYWORDS[entry.kind].startswith("MACRO")) for entry in entries}
         order = {entry.name: place for place, entry in enumerate(previous)}
-        displaced = []
+        displaced, unchanged = [], _unchanged(db, snapshot, previous)
+        kept = set()
         db.begin()
         for name, keyword, comment in sorted(db.execute(_OBJECTS).fetchall(), key=lambda row: -order.get(row[0], 0)):
             is_ours = (name, keyword, comment) in ours
-            if is_ours or (name, keyword.startswith("MACRO")) in wanted:
+            if is_ours and name in unchanged:
+                kept.add(name)
+            elif is_ours or (name, keyword.startswith("MACRO")) in wanted:
                 db.execute(f"DROP {keyword} IF EXISTS {qualified(name)} CASCADE")
                 displaced += [] if is_ours else [name]
-        define(db, entries, snapshot.path)
+        define(db, [entry for entry in entries if entry.name not in kept], snapshot.path)
+        db.execute(f"CREATE OR REPLACE MACRO internal.defined_by() AS {literal(_definer(snapshot))}")
+        db.execute("COMMENT ON MACRO internal.defined_by IS 'What defined the shipped views and macros.'")
+        db.execute(f"CREATE OR REPLACE MACRO internal.snapshot_folder() AS {literal(snapshot.path)}")
+        db.execute("COMMENT ON MACRO internal.snapshot_folder IS 'Where the files that this catalog names lie.'")
         db.commit()
         # Closing would also move the changes from the log into the file, but would say nothing if that failed.
         db.execute("CHECKPOINT")
     if log_of(path).exists() or snapshot_named_by(path) != snapshot.path.name:
         raise WriteError(f"Cannot write {path}: it does not hold what was written to it. Check the free space.")
     return displaced
+
+
+def _definer(snapshot: Snapshot) -> str:
+    return f"{snapshot.manifest.shipped} duckdb {duckdb.__version__}"
+
+
+def _unchanged(db: Connection, snapshot: Snapshot, previous: list[Entry]) -> set[str]:
+    """The shipped views and macros that the catalog may keep. They name no file, and DuckDB is slow to define them."""
+    with suppress(duckdb.CatalogException):
+        if scalar(db, "SELECT internal.defined_by()") == _definer(snapshot):
+            shipped = (entry for entry in snapshot.manifest.entries if entry.kind != "table" and not entry.is_users)
+            return {entry.name for entry in shipped if entry in previous}
+    return set()
 
 
 def copy(descriptor: int, target: Path) -> None:

@@ -9,7 +9,7 @@ import msgspec
 from cratehouse.common.database import Connection, open_database, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.warehouse.layout import DataFolder
-from cratehouse.warehouse.manifest import FORMAT_VERSION, Manifest
+from cratehouse.warehouse.manifest import Manifest
 
 MANIFEST_TABLE = "internal.export"
 
@@ -36,7 +36,4 @@ def open_exported(path: Path, spill: Path) -> Connection:
 
 
 def manifest_in(db: Connection) -> Manifest:
-    manifest = msgspec.json.decode(scalar(db, f"SELECT manifest FROM {MANIFEST_TABLE}"), type=Manifest)
-    if manifest.format_version > FORMAT_VERSION:
-        raise CratehouseError(f"The exported file has format version {manifest.format_version}. Upgrade Cratehouse.")
-    return manifest
+    return Manifest.decode(scalar(db, f"SELECT manifest FROM {MANIFEST_TABLE}"), "The exported file")

@@ -8,20 +8,13 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from cratehouse.common.database import open_database, read_files, scalar
 from cratehouse.common.errors import WriteError
 from cratehouse.common.parallel import cores, threaded
-from cratehouse.warehouse.layout import part_path, parts
+from cratehouse.warehouse.layout import parts
 from cratehouse.warehouse.manifest import Entry, Part, Snapshot
 
 # Which files have their checksum compared. Sizes are always compared.
 Depth = Literal["none", "modified", "all"]
-
-# The tables of format 1 that have a part for each range of crate names.
-_PARTITIONED_IN_FORMAT_1 = {
-    *("versions", "dependencies", "features", "feature_values", "lockfiles", "resolutions"),
-    *(f"internal.{name}" for name in ("records", "duplicates", "crate_summaries", "uses", "needs", "resolution_notes")),
-}
 
 
 class Damage(NamedTuple):
@@ -50,42 +43,24 @@ def with_parts(entries: list[Entry], staged: Path, previous: Snapshot | None) ->
             raise WriteError(f"Cannot write {path}: only a part of it reached the disk. Check the free space.")
         return Part(str(path.relative_to(staged)), stat.st_size, checksum(path), stat.st_mtime_ns)
 
-    return [
-        replace(entry, parts=list(threaded(describe, parts(staged, entry.name), cores())))
-        if entry.kind == "table"
-        else entry
-        for entry in entries
-    ]
+    files = {entry.name: parts(staged, entry.name) for entry in entries if entry.kind == "table"}
+    paths = [path for each in files.values() for path in each]
+    described = dict(zip(paths, threaded(describe, paths, cores()), strict=True))
+    return [replace(entry, parts=[described[path] for path in files.get(entry.name, ())]) for entry in entries]
 
 
 def find_damage(snapshot: Snapshot, depth: Depth) -> list[Damage]:
     found = []
     for entry in snapshot.manifest.entries:
-        for number, part in enumerate(listed_parts(snapshot, entry)):
-            path = snapshot.path / part.file if part else part_path(snapshot.path, entry.name, number)
+        for number, part in enumerate(entry.parts):
+            path = snapshot.path / part.file
             if problem := _problem(path, part, depth):
                 found.append(Damage(entry.name, number, path, problem))
     return found
 
 
-def listed_parts(snapshot: Snapshot, entry: Entry) -> list[Part | None]:
-    """Format 1 lists no files. There each is None, and only their number is known."""
-    if entry.parts or entry.kind != "table":
-        return [*entry.parts]
-    if entry.name in _PARTITIONED_IN_FORMAT_1:
-        return [None] * len(snapshot.manifest.boundaries)
-    files = parts(snapshot.path, entry.name)
-    lacks_rows = False
-    if files and entry.name in ("events", "removed_versions") and all(map(is_whole, files)):
-        with open_database() as db:
-            lacks_rows = (
-                scalar(db, f"SELECT count(*) FROM {read_files(files)}") < snapshot.manifest.row_counts[entry.name]
-            )
-    return [None] * max(1, len(files) + lacks_rows)
-
-
 def is_intact(path: Path, part: Part) -> bool:
-    return not _problem(path, part, "all")
+    return bool(part.sha256) and not _problem(path, part, "all")
 
 
 def is_whole(path: Path) -> bool:
@@ -100,12 +75,12 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _problem(path: Path, part: Part | None, depth: Depth) -> str | None:
+def _problem(path: Path, part: Part, depth: Depth) -> str | None:
     try:
         stat = path.stat()
     except FileNotFoundError:
         return "is missing"
-    if not part:
+    if not part.sha256:
         return None if is_whole(path) else "is cut short"
     if stat.st_size != part.size:
         return f"has {stat.st_size:,} bytes instead of {part.size:,}"

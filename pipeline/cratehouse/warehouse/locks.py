@@ -35,6 +35,16 @@ def writer_lock(data: DataFolder, wait: float = 0) -> Iterator[None]:
         lock.release()
 
 
+def is_building(data: DataFolder) -> bool:
+    """Needs no right to write, so that a monitor can ask."""
+    try:
+        with (data.state / "writer.lock").open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 @contextmanager
 def without_writers(catalog: Path) -> Iterator[int]:
     """A descriptor of the catalog, under a reader's lock. A writer would lose its later writes when we replace it."""

@@ -9,18 +9,21 @@ import duckdb
 from cratehouse.common.database import open_database
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import flush, writing
+from cratehouse.common.parallel import threaded
 from cratehouse.common.terminal import log
 from cratehouse.warehouse import catalog, locks, snapshots
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Manifest, Snapshot
 
+# A file system serves all flushes that are waiting with one commit of its journal.
+_FLUSHES_AT_ONCE = 8
+
 
 def publish(data: DataFolder, staged: Path, manifest: Manifest, previous: Snapshot | None) -> None:
     manifest.save(staged)
     (staged / snapshots.UNCOMMITTED).touch()
-    for path in (*staged.rglob("*"), staged):
-        if path.is_dir() or path.stat().st_nlink == 1:
-            flush(path)
+    new = [path for path in (*staged.rglob("*"), staged) if path.is_dir() or path.stat().st_nlink == 1]
+    list(threaded(flush, new, _FLUSHES_AT_ONCE))
     data.snapshots.mkdir(exist_ok=True)
     snapshot = staged.rename(data.snapshots / manifest.id)
     try:

@@ -22,7 +22,9 @@ def recover(data: DataFolder, accept_loss: bool = False) -> Snapshot | None:
     snapshot = Snapshot.load(path) if path else None
     if snapshot:
         # A view cannot be made over a missing file. A build replaces a damaged snapshot together with its catalog.
-        if not _catalog_is_sound(data, snapshot.path) and not integrity.find_damage(snapshot, "none"):
+        # An upgrade does the same with an outdated one.
+        is_replaced = snapshot.manifest.is_outdated or integrity.find_damage(snapshot, "none")
+        if not is_replaced and not _catalog_is_sound(data, snapshot.path):
             log.info(f"Linking the catalog to the files in {data.root}.")
             publishing.commit(data, snapshot, snapshot)
         snapshots.point_current(data, snapshot.path)

@@ -1,9 +1,7 @@
 """The registries of an open warehouse, as Cargo names them."""
 
-import duckdb
-
 from cratehouse.common import crates_io
-from cratehouse.common.database import Connection, literal
+from cratehouse.common.database import Connection
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.locations import OFFICIAL
 from cratehouse.common.registries import registry_at
@@ -11,12 +9,7 @@ from cratehouse.common.registries import registry_at
 
 class Registries:
     def __init__(self, db: Connection) -> None:
-        is_recorded = _is_recorded(db)
-        # A release's registry, as an expression over `versions`.
-        self.column = "registry" if is_recorded else literal(OFFICIAL)
-        self.urls: dict[str, str | None] = (
-            dict(db.execute("SELECT registry, url FROM registries").fetchall()) if is_recorded else {OFFICIAL: None}
-        )
+        self.urls: dict[str, str | None] = dict(db.execute("SELECT registry, url FROM registries").fetchall())
 
     def find(self, name_or_url: str) -> str | None:
         """The registry with this name, index address or `source` in a lockfile."""
@@ -34,20 +27,6 @@ class Registries:
         return url.rstrip("/") + "/" if url.startswith("sparse+") else "registry+" + url.removeprefix("registry+")
 
 
-def is_in_warehouse(db: Connection) -> str:
-    """A condition on `dependencies`: its registry is one of the warehouse's."""
-    return "dependency_registry IS NOT NULL" if _is_recorded(db) else "registry IS NULL"
-
-
 def plain_name(crate: str) -> str:
     """The name that Cargo knows, without the `REGISTRY/` that tells a crate from its namesake."""
     return crate.rpartition("/")[2]
-
-
-def _is_recorded(db: Connection) -> bool:
-    """A warehouse of format 1 has no record of registries, and holds only one."""
-    try:
-        db.sql("FROM internal.sources")
-    except duckdb.CatalogException:
-        return False
-    return True

@@ -1,6 +1,7 @@
-"""Keeps the three newest snapshots, and any older one for as long as a connection has its catalog open."""
+"""Keeps the three newest snapshots, the last of each day for as long as `--keep` says, and any that is in use."""
 
 import shutil
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from cratehouse.common.terminal import log
@@ -10,11 +11,14 @@ from cratehouse.warehouse.layout import DataFolder
 KEPT = 3
 
 
-def prune(data: DataFolder, published: str) -> None:
+def prune(data: DataFolder, published: str, now: datetime, keep: timedelta) -> None:
     """The build has succeeded by now, so a failure here is only a warning. The next build tries again."""
     try:
-        for snapshot in snapshots.retained(data)[:-KEPT]:
-            if snapshot.name != published and not _is_in_use(snapshot):
+        retained = snapshots.retained(data)
+        last_of_day = {_time_of(each).date(): each for each in retained}
+        daily = [each for each in last_of_day.values() if keep and now - _time_of(each) <= keep]
+        for snapshot in retained[:-KEPT]:
+            if snapshot.name != published and snapshot not in daily and not _is_in_use(snapshot):
                 snapshots.discard(data, snapshot)
         # A reader that is killed during a large query leaves what it had spilled to disk.
         for spill in data.state.glob("spill.*"):
@@ -22,6 +26,10 @@ def prune(data: DataFolder, published: str) -> None:
                 shutil.rmtree(spill, ignore_errors=True)
     except OSError as error:
         log.warning(f"An old snapshot could not be removed: {error}")
+
+
+def _time_of(snapshot: Path) -> datetime:
+    return datetime.fromisoformat(snapshot.name.partition("-")[2])
 
 
 def _is_in_use(snapshot: Path) -> bool:

@@ -1,19 +1,19 @@
 """Tells readers which tables are out of date because their input could not be read."""
 
-from contextlib import suppress
 from datetime import UTC
-
-import duckdb
 
 from cratehouse.common.database import Connection
 from cratehouse.common.terminal import time_and_age
 
 
 def stale_inputs(db: Connection) -> dict[str, str]:
-    """A sentence for each such option. A catalog of format 1 has no record of them."""
-    with suppress(duckdb.CatalogException):
-        return {
-            option: f"--{option} could not be refreshed. Its tables are from {time_and_age(time.replace(tzinfo=UTC))}."
-            for option, time in db.execute("FROM internal.stale_inputs").fetchall()
-        }
-    return {}
+    """A text for each such option."""
+    sentences: dict[str, list[str]] = {}
+    for option, time, location in db.execute("SELECT option, good_at, location FROM internal.stale_inputs").fetchall():
+        if time:
+            when = time_and_age(time.replace(tzinfo=UTC)) + (f" for {location}" if location else "")
+            sentence = f"--{option} could not be refreshed. Its tables are from {when}."
+        else:
+            sentence = f"--{option} {location} has never been read, so nothing is checked against it."
+        sentences.setdefault(option, []).append(sentence)
+    return {option: " ".join(each) for option, each in sentences.items()}

@@ -11,9 +11,13 @@ chosen AS MATERIALIZED (
 
 -- These hashes only narrow down what is read, so a collision does no harm.
 possible_edges AS MATERIALIZED (
-    SELECT hash(crate, version) AS release, hash(dependency, best_version) AS child
-    FROM (FROM dependencies WHERE kind <> 'dev' AND hash(crate, version) IN (SELECT hash(crate, version) FROM chosen))
-    JOIN query_table(picks) USING (dependency, req)
+    SELECT release, child
+    FROM (
+        SELECT hash(crate, version) AS release, hash(dependency, req) AS requirement FROM dependencies WHERE kind <> 'dev'
+    )
+    SEMI JOIN (SELECT hash(crate, version) AS release FROM chosen) USING (release)
+    JOIN (SELECT hash(dependency, req) AS requirement, hash(dependency, best_version) AS child FROM query_table(picks))
+        USING (requirement)
 ),
 
 nearby(release) AS (

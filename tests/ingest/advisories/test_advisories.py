@@ -6,7 +6,7 @@ import pytest
 from advisory_support import advisory, write_advisories
 from cratehouse.common import crates_io
 from cratehouse.common.errors import CratehouseError
-from cratehouse.ingest.advisories.rustsec import advisories_of
+from cratehouse.common.locations import advisory_databases
 from cratehouse.warehouse.layout import part_path
 from support import Warehouse, git, release, write_index
 
@@ -162,6 +162,8 @@ def test_every_field(loaded):
         "description": "```toml\n[dependencies]\n```\n\n# Another heading",
         "score": None,
         "severity": None,
+        "database": "FULL",
+        "flaw": "FULL",
     }
 
 
@@ -235,7 +237,7 @@ def test_a_refresh_follows_both_inputs(warehouse, tmp_path):
     assert warehouse.summary.row_counts["rejects"] == 1
     assert file_of("versions") == versions
 
-    counts = warehouse.build(index).summary.row_counts
+    counts = warehouse.build(index, forget=["advisories"]).summary.row_counts
     assert [counts[table] for table in ("advisories", "affected_versions", "exposure", "rejects")] == [0, 0, 0, 0]
 
 
@@ -256,7 +258,8 @@ def test_a_database_that_cannot_be_used_fails_the_build(warehouse, tmp_path):
 
 
 def test_the_official_index_brings_the_official_advisories():
-    assert advisories_of({"sources": ["crates.io"]}) == crates_io.ADVISORIES
-    assert advisories_of({"sources": ["crates.io"], "advisories": "mine"}) == "mine"
-    assert advisories_of({"sources": ["index"], "advisories": "crates.io"}) == crates_io.ADVISORIES
-    assert advisories_of({"sources": ["index"]}) is None
+    official = [crates_io.ADVISORIES, crates_io.OSV_RECORDS]
+    assert advisory_databases({"sources": ["crates.io"]}) == official
+    assert advisory_databases({"sources": ["crates.io"], "advisories": "mine"}) == ["mine"]
+    assert advisory_databases({"sources": ["index"], "advisories": ["mine", "crates.io"]}) == ["mine", *official]
+    assert advisory_databases({"sources": ["index"]}) == []

@@ -5,6 +5,7 @@ import hashlib
 import io
 import tarfile
 import threading
+import zipfile
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -155,7 +156,7 @@ def test_a_refresh_equals_a_fresh_build_as_the_dump_comes_changes_and_goes(wareh
     times = warehouse.build().column("SELECT published_at FROM versions WHERE crate = 'Lib'")
     assert times == [datetime(2017, 7, 7), None]
 
-    assert warehouse.build(write_index(index, RELEASES)).tables() == undated
+    assert warehouse.build(write_index(index, RELEASES), forget=["dump"]).tables() == undated
     assert warehouse.column("SELECT event FROM events") == ["published", "deleted"]
 
 
@@ -248,6 +249,15 @@ def test_a_url_is_downloaded_only_when_it_changed(warehouse, server, tmp_path, m
 
     server.content = edited(tmp_path / "next", crate_downloads=replacing(b"7,100", b"7,101")).read_bytes()
     assert warehouse.build().value("SELECT downloads FROM crate_metadata WHERE crate = 'app'") == 101
+
+
+def test_a_zip_file_by_url(warehouse, server):
+    packed = io.BytesIO()
+    with tarfile.open(DOCUMENTED) as tar, zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        for member in filter(tarfile.TarInfo.isfile, tar):
+            archive.writestr(member.name, tar.extractfile(member).read())
+    server.content = packed.getvalue()
+    assert warehouse.load(*RELEASES, dump=server.url).summary.row_counts["crate_metadata"] == 4
 
 
 def test_a_server_that_gives_no_version_and_refuses_head(warehouse, server):

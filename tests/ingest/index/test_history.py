@@ -27,18 +27,16 @@ def test_snapshots_are_compared(warehouse):
     assert warehouse.rows("SELECT crate, record FROM removed_versions") == [("c", line(C))]
 
 
-def test_other_sources_are_a_new_baseline_and_replace_the_settings(warehouse, tmp_path):
+def test_other_sources_are_a_new_baseline_and_keep_the_other_settings(warehouse, tmp_path):
     warehouse.load(A, memory="2GB", models=write_files(tmp_path / "models", {"mine.sql": "SELECT 1"}))
     write_index(tmp_path / "data-index", [A, B])
     write_files(tmp_path / "models", {"mine.sql": "SELECT 2"})
     assert (warehouse.build().value("FROM mine"), warehouse.summary.dropped) == (2, [])
     warehouse.build(write_index(tmp_path / "other", [C]))
     assert (warehouse.releases(), warehouse.events()) == (["c 1.0.0"], ["published b 1.0.0"])
-    assert warehouse.summary.dropped == [
-        str(tmp_path / "data-index"),
-        f"--models {tmp_path / 'models'}",
-        "--memory 2GB",
-    ]
+    assert (warehouse.value("FROM mine"), warehouse.summary.dropped) == (2, [str(tmp_path / "data-index")])
+    warehouse.build(forget=["models", "memory"])
+    assert warehouse.summary.dropped == [f"--models {tmp_path / 'models'}", "--memory 2GB"]
     assert "mine" not in warehouse.column("SHOW TABLES")
 
 

@@ -15,7 +15,7 @@ from cratehouse.common.registries import registry_at
 from cratehouse.ingest.index import planning
 from manual_dump import write_dump
 from registry_server import Registry
-from support import ROOT, GitRegistry, Warehouse, cli, dep, needs_cargo, release, write_files, write_index
+from support import ROOT, GitRegistry, Warehouse, cli, dep, in_process, needs_cargo, release, write_files, write_index
 
 pytestmark = pytest.mark.slow
 
@@ -104,7 +104,7 @@ def test_a_proxied_release_is_affected_and_the_dump_describes_only_crates_io(war
 def test_a_wrong_declaration_is_named(warehouse):
     with pytest.raises(CratehouseError, match="not among the sources"):
         warehouse.build(CASE / "public", registries=[f"{URL}={CASE / 'private'}"])
-    assert cli("build", "--registry", "private", "--data", warehouse.data).returncode == 2
+    assert in_process("build", "--registry", "private", "--data", warehouse.data).returncode == 2
 
 
 def test_a_refresh_equals_a_rebuild_as_namesakes_come_and_go(warehouse, tmp_path, monkeypatch):

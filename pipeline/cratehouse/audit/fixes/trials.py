@@ -1,123 +1,109 @@
 """A project as it would be after some changes to its manifests and some runs of `cargo update`."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from itertools import chain
-from typing import Any
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from cratehouse.audit.declared import EVERY_FEATURE, Declared, Features
-from cratehouse.audit.edges import Edge, guessed
-from cratehouse.audit.graph import Graph, Walk
-from cratehouse.audit.solving import Unlock, solve_again
+from cratehouse.audit.fixes.limits import Limits
+from cratehouse.audit.fixes.new_packages import NewPackages
+from cratehouse.audit.moves import moves_between
 from cratehouse.common import credentials
 from cratehouse.common.errors import CratehouseError
-from cratehouse.ingest.projects.workspace import Workspace
-from cratehouse.parsing.lockfile import Package
-from cratehouse.parsing.manifest import Declaration
-from cratehouse.resolution.requests import Locked
+from cratehouse.parsing.manifest import Declaration, Place
+from cratehouse.resolution import Failure, Graph, Lockfile, Package, Resolver, Update
 
-# The version that each declaration of one of the project's packages is raised to.
-Raises = Mapping[tuple[Package, Declaration], str]
-# Some packages and all that lead to them, and the edges into each.
-Above = tuple[set[Package], dict[Package, list[Edge]]]
+# The new text of each requirement.
+Raises = Mapping[Place, str]
+REFRESH = ("cargo", "update", "--workspace")
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
+    resolver: Resolver
     graph: Graph
-    locked: Locked
-    workspace: Workspace
+    raises: Raises = field(default_factory=dict)
     commands: tuple[tuple[str, ...], ...] = ()
-    is_exact: bool = True
+    # Manifests are edited before any command runs, so Cargo then starts from this. None where there is no lockfile.
+    on_disk: Graph | None = None
+    # Why steps failed: Cargo would refuse them, or we could not work them out. A project's trials share the list.
+    refusals: list[Failure | CratehouseError] = field(default_factory=list)
     # Several findings often share a command.
-    _next: dict[object, "Trial | None"] = field(default_factory=dict, init=False)
-    _above: dict[frozenset[Package], Above] = field(default_factory=dict, init=False)
-    # The answers of `holders_in`.
-    holders: dict[object, Any] = field(default_factory=dict, init=False)
+    _next: dict[object, "Trial | Failure | CratehouseError"] = field(default_factory=dict, init=False)
+    _new: dict[tuple[Lockfile, str | None], NewPackages] = field(default_factory=dict, init=False)
 
-    def edges_above(self, packages: Collection[Package]) -> Above:
-        """Nothing else bears on the features of these packages."""
-        if (key := frozenset(packages)) not in self._above:
-            graph, above = self.graph, self.graph.above(packages)
-            starts = [(root, EVERY_FEATURE) for root in graph.roots if root in above]
-            incoming: dict[Package, list[Edge]] = defaultdict(list)
-            edges = chain(*graph.walk(starts, follows=lambda edge: edge.child in above).edges.values())
-            for edge in sorted(edges, key=lambda each: (each.parent[:2], each.declaration.req)):
-                incoming[edge.child].append(edge)
-            self._above[key] = above, incoming
-        return self._above[key]
+    @property
+    def lockfile(self) -> Lockfile:
+        return self.graph.lockfile
 
-    def updated(self, *unlocks: Unlock) -> "Trial | None":
-        """After one `cargo update`, of these packages or else of all. None if Cargo would fail."""
-        if unlocks not in self._next:
-            self._next[unlocks] = self._solved(self.graph, unlocks or None, self.command(*unlocks))
-        return self._next[unlocks]
+    def new_since(self, before: Lockfile, limits: Limits) -> NewPackages:
+        if (key := (before, limits.rust_version)) not in self._new:
+            self._new[key] = NewPackages(before, self.graph, limits)
+        return self._new[key]
+
+    def updated(self, *updates: Update) -> "Trial | None":
+        """After one `cargo update`, of these packages or else of all. None if that fails."""
+        return self._after(updates, self.graph, updates or None, self._command(updates), self.raises)
 
     def raised(self, raises: Raises) -> "Trial | None":
-        if (key := frozenset(raises.items())) not in self._next:
-            own = dict(self.graph.own)
-            for (package, old), version in raises.items():
-                new = msgspec.structs.replace(old, req=f"^{version.partition('+')[0]}")
-                declarations = [new if each == old else each for each in own[package].declarations]
-                own[package] = Declared(declarations, own[package].features)
-            self._next[key] = self._solved(self.graph.declaring(own), (), ("cargo", "update", "--workspace"))
-        return self._next[key]
+        def edited(package: Package, each: Declaration) -> Declaration:
+            return msgspec.structs.replace(each, req=raises.get(place_of(package, each), each.req))
 
-    def command(self, *unlocks: Unlock) -> tuple[str, ...]:
+        start = self.on_disk or self.graph
+        own = {
+            package: msgspec.structs.replace(
+                manifest, declarations=[edited(package, each) for each in manifest.declarations]
+            )
+            for package, manifest in start.own.items()
+        }
+        updates = () if self.on_disk else None
+        return self._after(frozenset(raises.items()), start.declaring(own), updates, REFRESH, raises)
+
+    def doubt_since(self, before: Lockfile) -> str | None:
+        """Why Cargo may not arrive at this lockfile."""
+        after, own = self.lockfile, self.graph.own
+        guessed = [each for each in after.dependencies if each in own and own[each].is_guessed]
+        for package in (each for each in guessed if each in after.crates):
+            return f"The warehouse lacks {package}, so it is older than the lockfile."
+        moves = moves_between(self.resolver, before, after)
+        for move in moves:
+            if any(each.crate == move.crate and each.source for each in after.unused_patches):
+                return f"The patch of {move.crate} comes from git, and may come into use."
+        above = before.above(move.old for move in moves if move.old) | after.above(
+            move.new for move in moves if move.new
+        )
+        for package in (each for each in guessed if each in above):
+            return f"The manifest of {package} cannot be read, so its requirements were guessed."
+        return after.doubt and f"The warehouse cannot tell all: {after.doubt}."
+
+    def _command(self, updates: tuple[Update, ...]) -> tuple[str, ...]:
         words = ["cargo", "update"]
-        for package, precise in unlocks:
-            is_ambiguous = sum(other[:2] == package[:2] for other in self.graph.dependencies) > 1
-            source = f"{credentials.redact(package.source or '')}#" if is_ambiguous else ""
+        namesakes = Counter(each[:2] for each in (*self.lockfile.dependencies, *self.lockfile.unused_patches))
+        for package, precise in updates:
+            source = f"{credentials.redact(package.source or '')}#" if namesakes[package[:2]] > 1 else ""
             words += ["-p", f"{source}{package.crate}@{package.version}", *(["--precise", precise] if precise else [])]
         return tuple(words)
 
-    def _solved(self, graph: Graph, unlocks: tuple[Unlock, ...] | None, command: tuple[str, ...]) -> "Trial | None":
-        try:
-            graph, locked, is_exact = solve_again(graph, self.locked, self.workspace, unlocks)
-        except CratehouseError:
-            return None
-        return Trial(graph, locked, self.workspace, (*self.commands, command), self.is_exact and is_exact)
+    def _after(
+        self, key: object, graph: Graph, updates: tuple[Update, ...] | None, command: tuple[str, ...], raises: Raises
+    ) -> "Trial | None":
+        if key not in self._next:
+            try:
+                solved = self.resolver.update(graph, updates)
+                self._next[key] = (
+                    solved
+                    if isinstance(solved, Failure)
+                    else replace(self, graph=solved, raises=raises, commands=(*self.commands, command))
+                )
+            except CratehouseError as error:
+                self._next[key] = error
+        if isinstance(outcome := self._next[key], Trial):
+            return outcome
+        self.refusals.append(outcome)
+        return None
 
 
-def with_guesses(graph: Graph) -> Graph:
-    """Gives each package without a known manifest one that explains its locked dependencies."""
-    unknown = [package for package in graph.dependencies if package not in graph.own and not graph.release(package)]
-    if not unknown:
-        return graph
-    graph.releases.load_reqs(guessed(child).req for package in unknown for child in graph.dependencies[package])
-
-    def guess(features: Mapping[Package, Features]) -> Graph:
-        def declaration(child: Package) -> Declaration:
-            asked = features.get(child, frozenset())
-            return msgspec.structs.replace(
-                guessed(child),
-                default_features="default" in asked,
-                features=tuple(sorted(asked - {"default"})),
-                path="." if child.source is None else None,
-                elsewhere=child not in graph.crates,
-            )
-
-        guesses = {package: Declared([*map(declaration, graph.dependencies[package])], {}) for package in unknown}
-        return graph.declaring({**graph.own, **guesses})
-
-    bare = guess({})
-    walk = bare.walk((root, EVERY_FEATURE) for root in [*bare.roots, *unknown])
-    features = {}
-    for child in dict.fromkeys(child for package in unknown for child in graph.dependencies[package]):
-        features[child], walk = _explaining_features(bare, child, walk)
-    return guess(features)
-
-
-def _explaining_features(graph: Graph, package: Package, walk: Walk) -> tuple[Features, Walk]:
-    """The features that explain more of the locked edges, and need none that the lockfile lacks."""
-
-    chosen = set()
-    for feature in sorted(graph.declared(package).features, key=lambda name: (name != "default", name)):
-        wider = graph.walk([(package, frozenset([feature]))], so_far=walk)
-        if wider.misses == walk.misses and (feature == "default" or wider.edge_count > walk.edge_count):
-            chosen.add(feature)
-            walk = wider
-    return frozenset(chosen), walk
+def place_of(package: Package, declaration: Declaration) -> Place:
+    """A guessed declaration stands in no file."""
+    return declaration.place or Place(str(package), (), declaration.alias)

@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from cratehouse.common.errors import CratehouseError
@@ -27,13 +28,30 @@ def services() -> dict[str, "Apprise"]:
         return {}
     from apprise import Apprise
 
-    # Apprise's log quotes addresses, and Prefect may be set to collect it.
-    logging.getLogger("apprise").disabled = True
     found = {url: Apprise() for url in urls}
     for place, (url, service) in enumerate(found.items(), 1):
-        if not service.add(url):
+        with apprise_warnings():
+            is_known = service.add(url)
+        if not is_known:
             raise CratehouseError(
                 f"Address {place} of --notify or {VARIABLE} is not one that Apprise knows. "
                 "Write it like slack://TOKEN/CHANNEL, mailto://USER:PASSWORD@HOST or jsons://HOST/PATH."
             )
     return found
+
+
+@contextmanager
+def apprise_warnings() -> Iterator[list[str]]:
+    """Collects them, and lets nothing of Apprise's log through. It quotes addresses, and Prefect may keep it."""
+    logger, warnings = logging.getLogger("apprise"), list[str]()
+
+    def collect(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            warnings.append(record.getMessage())
+        return False
+
+    logger.addFilter(collect)
+    try:
+        yield warnings
+    finally:
+        logger.removeFilter(collect)

@@ -1,104 +1,171 @@
-"""Remembers how much each address has been told, so that what could not be sent goes with the next run.
+"""Works out what each address has not been told, and keeps what it refuses for the next run.
 
-Events are published with their snapshot, and an address's count moves only after its message was accepted. So a run
-that is killed at any point loses nothing. Killed just after sending, it has the next run send the same again.
+Events are published with their snapshot, and an address's count moves only after its message was accepted or put
+aside. So a run that is killed at any point loses nothing. Killed just after sending, it has the next run send again.
 """
 
 import hashlib
+import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import duckdb
 import msgspec
 
 from cratehouse.builder.notifying import addresses
 from cratehouse.builder.notifying.message import compose, read_events
-from cratehouse.builder.summary import unread_projects
+from cratehouse.builder.notifying.sending import send
+from cratehouse.builder.summary import PartlyFailed, Summary
 from cratehouse.common import credentials
 from cratehouse.common.errors import CratehouseError
-from cratehouse.common.files import replacing
 from cratehouse.common.terminal import log
 from cratehouse.connection import connect
-from cratehouse.warehouse import snapshots
+from cratehouse.upgrading.formats import move_files
+from cratehouse.warehouse import deliveries, last_build, snapshots
+from cratehouse.warehouse.deliveries import Delivery, News, Refusal
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Manifest
 
-if TYPE_CHECKING:
-    from apprise import Apprise
 
-_MOST_FAILURES_KEPT = 100
-
-
-class _Told(msgspec.Struct):
-    # How many rows of `project_events` need not be sent any more.
-    events: int
-    # The failed builds that still have to be sent.
-    failures: list[str] = []
-    was_refused: bool = False
+@contextmanager
+def notifying(data: DataFolder) -> Iterator["Outbox"]:
+    """Goes around a build, inside its writer lock."""
+    outbox = Outbox(data)
+    try:
+        yield outbox
+    # Prefect cancels a run by raising something that is no `Exception`, and so do Ctrl-C and SIGTERM.
+    except BaseException as error:
+        with _sigterm_held_back():
+            outbox.close(None if isinstance(error, PartlyFailed) else last_build.cause_of(error))
+        raise
+    outbox.close(None)
 
 
 @contextmanager
-def notifying(data: DataFolder) -> Iterator[None]:
-    """Goes around a build, inside its writer lock."""
-    if not (services := {_digest(url): service for url, service in addresses.services().items()}):
+def _sigterm_held_back() -> Iterator[None]:
+    """Ctrl-C reaches both `serve` and its run. `serve` then sends SIGTERM, while the run is telling that it stopped."""
+    if threading.current_thread() is not threading.main_thread():
         yield
         return
-    outbox = _Outbox(data, services)
+    held = []
+    handler = signal.signal(signal.SIGTERM, lambda number, _: held.append(number))
     try:
         yield
-    except Exception as error:
-        cause = credentials.redact(str(error) or type(error).__name__)
-        outbox.send(f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC, in {data.root}: {cause}")
-        raise
-    outbox.send(None)
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+        if held:
+            signal.raise_signal(signal.SIGTERM)
 
 
-class _Outbox:
-    def __init__(self, data: DataFolder, services: dict[str, "Apprise"]) -> None:
-        self.data, self.services, self.path = data, services, data.state / "notified.json"
-        self.told: dict[str, _Told] = {}
-        with suppress(FileNotFoundError, msgspec.DecodeError):
-            self.told = msgspec.json.decode(self.path.read_bytes(), type=dict[str, _Told])
+class Outbox:
+    def __init__(self, data: DataFolder) -> None:
+        self.data, self.now = data, datetime.now(UTC)
+        self.services = {_digest(url): (url, service) for url, service in addresses.services().items()}
+        # The build sets this if it gets to its end.
+        self.summary: Summary | None = None
+        self.told: dict[str, Delivery] = {}
+        move_files(data)
+        if self.services:
+            self._open()
+
+    def close(self, failure: str | None) -> None:
+        """Sends the news. This never fails the build."""
+        if not self.services:
+            return
+        for key in self.services:
+            self._note_outcome(self.told[key], failure)
+        self._save()
+        count = self._event_count() or 0
+        for place, key in enumerate(self.services, 1):
+            told = self.told[key]
+            # What was refused before goes in a message of its own, so that it cannot hold back the newer news.
+            if told.waiting and self._send(place, key, told.waiting, told.refusal.since if told.refusal else None):
+                told.waiting, told.refusal = News(), None
+                self._save()
+            events = [(told.events, count)] if self._read([(told.events, count)]) else []
+            news = News(events, told.failures, told.unread)
+            if news and not self._send(place, key, news, None):
+                told.waiting += news
+            told.events, told.failures, told.unread = count if events else told.events, [], []
+            self._save()
+
+    def _open(self) -> None:
         count = self._event_count()
-        if new := services.keys() - self.told.keys():
+        start = Delivery(count or 0)
+        try:
+            self.told = deliveries.load(self.data)
+        except msgspec.DecodeError:
+            log.warning("The record of sent messages is damaged, so the next message covers all events.")
+            start = Delivery(0)
+        if new := self.services.keys() - self.told.keys():
             # A new address is likely the remedy for one that stopped working, and takes over what that one missed.
-            replaced = [key for key, each in self.told.items() if each.was_refused and key not in services]
-            missed = min(map(self.told.pop, replaced), key=lambda each: each.events, default=_Told(count or 0))
-            self.told |= {key: _Told(missed.events, [*missed.failures]) for key in new}
+            replaced = [key for key, each in self.told.items() if each.refusal and key not in self.services]
+            missed = min(
+                map(self.told.pop, replaced),
+                key=lambda each: each.waiting.events[:1] or [(each.events, 0)],
+                default=start,
+            )
+            self.told |= {key: deepcopy(missed) for key in new}
         for told in self.told.values() if count is not None else ():
             # The tables may have been restored from a backup.
             told.events = min(told.events, count or 0)
+        for told in (self.told[key] for key in self.services):
+            if told.running_since:
+                cause = "The build was killed, as by a power failure or a lack of memory."
+                told.failures.append(self._dated(cause, told.running_since))
+            told.running_since = self.now
         self._save()
 
-    def send(self, failure: str | None) -> None:
-        """Never fails the build."""
-        for key in self.services if failure else ():
-            self.told[key].failures = [*self.told[key].failures, failure or ""][-_MOST_FAILURES_KEPT:]
-        self._save()
-        count = self._event_count() or 0
-        for place, (key, service) in enumerate(self.services.items(), 1):
-            told = self.told[key]
-            events, unread = self._news(told.events, count)
-            if not (events or told.failures):
-                continue
-            message = compose(events, told.failures, unread)
-            if service.notify(message.body, message.title, message.type, body_format="text"):
-                self.told[key] = _Told(told.events + len(events))
-                log.info(f"Sent a message to address {place}.")
-            else:
-                told.was_refused = True
-                log.warning(f"The message to address {place} could not be sent. It goes with the next run.")
-            self._save()
+    def _note_outcome(self, told: Delivery, failure: str | None) -> None:
+        told.running_since = None
+        if failure:
+            told.failures.append(self._dated(failure, self.now))
+        if not (summary := self.summary):
+            return
+        if failed := [text for part, text in summary.failures.items() if part not in told.lasting]:
+            told.failures.append(self._dated("\n".join(failed), self.now))
+        unread = (
+            {f"project {name}": (name, error) for name, error in summary.projects.unread.items()}
+            if summary.projects
+            else {}
+        )
+        told.unread += [
+            credentials.redact(f"{name}: {error}")
+            for part, (name, error) in unread.items()
+            if part not in told.lasting and not any(error in text for text in failed)
+        ]
+        told.lasting = [*summary.failures, *unread]
 
-    def _news(self, start: int, end: int) -> tuple[list[dict[str, Any]], list[str]]:
-        # What made the build fail may keep the tables from being read, and that failure must still be told.
-        with suppress(CratehouseError, OSError, duckdb.Error):
-            if start < end:
-                with connect(self.data.root) as db:
-                    return read_events(db, start, end), unread_projects(db)
-        return [], []
+    def _dated(self, cause: str, time: datetime) -> str:
+        return f"{time:%Y-%m-%d %H:%M} UTC, in {self.data.root}: {credentials.redact(cause)}"
+
+    def _send(self, place: int, key: str, news: News, delayed_since: datetime | None) -> bool:
+        """Whether the news is done with."""
+        (url, service), told = self.services[key], self.told[key]
+        events = self._read(news.events)
+        if events is None:
+            return False
+        if not (events or news.failures or news.unread):
+            return True
+        if not (cause := send(url, service, compose(events, news, delayed_since))):
+            log.info(f"Sent a message to address {place}.")
+            return True
+        since = told.refusal.since if told.refusal else self.now
+        told.refusal = Refusal(f"address {place} ({service[0].service_name})", since, cause)
+        log.warning(f"The message to address {place} could not be sent, and goes with the next run. {cause}")
+        return False
+
+    def _read(self, ranges: list[tuple[int, int]]) -> list[dict[str, Any]] | None:
+        """None if the tables cannot be read. That may be what made the build fail, which must still be told."""
+        if all(start >= end for start, end in ranges):
+            return []
+        with suppress(CratehouseError, OSError, duckdb.Error), connect(self.data.root) as db:
+            return read_events(db, ranges)
+        return None
 
     def _event_count(self) -> int | None:
         """None if the published snapshot cannot be read."""
@@ -111,8 +178,7 @@ class _Outbox:
 
     def _save(self) -> None:
         try:
-            with replacing(self.path) as draft:
-                draft.write_bytes(msgspec.json.encode(self.told))
+            deliveries.save(self.data, self.told)
         except CratehouseError as error:
             log.warning(f"{error}. A message may be sent twice.")
 

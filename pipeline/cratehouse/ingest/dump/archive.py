@@ -2,8 +2,10 @@
 
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO
 
 import polars as pl
@@ -18,7 +20,7 @@ from cratehouse.ingest.dump.csv_files import FILES
 from cratehouse.ingest.dump.queries import ORPHANED_VERSIONS, table_queries
 from cratehouse.ingest.optional_input import OptionalInput
 from cratehouse.parsing.postgres_csv import read_csv, schema_of
-from cratehouse.sources.archives import unpack
+from cratehouse.sources.archives import ZIP_MAGIC, unpack
 from cratehouse.sources.download import download, remote_fingerprint
 from cratehouse.sources.files import fingerprint
 from cratehouse.warehouse.layout import DataFolder, new_part
@@ -47,7 +49,7 @@ class Dump(OptionalInput):
     def write_tables(self, staging: Staging) -> str:
         location, folder = self.location, staging.work / "dump"
         folder.mkdir(exist_ok=True)
-        with self.path.open("rb") if self.path else download(location) as stream:
+        with self.path.open("rb") if self.path else _downloaded(location, folder) as stream:
             found = _extract(location, stream, folder)
         with staging.open_database() as db:
             for name in FILES:
@@ -61,6 +63,19 @@ class Dump(OptionalInput):
                 _refuse_repeats(db, location, table, path)
         shutil.rmtree(folder)
         return f"{found['crates']:,} crates and {found['versions']:,} releases"
+
+
+@contextmanager
+def _downloaded(url: str, folder: Path) -> Iterator[IO[bytes]]:
+    """A zip file lists its members at its end, so it alone is stored before it is read."""
+    with download(url) as stream:
+        if not stream.peek().startswith(ZIP_MAGIC):
+            yield stream
+            return
+        with TemporaryFile(dir=folder) as file:
+            shutil.copyfileobj(stream, file)
+            file.seek(0)
+            yield file
 
 
 def _refuse_repeats(db: Connection, location: str, table: Table, path: Path) -> None:

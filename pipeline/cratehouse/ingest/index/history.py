@@ -1,5 +1,6 @@
 """Adds the events of this build to `events` and `removed_versions`."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
@@ -7,8 +8,9 @@ import polars as pl
 
 from cratehouse.ingest.index import timelines
 from cratehouse.ingest.index.listing import Listed
-from cratehouse.ingest.index.names import Names
 from cratehouse.ingest.index.naming import Named
+from cratehouse.ingest.index.normalizing import changed_crates
+from cratehouse.sources.base import Step
 from cratehouse.warehouse.layout import keep_table, parts
 from cratehouse.warehouse.manifest import Snapshot
 from cratehouse.warehouse.schema.index import EVENTS, KEY, REMOVED_VERSIONS, UNIT
@@ -51,8 +53,10 @@ def append(table: Table, rows: pl.DataFrame, published: Snapshot | None, snapsho
 def _new_events(listed: Listed, named: Named, changes: list[Path], snapshot: Path, now: datetime) -> pl.DataFrame:
     if not (previous := named.previous):
         return timelines.events_of([], now)
+    changed = changed_crates(changes)
     stepped = pl.concat(
-        _timeline_of_steps(listed, named.names, number, previous, snapshot) for number in range(len(listed.sources))
+        timelines.from_steps(number, _steps(listed, number, previous), named.names, changed, previous.path, snapshot)
+        for number in range(len(listed.sources))
     )
     # A cache or a crawl holds only part of its registry, so a unit that comes or goes there is no event.
     partial = [number for number, source in enumerate(listed.sources) if not source.complete]
@@ -61,11 +65,11 @@ def _new_events(listed: Listed, named: Named, changes: list[Path], snapshot: Pat
     found = [timelines.events_of([stepped], now)]
     for file in changes:
         others = pl.read_parquet(file, glob=False).join(stepped, on=KEY, how="anti")
-        found.append(timelines.events_of([timelines.from_changes(others, passing)], now))
+        if len(others):
+            found.append(timelines.events_of([timelines.from_changes(others, passing)], now))
     return pl.concat(found)
 
 
-def _timeline_of_steps(listed: Listed, names: Names, number: int, previous: Snapshot, snapshot: Path) -> pl.DataFrame:
+def _steps(listed: Listed, number: int, previous: Snapshot) -> Iterator[Step]:
     listing = listed.old_units.filter(source=number).drop("source")
-    steps = listed.sources[number].steps(previous.manifest.sources[number], lambda: dict(listing.iter_rows()))
-    return timelines.from_steps(number, steps, names, previous.path, snapshot)
+    return listed.sources[number].steps(previous.manifest.sources[number], lambda: dict(listing.iter_rows()))

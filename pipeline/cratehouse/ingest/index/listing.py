@@ -1,12 +1,13 @@
 """Finds the units of the sources that changed since the previous snapshot."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import polars as pl
 
 from cratehouse.ingest.index.registries import known_url
 from cratehouse.ingest.index.unchanged_units import known_units
-from cratehouse.sources.base import Source
+from cratehouse.sources.base import Changes, Source
 from cratehouse.sources.crossing import crawl_together
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Snapshot, SourceState
@@ -43,13 +44,23 @@ def list_changes(
     crawl_together(sources, {source.name: known_url(source.name, declared) for source in sources})
     listings = []
     for number, (source, state, old) in enumerate(zip(sources, states, before, strict=True)):
-        if reuse and old and state.revision and state.revision == old.revision:
-            listings.append(old_units.filter(source=number))
+        changes: Changes | None = None
+        if reuse and old and old.revision and state.revision:
+            changes = {} if state.revision == old.revision else source.changes_since(old.revision)
+        if previous and changes is not None:
+            # The snapshot's own listing is the one at its revision. A later one may have been remembered since.
+            then, rows = UNITS.read(previous.path).filter(source=number), _units(number, changes)
+            kept = then.join(rows, on=UNIT, how="anti", maintain_order="left")
+            listings.append(kept.merge_sorted(rows.drop_nulls(), "unit"))
+            old_units = pl.concat([old_units.filter(pl.col("source") != number), then])
         else:
-            listing = source.listing()
-            rows = pl.DataFrame({"unit": list(listing), "fingerprint": list(listing.values())})
-            listings.append(UNITS.conform(rows.with_columns(source=number)).sort("unit"))
+            listings.append(_units(number, source.listing()))
     units = pl.concat(listings)
     changed = units.join(old_units, on=units.columns, how="anti") if reuse else units
     stale = pl.concat([changed, old_units.join(units, on=UNIT, how="anti")]).select(UNIT)
     return Listed(sources, states, previous, reuse, units, old_units, stale)
+
+
+def _units(source: int, fingerprints: Mapping[str, str | None]) -> pl.DataFrame:
+    rows = {"source": source, "unit": list(fingerprints), "fingerprint": list(fingerprints.values())}
+    return pl.DataFrame(rows, UNITS.columns).sort("unit")

@@ -15,7 +15,7 @@ from cratehouse.warehouse.manifest import Snapshot
 from cratehouse.warehouse.ranges import ranges_of
 from cratehouse.warehouse.schema.advisories import ADVISORY_TABLES
 from cratehouse.warehouse.schema.dump import DUMP_TABLES
-from cratehouse.warehouse.schema.index import DEPENDENCIES, RECORDS, REGISTRIES, SOURCES, UNIT
+from cratehouse.warehouse.schema.index import CRATE_FILES, DEPENDENCIES, RECORDS, REGISTRIES, SOURCES, UNIT
 from cratehouse.warehouse.staging import Staging, Written, whole_table
 
 
@@ -26,22 +26,26 @@ class Named:
     previous: Snapshot | None
     # Whether a spelling or a source's registry changed. Then all rows are made again.
     renamed: bool
+    # Each `crate` of the previous snapshot, with the `size` of its records in a unit and whether that `is_stale`.
+    # It is empty where nothing is reused.
+    before: pl.DataFrame
     written: Written
 
 
 def name_crates(read: Read, declared: dict[str, str], staging: Staging, loaded: Written) -> Named:
     """`loaded` says which tables of the advisories and the dump have changed."""
     listed, previous = read.listed, read.listed.previous
-    private, kept = set(read.private), None
-    if previous:
-        kept = RECORDS.scan(previous.path).join(listed.stale.lazy(), on=UNIT, how="anti")
-        private |= registries.sources_that_name_crates_io(kept)
-    states = registries.with_registries(read.states, declared, private)
+    before = CRATE_FILES.empty()
+    if previous and listed.reuse:
+        before = CRATE_FILES.scan(previous.path).collect()
+        before = before.with_columns(plain("crate", registry_of_source(previous.manifest.sources)))
+    before = before.join(listed.stale.with_columns(is_stale=True), on=UNIT, how="left").fill_null(False)
+    kept = before.filter(is_stale=False)
+    states = registries.with_registries(
+        read.states, declared, read.private | {*kept.filter("names_crates_io")["source"]}
+    )
 
-    crates = read.contents.select("source", "crate")
-    if previous and kept is not None:
-        old = kept.select("source", "crate").unique().collect()
-        crates = pl.concat([crates, old.with_columns(plain("crate", registry_of_source(previous.manifest.sources)))])
+    crates = pl.concat(rows.select("source", "crate") for rows in (read.contents, kept))
     crates = crates.sort("source").select(name="crate", owner=registry_of_source(states)).unique(maintain_order=True)
     names = Names(states)
     if len({state.registry for state in states}) > 1 or states[0].registry != OFFICIAL:
@@ -58,7 +62,8 @@ def name_crates(read: Read, declared: dict[str, str], staging: Staging, loaded: 
     if previous and renamed:
         previous = _with_new_spellings(names, previous, staging.work / "renamed")
     written = {REGISTRIES.name: whole_table(not is_same), SOURCES.name: whole_table(renamed or not listed.reuse)}
-    return Named(names, previous, renamed, written | _spell_tables_about_crates_io(names, staging.snapshot, loaded))
+    written |= _spell_tables_about_crates_io(names, staging.snapshot, loaded)
+    return Named(names, previous, renamed, names.of_records(before), written)
 
 
 def _spell_tables_about_crates_io(names: Names, snapshot: Path, loaded: Written) -> Written:

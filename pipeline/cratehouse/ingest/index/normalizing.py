@@ -1,5 +1,6 @@
 """Writes the partitions that hold a changed record, and shares the others with the previous snapshot."""
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,11 +14,11 @@ from cratehouse.ingest.index.dates import redated_crates
 from cratehouse.ingest.index.naming import Named
 from cratehouse.ingest.index.partitions import Inputs, normalize_partition
 from cratehouse.ingest.index.reading import Read
-from cratehouse.ingest.index.runs import run_path
+from cratehouse.ingest.index.runs import runs_in
 from cratehouse.warehouse.manifest import SourceState
 from cratehouse.warehouse.ranges import Range, keep_other_parts
 from cratehouse.warehouse.schema.dump import VERSION_METADATA
-from cratehouse.warehouse.schema.index import FILE, PARTITIONED, RECORDS, UNREADABLE
+from cratehouse.warehouse.schema.index import CRATE_FILES, FILE, PARTITIONED, RECORDS, UNREADABLE
 from cratehouse.warehouse.staging import Staging, Written
 
 
@@ -41,9 +42,8 @@ def normalize_records(read: Read, named: Named, staging: Staging, run_all: RunAl
     read.listed.stale.write_parquet(inputs.stale_units)
     UNREADABLE.read(staging.snapshot).select(FILE).unique().write_parquet(inputs.damaged_files)
 
-    partitions = planning.plan(
-        inputs, named.names.of_records(read.contents), previous.manifest.boundaries if previous else [], redated
-    )
+    boundaries = previous.manifest.boundaries if previous else []
+    partitions = planning.plan(inputs, named.names.of_records(read.contents), named.before, boundaries, redated)
     pending = [each for each in partitions if each.is_touched or each.newly_dated or not each.may_be_kept]
     rewritten = {table.name: set[int]() for table in PARTITIONED}
     with progress("partitions", len(pending)) as advance:
@@ -51,8 +51,7 @@ def normalize_records(read: Read, named: Named, staging: Staging, run_all: RunAl
             for name in tables:
                 rewritten[name].add(partition.range.number)
             advance(1)
-    for run in read.contents["run"].unique():
-        run_path(staging.work, run).unlink()
+    shutil.rmtree(runs_in(staging.work))
     ranges = [partition.range for partition in partitions]
     for table in PARTITIONED:
         keep_other_parts(ranges, rewritten[table.name], previous, staging.snapshot, table.name)
@@ -61,8 +60,15 @@ def normalize_records(read: Read, named: Named, staging: Staging, run_all: RunAl
     return Normalized(ranges, changes, {name: frozenset(numbers) for name, numbers in rewritten.items()})
 
 
+def changed_crates(changes: list[Path]) -> pl.Series:
+    """For the files of `Normalized.changes`."""
+    if not changes:
+        return pl.Series("crate", dtype=pl.String)
+    return pl.scan_parquet(changes, glob=False).select("crate").unique().collect().to_series()
+
+
 def _require_releases(sources: list[SourceState], snapshot: Path) -> None:
-    with_releases = set(RECORDS.scan(snapshot).select(pl.col("source").unique()).collect()["source"])
+    with_releases = set(CRATE_FILES.scan(snapshot).select(pl.col("source").unique()).collect()["source"])
     for number, source in enumerate(sources):
         if number not in with_releases:
             rejects = UNREADABLE.read(snapshot).filter(source=number).select("path", "line", "reason").head(1)

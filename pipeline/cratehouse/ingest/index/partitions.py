@@ -8,12 +8,16 @@ import polars as pl
 from cratehouse.ingest.index.dates import dump_dates, with_dump_dates
 from cratehouse.ingest.index.duplicates import conflicting_losers, mark_winners
 from cratehouse.ingest.index.names import Names, plain, registry_of_source
-from cratehouse.ingest.index.rows import tabulate
+from cratehouse.ingest.index.numbered import hand_over
+from cratehouse.ingest.index.registries import units_that_name_crates_io
+from cratehouse.ingest.index.rows import tabulate, with_registries
 from cratehouse.ingest.index.runs import Slice, read_slices
+from cratehouse.models.part_checks import write_checked
+from cratehouse.parsing.releases import take_apart
 from cratehouse.warehouse.ranges import Range
 from cratehouse.warehouse.schema import TABLES
-from cratehouse.warehouse.schema.index import DUPLICATES, FILE, KEY, RECORDS, UNIT, VERSIONS
-from cratehouse.warehouse.schema.table import Table
+from cratehouse.warehouse.schema.index import CRATE_FILES, DUPLICATES, FILE, KEY, RECORDS, UNIT, VERSIONS
+from cratehouse.warehouse.schema.table import Rows
 
 
 @dataclass(frozen=True)
@@ -60,54 +64,61 @@ class Partition:
 def normalize_partition(partition: Partition) -> list[str]:
     """Writes the partition's part of each table for which the previous part will not do, and returns their names."""
     inputs, own = partition.inputs, partition.range
-    tables = dict(_changed_tables(partition)) if partition.is_touched or not partition.may_be_kept else {}
+    tables = _changed_tables(partition) if partition.is_touched or not partition.may_be_kept else {}
     if not tables and partition.newly_dated and inputs.previous and own.previous_part is not None:
         tables[VERSIONS.name] = VERSIONS.read(inputs.previous, own.previous_part)
-    for name, rows in tables.items():
-        if name == VERSIONS.name:
-            rows = with_dump_dates(rows, dump_dates(inputs.snapshot).filter(own.holds("crate")).collect())
-        TABLES[name].write(rows, inputs.snapshot, own.number)
+    if VERSIONS.name in tables:
+        dates = dump_dates(inputs.snapshot).filter(own.holds("crate")).collect()
+        tables[VERSIONS.name] = with_dump_dates(tables[VERSIONS.name], dates)
+    write_checked(tables, inputs.snapshot, inputs.work, own.number)
     return list(tables)
 
 
-def _changed_tables(partition: Partition) -> list[tuple[str, pl.DataFrame]]:
+def _changed_tables(partition: Partition) -> dict[str, Rows]:
     inputs, own = partition.inputs, partition.range
-    records = inputs.names.of_records(read_slices(inputs.work, partition.slices))
-    records = RECORDS.conform(records.with_columns(winner=True, size=pl.col("record").str.len_bytes()))
+    records, pieces = read_slices(inputs.work, partition.slices)
+    records = inputs.names.of_records(records).with_columns(winner=True, size=pl.col("record").str.len_bytes())
 
     old = None
     if inputs.previous and own.previous_part is not None:
         old = RECORDS.read(inputs.previous, own.previous_part).filter(own.holds("crate"))
         stale = _read(inputs.stale_units)
-        records = pl.concat([old.join(stale, on=UNIT, how="anti", maintain_order="left"), records])
+        records = pl.concat([old.join(stale, on=UNIT, how="anti", maintain_order="left"), RECORDS.conform(records)])
         records = pl.concat([records, _last_good(old, records, _read(inputs.damaged_files), inputs.names)])
     records = mark_winners(records)
 
     changed_crates = None
     if old is not None:
         if partition.may_be_kept and records.equals(old):
-            return []
+            return {}
         changes = _changes(old, records)
         changes.write_parquet(inputs.changes(own.number))
         # A release's download address follows its source.
         moved = records.filter("winner").join(old.filter("winner"), on=[*KEY, "source"], how="anti")
         changed_crates = pl.concat([changes["crate"], moved["crate"]]).unique() if partition.may_be_kept else None
-    tables = _tables(partition, records.filter("winner"), changed_crates)
-    return [
-        (table.name, rows) for table, rows in [(RECORDS, records), (DUPLICATES, conflicting_losers(records)), *tables]
-    ]
+    tables = _tables(partition, records.filter("winner"), pieces if old is None else None, changed_crates)
+    losers = conflicting_losers(records)
+    return tables | {RECORDS.name: records, CRATE_FILES.name: _crate_files(records), DUPLICATES.name: losers}
 
 
-def _tables(partition: Partition, winners: pl.DataFrame, crates: pl.Series | None) -> list[tuple[Table, pl.DataFrame]]:
+def _tables(
+    partition: Partition, winners: pl.DataFrame, pieces: pl.DataFrame | None, crates: pl.Series | None
+) -> dict[str, Rows]:
     """If `crates` are given, only those are taken apart, and the others keep their rows from the previous snapshot."""
     inputs, own = partition.inputs, partition.range
-    if crates is None or inputs.previous is None or own.previous_part is None:
-        return tabulate(winners, inputs.names)
-    changed = pl.col("crate").is_in(crates.implode())
-    return [
-        (table, table.merged(table.read(inputs.previous, own.previous_part).filter(~changed), rows))
-        for table, rows in tabulate(winners.filter(changed), inputs.names)
-    ]
+    if crates is None or inputs.previous is None:
+        releases = with_registries(take_apart(winners, pieces), inputs.names)
+        hand_over(releases, inputs.work, own.number)
+        return tabulate(releases, inputs.names)
+    releases = with_registries(take_apart(winners.filter(pl.col("crate").is_in(crates.implode()))), inputs.names)
+    fresh = tabulate(releases, inputs.names)
+    return {name: TABLES[name].updated(inputs.previous, own, crates, rows) for name, rows in fresh.items()}
+
+
+def _crate_files(records: pl.DataFrame) -> pl.DataFrame:
+    sizes = records.group_by("crate", *UNIT, maintain_order=True).agg(pl.sum("size"))
+    naming = units_that_name_crates_io(records).with_columns(names_crates_io=True)
+    return sizes.join(naming, on=UNIT, how="left", maintain_order="left").fill_null(False)
 
 
 def _last_good(old: pl.DataFrame, records: pl.DataFrame, damaged: pl.DataFrame, names: Names) -> pl.DataFrame:

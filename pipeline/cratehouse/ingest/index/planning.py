@@ -5,32 +5,20 @@ import polars as pl
 from cratehouse.ingest.index.partitions import Inputs, Partition
 from cratehouse.ingest.index.runs import slices_by_part
 from cratehouse.warehouse.ranges import range_numbers, ranges_of
-from cratehouse.warehouse.schema.index import RECORDS, UNIT
 
 # Bytes of index lines. This gives about 100,000 dependencies.
 PARTITION_SIZE = 16 << 20
 
 
-def plan(inputs: Inputs, contents: pl.DataFrame, previous: list[str], dated: pl.DataFrame) -> list[Partition]:
+def plan(
+    inputs: Inputs, contents: pl.DataFrame, before: pl.DataFrame, previous: list[str], dated: pl.DataFrame
+) -> list[Partition]:
     """`contents` lists the runs just read. `previous` holds the boundaries of `inputs.previous`.
 
-    `dated` has the rows of `dates.redated_crates`.
+    `before` has the rows of `Named.before`, and `dated` those of `dates.redated_crates`.
     """
-    crates = contents.select("crate", "size", touched=True)
-    if inputs.previous:
-        stale = pl.scan_parquet(inputs.stale_units, glob=False).with_columns(touched=True)
-        old = (
-            RECORDS.scan(inputs.previous)
-            .group_by("crate", *UNIT)
-            .agg(pl.sum("size"))
-            .join(stale, on=UNIT, how="left")
-            .select(
-                "crate",
-                pl.when(pl.col("touched")).then(0).otherwise("size").alias("size"),
-                pl.col("touched").fill_null(False),
-            )
-        )
-        crates = pl.concat([crates, old.collect(engine="streaming")], how="vertical_relaxed")
+    old = before.select("crate", pl.col("size") * ~pl.col("is_stale"), touched="is_stale")
+    crates = pl.concat([contents.select("crate", "size", touched=True), old])
     crates = crates.group_by("crate").agg(pl.sum("size"), pl.col("touched").any()).sort("crate")
 
     boundaries = _boundaries(crates, previous)

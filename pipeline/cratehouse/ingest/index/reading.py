@@ -1,6 +1,6 @@
 """Reads the stale units into runs of records, and writes the tables that describe the sources."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import polars as pl
@@ -11,7 +11,7 @@ from cratehouse.common.index_layout import download_template
 from cratehouse.common.parallel import threaded
 from cratehouse.common.terminal import progress
 from cratehouse.ingest.index.listing import Listed
-from cratehouse.ingest.index.registries import sources_that_name_crates_io
+from cratehouse.ingest.index.registries import units_that_name_crates_io
 from cratehouse.ingest.index.runs import write_run
 from cratehouse.parsing.document import Document
 from cratehouse.parsing.scanner import Batch, Scanner
@@ -33,11 +33,14 @@ class Read:
     written: Written
 
 
-def read_changes(listed: Listed, staging: Staging) -> Read:
+def read_changes(listed: Listed, staging: Staging, expect: Callable[[int], None]) -> Read:
+    """`expect` is told now and then how many crates have been read."""
+
     def scan(numbered: tuple[int, Batch]) -> tuple[pl.DataFrame, pl.DataFrame, set[int]]:
         number, batch = numbered
-        records, rejects = batch.scan()
-        return write_run(records, staging.work, number), rejects, sources_that_name_crates_io(records.lazy())
+        scanned = batch.scan()
+        private = set(units_that_name_crates_io(scanned.records)["source"])
+        return write_run(scanned, staging.work, number), scanned.rejects, private
 
     scanner, private = Scanner(), set()
     contents, rejects = [], [_of_unchanged_units(UNREADABLE, listed)]
@@ -47,6 +50,7 @@ def read_changes(listed: Listed, staging: Staging) -> Read:
             rejects.append(rejected)
             private |= naming
             advance(int(run["records"].sum()))
+            expect(sum(map(len, contents)))
     unreadable = pl.concat(rejects).sort(*FILE, "line", maintain_order=True)
     new_configs = pl.DataFrame(scanner.configs, CONFIGS.columns, orient="row")
     configs = pl.concat([_of_unchanged_units(CONFIGS, listed), new_configs]).sort(pl.all())

@@ -12,7 +12,7 @@ from cratehouse.common.index_layout import is_crates_io
 from cratehouse.common.locations import OFFICIAL, is_remote
 from cratehouse.common.registries import registry_at
 from cratehouse.warehouse.manifest import SourceState
-from cratehouse.warehouse.schema.index import REGISTRIES
+from cratehouse.warehouse.schema.index import REGISTRIES, UNIT
 
 
 def declared_urls(declarations: list[str], sources: list[str]) -> dict[str, str]:
@@ -48,17 +48,17 @@ def with_registries(states: list[SourceState], declared: Mapping[str, str], priv
     return placed
 
 
-def sources_that_name_crates_io(records: pl.LazyFrame) -> set[int]:
+def units_that_name_crates_io(records: pl.DataFrame) -> pl.DataFrame:
     """crates.io's own spelling of a line has no `registry` key, so only other lines are looked at."""
     named = (
         records.filter(~pl.col("canonical"))
-        .select("source", url=pl.col("record").str.extract_all(r'"registry"\s*:\s*"(?:[^"\\]|\\.)*"'))
+        .select(*UNIT, url=pl.col("record").str.extract_all(r'"registry"\s*:\s*"(?:[^"\\]|\\.)*"'))
         .explode("url")
         .drop_nulls()
         .unique()
-        .collect()
     )
-    return {source for source, url in named.rows() if registry_at(json.loads(f"{{{url}}}")["registry"]) == OFFICIAL}
+    urls = [url for url in named["url"].unique() if registry_at(json.loads(f"{{{url}}}")["registry"]) == OFFICIAL]
+    return named.filter(pl.col("url").is_in(urls)).select(UNIT).unique()
 
 
 def registry_rows(states: list[SourceState], crate_counts: Mapping[str, int]) -> pl.DataFrame:

@@ -1,18 +1,32 @@
 """From one record per release to the rows of `versions`, `dependencies`, `features` and `feature_values`."""
 
+import numpy as np
 import polars as pl
 
 from cratehouse.common import index_layout
+from cratehouse.common.dictionaries import spans
 from cratehouse.ingest.index.names import Names, plain, registry_of_source
-from cratehouse.parsing.releases import take_apart
+from cratehouse.parsing.releases import Releases
 from cratehouse.warehouse.schema.index import DEPENDENCIES, FEATURE_VALUES, FEATURES, VERSIONS
-from cratehouse.warehouse.schema.table import Table
+from cratehouse.warehouse.schema.table import Rows, Table
 
 
-def tabulate(records: pl.DataFrame, names: Names) -> list[tuple[Table, pl.DataFrame]]:
-    """`records` is in key order, and so is each result."""
-    releases = take_apart(records)
-    versions = releases.versions.with_columns(registry=registry_of_source(names.sources))
+def with_registries(releases: Releases, names: Names) -> Releases:
+    """Adds the registry of each release and of each dependency, and spells the dependencies as the warehouse does."""
+    own_registry, declarations = registry_of_source(names.sources), releases.dependencies.distinct
+    declarations = declarations.with_columns(
+        dependency_registry=names.registry_of_dependency(declarations["registry"], own_registry)
+    )
+    declarations = names.spelled(declarations, "dependency", pl.col("dependency_registry")).drop("source", "package")
+    return releases._replace(
+        versions=releases.versions.with_columns(registry=own_registry),
+        dependencies=releases.dependencies._replace(distinct=declarations),
+    )
+
+
+def tabulate(releases: Releases, names: Names) -> dict[str, Rows]:
+    """By the names of the tables. The releases are in key order, and so is each result."""
+    versions = releases.versions
     addresses = versions.with_columns(plain("crate", pl.col("registry"))).select(
         index_path=index_layout.index_path(pl.col("crate")),
         crate_file=index_layout.crate_file(pl.col("crate"), pl.col("version")),
@@ -22,14 +36,13 @@ def tabulate(records: pl.DataFrame, names: Names) -> list[tuple[Table, pl.DataFr
         ),
     )
     published_at = pl.col("pubtime").str.to_datetime("%Y-%m-%dT%H:%M:%SZ", time_unit="us")
-
-    own_registry = pl.lit(versions["registry"].gather(releases.dependencies["release"]))
-    dependencies = releases.dependencies.with_columns(
-        dependency_registry=names.registry_of_dependency(releases.dependencies["registry"], own_registry)
-    )
-    return [
-        (VERSIONS, versions.hstack(addresses).with_columns(published_at=published_at)),
-        (DEPENDENCIES, names.spelled(dependencies, "dependency", pl.col("dependency_registry"))),
-        (FEATURES, releases.features),
-        (FEATURE_VALUES, releases.feature_values),
+    counts = np.bincount(releases.dependencies.releases, minlength=len(versions))
+    positions = spans(np.ones_like(counts), counts).astype(np.int32)
+    shared: list[tuple[Table, Rows]] = [
+        (DEPENDENCIES, releases.table(releases.dependencies).append_column("position", [positions])),
+        (FEATURES, releases.table(releases.features)),
+        (FEATURE_VALUES, releases.table(releases.feature_values)),
     ]
+    return {VERSIONS.name: VERSIONS.conform(versions.hstack(addresses).with_columns(published_at=published_at))} | {
+        table.name: rows.select(list(table.columns)) for table, rows in shared
+    }

@@ -1,4 +1,8 @@
-"""Scanned records on disk, each batch sorted by crate, so that any range of crates can be read back cheaply."""
+"""Scanned records on disk, each batch sorted by crate, so that any range of crates can be read back cheaply.
+
+A run holds a batch's distinct pieces and their numbers, which is a third of the size of its lines. It is not
+compressed, so a partition reads only the bytes that it needs.
+"""
 
 from collections import defaultdict
 from itertools import groupby
@@ -9,51 +13,43 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from cratehouse.common.arrow_files import map_arrow, write_arrow
 from cratehouse.common.columns import TEXT, Columns
-from cratehouse.common.files import writing
-from cratehouse.parsing.scanner import RECORD_COLUMNS
+from cratehouse.parsing.pieces import flattened, joined
+from cratehouse.parsing.scanner import RECORD_COLUMNS, Scanned
 
-# One row per crate, source and slice that holds some of its records, with the first one's row, their number and size.
+# One row per crate, source and run that holds some of its records, with the first one's row, their number and size.
 CONTENTS: Columns = {
     "crate": TEXT,
     "source": pl.Int32,
     "run": pl.Int32,
-    "slice": pl.Int32,
     "start": pl.Int64,
     "records": pl.Int64,
     "size": pl.Int64,
 }
-_SLICE_SIZE = 1 << 20
 
 
 class Slice(NamedTuple):
-    """A record batch of a run's Arrow file, and the rows that are wanted of it."""
+    """Rows of a run that lie side by side."""
 
     run: int
-    number: int
     start: int
     length: int
 
 
-def run_path(folder: Path, run: int) -> Path:
-    return folder / f"run-{run}.arrow"
+def runs_in(work: Path) -> Path:
+    return work / "runs"
 
 
-def write_run(records: pl.DataFrame, folder: Path, run: int) -> pl.DataFrame:
+def write_run(scanned: Scanned, work: Path, run: int) -> pl.DataFrame:
     """Returns the run's `CONTENTS`."""
-    records = records.sort("crate", "source", maintain_order=True)
-    size = pl.col("record").str.len_bytes().cast(pl.Int64)
-    places = records.select("crate", "source", size=size, slice=(size.cum_sum() // _SLICE_SIZE).rle_id())
-    table = records.to_arrow().combine_chunks()
-    options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", compression_level=-1), use_threads=False)
-    with writing(run_path(folder, run)) as path, pa.ipc.new_file(str(path), table.schema, options=options) as writer:
-        start = 0
-        for length in places["slice"].rle().struct.field("len"):
-            writer.write_table(table.slice(start, length))
-            start += length
+    records = scanned.records.sort("crate", "source", maintain_order=True)
+    write_arrow(records.drop("record").to_arrow(), runs_in(work) / f"{run}-records.arrow")
+    write_arrow(scanned.pieces.to_arrow(), runs_in(work) / f"{run}-pieces.arrow")
     contents = (
-        places.with_columns(start=pl.int_range(pl.len()).over("slice"))
-        .group_by("crate", "source", "slice")
+        records.select("crate", "source", size=pl.col("record").str.len_bytes().cast(pl.Int64))
+        .with_row_index("start")
+        .group_by("crate", "source")
         .agg(pl.min("start"), pl.sum("size"), records=pl.len())
         .with_columns(run=run)
     )
@@ -62,10 +58,10 @@ def write_run(records: pl.DataFrame, folder: Path, run: int) -> pl.DataFrame:
 
 
 def slices_by_part(contents: pl.DataFrame) -> dict[int, list[Slice]]:
-    """`contents` also has the `part` that each crate belongs to. Rows that lie side by side are read as one."""
+    """`contents` also has the `part` that each crate belongs to."""
     stretches = (
-        contents.sort("run", "slice", "start")
-        .group_by("part", "run", "slice", stretch=pl.col("part").rle_id(), maintain_order=True)
+        contents.sort("run", "start")
+        .group_by("part", "run", stretch=pl.col("part").rle_id(), maintain_order=True)
         .agg(pl.min("start"), pl.sum("records"))
     )
     by_part = defaultdict(list)
@@ -74,15 +70,21 @@ def slices_by_part(contents: pl.DataFrame) -> dict[int, list[Slice]]:
     return by_part
 
 
-def read_slices(folder: Path, slices: list[Slice]) -> pl.DataFrame:
-    tables = [pl.DataFrame(schema=RECORD_COLUMNS).to_arrow()]
-    for run, pieces in groupby(slices, lambda piece: piece.run):
-        file = pa.memory_map(str(run_path(folder, run)))
-        with file, pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False)) as reader:
-            for piece in pieces:
-                rows = reader.get_batch(piece.number)
-                if piece.length < len(rows):
-                    # `take` copies, so that a few rows do not hold on to the whole slice.
-                    rows = rows.take(np.arange(piece.start, piece.start + piece.length))
-                tables.append(pa.table(rows))
-    return pl.DataFrame(pa.concat_tables(tables))
+def read_slices(work: Path, slices: list[Slice]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The records, and the pieces that they name."""
+    empty = pl.DataFrame(schema=RECORD_COLUMNS).drop("record")
+    tables, pieces = [empty.to_arrow()], [pl.DataFrame(schema={"text": TEXT, "kind": pl.UInt8}).to_arrow()]
+    count = 0
+    for run, some in groupby(slices, lambda each: each.run):
+        whole = map_arrow(runs_in(work) / f"{run}-records.arrow")
+        # `take` copies, so that a few rows do not hold on to the whole file.
+        rows = whole.take(np.concatenate([np.arange(each.start, each.start + each.length) for each in some]))
+        numbers, offsets = flattened(pl.Series(rows["pieces"]))
+        used = pa.array(numbers).dictionary_encode()
+        renumbered = pa.LargeListArray.from_arrays(offsets, used.indices.to_numpy() + np.int32(count))
+        tables.append(rows.set_column(rows.column_names.index("pieces"), "pieces", renumbered))
+        pieces.append(map_arrow(runs_in(work) / f"{run}-pieces.arrow").take(used.dictionary))
+        count += len(used.dictionary)
+    records, all_pieces = pl.DataFrame(pa.concat_tables(tables)), pa.concat_tables(pieces)
+    lines = joined(all_pieces["text"].combine_chunks(), records["pieces"])
+    return records.with_columns(record=lines), pl.DataFrame(all_pieces)

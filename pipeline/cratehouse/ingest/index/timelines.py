@@ -22,8 +22,13 @@ _TIMELINE: Columns = RELEASE | {"step": pl.Int64, "observed_at": TIME, "record":
 _BEFORE, _NOW = -1, 2**62
 
 
-def from_steps(source: int, steps: Iterator[Step], names: Names, previous: Path, snapshot: Path) -> pl.DataFrame:
-    """The timeline of each release that one source's steps touched: its line before them, at each, and now."""
+def from_steps(
+    source: int, steps: Iterator[Step], names: Names, changed: pl.Series, previous: Path, snapshot: Path
+) -> pl.DataFrame:
+    """The timeline of each release that one source's steps touched: its line before them, at each, and now.
+
+    `changed` has the crates that differ between the two snapshots.
+    """
     visits: list[tuple[int, datetime, str]] = []
 
     def documents() -> Iterator[tuple[int, Document]]:
@@ -35,7 +40,7 @@ def from_steps(source: int, steps: Iterator[Step], names: Names, previous: Path,
 
     sightings, lines, damage = [], [], []
     for batch in Scanner().batches(documents()):
-        records, rejects = batch.scan()
+        records, rejects, _ = batch.scan()
         records = records.rename({"source": "step"}).with_columns(digest=pl.col("record").hash())
         records = names.spelled(records, "crate", pl.lit(names.sources[source].registry))
         # A commit repeats every line of the file, so each distinct line is kept once.
@@ -48,15 +53,11 @@ def from_steps(source: int, steps: Iterator[Step], names: Names, previous: Path,
     seen = pl.concat(sightings).sort("line").unique([*KEY, "unit", "step"], keep="last")
 
     in_visited_file = (pl.col("source") == source) & pl.col("unit").is_in(visited["unit"].unique().implode())
-    homes = pl.concat([RECORDS.scan(folder).select(*KEY, *UNIT) for folder in (previous, snapshot)])
-    own = pl.concat(
-        [homes.filter(in_visited_file).collect(), seen.select(*KEY, pl.lit(source, pl.Int32).alias("source"), "unit")]
-    )
-    everywhere = homes.filter(pl.col("crate").is_in(own["crate"].unique().implode())).collect()
+    crates = pl.concat([seen["crate"], changed]).unique()
+    homes = pl.concat(_records_of(folder, crates).select(*KEY, *UNIT) for folder in (previous, snapshot)).collect()
+    own = seen.select(*KEY, pl.lit(source, pl.Int32).alias("source"), "unit")
     # A release that stands in several files cannot be followed through the commits of one. `from_changes` takes it.
-    followed = (
-        pl.concat([own, everywhere]).unique().filter(pl.len().over(KEY) == 1, in_visited_file).select(*KEY, "unit")
-    )
+    followed = pl.concat([own, homes]).unique().filter(pl.len().over(KEY) == 1, in_visited_file).select(*KEY, "unit")
     states = (
         followed.join(visited, on="unit")
         .join(seen, on=[*KEY, "unit", "step"], how="left")
@@ -129,8 +130,13 @@ def events_of(timelines: list[pl.DataFrame], now: datetime) -> pl.DataFrame:
 
 
 def _winners(snapshot: Path, releases: pl.DataFrame) -> pl.DataFrame:
-    wanted = pl.col("crate").is_in(releases["crate"].unique().implode())
-    return RECORDS.scan(snapshot).filter(wanted, "winner").select(*KEY, "record").collect(engine="streaming")
+    winners = _records_of(snapshot, releases["crate"].unique()).filter("winner")
+    return winners.select(*KEY, "record").collect(engine="streaming")
+
+
+def _records_of(snapshot: Path, crates: pl.Series) -> pl.LazyFrame:
+    """Polars skips the groups of rows that hold none of these crates."""
+    return RECORDS.scan(snapshot).filter(pl.col("crate").is_in(crates.implode()))
 
 
 def _as_timeline(rows: pl.DataFrame) -> pl.DataFrame:

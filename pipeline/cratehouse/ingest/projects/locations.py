@@ -21,13 +21,25 @@ class ReadProjects:
     locations: dict[Project, str]
     fingerprint: str
 
+    @property
+    def failures(self) -> dict[str, str]:
+        """A sentence for each value of `--projects` that leads to no project that could be read."""
+        read = {location for project, location in self.locations.items() if not project.error}
+        return {
+            f"--projects {location}": f"--projects {location} could not be read, so it was not checked. {project.error}"
+            for project, location in self.locations.items()
+            if location not in read
+        }
 
-def read_projects(locations: Sequence[str], data: DataFolder, before: pl.DataFrame) -> ReadProjects:
+
+def read_projects(
+    locations: Sequence[str], excluded: Sequence[str], data: DataFolder, before: pl.DataFrame
+) -> ReadProjects:
     """`before` is the published `projects`. A project keeps its name, because its history goes by that."""
     digest, found = hashlib.sha256(), dict[str, tuple[Project, str]]()
     for location in locations:
         try:
-            tree, projects = _read(location, data)
+            tree, projects = _read(location, excluded, data)
             digest.update(tree.digest.digest())
         except CratehouseError as error:
             earlier = before.filter(location=location).select("project", "path").rows()
@@ -46,7 +58,7 @@ def read_projects(locations: Sequence[str], data: DataFolder, before: pl.DataFra
     return ReadProjects(named, digest.hexdigest())
 
 
-def _read(location: str, data: DataFolder) -> tuple[Tree, list[Project]]:
+def _read(location: str, excluded: Sequence[str], data: DataFolder) -> tuple[Tree, list[Project]]:
     path = data.root / location
     if location == OFFICIAL:
         raise CratehouseError(f"`{OFFICIAL}` is a registry. Give --projects a lockfile, a folder or a git repository.")
@@ -58,7 +70,7 @@ def _read(location: str, data: DataFolder) -> tuple[Tree, list[Project]]:
             raise CratehouseError(f"{path} has no commit at HEAD.")
         commit = Commit(str(path), Repository(path), head)
     elif path.exists():
-        return (disk := Disk()), projects_at(disk, path)
+        return (disk := Disk()), projects_at(disk, path, excluded)
     else:
         raise CratehouseError(f"{path} does not exist.")
-    return commit, projects_in(commit, "/", last_part(location))
+    return commit, projects_in(commit, "/", last_part(location), excluded)

@@ -1,19 +1,26 @@
 """Finds the projects in a folder or a commit, and reads their files."""
 
 import posixpath
-from collections.abc import Iterator
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
+from pathspec import GitIgnoreSpec
+
 from cratehouse.common.errors import CratehouseError
-from cratehouse.common.garbage import collection_paused
 from cratehouse.common.terminal import log
-from cratehouse.ingest.projects.trees import IGNORE_FILES, Disk, Tree
-from cratehouse.ingest.projects.workspace import Manifests, Workspace
-from cratehouse.parsing.ignores import Ignore, parse_ignores
+from cratehouse.ingest.projects.ignore_files import ignore_files
+from cratehouse.ingest.projects.trees import Disk, Tree
+from cratehouse.ingest.projects.workspace import WorkspaceReader
+from cratehouse.parsing.ignores import IgnoreFile
 from cratehouse.parsing.lockfile import Lockfile, parse_lockfile
-from cratehouse.parsing.toml_file import Invalid
+from cratehouse.parsing.manifest import Workspace
+
+# The marks of cargo-generate, Cookiecutter and their like. TOML has no such place for `{{` or `{%`, except in a text.
+_PLACEHOLDER = re.compile(rb"\{\{.*\}\}|\{%.*%\}")
+_NAME_WITH_PLACEHOLDER = re.compile(rb"""^\s*name\s*=\s*["'][^"'\n]*[{$<]""", re.MULTILINE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,23 +30,25 @@ class Project:
     path: str
     lockfile: Lockfile | None = None
     workspace: Workspace = field(default_factory=Workspace)
-    ignores: list[Ignore] = field(default_factory=list)
+    ignore_files: list[IgnoreFile] = field(default_factory=list)
     # Why it could not be read.
     error: str | None = None
+    # What the search that found it passed over, each with the reason. Only the first project of a search has them.
+    passed_over: list[str] = field(default_factory=list)
 
 
 def read_lockfile(path: Path) -> Lockfile:
     return _lockfile(Disk(str(Path.cwd())), str(path.absolute()))
 
 
-def projects_at_all(paths: list[Path]) -> list[Project]:
+def projects_at_all(paths: Sequence[Path], excluded: Sequence[str] = ()) -> list[Project]:
     """A project that several of the paths lead to counts once."""
     disk, names = Disk(str(Path.cwd())), set[str]()
     projects: dict[str, Project] = {}
     for path in paths:
         location = posixpath.normpath(path.absolute())
         try:
-            found = projects_at(disk, path)
+            found = projects_at(disk, path, excluded)
         except CratehouseError as error:
             found = [Project(last_part(location), disk.show(location), error=str(error))]
         for project in (each for each in found if each.path not in projects):
@@ -47,37 +56,94 @@ def projects_at_all(paths: list[Path]) -> list[Project]:
     return list(projects.values())
 
 
-def projects_at(disk: Disk, path: Path) -> list[Project]:
-    """`path` is a lockfile or a folder."""
+def nearest_project_file() -> Path:
+    """The manifest that Cargo would take in the current folder. A lockfile that is nearer will do too."""
+    files = (folder / name for folder in (Path.cwd(), *Path.cwd().parents) for name in ("Cargo.toml", "Cargo.lock"))
+    return next(filter(Path.exists, files), Path("Cargo.lock"))
+
+
+def projects_at(disk: Disk, path: Path, excluded: Sequence[str] = ()) -> list[Project]:
+    """`path` is a lockfile, a manifest or a folder."""
     place = posixpath.normpath(path.absolute())
     if path.is_dir():
-        return projects_in(disk, place, posixpath.basename(place))
+        return projects_in(disk, place, posixpath.basename(place), excluded)
     folder, file = posixpath.split(place)
-    return [_read(Manifests(disk), folder, file, posixpath.basename(folder) if file == "Cargo.lock" else file)]
+    if file not in ("Cargo.toml", "Cargo.lock") or not path.exists():
+        return [
+            read_project(
+                WorkspaceReader(disk), folder, posixpath.basename(folder) if file == "Cargo.lock" else file, file
+            )
+        ]
+    reader = WorkspaceReader(disk)
+    root = _root_of(reader, folder)
+    project = read_project(reader, root, posixpath.basename(root), start=folder)
+    return [replace(project, passed_over=[_ignored_lockfile(disk, folder)] * (root != folder and file == "Cargo.lock"))]
 
 
-@collection_paused()
-def projects_in(tree: Tree, top: str, top_name: str) -> list[Project]:
-    """Each lockfile, and each manifest that belongs to no other project."""
-    manifests, found = Manifests(tree), dict(tree.search(top))
-
-    def read(folder: str, file: str | None) -> Project:
-        is_below = folder != top and PurePosixPath(folder).is_relative_to(top)
-        return _read(manifests, folder, file, posixpath.relpath(folder, top) if is_below else top_name)
-
-    projects = {folder: read(folder, "Cargo.lock") for folder, files in found.items() if "Cargo.lock" in files}
-    for folder in (folder for folder, files in found.items() if "Cargo.toml" in files):
-        if folder in projects or any(_is_part(folder, *other) for other in projects.items()):
+def projects_in(tree: Tree, top: str, top_name: str, excluded: Sequence[str] = ()) -> list[Project]:
+    """Each workspace's root, and each package or lockfile that belongs to none. The project at the top comes first."""
+    reader, exclusions, passed_over = WorkspaceReader(tree), GitIgnoreSpec.from_lines(excluded), list[str]()
+    projects: dict[str, Project] = {}
+    for folder, files in tree.search(top):
+        has_lockfile, has_manifest = "Cargo.lock" in files, "Cargo.toml" in files
+        own_files = (
+            posixpath.relpath(posixpath.join(folder, name), top) for name in {"Cargo.lock", "Cargo.toml"} & {*files}
+        )
+        if not (has_lockfile or has_manifest) or any(map(exclusions.match_file, own_files)):
             continue
-        # The folder that was named may be a member of a workspace further up.
-        with suppress(CratehouseError):
-            root = manifests.root_of(folder)
-            if root and any(member.folder == folder for member in manifests.workspace(root.folder).members):
-                folder = root.folder
-        projects[folder] = read(folder, "Cargo.lock" if "Cargo.lock" in tree.entries(folder)[1] else None)
-    if not projects:
-        raise CratehouseError(f"{tree.show(top).rstrip('#')} holds no Cargo.lock and no Cargo.toml.")
-    return [projects[folder] for folder in sorted(projects)]
+        if not has_lockfile and _is_template(reader, folder, files):
+            passed_over.append(f"{tree.show(folder)} (a template)")
+            continue
+        root = _root_of(reader, folder)
+        passed_over += [_ignored_lockfile(tree, folder)] * (has_lockfile and root != folder)
+        if root not in projects:
+            is_below = root != top and PurePosixPath(root).is_relative_to(top)
+            start = top if folder == top else root
+            projects[root] = read_project(
+                reader, root, posixpath.relpath(root, top) if is_below else top_name, start=start
+            )
+
+    workspaces = [each.workspace for each in projects.values()]
+    forks = {each.path for workspace in workspaces for each in (*workspace.patches, *workspace.replacements)}
+    at_paths = {each.folder for workspace in workspaces for each in workspace.others}
+    # Where a manifest beside a lockfile could not be read, whatever lies below it may be a member.
+    unknown = [folder for folder, each in projects.items() if not (each.workspace.members or each.workspace.others)]
+    kept = []
+    for folder, project in sorted(projects.items(), key=lambda item: (item[1].name != top_name, item[0])):
+        if folder in forks and folder in at_paths and folder != top:
+            passed_over.append(f"{tree.show(folder)} (a fork that a patch names)")
+        elif project.path.endswith("Cargo.lock") or not (
+            folder in at_paths or any(map(PurePosixPath(folder).parent.is_relative_to, set(unknown) - {folder}))
+        ):
+            kept.append(project)
+    if not kept:
+        raise CratehouseError(f"{tree.show(top).rstrip('#')} holds no Cargo.lock and no Cargo.toml of a project.")
+    return [replace(kept[0], passed_over=passed_over), *kept[1:]]
+
+
+def read_project(
+    reader: WorkspaceReader, folder: str, name: str, lockfile_name: str | None = None, start: str | None = None
+) -> Project:
+    """`folder` is a workspace's root, and `start` the folder that was named."""
+    tree = reader.tree
+    lockfile_name = lockfile_name or ("Cargo.lock" if "Cargo.lock" in tree.entries(folder)[1] else None)
+    path = posixpath.join(folder, lockfile_name or "Cargo.toml")
+    project = Project(name.encode(errors="backslashreplace").decode(), tree.show(path), workspace=Workspace(folder))
+    try:
+        lockfile = _lockfile(tree, path) if lockfile_name else None
+        project = replace(project, lockfile=lockfile, ignore_files=list(ignore_files(tree, folder, start or folder)))
+    except CratehouseError as error:
+        return replace(project, error=str(error))
+    try:
+        workspace = reader.workspace(folder)
+        if workspace.vendored and not lockfile:
+            workspace = replace(workspace, vendored_releases=reader.vendored_releases(workspace.vendored))
+        return replace(project, workspace=workspace)
+    except CratehouseError as error:
+        if not lockfile:
+            return replace(project, error=str(error))
+        log.warning(f"{error} So every package of {project.name} counts as `normal`, and its fixes are not certain.")
+        return project
 
 
 def with_distinct_name(project: Project, location: str, taken: set[str]) -> Project:
@@ -89,45 +155,35 @@ def with_distinct_name(project: Project, location: str, taken: set[str]) -> Proj
 
 
 def last_part(location: str) -> str:
-    path = location.rstrip("/").removesuffix("/Cargo.lock").removesuffix(".git").rstrip("/")
+    path = re.sub(r"/Cargo\.(lock|toml)$", "", location.rstrip("/")).removesuffix(".git").rstrip("/")
     return path.replace(":", "/").rpartition("/")[2]
 
 
-def _is_part(folder: str, other_folder: str, other: Project) -> bool:
-    if not folder.startswith(other_folder.rstrip("/") + "/"):
-        return any(member.folder == folder for member in other.workspace.members)
-    # Where the other's manifests could not be read, whatever lies below it may be a member.
-    packages = other.workspace.members + other.workspace.others
-    return not packages or any(package.folder == folder for package in packages)
+def _root_of(reader: WorkspaceReader, folder: str) -> str:
+    """A manifest that cannot be read is reported when its project is."""
+    with suppress(CratehouseError):
+        return reader.root_of(folder)
+    return folder
 
 
-def _read(manifests: Manifests, folder: str, lockfile_name: str | None, name: str) -> Project:
-    tree, path = manifests.tree, posixpath.join(folder, lockfile_name or "Cargo.toml")
-    project = Project(name.encode(errors="backslashreplace").decode(), tree.show(path))
-    try:
-        lockfile = _lockfile(tree, path) if lockfile_name else None
-        project = replace(project, lockfile=lockfile, ignores=list(_ignores(tree, folder)))
-    except CratehouseError as error:
-        return replace(project, error=str(error))
-    try:
-        return replace(project, workspace=manifests.workspace(folder))
-    except CratehouseError as error:
-        if not lockfile:
-            return replace(project, error=str(error))
-        log.warning(f"{error} So every package of {project.name} counts as `normal`, and its fixes are not certain.")
-        return project
+def _is_template(reader: WorkspaceReader, folder: str, files: list[str]) -> bool:
+    with suppress(CratehouseError):
+        content = reader.tree.read(posixpath.join(folder, "Cargo.toml")) or b""
+        if "cargo-generate.toml" in files or _NAME_WITH_PLACEHOLDER.search(content):
+            return True
+        if _PLACEHOLDER.search(content):
+            try:
+                reader.root_of(folder)
+            except CratehouseError:
+                return True
+    return False
+
+
+def _ignored_lockfile(tree: Tree, folder: str) -> str:
+    return f"{tree.show(posixpath.join(folder, 'Cargo.lock'))} (Cargo takes the workspace's lockfile)"
 
 
 def _lockfile(tree: Tree, path: str) -> Lockfile:
     if (content := tree.read(path)) is None:
         raise CratehouseError(f"Cannot read {tree.show(path)}: there is no such file. Give the path of a Cargo.lock.")
     return parse_lockfile(content, tree.show(path))
-
-
-def _ignores(tree: Tree, folder: str) -> Iterator[Ignore]:
-    for name in IGNORE_FILES:
-        path = posixpath.join(folder, name)
-        try:
-            yield from parse_ignores(tree.read(path) or b"", name)
-        except Invalid as cause:
-            raise CratehouseError(f"The ignore list in {tree.show(path)} cannot be read: {cause}.") from None

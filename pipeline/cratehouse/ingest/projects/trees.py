@@ -3,6 +3,7 @@
 import hashlib
 import os
 import posixpath
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -13,7 +14,7 @@ from cratehouse.sources.repository import Repository
 
 # The lockfiles of the largest public workspaces have about 1 MB.
 LARGEST_FILE = 32 << 20
-IGNORE_FILES = (".cargo/audit.toml", "deny.toml", ".deny.toml", ".cargo/deny.toml")
+_FILES_OF_PROJECTS = re.compile(r"/(Cargo\.lock|Cargo\.toml|\.?deny\.toml|\.cargo/.*)$")
 
 
 class Tree(ABC):
@@ -22,6 +23,7 @@ class Tree(ABC):
     def __init__(self) -> None:
         # Covers every file that was asked for, so it changes when anything that matters does.
         self.digest = hashlib.sha256()
+        self.cargo_home: str | None = None
 
     def read(self, path: str) -> bytes | None:
         """None if there is no such file."""
@@ -73,7 +75,7 @@ class Disk(Tree):
     def __init__(self, start: str | None = None) -> None:
         """Paths below `start` are shown as relative to it."""
         super().__init__()
-        self.start = start
+        self.start, self.cargo_home = start, os.environ.get("CARGO_HOME") or str(Path("~/.cargo").expanduser())
 
     def show(self, path: str) -> str:
         shown = os.path.relpath(path, self.start) if self.start and Path(path).is_relative_to(self.start) else path
@@ -95,7 +97,10 @@ class Disk(Tree):
             with Path(path).open("rb") as file:
                 return file.read(LARGEST_FILE + 1)
         except OSError as error:
-            if isinstance(error, FileNotFoundError | NotADirectoryError) and not Path(path).is_symlink():
+            if (
+                isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError)
+                and not Path(path).is_symlink()
+            ):
                 return None
             raise CratehouseError(f"Cannot read {self.show(path)}: {error.strerror}.") from None
 
@@ -105,8 +110,7 @@ class Commit(Tree):
         super().__init__()
         self.name = name
         blobs = {f"/{path}": blob for path, blob in repository.files(commit).items()}
-        endings = tuple(f"/{name}" for name in ("Cargo.lock", "Cargo.toml", *IGNORE_FILES))
-        wanted = [path for path in blobs if path.endswith(endings)]
+        wanted = [path for path in blobs if _FILES_OF_PROJECTS.search(path)]
         self._contents = dict(zip(wanted, repository.blobs(blobs[path] for path in wanted), strict=True))
         self._entries: dict[str, tuple[list[str], list[str]]] = {"/": ([], [])}
         for path in blobs:

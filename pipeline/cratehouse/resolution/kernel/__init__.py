@@ -25,6 +25,6 @@ Nothing learned from one root is kept for the next, so an answer does not depend
 | `lockfiles` | Runs the search for each root, and writes down the result |
 
 Each module extends the class of the one before with the fields that it owns, and its functions take that state as `s`.
-They run as they stand in Python, and `compiling.py` gives the same functions to Numba. So they use only integers,
-the arrays of `s`, and each other. Everything is numbered from 1, and 0 means none.
+They run as they stand in Python, and `engine/compiling.py` gives the same functions to Numba. So they use only
+integers, the arrays of `s`, and each other. Everything is numbered from 1, and 0 means none.
 """

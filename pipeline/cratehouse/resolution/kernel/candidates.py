@@ -1,8 +1,8 @@
 """The releases that Cargo may choose for a requirement, in the order in which it tries them."""
 
 from cratehouse.resolution.kernel.cache import PINNED_REQUIREMENT, REQUIREMENT, Cache, next_cached, pair
-from cratehouse.resolution.kernel.index import FORBIDDEN, INVALID, LOCKED, PREFERRED, YANKED, precedes
-from cratehouse.resolution.kernel.memory import Cached, Given, PerDependency
+from cratehouse.resolution.kernel.index import FORBIDDEN, INVALID, LOCKED, PATCH, PREFERRED, YANKED, precedes
+from cratehouse.resolution.kernel.memory import Cached, Given, GivenLongs, PerDependency
 
 # For `as_of` and `rust_version`.
 UNLIMITED = 2**63 - 1
@@ -12,7 +12,10 @@ ABSENT, NO_MATCH, ONLY_INVALID, ONLY_YANKED, TOO_LATE = 1, 2, 3, 4, 5
 
 class Candidates(Cache):
     as_of: int
+    # The oldest Rust version of a workspace's members, and the other ones.
     rust_version: int
+    newer_rust_count: int
+    newer_rusts: GivenLongs
 
     # An existing lockfile: its edges to crates that it holds several releases of, and each release that
     # `--precise` replaces with another.
@@ -23,6 +26,13 @@ class Candidates(Cache):
     precise_count: int
     precise_old: Given
     precise_new: Given
+
+    # Packages that are candidates beside a crate's releases, from the lowest version up.
+    patch_count: int
+    patch_release: Given
+    patch_crate: Given
+    patch_key: Given
+    patch_prerelease: Given
 
     # The releases within a dependency's bounds: the first, and the one after the last. No date or lockfile moves them.
     dependency_low: PerDependency
@@ -62,16 +72,23 @@ def _list_candidates(s: Candidates, dependency: int, pinned: int) -> int:
         low, high = max(low, pinned), min(high, pinned + 1)
     first = s.candidate_count + 1
     shortage = NO_MATCH if s.crate_release_count[crate] else ABSENT
-    ranks = 4 if s.has_lockfile else 2 if s.rust_version != UNLIMITED else 1
+    ranks = (2 + s.newer_rust_count) * (1 + s.has_lockfile) if s.has_lockfile or s.rust_version != UNLIMITED else 1
     for rank in range(ranks):
-        for release in range(high - 1, low - 1, -1):
-            if _rank(s, release, ranks) != rank or not _accepts_prerelease(s, req, release):
-                continue
-            obstacle = _obstacle(s, release)
-            shortage = max(shortage, obstacle)
-            if not obstacle:
-                s.candidate_count = next_cached(s, s.candidate_count)
-                s.candidate_release[s.candidate_count] = release
+        release, patch = high - 1, _matching_patch(s, dependency, pinned, s.patch_count)
+        while release >= low or patch >= 0:
+            if patch >= 0 and (release < low or not precedes(s, s.patch_key[patch], s.release_key[release])):
+                # A patch hides the release that has its version.
+                release -= release >= low and s.patch_key[patch] == s.release_key[release]
+                candidate, patch = s.patch_release[patch], _matching_patch(s, dependency, pinned, patch)
+            else:
+                candidate = release if _accepts_prerelease(s, req, s.release_prerelease[release]) else 0
+                release -= 1
+            if candidate and _rank(s, candidate) == rank:
+                obstacle = _obstacle(s, candidate)
+                shortage = max(shortage, obstacle)
+                if not obstacle:
+                    s.candidate_count = next_cached(s, s.candidate_count)
+                    s.candidate_release[s.candidate_count] = candidate
     _mark_runs(s, first, s.candidate_count + 1)
     s.list_count = new = next_cached(s, s.list_count)
     s.list_first[new] = first
@@ -80,10 +97,29 @@ def _list_candidates(s: Candidates, dependency: int, pinned: int) -> int:
     return new
 
 
-def _rank(s: Candidates, release: int, ranks: int) -> int:
-    """A release from the existing lockfile comes first, and then one that the Rust version can build."""
-    is_new = ranks == 4 and not s.release_flags[release] & PREFERRED
-    return 2 * is_new + (s.release_rust_version[release] > s.rust_version)
+def _rank(s: Candidates, release: int) -> int:
+    """A patch or a release from the existing lockfile comes first, and then one that more Rust versions can build."""
+    rank = 2 + s.newer_rust_count if s.has_lockfile and not s.release_flags[release] & PREFERRED else 0
+    for at in range(s.newer_rust_count):
+        rank += s.release_rust_version[release] > s.newer_rusts[at]
+    return rank + (s.release_rust_version[release] > s.rust_version)
+
+
+def _matching_patch(s: Candidates, dependency: int, pinned: int, end: int) -> int:
+    """The last patch before `end` that the requirement allows, or -1."""
+    req = s.dependency_req[dependency]
+    # `--precise` narrows what the registry offers, and leaves the patches.
+    locked = pinned if pinned and s.release_flags[pinned] & LOCKED else 0
+    for patch in range(end - 1, -1, -1):
+        key = s.patch_key[patch]
+        if s.patch_crate[patch] != s.dependency_crate[dependency]:
+            continue
+        if locked and locked != s.patch_release[patch] and key != s.release_key[locked]:
+            continue
+        is_within = not precedes(s, key, s.req_low[req]) and precedes(s, key, s.req_high[req])
+        if is_within and _accepts_prerelease(s, req, s.patch_prerelease[patch]):
+            return patch
+    return -1
 
 
 def _obstacle(s: Candidates, release: int) -> int:
@@ -108,8 +144,7 @@ def _lowest_from(s: Candidates, crate: int, bound: int) -> int:
     return low
 
 
-def _accepts_prerelease(s: Candidates, req: int, release: int) -> bool:
-    numbers = s.release_prerelease[release]
+def _accepts_prerelease(s: Candidates, req: int, numbers: int) -> bool:
     if not numbers:
         return True
     first = s.req_first_prerelease[req]
@@ -132,19 +167,29 @@ def _mark_runs(s: Candidates, first: int, end: int) -> None:
 def _pinned_release(s: Candidates, parent: int, dependency: int) -> int:
     """The only release that an existing lockfile leaves to a requirement, or 0.
 
-    That is the matching release that the parent was locked to, or else the lowest locked release that matches.
+    That is the matching release that the parent was locked to, or else the lowest that is locked and no patch.
     `--precise` pins each requirement that the replaced release satisfied.
     """
     lowest_locked = precise = 0
     req = s.dependency_req[dependency]
-    for release in range(s.dependency_low[dependency], s.dependency_high[dependency]):
-        if not _accepts_prerelease(s, req, release):
-            continue
+    next_release, patch = s.dependency_low[dependency], s.patch_count
+    while True:
+        if next_release < s.dependency_high[dependency]:
+            release = next_release
+            next_release += 1
+            if not _accepts_prerelease(s, req, s.release_prerelease[release]):
+                continue
+        else:
+            patch = _matching_patch(s, dependency, 0, patch)
+            if patch < 0:
+                break
+            release = s.patch_release[patch]
         if s.release_flags[release] & LOCKED:
             for edge in range(s.locked_edge_count):
                 if s.locked_child[edge] == release and s.locked_parent[edge] == parent:
                     return release
-            lowest_locked = lowest_locked or release
+            if not (lowest_locked or s.release_flags[release] & PATCH):
+                lowest_locked = release
         for update in range(s.precise_count):
             if s.precise_old[update] == release:
                 precise = s.precise_new[update]

@@ -2,7 +2,16 @@
 
 from cratehouse.resolution.kernel.cache import EXPANSION, FEATURE_LIST, REQUEST, next_cached, pair
 from cratehouse.resolution.kernel.candidates import Candidates, candidates_of
-from cratehouse.resolution.kernel.index import DEFAULT, DEFAULT_FEATURES, DEV, FOREIGN, OPTIONAL, find_feature, precedes
+from cratehouse.resolution.kernel.index import (
+    DEFAULT,
+    DEFAULT_FEATURES,
+    DEV,
+    FOREIGN,
+    GUESSED,
+    OPTIONAL,
+    find_feature,
+    precedes,
+)
 from cratehouse.resolution.kernel.memory import Cached, PerFeature, PerText
 
 # A request is a list of features and one of these. A workspace member gets EVERYTHING, dev-dependencies included.
@@ -66,10 +75,10 @@ def expand(s: Features, release: int, request: int) -> int:
         return s.pair_result[key]
     wanted, first = s.wanted_count, s.turned_on_count + 1
     s.expansion_count = new = next_cached(s, s.expansion_count)
-    _reset_aliases(s, release)
-    s.expansion_missing[new] = _turn_on_requested(s, release, request)
+    reset_aliases(s, release)
+    s.expansion_missing[new] = turn_on_requested(s, release, request)
     s.expansion_last_requested[new] = s.turned_on_count
-    s.expansion_circular[new] = _turn_on_implied(s, release, first)
+    s.expansion_circular[new] = turn_on_implied(s, release, first, False)
     s.expansion_foreign[new] = 0
     if not s.expansion_missing[new] and not s.expansion_circular[new]:
         s.expansion_foreign[new] = _add_needs(s, release, s.pair_right[request] == EVERYTHING)
@@ -83,7 +92,7 @@ def expand(s: Features, release: int, request: int) -> int:
     return new
 
 
-def _reset_aliases(s: Features, release: int) -> None:
+def reset_aliases(s: Features, release: int) -> None:
     first, end = s.release_declarations_end[release - 1], s.release_declarations_end[release]
     for declaration in range(first, end):
         alias = s.dependency_alias[s.declaration_dependency[declaration]]
@@ -94,14 +103,14 @@ def _reset_aliases(s: Features, release: int) -> None:
             s.alias_optional[s.dependency_alias[dependency]] = 1
 
 
-def _turn_on_requested(s: Features, release: int, request: int) -> int:
+def turn_on_requested(s: Features, release: int, request: int) -> int:
     """Returns the first requested name that the release lacks. Cargo goes by the alphabet, and stops there."""
     if s.pair_right[request] == EVERYTHING:
         for feature in range(s.release_features_end[release - 1], s.release_features_end[release]):
             _turn_on(s, feature)
         return 0
     missing = 0
-    names = s.pair_left[request]
+    names = 0 if s.release_flags[release] & GUESSED else s.pair_left[request]
     while names:
         name = s.pair_right[names]
         if not find_feature(s, release, name) and (not missing or precedes(s, name, missing)):
@@ -117,7 +126,7 @@ def _turn_on_requested(s: Features, release: int, request: int) -> int:
     return missing
 
 
-def _turn_on_implied(s: Features, release: int, first: int) -> int:
+def turn_on_implied(s: Features, release: int, first: int, for_build: bool) -> int:
     """Follows the values of each feature from `first` on. Returns the name of one that lists itself, or 0."""
     circular = 0
     at = first
@@ -133,7 +142,8 @@ def _turn_on_implied(s: Features, release: int, first: int) -> int:
                 _turn_on(s, find_feature(s, release, name))
                 continue
             # Unlike a build, a lockfile takes in the `a` of `a?/b`.
-            s.alias_enabled[alias] = 1
+            if not (for_build and s.value_weak[value]):
+                s.alias_enabled[alias] = 1
             if name:
                 s.alias_features[alias] = pair(s, FEATURE_LIST, s.alias_features[alias], name)
                 if s.alias_optional[alias] and not s.value_weak[value]:

@@ -5,8 +5,10 @@ from cratehouse.resolution.kernel.memory import Given, GivenBytes, GivenLongs
 # The text `default`.
 DEFAULT = 1
 
-# Bits of `release_flags`. The last three describe an existing lockfile, and are set for one call.
-YANKED, INVALID, FORBIDDEN, PREFERRED, LOCKED = 1, 2, 4, 8, 16
+# Bits of `release_flags`. A package whose manifest is GUESSED is taken to have any feature that is asked of it.
+YANKED, INVALID, GUESSED = 1, 2, 32
+# These bits describe a supposed yank, an existing lockfile or a `[patch]`, and are set for one call.
+FORBIDDEN, PREFERRED, LOCKED, PATCH = 4, 8, 16, 64
 # Bits of `dependency_flags`. A FOREIGN dependency is in a registry that the warehouse does not hold.
 OPTIONAL, DEFAULT_FEATURES, DEV, FOREIGN = 1, 2, 4, 8
 

@@ -22,11 +22,15 @@ from cratehouse.resolution.kernel.memory import Given, GivenLongs, PerRelease, S
 from cratehouse.resolution.kernel.queue import enqueue, rewind_queue
 from cratehouse.resolution.kernel.search import Search, activate_with, search, take_what_resolves
 
+# Working out a need and its candidates takes as long as this many steps.
+STEPS_PER_NEED = 6
+
 
 class Lockfiles(Search):
     # A root is one release, or the members of a workspace. Roots are solved from `next_root` up to `root_end`.
     next_root: int
     root_end: int
+    steps_per_run: int
     root_as_of: GivenLongs
     root_rust_version: GivenLongs
     root_first_member: Given
@@ -40,7 +44,6 @@ class Lockfiles(Search):
     # One for each root that was solved. A root that met an unloaded crate has none.
     result_count: int
     result_root: Stack
-    result_steps: Stack
     result_last_row: Stack
     result_last_note: Stack
     result_last_passed_over: Stack
@@ -68,14 +71,17 @@ class Lockfiles(Search):
 
 
 def solve_roots(s: Lockfiles) -> None:
-    """Returns when all are solved, or when the results must be collected to make room."""
+    """Returns when all are solved, when the results must be collected to make room, or after `steps_per_run`."""
+    steps = 0
     s.result_count = s.row_count = s.variant_count = s.passed_over_count = s.finished_notes = 0
     while s.next_root < s.root_end:
         root, wanted = s.next_root, s.wanted_count
         if s.as_of != s.root_as_of[root] or s.rust_version != s.root_rust_version[root]:
             s.as_of, s.rust_version = s.root_as_of[root], s.root_rust_version[root]
             empty_cache(s)
+        needs = s.need_count
         _solve(s, root)
+        steps += s.steps + STEPS_PER_NEED * (s.need_count - needs)
         if s.wanted_count == wanted:
             _write_result(s, root)
         _clear(s)
@@ -83,7 +89,10 @@ def solve_roots(s: Lockfiles) -> None:
             s.is_consulted[s.consulted[at]] = 0
         s.next_root += 1
         written = max(s.variant_last_edge[s.variant_count], s.variant_last_feature[s.variant_count])
-        if 2 * max(written, s.row_count, s.passed_over_count, s.finished_notes) > s.search_room:
+        if (
+            2 * max(written, s.row_count, s.passed_over_count, s.finished_notes) > s.search_room
+            or steps > s.steps_per_run
+        ):
             return
 
 
@@ -192,7 +201,6 @@ def _write_result(s: Lockfiles, root: int) -> None:
     s.result_count += 1
     s.finished_notes = s.note_count
     s.result_root[s.result_count] = root
-    s.result_steps[s.result_count] = s.steps
     s.result_last_row[s.result_count] = s.row_count
     s.result_last_note[s.result_count] = s.note_count
     s.result_last_passed_over[s.result_count] = s.passed_over_count

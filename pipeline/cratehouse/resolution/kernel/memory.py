@@ -1,4 +1,4 @@
-"""The kinds of array that the search declares. `workspace.py` allocates them, filled with zeros."""
+"""The kinds of array that the search declares. `engine/state.py` allocates them, filled with zeros."""
 
 from collections.abc import MutableSequence
 from typing import Annotated

@@ -93,10 +93,11 @@ class Reach:
     def add(self, crates: list[str], documents: Iterable[Document]) -> None:
         self.added.update(crates)
         for batch in Scanner().batches((0, document) for document in documents):
-            records = batch.scan().records
+            records, _, pieces = batch.scan()
             if records.is_empty():
                 continue
-            releases = take_apart(records.unique(["crate", "version"], keep="last", maintain_order=True))
-            for name in ("versions", "dependencies", "feature_values"):
-                self.db.register(name, getattr(releases, name).to_arrow())
+            releases = take_apart(records.unique(["crate", "version"], keep="last", maintain_order=True), pieces)
+            self.db.register("versions", releases.versions.to_arrow())
+            self.db.register("dependencies", releases.table(releases.dependencies))
+            self.db.register("feature_values", releases.table(releases.feature_values))
             self.db.execute(_ADD)

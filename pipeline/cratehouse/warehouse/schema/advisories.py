@@ -1,4 +1,4 @@
-"""The tables that the advisory database fills."""
+"""The tables that the advisory databases fill."""
 
 import polars as pl
 
@@ -7,7 +7,7 @@ from cratehouse.warehouse.schema.table import Table
 
 ADVISORIES = Table(
     "advisories",
-    "One row per RustSec advisory about a crate. Empty without `--advisories`.",
+    "One row per advisory and crate that it is about, from every database. Empty without `--advisories`.",
     {
         "advisory": TEXT,
         "crate": TEXT,
@@ -32,8 +32,10 @@ ADVISORIES = Table(
         "description": TEXT,
         "score": pl.Float64,
         "severity": TEXT,
+        "database": TEXT,
+        "flaw": TEXT,
     },
-    key=("advisory",),
+    key=("advisory", "crate"),
     notes={
         "advisory": "The advisory's identifier, such as `RUSTSEC-2020-0071`.",
         "crate": "The crate that the advisory is about. The index may lack it.",
@@ -42,34 +44,47 @@ ADVISORIES = Table(
         "withdrawn": "Whether the advisory was withdrawn. It then affects nothing.",
         "reported_on": "The day on which the problem was disclosed.",
         "withdrawn_on": "The day on which the advisory was withdrawn, or NULL.",
-        "aliases": "The problem's identifiers in other databases, such as CVE and GHSA.",
+        "aliases": "The problem's other identifiers, such as CVE and GHSA. A flaw's own row has all that are known.",
         "related": "The identifiers of related problems.",
-        "cvss": "The CVSS vector, of version 3 or 4, or NULL.",
+        "cvss": "The CVSS vector, of version 3 or 4, or NULL. A flaw's own row takes another record's if need be.",
         "patched": "The ranges of versions that hold the fix. They are intervals, not Cargo requirements.",
         "unaffected": "The ranges of versions that never had the problem.",
-        "categories": "RustSec's categories of the problem, such as `memory-corruption`.",
+        "categories": "RustSec's categories, such as `memory-corruption`. A malware report has `malicious`.",
         "keywords": "The advisory's keywords.",
         "affected_os": "The operating systems that the problem is limited to. Empty for all.",
         "affected_arch": "The processor architectures that the problem is limited to. Empty for all.",
         "affected_functions": "The paths of the affected functions, where the advisory names them.",
         "url": "Where to read more, or NULL.",
         "registry": "The crate's registry where that is not crates.io. Such an advisory is matched with nothing.",
-        "license": "The licence of the advisory's text. `CC-BY-4.0` asks for credit to its `url`.",
+        "license": "The licence of the advisory's text, or NULL. `CC-BY-4.0` asks for credit to its `url`.",
         "description": "The advisory's text, in Markdown.",
         "score": "The score of the CVSS vector, from 0 to 10. NULL without a vector that can be read.",
-        "severity": "The score in words: `none`, `low`, `medium`, `high` or `critical`. NULL without a score.",
+        "severity": "`none`, `low`, `medium`, `high` or `critical`: the score in words, else GitHub's word, or NULL.",
+        "database": "Who wrote it: `rustsec`, `github`, `malicious-packages`, or else the identifier's prefix.",
+        "flaw": "One identifier for the crate's records that are aliases of each other, RustSec's where there is one.",
+    },
+)
+ADVISORY_RECORDS = Table(
+    "internal.advisory_records",
+    "One row per advisory file and crate, as it was read. A database that cannot be reached keeps these.",
+    {name: type for name, type in ADVISORIES.columns.items() if name != "flaw"}
+    | {"source": TEXT, "path": TEXT, "modified_at": pl.Float64},
+    notes=ADVISORIES.notes
+    | {
+        "source": "The advisory database, as `build` was given it.",
+        "modified_at": "When an OSV record last changed, in seconds since 1970. NULL in RustSec's format.",
     },
 )
 UNREADABLE_ADVISORIES = Table(
     "internal.unreadable_advisories",
-    "One row per advisory file that was not loaded.",
+    "One row per advisory file that was not loaded, and crate that it seems to be about.",
     {"path": TEXT, "line": pl.Int64, "reason": TEXT, "raw": TEXT, "source": TEXT, "crate": TEXT},
     notes={
         "reason": "Why the advisory was not loaded.",
         "raw": "The start of the file.",
         "source": "The advisory database, as `build` was given it.",
-        "crate": "The crate in whose folder the file lies.",
+        "crate": "The crate in whose folder the file lies, or that it names. NULL if there is none.",
     },
 )
 
-ADVISORY_TABLES = (ADVISORIES, UNREADABLE_ADVISORIES)
+ADVISORY_TABLES = (ADVISORIES, ADVISORY_RECORDS, UNREADABLE_ADVISORIES)

@@ -112,6 +112,14 @@ RECORDS = Table(
     "One row per record read, duplicates included: what a refresh starts from and an export writes back.",
     RELEASE | ORIGIN | {"sidecar": FLAG, "canonical": FLAG, "winner": FLAG, "size": pl.Int64, "record": TEXT},
     partitioned=True,
+    # A group is about 3 MB of lines, which is what history and export must unpack to read one crate.
+    rows_per_group=2_048,
+)
+CRATE_FILES = Table(
+    "internal.crate_files",
+    "One row per crate and unit that holds records of it, with what a refresh must know of those that it leaves alone.",
+    {"crate": TEXT, "source": pl.Int32, "unit": TEXT, "size": pl.Int64, "names_crates_io": FLAG},
+    partitioned=True,
 )
 UNREADABLE = Table(
     "internal.unreadable",
@@ -137,9 +145,9 @@ CONFIGS = Table(
 )
 STALE_INPUTS = Table(
     "internal.stale_inputs",
-    "One row per option whose input could not be read, with the time of the last snapshot for which it could.",
-    {"option": TEXT, "good_at": TIME},
+    "One row per input that could not be read, with the time of the last snapshot for which it could, if any.",
+    {"option": TEXT, "good_at": TIME, "location": TEXT},
 )
 
-PARTITIONED = (VERSIONS, DEPENDENCIES, FEATURES, FEATURE_VALUES, RECORDS, DUPLICATES)
+PARTITIONED = (VERSIONS, DEPENDENCIES, FEATURES, FEATURE_VALUES, RECORDS, CRATE_FILES, DUPLICATES)
 INDEX_TABLES = (*PARTITIONED, REGISTRIES, EVENTS, REMOVED_VERSIONS, UNREADABLE, SOURCES, UNITS, CONFIGS, STALE_INPUTS)

@@ -26,9 +26,9 @@ _NOTES = {
     "crate": "The package's name, as in the lockfile.",
     "version": "The package's version, as in the lockfile.",
 }
-_SCOPE = "The strongest way in which the project's own packages reach it: `normal`, `build` or `dev`."
+_SCOPE = "The strongest way in which the project reaches it: `normal`, `build`, `dev`, or `unused` if no build has it."
 _FINDING_NOTES = _NOTES | {
-    "kind": "The advisory's kind, or `yanked`, `deleted` or `checksum_mismatch`.",
+    "kind": "The advisory's kind, or `yanked`, `deleted`, `checksum_mismatch`, `suspect` or `stale_lockfile`.",
     "advisory": "The advisory's identifier. NULL for the other kinds.",
 }
 
@@ -90,18 +90,45 @@ PROJECT_FINDINGS = Table(
         "scope": _SCOPE,
         "ignored": "Whether the project's `.cargo/audit.toml` or `deny.toml` ignores it.",
         "first_seen_at": "When it last opened, in UTC.",
-        "fix": "The fix, as in the JSON of `audit`. `fix.kind` is `update`, `manifest`, `blocked` or `none`.",
+        "fix": "The fix, as in the JSON of `audit`, but without the `file` and `table` of a change. "
+        "`fix.kind` is `update`, `manifest`, `wait`, `blocked`, `none` or `unknown`.",
         "score": "The CVSS score, from 0 to 10. NULL without a vector.",
         "path": "A shortest chain of that scope from one of the project's own packages, each as `name version`.",
     },
 )
+PROJECT_PLANS = Table(
+    "project_plans",
+    "One row per project whose lockfile `cratehouse fix` would change.",
+    {"project": TEXT, "closes": pl.Int32, "remains": pl.Int32}
+    | {"changes": pl.List(pl.Struct({"crate": TEXT, "from": TEXT, "to": TEXT})), "commands": pl.List(TEXTS)}
+    | {"notes": TEXTS, "certain": FLAG},
+    key=("project",),
+    references=_OF_A_PROJECT,
+    notes={
+        "project": _NOTES["project"],
+        "closes": "How many findings the plan closes. Ignored ones do not count.",
+        "remains": "How many it leaves.",
+        "changes": "Each package that moves, `from` a version `to` another. One is NULL if it comes or goes.",
+        "commands": "The commands of Cargo that make the same changes, each as a list of arguments.",
+        "notes": "What to know first, such as a downgrade or a newer Rust.",
+        "certain": "False where Cargo may arrive at another lockfile.",
+    },
+)
 PROJECT_EVENTS = Table(
     "project_events",
-    "One row per finding that opened or closed, oldest first. It accumulates across refreshes.",
+    "One row per finding that opened, closed or is no longer watched, oldest first. It accumulates across refreshes.",
     {"observed_at": TIME} | FINDING | {"event": TEXT},
     notes=_FINDING_NOTES
-    | {"observed_at": "When the build that saw it began, in UTC.", "event": "`opened` or `closed`."},
+    | {
+        "observed_at": "When the build that saw it began, in UTC.",
+        "event": "`opened`, `closed` if it was fixed, or `unwatched` if it can no longer be checked.",
+    },
     is_history=True,
 )
+AUDITS = Table(
+    "internal.audits",
+    "One row per project that could be read, with the `crates` that its audit consulted and a fingerprint of the rest.",
+    {"project": TEXT, "fingerprint": TEXT, "crates": TEXTS},
+)
 
-PROJECT_TABLES = (PROJECTS, PROJECT_PACKAGES, PROJECT_EDGES, PROJECT_FINDINGS, PROJECT_EVENTS)
+PROJECT_TABLES = (PROJECTS, PROJECT_PACKAGES, PROJECT_EDGES, PROJECT_FINDINGS, PROJECT_EVENTS, PROJECT_PLANS, AUDITS)

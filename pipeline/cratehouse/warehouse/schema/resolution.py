@@ -6,6 +6,8 @@ from cratehouse.common.columns import RELEASE, TEXT, TEXTS
 from cratehouse.warehouse.schema.table import OF_A_RELEASE, Table
 
 _PACKAGE_OF_A_ROOT = {"root": TEXT, "root_version": TEXT} | RELEASE
+# Each group of rows repeats the whole dictionary of each column.
+_ONE_GROUP = 1 << 20
 
 LOCKFILES = Table(
     "lockfiles",
@@ -15,6 +17,7 @@ LOCKFILES = Table(
     references=OF_A_RELEASE,
     notes={"features": "The features that the lockfile turns on in the package, sorted."},
     partitioned=True,
+    rows_per_group=_ONE_GROUP,
 )
 RESOLUTIONS = Table(
     "resolutions",
@@ -31,6 +34,7 @@ LOCKED_EDGES = Table(
     "One row per row of `lockfiles` whose package depends on another, with its `edges` for `internal.edges_in`.",
     _PACKAGE_OF_A_ROOT | {"edges": TEXT},
     partitioned=True,
+    rows_per_group=_ONE_GROUP,
 )
 PASSED_OVER = Table(
     "internal.passed_over",
@@ -47,4 +51,12 @@ REPEATED_CRATES = Table(
     partitioned=True,
 )
 
-RESOLVED = (LOCKFILES, RESOLUTIONS, LOCKED_EDGES, PASSED_OVER, REPEATED_CRATES)
+# Unlike those of other tables, its parts are cut by the roots, so that a refresh rewrites only those that it solves in.
+CONSULTED = Table(
+    "internal.consulted",
+    "One row per partition and `crate`, with the `roots` there whose search consulted it.",
+    {"crate": TEXT, "roots": TEXTS},
+)
+
+SOLVED = (LOCKFILES, RESOLUTIONS, LOCKED_EDGES, PASSED_OVER, REPEATED_CRATES)
+RESOLVED = (*SOLVED, CONSULTED)

@@ -4,13 +4,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cratehouse.common.columns import Columns
+from cratehouse.common.dictionaries import ranks, with_dictionaries
 from cratehouse.common.files import writing
 from cratehouse.warehouse.layout import new_part, part_path, parts
+from cratehouse.warehouse.ranges import Range
 
 Rows: TypeAlias = pl.DataFrame | pa.Table
 
@@ -38,6 +42,7 @@ class Table:
     is_history: bool = False
     # Whether the solver looks a few hundred crates up among its millions of rows.
     has_page_index: bool = False
+    rows_per_group: int = _ROWS_PER_GROUP
 
     def empty(self) -> pl.DataFrame:
         return pl.DataFrame(schema=self.columns)
@@ -51,22 +56,59 @@ class Table:
     def scan(self, snapshot: Path) -> pl.LazyFrame:
         return pl.scan_parquet(parts(snapshot, self.name), glob=False)
 
-    def merged(self, kept: pl.DataFrame, fresh: Rows) -> pl.DataFrame:
-        """Both are in key order, and so is the result. No value of the first column may be in both."""
-        return kept.merge_sorted(self.conform(pl.DataFrame(fresh)), next(iter(self.columns)))
+    def updated(self, previous: Path, own: Range, crates: pl.Series, fresh: Rows) -> Rows:
+        """A range's rows in the `previous` snapshot, with those about some `crates` replaced by the `fresh` ones.
+
+        An Arrow table of fresh rows may hold those of other ranges too, and its crates may be in any order.
+        """
+        assert own.previous_part is not None
+        first = next(iter(self.columns))
+        if isinstance(fresh, pl.DataFrame):
+            old = self.read(previous, own.previous_part)
+            return old.filter(own.holds(first), ~pl.col(first).is_in(crates.implode())).merge_sorted(fresh, first)
+        path = part_path(previous, self.name, own.previous_part)
+        # Only the numbers of the texts are then moved, and the writer need not find the distinct ones again.
+        with pq.ParquetFile(path, read_dictionary=[each.path for each in pq.read_metadata(path).schema]) as file:
+            kept = file.read(use_threads=False)
+        kept = _about(kept, own.holds("crate") & ~pl.col("crate").is_in(crates.implode()))
+        rows = pa.concat_tables(
+            [kept, with_dictionaries(_about(fresh, own.holds("crate"))).cast(kept.schema)]
+        ).combine_chunks()
+        return with_dictionaries(rows.take(np.argsort(ranks(rows[first]).to_numpy(), kind="stable")))
 
     def write(self, rows: Rows, snapshot: Path, part: int = 0) -> None:
         """`rows` must be in key order. An Arrow table has exactly the columns, and may hold dictionaries."""
         with writing(new_part(snapshot, self.name, part)) as path:
-            if not isinstance(rows, pl.DataFrame):
-                _write_arrow(rows, path, write_statistics=list(self.columns)[:1])
-            elif self.has_page_index:
-                pages = {"row_group_size": _ROWS_PER_GROUP, "max_rows_per_page": _ROWS_PER_PAGE}
-                _write_arrow(self.conform(rows).to_arrow(), path, write_page_index=True, **pages)
-            else:
-                self.conform(rows).write_parquet(path, compression_level=1, row_group_size=_ROWS_PER_GROUP)
+            if isinstance(rows, pl.DataFrame) and not self.has_page_index:
+                _write_polars(self.conform(rows), path, self.rows_per_group)
+                return
+            pq.write_table(
+                self.conform(rows).to_arrow() if isinstance(rows, pl.DataFrame) else rows,
+                path,
+                # Without Arrow's own schema in the file, a dictionary reads back as plain text.
+                store_schema=False,
+                compression="zstd",
+                compression_level=1,
+                write_statistics=list(self.columns)[:1],
+                write_batch_size=_ROWS_PER_PAGE,
+                row_group_size=self.rows_per_group,
+                max_rows_per_page=_ROWS_PER_PAGE if self.has_page_index else None,
+                write_page_index=self.has_page_index,
+            )
 
 
-def _write_arrow(rows: pa.Table, path: Path, **options: object) -> None:
-    # Without Arrow's own schema in the file, a dictionary reads back as plain text.
-    pq.write_table(rows, path, store_schema=False, compression="zstd", compression_level=1, **options)
+def _about(rows: pa.Table, condition: pl.Expr) -> pa.Table:
+    """The rows whose first column, a dictionary, meets a condition on `crate`."""
+    crates = rows.column(0).combine_chunks()
+    meets = pl.DataFrame({"crate": crates.dictionary}).select(condition).to_series().to_arrow()
+    return rows.filter(pc.take(meets, crates.indices))
+
+
+def _write_polars(rows: pl.DataFrame, path: Path, rows_per_group: int) -> None:
+    try:
+        rows.write_parquet(path, compression_level=1, row_group_size=rows_per_group)
+    except pl.exceptions.ComputeError:
+        # Polars drops the system's reason when a write fails in a header or the footer. One more write gives it.
+        with path.open("ab") as file:
+            file.write(bytes(1 << 16))
+        raise

@@ -1,0 +1,96 @@
+"""The section `models`: what the shipped history costs, `preview`, and a table model that resolves every release."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from cratehouse import connect
+from cratehouse.builder import stages
+from cratehouse.builder.build import run_build, run_directly
+from cratehouse.builder.options import BuildOptions
+from cratehouse.common.parallel import cores, threaded
+from inputs import clone_behind
+from measuring import Cost, cratehouse, median, row, timed
+
+SMALL = "SELECT crate, dependent_count FROM crates ORDER BY dependent_count DESC, crate LIMIT 100"
+EVERY_LOCKFILE = """
+    CREATE TABLE every_lockfile AS
+    SELECT name AS root, vers AS root_version, crate, version, depth, status
+    FROM (SELECT crate AS name, version AS vers FROM versions) AS asked, resolve(asked.name, asked.vers)"""
+# Cargo cannot be asked for a yanked release. The rows are drawn first, and then their whole lockfiles are compared.
+DRAWN = """
+    WITH drawn AS (
+        SELECT root, root_version FROM every_lockfile
+        SEMI JOIN versions ON versions.crate = root AND versions.version = root_version AND NOT yanked
+        ORDER BY hash(root, root_version, crate, version) LIMIT 1000
+    )
+    SELECT root, root_version, min(status), map(list(crate || ' ' || version), list(depth)), min(row_count)
+    FROM every_lockfile
+    JOIN (SELECT root, root_version, count(*) AS row_count FROM drawn GROUP BY ALL) USING (root, root_version)
+    GROUP BY root, root_version"""
+
+
+def measure(reference: Path, scratch: Path, commits_of_a_refresh: int) -> None:
+    scratch.mkdir()
+    repository, data = scratch / "index.git", scratch / "data"
+    options = BuildOptions([repository], data, advisories=reference / "advisory-db")
+
+    with clone_behind(reference / "index.git", repository, commits_of_a_refresh):
+        whole, history = _build_and_its_history(options)
+    row("Whole build from git, with the advisories", whole)
+    row("The shipped history in it", history, whole, "that build")
+    _, history = _build_and_its_history(options)
+    row(f"The shipped history in a refresh after {commits_of_a_refresh} commits", history, whole, "that build")
+
+    (small := scratch / "most_used.sql").write_text(f"-- key: crate\nCREATE TABLE most_used AS {SMALL}")
+    row("`sql` with a small query", query := median(lambda: cratehouse("sql", SMALL, "--data", data)))
+    preview = median(lambda: cratehouse("preview", small, "--data", data))
+    row("`preview` of that query as a table with a key", preview, query, "`sql`")
+
+    (models := scratch / "models").mkdir()
+    (models / "every_lockfile.sql").write_text(EVERY_LOCKFILE)
+    cost = cratehouse("build", "--direct", "--models", models, "--data", data)
+    with connect(data) as db:
+        [(rows,)] = db.execute("SELECT count(*) FROM every_lockfile").fetchall()
+        row(f"Adding a table model that resolves every release ({rows:,} rows)", cost, whole, "whole build")
+        drawn = db.execute(DRAWN).fetchall()
+    _compare_with_cargo(reference / "index", drawn)
+
+
+def _build_and_its_history(options: BuildOptions) -> tuple[Cost, Cost]:
+    """Two builds differ by more than the history costs, so its stage is timed inside one."""
+    costs = {}
+
+    def run(stage: Any, *arguments: Any) -> Any:
+        started = time.perf_counter()
+        result = run_directly(stage, *arguments)
+        costs[stage] = Cost(time.perf_counter() - started)
+        return result
+
+    return timed(run_build, options, run), costs[stages.past]
+
+
+def _compare_with_cargo(index: Path, drawn: list[tuple[Any, ...]]) -> None:
+    sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+    from cargo_oracle import cargo_lock
+
+    def verdict(release: tuple[Any, ...]) -> str:
+        crate, version, status, depths, _ = release
+        try:
+            agrees = cargo_lock(index, crate, version) == (None if status == "unresolvable" else depths)
+        except subprocess.TimeoutExpired:
+            return "Cargo did not finish"
+        if not agrees:
+            print(f"{crate} {version} is `{status}`, and differs from Cargo's answer.", file=sys.stderr)
+        return "equal" if agrees else f"different and `{status}`"
+
+    started, counts = time.perf_counter(), dict.fromkeys(["equal"], 0)
+    for release, each in zip(drawn, threaded(verdict, drawn, cores()), strict=True):
+        counts[each] = counts.get(each, 0) + release[-1]
+    summary = ", ".join(f"{count:,} {each}" for each, count in counts.items())
+    row(
+        f"Cargo on the lockfiles of {sum(counts.values()):,} random rows: {summary}",
+        Cost(time.perf_counter() - started),
+    )

@@ -1,0 +1,76 @@
+"""Says why a search found no fix: the requirement, `links` value or feature in the way, and whose it is."""
+
+from cratehouse.audit.fixes.holders import Holders
+from cratehouse.audit.fixes.search import Search, is_editable
+from cratehouse.audit.model import Fix
+from cratehouse.resolution import Failure, Package
+
+_REFRESH = "Refresh it with `cratehouse build`."
+
+
+def no_fix(search: Search, package: Package, lacking: str | None) -> Fix:
+    """`lacking` is a patched version that the advisory names and the warehouse does not hold."""
+    holders, refusals = search.holders, search.start.refusals
+    refresh = lacking and f"The advisory names {package.crate} {lacking}, which the warehouse lacks. {_REFRESH}"
+    if not any(holders.is_free(each, frozenset()) for each in reversed(holders.later(package))):
+        return Fix(
+            kind="none", summary=refresh or f"No later release of {package.crate} is free of it.", certain=not lacking
+        )
+    for trouble in (each for each in refusals if not isinstance(each, Failure)):
+        return Fix(kind="unknown", summary=f"We could not work it out: {trouble}", certain=False)
+    conflicts = (f"Cargo refuses the update: {each.reason}." for each in refusals if isinstance(each, Failure))
+    other = next(iter(search.limits.met.values()), None) or search.moved_down or next(conflicts, None)
+    highest = next((edge.child for edge in holders.stuck), None) or next(iter(holders.movable), package)
+    blocker, cause = _blocker(holders) or (highest, other or _what_holds(holders, highest))
+    own = holders.graph.own
+    is_guessed = any(own[each].is_guessed for each in holders.above if each in own and each != package)
+    summary = " ".join(filter(None, [cause, refresh]))
+    return Fix(
+        kind="blocked",
+        summary=summary,
+        blocker=blocker.crate,
+        blocker_version=blocker.version,
+        certain=not (is_guessed or lacking),
+    )
+
+
+def unsolvable(failure: Failure) -> Fix:
+    """A crate or a release that the warehouse lacks may well exist."""
+    summary = f"Correct the manifests first, which have no solution: {failure.reason}."
+    return Fix(kind="blocked", summary=summary, certain=failure.code not in ("absent_crate", "no_match"))
+
+
+def _blocker(holders: Holders) -> tuple[Package, str] | None:
+    """The package nearest to the unwanted one that has no better release, and why."""
+    for package, edge in holders.holding.items():
+        later, asked = holders.later(package), holders.asked_of(package)
+        if any(holders.is_free(each, asked) for each in reversed(later)):
+            continue
+        for release in (each for each in later if holders.is_free(each, frozenset())):
+            lack = f"{package.crate} {release.version} lacks the feature"
+            for incoming in holders.incoming[package]:
+                for feature in holders.resolver.manifest(release).lacks(incoming.features):
+                    return (
+                        package,
+                        f"{lack} `{feature}`, which {incoming.parent} asks for.",
+                    )
+        if edge:
+            return (
+                package,
+                f"{package} requires {edge.child.crate} {edge.declaration.req}, and no later release of it lets go.",
+            )
+    for edge in (each for each in holders.stuck if not is_editable(each)):
+        return (
+            edge.parent,
+            f"{edge.parent} seems to require {edge.child.crate} {edge.declaration.req}. Update it at its source.",
+        )
+    return None
+
+
+def _what_holds(holders: Holders, package: Package) -> str:
+    wishes = " and ".join(
+        dict.fromkeys(
+            f"{edge.parent} requires {package.crate} {edge.declaration.req}" for edge in holders.incoming[package]
+        )
+    )
+    return f"{wishes or f'{package} is locked'}, and no later release that is free of it fits the rest of the project."

@@ -1,0 +1,67 @@
+"""What a fix must not bring into a lockfile."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+
+from cratehouse.audit.hazards import Hazards
+from cratehouse.parsing.rust_version import RustVersion, parse_rust_version
+from cratehouse.resolution import Package, Release, Resolver
+
+
+class Harm(Enum):
+    MALWARE = auto()
+    NEW_FINDING = auto()
+    NEWER_RUST = auto()
+    TOO_YOUNG = auto()
+
+
+@dataclass(frozen=True)
+class Limits:
+    resolver: Resolver
+    hazards: Hazards
+    # The project's.
+    rust_version: str | None
+    accepted: frozenset[Harm] = frozenset()
+    # The first example of each harm that made a search pass a release over.
+    met: dict[Harm, str] = field(default_factory=dict)
+
+    def harms(self, release: Release, replaced: Collection[Package]) -> dict[Harm, str]:
+        """A sentence for each. `replaced` are the packages of the same crate that leave the lockfile."""
+        hazards, crate, title, found = self.hazards, release.crate, f"{release.crate} {release.version}", {}
+        own = hazards.advisories_of(crate, release.version)
+        before = {each: hazards.advisories_of(crate, each.version) for each in replaced}
+        if new := sorted(own.difference(*before.values())):
+            is_malware = not hazards.malicious.isdisjoint(new)
+            found[Harm.MALWARE if is_malware else Harm.NEW_FINDING] = f"{title} has {' and '.join(new)}."
+        if release.rust_version and self._rust and release.rust_version > self._rust:
+            needed = ".".join(map(str, release.rust_version)).removesuffix(".0")
+            found[Harm.NEWER_RUST] = f"{title} needs Rust {needed}, and the project declares {self.rust_version}."
+        if time := hazards.comes_of_age(crate, release.version):
+            if names := hazards.suspect_dependencies(crate, release.version):
+                found[Harm.TOO_YOUNG] = (
+                    f"{title} is suspect until {time:%Y-%m-%d}, as it adds the new crate {names[0]}."
+                )
+            elif not any(
+                self._is_lowest_patched(release, old, advisory) for old in before for advisory in before[old] - own
+            ):
+                found[Harm.TOO_YOUNG] = f"{title} is too young until {time:%Y-%m-%d %H:%M} UTC."
+        return found
+
+    def allow(self, release: Release, replaced: Collection[Package]) -> bool:
+        return self.accept(self.harms(release, replaced))
+
+    def accept(self, harms: dict[Harm, str]) -> bool:
+        refused = {harm: text for harm, text in harms.items() if harm not in self.accepted}
+        self.met.update(refused | self.met)
+        return not refused
+
+    @cached_property
+    def _rust(self) -> RustVersion | None:
+        return parse_rust_version(self.rust_version)
+
+    def _is_lowest_patched(self, release: Release, old: Package, advisory: str) -> bool:
+        affected, key = self.hazards.affected[release.crate][advisory], self.resolver.version_key(old.version)
+        between = (each for each in self.resolver.candidates(release.crate) if key < each.key < release.key)
+        return key < release.key and all(each.version in affected or each.is_prerelease for each in between)

@@ -1,0 +1,70 @@
+"""The packages that a change brings into a lockfile, the harm that they do, and their lower releases that do none."""
+
+from collections.abc import Iterator
+
+from cratehouse.audit.fixes.limits import Harm, Limits
+from cratehouse.audit.moves import moves_among
+from cratehouse.parsing.lockfile import compatible_range
+from cratehouse.resolution import Features, Graph, Lockfile, Package, Release
+
+
+class NewPackages:
+    """Nothing here depends on a finding or on the harms that `limits` accept, so the searches of a project share it."""
+
+    def __init__(self, before: Lockfile, after: Graph, limits: Limits) -> None:
+        self._before, self._after, self._limits, self._resolver = before, after, limits, limits.resolver
+        self._releases = {
+            package: release
+            for package, crate in after.lockfile.crates.items()
+            if package not in before.dependencies and (release := self._resolver.candidate(crate, package.version))
+        }
+        # Those of each package that does any. Parents come before their dependencies.
+        self.harms: dict[Package, dict[Harm, str]] = {
+            package: some
+            for package, release in self._releases.items()
+            if (some := limits.harms(release, self._replaced(release)))
+        }
+        self._lower: dict[tuple[Package, Package], list[Release]] = {}
+
+    def above(self, package: Package) -> Iterator[Package]:
+        """The package and the new ones that lead to it, the nearest first."""
+        return (each for each in self._after.lockfile.above([package]) if each in self._releases)
+
+    def lower(self, package: Package, harmful: Package) -> list[Release]:
+        """The harmless releases that could take its place, from the highest down. It is or leads to `harmful`."""
+        if (package, harmful) not in self._lower:
+            self._lower[package, harmful] = self._find_lower(package, self._releases[harmful])
+        return self._lower[package, harmful]
+
+    def _find_lower(self, package: Package, harmful: Release) -> list[Release]:
+        resolver, current = self._resolver, self._releases[package]
+        replaced = self._replaced(current)
+        alike = (each for each in replaced if compatible_range(each.version) == compatible_range(package.version))
+        floor = max((key for each in alike if (key := resolver.version_key(each.version)) < current.key), default="")
+        options = [each for each in reversed(resolver.candidates(current.crate)) if floor <= each.key < current.key]
+        edges = self._after.edges_into(self._after.lockfile.above([package]))[package] if options else []
+        for req in {edge.declaration.req for edge in edges}:
+            allowed = {each.number for each in resolver.candidates(current.crate, req)}
+            options = [each for each in options if each.number in allowed]
+        asked, before_harmful = frozenset().union(*(edge.features for edge in edges)), self._replaced(harmful)
+        return [
+            each
+            for each in options
+            if not self._limits.harms(each, replaced)
+            if not any(resolver.manifest(each).lacks(edge.features) for edge in edges)
+            if not self._forces_harm(each, asked, harmful.crate, before_harmful)
+        ]
+
+    def _forces_harm(self, parent: Release, asked: Features, crate: str, replaced: list[Package]) -> bool:
+        """Whether it would only trade the harmful release of `crate` for another one."""
+        needs = self._resolver.manifest(parent).activate(asked).needs
+        allowed = (self._resolver.candidates(crate, need.req) for need, _ in needs if need.crate == crate)
+        return any(all(self._limits.harms(each, replaced) for each in releases) for releases in allowed)
+
+    def _replaced(self, release: Release) -> list[Package]:
+        """Where two packages take the place of one, one of them is new. Else a flaw could double unnoticed."""
+        old, now = (set(each.packages_of(release.crate)) for each in (self._before, self._after.lockfile))
+        if len(now - old) < 2:
+            return list(old - now)
+        moves = moves_among(self._resolver, old, now)
+        return [each.old for each in moves if each.old and each.new and each.new.version == release.version]

@@ -1,0 +1,233 @@
+"""What an audit reports, and which findings fail it. The JSON output is these structures."""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+import msgspec
+
+from cratehouse.parsing.severity import SEVERITIES
+
+
+class Change(msgspec.Struct, frozen=True):
+    """A requirement to raise, for the project's own `package`."""
+
+    package: str
+    dependency: str
+    version: str
+    # Where it is written, from the project's folder. None where the manifest could not be read.
+    file: str | None = None
+    table: str | None = None
+
+
+class Fix(msgspec.Struct, kw_only=True):
+    # `update`, `manifest`, `wait`, `blocked` or `none`, or `unknown` where we could not work it out.
+    kind: str
+    summary: str
+    # To run in order, after any `changes`.
+    commands: list[list[str]] = []
+    # The first of `changes`.
+    dependency: str | None = None
+    version: str | None = None
+    changes: list[Change] = []
+    blocker: str | None = None
+    blocker_version: str | None = None
+    # False where a requirement had to be guessed, or the warehouse lacks a part of the lockfile.
+    certain: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.kind}{'' if self.certain else ' (not certain)'}: {self.summary}"
+
+
+class Finding(msgspec.Struct):
+    crate: str
+    version: str
+    # From one of the project's own packages to this one, each as `name version`.
+    path: list[str]
+    project: str
+    scope: str
+    # An advisory's kind, or `yanked`, `deleted`, `checksum_mismatch`, `suspect` or `stale_lockfile`.
+    kind: str
+    advisory: str | None
+    score: float | None
+    severity: str | None
+    fix: Fix
+    # The line of the lockfile that names the package.
+    line: int | None
+    # The option or the file that ignores the finding, and the reason given there.
+    ignored_by: str | None
+    ignore_reason: str | None
+    # With `--base`: whether the project had it before the change.
+    in_base: bool = False
+
+    @property
+    def is_hostile(self) -> bool:
+        """Malware and tampering harm whoever builds the project."""
+        return isinstance(self, Deleted | ChecksumMismatch) or (isinstance(self, AdvisoryFinding) and self.malicious)
+
+    @property
+    def least_score(self) -> float | None:
+        """GitHub may give a severity and no score."""
+        return self.score if self.score is not None else SEVERITIES.get(self.severity or "")
+
+    @property
+    def rank(self) -> tuple[object, ...]:
+        """Sorts the worst first. A vulnerability without a score stands between the high and the medium ones."""
+        is_vulnerability = self.kind == "vulnerability"
+        score = self.least_score if self.least_score is not None else 6.95 * is_vulnerability
+        scope = ("normal", "build", "dev", "unused").index(self.scope)
+        return not is_vulnerability, -score, scope, self.crate, self.version, self.advisory or "", self.project
+
+
+class AdvisoryFinding(Finding, kw_only=True):
+    title: str
+    aliases: list[str]
+    cvss: str | None
+    url: str | None
+    patched: list[str]
+    unaffected: list[str]
+    fixed_version: str | None
+    malicious: bool
+
+
+class Deleted(Finding, kw_only=True):
+    removed_at: datetime
+
+
+class ChecksumMismatch(Finding, kw_only=True):
+    lockfile_checksum: str
+    index_checksum: str
+
+
+class Suspect(Finding, kw_only=True):
+    # The new crates that the release adds.
+    dependencies: list[str]
+
+
+class StaleLockfile(Finding, kw_only=True):
+    """Its package is the project's first."""
+
+    reason: str
+
+
+class Move(msgspec.Struct, rename={"old": "from", "new": "to"}):
+    """A package that is added has no `from`, and one that is removed no `to`."""
+
+    crate: str
+    old: str | None
+    new: str | None
+
+    def __str__(self) -> str:
+        if self.old and self.new:
+            return f"{self.crate} {self.old} -> {self.new}"
+        return f"{self.crate} {self.new} is added" if self.new else f"{self.crate} {self.old} is removed"
+
+
+class PackageChange(Move):
+    project: str
+
+
+class UnusedIgnore(msgspec.Struct, frozen=True):
+    ignore: str
+    origin: str
+
+
+class NotChecked(msgspec.Struct):
+    crate: str
+    version: str
+    source: str | None
+    reason: str
+    project: str
+
+
+class ProjectState(msgspec.Struct):
+    project: str
+    path: str
+    package_count: int | None
+    locked: bool | None
+    error: str | None
+
+
+class Audit(msgspec.Struct):
+    snapshot: str
+    advisory_count: int
+    package_count: int
+    vulnerabilities: list[Finding] = []
+    # The informational advisories, suspect releases and stale lockfiles.
+    warnings: list[Finding] = []
+    yanked: list[Finding] = []
+    deleted: list[Finding] = []
+    checksum_mismatches: list[Finding] = []
+    not_checked: list[NotChecked] = []
+    ignored: list[Finding] = []
+    projects: list[ProjectState] = []
+    # A sentence, if the last build could not refresh the advisories.
+    stale_advisories: str | None = None
+    unused_ignores: list[UnusedIgnore] = []
+    # What a search passed over, and what we do not check.
+    notes: list[str] = []
+    # The value of `--base`, and the packages that were added or moved since.
+    base: str | None = None
+    changes: list[PackageChange] = []
+
+    def add(self, finding: Finding) -> None:
+        lists = {
+            "vulnerability": self.vulnerabilities,
+            "yanked": self.yanked,
+            "deleted": self.deleted,
+            "checksum_mismatch": self.checksum_mismatches,
+        }
+        (self.ignored if finding.ignored_by else lists.get(finding.kind, self.warnings)).append(finding)
+
+    def open_findings(self) -> list[Finding]:
+        return [*self.vulnerabilities, *self.warnings, *self.yanked, *self.deleted, *self.checksum_mismatches]
+
+
+class ManifestChange(msgspec.Struct, rename={"old": "from", "new": "to"}):
+    file: str | None
+    table: str | None
+    dependency: str
+    old: str
+    new: str
+
+
+class Plan(msgspec.Struct):
+    project: str
+    path: str
+    changes: list[Move]
+    manifest_changes: list[ManifestChange]
+    # They arrive at the same lockfile, after the manifests were edited.
+    commands: list[list[str]]
+    closes: list[Finding]
+    remains: list[Finding]
+    notes: list[str] = []
+    # Why Cargo may arrive at another lockfile.
+    doubt: str | None = None
+    written: bool = False
+
+
+class Plans(msgspec.Struct):
+    snapshot: str
+    projects: list[Plan]
+    notes: list[str]
+
+
+def as_json(result: Audit | Plans) -> str:
+    return json.dumps(msgspec.to_builtins(result), indent=2)
+
+
+@dataclass(frozen=True)
+class Policy:
+    severity: str = "none"
+    # Kinds of findings. As in cargo-audit, `warnings` stands for all that are not vulnerabilities.
+    denied: Collection[str] = ()
+
+    def fails(self, finding: Finding) -> bool:
+        if finding.ignored_by or finding.in_base:
+            return False
+        if finding.is_hostile or finding.scope == "unused":
+            return finding.is_hostile
+        if finding.kind == "vulnerability":
+            return finding.severity is None or SEVERITIES[finding.severity] >= SEVERITIES[self.severity]
+        return finding.kind in self.denied or "warnings" in self.denied

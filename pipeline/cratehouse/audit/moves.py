@@ -1,0 +1,47 @@
+"""What differs between two lockfiles, as `cargo update` lists it."""
+
+from collections import defaultdict
+from collections.abc import Set
+from typing import NamedTuple
+
+from cratehouse.parsing.lockfile import compatible_range
+from cratehouse.resolution import Lockfile, Package, Resolver
+
+
+class Moved(NamedTuple):
+    """A package that was added has no `old`, and one that was removed no `new`."""
+
+    crate: str
+    old: Package | None
+    new: Package | None
+
+
+def moves_between(resolver: Resolver, before: Lockfile, after: Lockfile) -> list[Moved]:
+    return moves_among(resolver, before.dependencies.keys(), after.dependencies.keys())
+
+
+def moves_among(resolver: Resolver, before: Set[Package], after: Set[Package]) -> list[Moved]:
+    """By crate. Of several versions, those in the same compatible range make a pair first."""
+    changed: dict[str, tuple[list[Package], list[Package]]] = defaultdict(lambda: ([], []))
+    for package in sorted(
+        before ^ after,
+        key=lambda each: (each.crate, resolver.version_key(each.version), each.source or ""),
+    ):
+        changed[package.crate][package in after].append(package)
+    moves: list[Moved] = []
+    for crate, (gone, added) in changed.items():
+        by_range = {compatible_range(each.version): each for each in added}
+        paired = {old: by_range.pop(span) for old in gone if (span := compatible_range(old.version)) in by_range}
+        rest = [each for each in added if each not in paired.values()]
+        # The highest versions most likely stand for each other.
+        moves += reversed(
+            [Moved(crate, old, paired.get(old) or (rest.pop() if rest else None)) for old in reversed(gone)]
+        )
+        moves += (Moved(crate, None, new) for new in rest)
+    return moves
+
+
+def is_downgrade(resolver: Resolver, move: Moved) -> bool:
+    return bool(
+        move.old and move.new and resolver.version_key(move.new.version) < resolver.version_key(move.old.version)
+    )

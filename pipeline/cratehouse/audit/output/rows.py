@@ -1,0 +1,91 @@
+"""Audits projects, and gives the result as rows of the `project_*` tables."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from cratehouse.audit.hazards import Hazards
+from cratehouse.audit.project import Audited, Choices
+from cratehouse.audit.reuse import Fingerprints
+from cratehouse.audit.run import audit_projects
+from cratehouse.common import credentials
+from cratehouse.common.database import Connection
+from cratehouse.common.terminal import progress
+from cratehouse.ingest.projects.search import Project
+from cratehouse.parsing.lockfile import compatible_range
+from cratehouse.resolution import Partitions, Resolver
+from cratehouse.warehouse.schema.projects import (
+    AUDITS,
+    PROJECT_EDGES,
+    PROJECT_FINDINGS,
+    PROJECT_PACKAGES,
+    PROJECT_PLANS,
+    PROJECTS,
+)
+
+Row = tuple[object, ...]
+AUDITED = (PROJECTS, PROJECT_PACKAGES, PROJECT_EDGES, AUDITS, PROJECT_FINDINGS, PROJECT_PLANS)
+
+
+def audited_rows(
+    db: Connection, staged: Partitions, locations: Mapping[Project, str], hazards: Hazards, fingerprints: Fingerprints
+) -> list[pl.DataFrame]:
+    """Those of each table in `AUDITED`."""
+    projects, packages, edges, audits = list[Row](), list[Row](), list[Row](), list[Row]()
+    findings, plans = list[dict[str, Any]](), list[dict[str, Any]]()
+    resolver = Resolver(db, staged)
+    with progress("projects", len(locations)) as advance:
+        audited = audit_projects(db, resolver, hazards, list(locations), Choices(min_age=hazards.min_age))
+        for each, location in zip(audited, locations.values(), strict=True):
+            projects.append((*msgspec.structs.astuple(each.state), location))
+            findings += _finding_rows(each)
+            if each.planner and (plan := each.planner.plan(each.planner.trial(False), each.project.name, "")).commands:
+                counts = {"closes": len(plan.closes), "remains": len(plan.remains), "certain": not plan.doubt}
+                plans.append(
+                    {"project": plan.project, "changes": plan.changes, "commands": plan.commands, "notes": plan.notes}
+                    | counts
+                )
+            if each.lockfile and each.scopes:
+                name, depths = each.project.name, each.scopes.depths()
+                for package, children in each.lockfile.dependencies.items():
+                    crate, version, source = package
+                    newest = _newest(resolver, each.lockfile.crates.get(package), version)
+                    place = depths[package], each.scopes.scope(package)
+                    packages.append((name, crate, version, source and credentials.redact(source), *place, *newest))
+                    edges += [(name, crate, version, child.crate, child.version) for child in children]
+                consulted = sorted(
+                    resolver.take_consulted() | {package.crate for package in each.lockfile.dependencies}
+                )
+                audits.append((name, fingerprints.of(each.project, location, consulted), consulted))
+            advance(1)
+    frames = [(PROJECTS, projects), (PROJECT_PACKAGES, packages), (PROJECT_EDGES, edges), (AUDITS, audits)]
+    return [
+        *(pl.DataFrame(rows, table.columns, orient="row") for table, rows in frames),
+        *(
+            pl.read_json(msgspec.json.encode(rows), schema=table.columns)
+            for table, rows in ((PROJECT_FINDINGS, findings), (PROJECT_PLANS, plans))
+        ),
+    ]
+
+
+def _finding_rows(audited: Audited) -> Iterator[dict[str, Any]]:
+    for finding in audited.findings:
+        fields = msgspec.to_builtins(finding) | {"ignored": bool(finding.ignored_by), "first_seen_at": None}
+        yield {name: fields[name] for name in PROJECT_FINDINGS.columns}
+
+
+def _newest(resolver: Resolver, crate: str | None, version: str) -> tuple[str | None, str | None]:
+    """In the version's compatible range, and in all."""
+    if not (crate and resolver.has_crate(crate)):
+        return None, None
+    key, span, newest = resolver.version_key(version), compatible_range(version), None
+    for each in reversed(resolver.candidates(crate)):
+        if each.key <= key:
+            break
+        if not each.is_prerelease:
+            newest = newest or each.version
+            if compatible_range(each.version) == span:
+                return each.version, newest
+    return version, newest or version

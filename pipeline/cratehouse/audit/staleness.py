@@ -1,0 +1,48 @@
+"""Whether Cargo would change a lockfile before it builds, which is when `cargo update --workspace --locked` fails."""
+
+from typing import NamedTuple
+
+from cratehouse.audit.moves import moves_between
+from cratehouse.resolution import Failure, Graph, Resolver
+
+
+class Staleness(NamedTuple):
+    reason: str
+    # What Cargo would lock in its place.
+    fresh: Graph | Failure
+
+
+def staleness_of(resolver: Resolver, graph: Graph) -> Staleness | None:
+    """`graph` has its guesses. The members' manifests must all be known."""
+    if isinstance(fresh := resolver.update(resolver.with_todays_versions(graph), []), Failure):
+        return Staleness(f"the manifests have no solution in the warehouse: {fresh.reason}", fresh)
+    before, after = graph.lockfile, fresh.lockfile
+    # A guessed manifest explains what it can. So below one, what we would drop may well be needed.
+    guessed = [each for each in after.dependencies if each in fresh.own and fresh.own[each].is_guessed]
+    in_doubt = before.dependencies.keys() - graph.own.keys() if after.doubt else set()
+    in_doubt |= before.below([*guessed, *in_doubt])
+
+    reasons = [f"{member} needs {need.crate}, which it does not lock" for member, need in graph.unlocked_needs()]
+    for _, old, new in moves_between(resolver, before, after):
+        if new:
+            reasons.append(f"{old} would become {new.version}" if old else f"{new} would be added")
+        elif old not in in_doubt:
+            reasons.append(f"{old} would be removed")
+    for package in before.dependencies.keys() & after.dependencies.keys() if not reasons else ():
+        had, has = set(before.dependencies[package]), set(after.dependencies[package])
+        if not (has <= had if package in in_doubt else has == had):
+            reasons.append(f"the dependencies of {package} have changed")
+    locked_names = {each.crate for each in (*before.dependencies, *before.unused_patches) if not each.is_published}
+    lacks_a_patch = any(
+        each.crate not in locked_names for each in graph.workspace.patches if (each.source or "").startswith("git+")
+    )
+    # Cargo reads past an unused patch at a path that the workspace no longer has.
+    at_paths = {each.name for each in (*graph.workspace.members, *graph.workspace.others)}
+    patched = [
+        ({patch for patch in each.unused_patches if patch.source or patch.crate in at_paths}, set(each.replacements))
+        for each in (before, after)
+    ]
+    if not reasons and (lacks_a_patch or patched[0] != patched[1]):
+        reasons.append("its patches have changed")
+    more = f", and {len(reasons) - 1:,} more" * (len(reasons) > 1)
+    return Staleness(min(reasons, key=lambda each: "does not lock" not in each) + more, fresh) if reasons else None

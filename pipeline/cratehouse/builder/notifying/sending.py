@@ -1,0 +1,55 @@
+"""Sends one message to one address, in a length that its service takes."""
+
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+from cratehouse.builder.notifying.addresses import apprise_warnings
+from cratehouse.builder.notifying.message import Message
+
+if TYPE_CHECKING:
+    from apprise import Apprise
+
+# The HTTP statuses with which a service refuses the text itself. Apprise gives the status only in its warning.
+_REFUSED_TEXT = re.compile(r"\b(400|413|414|422)\b")
+
+
+def send(url: str, service: "Apprise", versions: Iterable[Message]) -> str | None:
+    """Sends the first of the ever shorter `versions` that fits. Returns the cause if the service took none.
+
+    Apprise cannot know the limit of a server of the user's own, so a refused text is tried again at half its length.
+    """
+    from apprise import OverflowMode
+
+    plugin: Any = service[0]
+    # With `overflow=split` in the address, the user has asked for several messages instead.
+    room = float("inf") if plugin.overflow_mode == OverflowMode.SPLIT else plugin.body_maxlen
+    if plugin.overflow_mode == OverflowMode.UPSTREAM:
+        plugin.overflow_mode = OverflowMode.TRUNCATE
+    *longer, shortest = versions
+    while True:
+        message = next((each for each in longer if _size(plugin, each) <= room), shortest)
+        with apprise_warnings() as warnings:
+            if service.notify(message.body, message.title, message.type, body_format="text"):
+                return None
+        cause = " ".join(dict.fromkeys(warnings)) or "The service did not accept it."
+        if message is shortest or not _REFUSED_TEXT.search(cause):
+            return _without_address(cause, url)
+        room = _size(plugin, message) // 2
+
+
+def _size(plugin: Any, message: Message) -> int:
+    """Some services count the title too, or count bytes, and all count the escapes of HTML or Markdown."""
+    from apprise.conversion import convert_between
+
+    text = f"# {message.title}\r\n{message.body}"
+    return len(convert_between("text", plugin.resolve_format("text"), text).encode())  # type: ignore[no-untyped-call]
+
+
+def _without_address(text: str, url: str) -> str:
+    """Any part of an address may be its secret. Parts as short as a status are left."""
+    parts = re.split(r"[/:@?&=,#]", url.partition("://")[2])
+    for part in sorted({*parts, *map(unquote, parts)}, key=len, reverse=True):
+        text = text.replace(part, "***") if len(part) > 3 else text
+    return text

@@ -1,0 +1,47 @@
+"""What `audit` and `fix` have in common."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import duckdb
+import typer
+
+from cratehouse.builder.options import MOST_DAYS
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.terminal import say
+
+Paths = Annotated[
+    list[Path] | None,
+    typer.Argument(
+        metavar="[PATH]...", help="A lockfile, a manifest, or a folder to search. Default: the project here."
+    ),
+]
+Excluded = Annotated[
+    list[str] | None,
+    typer.Option(metavar="GLOB", help="Folders that a search leaves out, as in .gitignore. Repeatable."),
+]
+MinAge = Annotated[int, typer.Option(metavar="DAYS", min=0, max=MOST_DAYS, help="A fix brings in no younger release.")]
+
+
+@contextmanager
+def exit_code_2_on_errors() -> Iterator[None]:
+    """Exit code 1 means a finding, so not even a fault of ours may end in it."""
+    try:
+        yield
+    except Exception as error:
+        expected = isinstance(error, CratehouseError | OSError | duckdb.Error)
+        say(f"error: {error}" if expected else traceback.format_exc())
+        raise typer.Exit(2) from None
+
+
+def finish(text: str | None, errors: list[str], fails: bool) -> NoReturn:
+    # A reader that leaves early must not turn a finding into success.
+    with exit_code_2_on_errors(), suppress(BrokenPipeError):
+        if text:
+            print(text, flush=True)
+    if errors:
+        say("\n".join(f"error: {error}" for error in errors))
+    raise typer.Exit(2 if errors else int(fails))

@@ -1,0 +1,77 @@
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated
+
+import duckdb
+import typer
+
+from cratehouse.cli import options
+from cratehouse.cli.results import Format, spell_result
+from cratehouse.common.database import Connection, interruptible, qualified
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.terminal import printable, printable_lines
+from cratehouse.connection import connect
+from cratehouse.querying.provenance import manifest_of, snapshot_folder
+from cratehouse.warehouse.exported import is_exported_file
+from cratehouse.warehouse.layout import DataFolder
+from cratehouse.warehouse.manifest import Snapshot
+
+if TYPE_CHECKING:
+    from cratehouse.models.trial import Trial
+
+_SHOWN_ROWS = 10
+
+
+def preview(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[PATH]...", help="SQL files or folders. Default: the `--models` of the last build."),
+    ] = None,
+    select: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this model or test, and what it needs. Repeatable.")
+    ] = None,
+    data: options.Data = None,
+) -> None:
+    """Build and test models on the published snapshot, show their first rows, and publish nothing.
+
+    Example: `cratehouse preview models --select team_exposure`
+    """
+    from cratehouse.models.preview import try_models
+    from cratehouse.models.target import Target, time_after
+
+    with TemporaryDirectory(prefix="cratehouse-preview-") as folder, interruptible(connect(data)) as db:
+        manifest = manifest_of(db, data)
+        if not paths and "models" not in manifest.settings:
+            raise typer.BadParameter("The last build had no --models, so name a file or a folder.", param_hint="PATH")
+        published = None if is_exported_file(data) else Snapshot(snapshot_folder(db), manifest)
+        (work := Path(folder) / "work").mkdir()
+        target = Target(db, Path(folder) / "tables", work, published, time_after(manifest), is_preview=True)
+        paths = paths or [DataFolder.at(data).root / manifest.settings["models"]]
+        trial = try_models(target, manifest, paths, select or [])
+        _print_rows(db, trial)
+        _print_tests(trial)
+    if failed := [f"{each.model.path}: {trial.errors[each.name]}" for each in trial.files if each.name in trial.errors]:
+        raise CratehouseError("\n".join([f"{len(failed)} of {len(trial.files)} models and tests failed.", *failed]))
+
+
+def _print_rows(db: Connection, trial: "Trial") -> None:
+    """The rows of a model that failed a test are shown too. A view can still err here, when it first runs."""
+    for name, entries in trial.entries.items():
+        for entry in (entry for entry in entries if entry.name == name):
+            print(printable(f"{name}  [{entry.kind}]"))
+            try:
+                if "macro" not in entry.kind:
+                    print(*spell_result(db.sql(f"FROM {qualified(name)} LIMIT {_SHOWN_ROWS}"), Format.table), sep="")
+            except duckdb.InterruptException:
+                raise
+            except duckdb.Error as error:
+                trial.errors.setdefault(name, str(error))
+
+
+def _print_tests(trial: "Trial") -> None:
+    for test, model, level, failing_rows in trial.results:
+        outcome = "not run" if failing_rows is None else "passed" if not failing_rows else "FAILED"
+        outcome = "warning" if failing_rows and level == "warn" else outcome
+        print(printable(f"{outcome:<8} {model or ''}  {test}"))
+    for warning in trial.warnings:
+        print(printable_lines(warning))

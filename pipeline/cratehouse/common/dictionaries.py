@@ -1,0 +1,59 @@
+"""Arrow columns that hold each distinct text once. Repeating their rows copies only numbers, and so does writing."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def dictionary_of(values: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The distinct values, and the place of each value among them."""
+    encoded = values.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode()
+    return pl.Series(encoded.dictionary), pl.Series(encoded.indices)
+
+
+def repeated(rows: pl.DataFrame, places: Array) -> dict[str, pa.Array]:
+    """The columns of `rows[places]`."""
+    return {column.name: encoded(column.rechunk().to_arrow()).take(places) for column in rows}
+
+
+def with_dictionaries(rows: pa.Table) -> pa.Table:
+    return pa.table(list(map(encoded, rows.columns)), rows.column_names)
+
+
+def encoded(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """One array, whose texts are in one dictionary that holds no others."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
+    if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
+        offsets = column.offsets.to_numpy()
+        return pa.ListArray.from_arrays((offsets - offsets[0]).astype(np.int32), encoded(column.flatten()))
+    if pa.types.is_dictionary(column.type):
+        is_used = np.zeros(len(column.dictionary), bool)
+        is_used[column.indices.drop_null().to_numpy()] = True
+        numbers = column.indices if is_used.all() else pc.take(np.cumsum(is_used, dtype=np.int32) - 1, column.indices)
+        return pa.DictionaryArray.from_arrays(numbers, column.dictionary.filter(is_used).cast(pa.string()), safe=False)
+    return column.cast(pa.string()).dictionary_encode() if column.type in (pa.string(), pa.large_string()) else column
+
+
+def ranks(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Integers that sort as the texts of a dictionary do, from 1 up, and NULL for NULL."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
+    return pc.rank(column.dictionary, tiebreaker="dense").cast(pa.int32()).take(column.indices)
+
+
+def owners_of(counts: Array) -> Array:
+    """For lists of these lengths, the number of the list that each item is in."""
+    return np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+
+
+def spans(starts: Array, counts: Array) -> Array:
+    """`range(start, start + count)` for each pair, one after another."""
+    shifts: Array = np.repeat(starts - (np.cumsum(counts) - counts), counts)
+    return shifts + np.arange(len(shifts))

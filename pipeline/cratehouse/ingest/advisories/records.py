@@ -1,0 +1,101 @@
+"""Turns the files of one advisory database into records and rejects."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from cratehouse.common.errors import CratehouseError
+from cratehouse.ingest.advisories.files import MOST_UNPACKED, File
+from cratehouse.parsing import osv
+from cratehouse.parsing.advisory import Unreadable, parse_advisory
+from cratehouse.parsing.semver import invalid_reqs, parse_versions
+from cratehouse.warehouse.schema.advisories import ADVISORY_RECORDS, UNREADABLE_ADVISORIES
+
+_RAW_BYTES = 4096
+
+_Row = dict[str, Any]
+# A file, the crate that it is about if that is known, and why it cannot be read.
+_Problem = tuple[File, str | None, Unreadable]
+
+
+class Records(NamedTuple):
+    rows: pl.DataFrame
+    rejects: pl.DataFrame
+
+
+def read_records(location: str, files: Iterable[File]) -> Records:
+    problems: list[_Problem] = []
+    advisories, records = [], []
+    size = 0
+    for file in files:
+        try:
+            if file.crate:
+                advisories.append((file, parse_advisory(file.content)))
+            elif (record := osv.Record(file.content)).crates:
+                records.append((file, record))
+                # Each of a record's crates gets a copy of its text.
+                if (size := size + len(file.content) * len(record.crates)) > MOST_UNPACKED:
+                    raise CratehouseError(
+                        f"--advisories {location} has more than {MOST_UNPACKED >> 20} MiB of records about crates, "
+                        f"counting each once per crate. The last one read is {file.path}."
+                    )
+        except Unreadable as problem:
+            crates = [file.crate] if file.crate else osv.crates_named_in(file.content)
+            problems += [(file, crate, problem) for crate in crates] or [(file, None, problem)]
+    parsed = [*_with_valid_ranges(advisories, problems), *_rows_of(records, problems)]
+    rows = [row | {"source": location, "path": file.path} for file, row in _each_id_once(parsed, problems)]
+    rejects = [
+        (file.path, why.line_in(file.content), str(why), _raw(file), location, crate)
+        for file, crate, why in sorted(problems, key=lambda problem: problem[0].path)
+    ]
+    if not rows:
+        first = "".join(f" The first reject is {path} line {line}: {why}." for path, line, why, *_ in rejects[:1])
+        raise CratehouseError(
+            f"--advisories {location} holds no advisory about a crate.{first} "
+            "Name the top of the RustSec database, which has files like crates/NAME/ID.md, or OSV records like ID.json."
+        )
+    return Records(
+        pl.DataFrame(rows, ADVISORY_RECORDS.columns).sort("advisory", "crate"),
+        pl.DataFrame(rejects, UNREADABLE_ADVISORIES.columns, orient="row"),
+    )
+
+
+def _with_valid_ranges(parsed: list[tuple[File, _Row]], problems: list[_Problem]) -> Iterator[tuple[File, _Row]]:
+    invalid = set(invalid_reqs(pl.Series("req", [text for _, row in parsed for text in _ranges(row)], pl.String)))
+    for file, row in parsed:
+        if broken := sorted(invalid.intersection(_ranges(row))):
+            problems.append((file, file.crate, Unreadable(f"`{broken[0]}` is not a range of versions", near=broken[0])))
+        else:
+            yield file, row
+
+
+def _rows_of(records: list[tuple[File, osv.Record]], problems: list[_Problem]) -> Iterator[tuple[File, _Row]]:
+    versions = pl.Series("version", [text for _, record in records for text in record.versions()], pl.String)
+    keys = dict(parse_versions(versions).select("version", "version_key").rows()) if records else {}
+    for file, record in records:
+        for crate in record.crates:
+            try:
+                yield file, record.row(crate, keys)
+            except Unreadable as problem:
+                problems.append((file, crate, problem))
+
+
+def _each_id_once(parsed: list[tuple[File, _Row]], problems: list[_Problem]) -> Iterator[tuple[File, _Row]]:
+    """One advisory may be there in both formats."""
+    firsts: dict[tuple[str, bool], File] = {}
+    for file, row in sorted(parsed, key=lambda each: each[0].path):
+        first = firsts.setdefault((row["advisory"], bool(file.crate)), file)
+        if first is file:
+            yield file, row
+        else:
+            twice = Unreadable(f"{row['advisory']} is also the id of {first.path}")
+            problems.append((file, file.crate or row["crate"], twice))
+
+
+def _ranges(row: _Row) -> list[str]:
+    return [*row["patched"], *row["unaffected"]]
+
+
+def _raw(file: File) -> str:
+    return file.content[:_RAW_BYTES].decode(errors="backslashreplace")

@@ -1,0 +1,114 @@
+"""The files that a user's model reads. A relative path starts at the model's folder."""
+
+import glob
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from cratehouse.common.database import literal, quoted
+from cratehouse.common.errors import CratehouseError
+from cratehouse.models.syntax import Node, name_of, nodes
+
+_READER = re.compile(r"read_(csv|json|ndjson|parquet|text|blob|xlsx|duckdb)\w*|parquet_\w+|sniff_csv|glob")
+_EXTENSIONS = ("csv", "tsv", "json", "jsonl", "ndjson", "parquet", "xlsx", "gz", "zst")
+_TABLE_NAME = re.compile(rb"""'(?:[^']|'')*'|"(?:[^"]|"")*"|[\w.\x80-\xff]+""")
+
+# A stretch of a query in bytes, which is how DuckDB's parser counts.
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class FileRead:
+    """A place after FROM or JOIN where a query reads files."""
+
+    span: Span
+    # The same text, with absolute paths.
+    source: str
+    # The name that the query knows it by, if it gives none itself.
+    implied_alias: str | None
+    # Absolute, and with wildcards.
+    patterns: tuple[str, ...]
+    # Whether it is CSV whose form is left for DuckDB to guess.
+    is_guessed_csv: bool
+
+    def files(self) -> list[Path]:
+        found = (Path(each) for pattern in self.patterns for each in glob.glob(pattern, recursive=True))  # noqa: PTH207
+        return sorted(path for path in found if path.is_file())
+
+    def as_table(self, name: str) -> str:
+        return f"{name} AS {quoted(self.implied_alias)}" if self.implied_alias else name
+
+
+def file_reads(query: str, tree: Node, folder: Path) -> list[FileRead]:
+    """In the order of the text. An address such as `s3://` is no file, and is left to DuckDB."""
+    reads = {read.span: read for read in _reads(query, tree, folder)}
+    return [reads[span] for span in sorted(reads)]
+
+
+def replaced(query: str, replacements: Iterable[tuple[Span, str]]) -> str:
+    content = query.encode()
+    for (start, end), text in sorted(replacements, reverse=True):
+        content = content[:start] + text.encode() + content[end:]
+    return content.decode()
+
+
+def _reads(query: str, tree: Node, folder: Path) -> Iterator[FileRead]:
+    content = query.encode()
+    for node, hidden in nodes(tree):
+        if node.get("type") == "BASE_TABLE" and _is_file(node) and name_of(node) not in hidden:
+            found = _TABLE_NAME.match(content, node["query_location"])
+            assert found
+            span, path = found.span(), ".".join(node["qualified_name"]["path"])
+            paths, alias = {span: path}, Path(path).name.partition(".")[0]
+            is_guessed_csv = bool(re.search(r"\.[ct]sv(\.gz|\.zst)?$", path, re.IGNORECASE))
+        elif node.get("type") == "TABLE_FUNCTION" and _READER.fullmatch(alias := name_of(node["function"])):
+            arguments = [each["expression"] for each in node["function"]["arguments"]]
+            span, paths = _call_at(query, node["query_location"]), _paths_in(alias, arguments)
+            is_guessed_csv = alias.startswith("read_csv") and len(arguments) == 1 and content[span[1] - 1] == ord(")")
+        else:
+            continue
+        patterns = {at: _absolute(path, folder) for at, path in paths.items() if "://" not in path}
+        if patterns:
+            moved = (((start - span[0], end - span[0]), literal(each)) for (start, end), each in patterns.items())
+            source = replaced(content[slice(*span)].decode(), moved)
+            yield FileRead(span, source, None if node.get("alias") else alias, (*patterns.values(),), is_guessed_csv)
+
+
+def _is_file(table: Node) -> bool:
+    """DuckDB takes `'teams.csv'`, `"teams.csv"` and `teams.csv` alike."""
+    name, schema = table["table_name"], table.get("schema_name", "")
+    return "." in name or (name.lower() in _EXTENSIONS and schema.lower() not in ("", "main", "internal"))
+
+
+def _paths_in(function: str, arguments: list[Node]) -> dict[Span, str]:
+    texts = arguments[:1]
+    if texts and name_of(texts[0]) == "list_value":
+        texts = [each["expression"] for each in texts[0]["arguments"]]
+    if any(each.get("literal", {}).get("kind") != "STRING" for each in texts):
+        raise CratehouseError(
+            f"The path that `{function}` gets is computed, so a build cannot tell when the file changes. "
+            "Write it as one quoted text, which may hold `*`, or as a list of such texts."
+        )
+    return {
+        (each["query_location"], each["query_location"] + each["query_location_length"]): each["literal"]["text"]
+        for each in texts
+    }
+
+
+def _call_at(query: str, start: int) -> Span:
+    """The parser's own span includes the alias."""
+    content, depth = query.encode(), 0
+    for place, _ in duckdb.tokenize(query):
+        if place >= start and (sign := content[place : place + 1]) in (b"(", b")"):
+            depth += 1 if sign == b"(" else -1
+            if not depth:
+                numbered = re.match(rb"\s*WITH\s+ORDINALITY\b", content[place + 1 :], re.IGNORECASE)
+                return start, place + 1 + (numbered.end() if numbered else 0)
+    raise AssertionError("A call that parses has balanced parentheses.")
+
+
+def _absolute(path: str, folder: Path) -> str:
+    return str(Path(glob.escape(str(folder.absolute()))) / Path(path).expanduser())

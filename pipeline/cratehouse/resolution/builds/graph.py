@@ -1,0 +1,234 @@
+"""A lockfile joined with its packages' manifests. A lockfile alone has no requirements, kinds or features."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+import msgspec
+
+from cratehouse.common.locations import OFFICIAL
+from cratehouse.parsing.lockfile import Lockfile, Package, is_same_source
+from cratehouse.parsing.manifest import Declaration, OwnManifest, Workspace
+from cratehouse.resolution.builds.manifests import PackageManifest, PackageManifests
+from cratehouse.resolution.builds.platforms import Platforms
+from cratehouse.resolution.model import EVERY_FEATURE, Features
+from cratehouse.warehouse.registries import plain_name
+
+# The locked packages that satisfy each declaration of one package.
+Links = Mapping[Declaration, Sequence[Package]]
+
+
+class Edge(NamedTuple):
+    parent: Package
+    child: Package
+    declaration: Declaration
+    # What the parent asks of the child.
+    features: Features
+
+
+@dataclass
+class Walk:
+    """The packages that a walk has reached, with the features that are asked of each and the edges that leave it."""
+
+    features: dict[Package, Features] = field(default_factory=dict)
+    edges: dict[Package, list[Edge]] = field(default_factory=dict)
+    # How often a declaration was on, and the lockfile had no package for it.
+    misses: int = 0
+
+    def add_features(
+        self, asked: Iterable[tuple[Package, Features]], also: Mapping[Package, Features]
+    ) -> list[Package]:
+        """Returns the packages that are new or have gained a feature."""
+        grown = {}
+        for package, features in asked:
+            if (before := self.features.get(package)) is None or not features <= before:
+                self.features[package] = grown[package] = features.union(before or (), also.get(package, ()))
+        return list(grown)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    manifests: PackageManifests
+    lockfile: Lockfile
+    workspace: Workspace
+    # The known manifests of packages that are not releases of the warehouse. The lockfile may lack some of them.
+    own: Mapping[Package, OwnManifest]
+    members: list[Package]
+    # The same manifests as the solver has them. They are given to it when they are first needed.
+    loaded: dict[Package, PackageManifest] = field(default_factory=dict)
+    # By a package and its locked dependencies. An update leaves most of them as they are, and hands this on.
+    _links: dict[tuple[Package, ...], Links] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, manifests: PackageManifests, lockfile: Lockfile, workspace: Workspace) -> "Graph":
+        local = defaultdict(list)
+        for package in lockfile.dependencies:
+            if package.source is None:
+                local[package.crate].append(package)
+        own, members = {}, []
+        current = {Package(each.name, each.version, None) for each in (*workspace.members, *workspace.others)}
+        for is_member, some in ((True, workspace.members), (False, workspace.others)):
+            for manifest in some:
+                # The lockfile may be older than a change of the package's own version.
+                namesakes = local[manifest.name]
+                found = [each for each in namesakes if each.version == manifest.version]
+                found = found or [each for each in namesakes if len(namesakes) == 1 and each not in current]
+                for package in found or [Package(manifest.name, manifest.version, None)]:
+                    declarations = [each for each in manifest.declarations if is_member or each.kind != "dev"]
+                    own[package] = msgspec.structs.replace(manifest, declarations=declarations)
+                    members += [package] * is_member
+        return cls(manifests, lockfile, workspace, own, members)
+
+    def declaring(self, own: Mapping[Package, OwnManifest]) -> "Graph":
+        """The same lockfile, with other manifests."""
+        return replace(self, own=own, loaded={}, _links={})
+
+    @cached_property
+    def roots(self) -> list[Package]:
+        """The members, and any other package that nothing depends on."""
+        locked, parents = self.lockfile.dependencies, self.lockfile.parents
+        members = [each for each in self.members if each in locked]
+        return list(dict.fromkeys([*members, *(each for each in locked if each not in parents)]))
+
+    @cached_property
+    def releases(self) -> dict[Package, int]:
+        """The solver's number for each package that is a release which the warehouse holds."""
+        loader, crates = self.manifests.loader, self.lockfile.crates
+        loader.load(crates.values())
+        return {
+            package: number for package, crate in crates.items() if (number := loader.release(crate, package.version))
+        }
+
+    def manifest(self, package: Package) -> PackageManifest:
+        if package not in self.own:
+            return self.manifests.of_release(self.releases.get(package, 0))
+        if not self.loaded:
+            self.manifests.loader.load_reqs(each.req for own in self.own.values() for each in own.declarations)
+            self.loaded.update(self.manifests.of_own(self.own, self._target))
+        return self.loaded[package]
+
+    def outside_package(self, declaration: Declaration) -> Package | None:
+        """The package at the declaration's path or in its git repository, if we know of it."""
+        if declaration.path and (package := self._by_folder.get(declaration.path)):
+            return package
+        namesakes = [each for each in self.own if each.crate == declaration.crate and self.own[each].is_guessed]
+        return (
+            next(iter(self._satisfying(declaration, namesakes)), None)
+            if declaration.path or declaration.elsewhere
+            else None
+        )
+
+    def unlocked_needs(self) -> list[tuple[Package, Declaration]]:
+        """The members' dependencies on packages that neither the lockfile nor the warehouse has."""
+        return [
+            (each, need)
+            for each in self.members
+            for need in self.own[each].declarations
+            if not self._target(each, need)
+        ]
+
+    def links(self, package: Package) -> Links:
+        if (key := (package, *self.lockfile.dependencies.get(package, ()))) not in self._links:
+            named = defaultdict(list)
+            for child in key[1:]:
+                named[child.crate].append(child)
+            declarations = (self.own.get(package) or self.manifest(package)).declarations
+            self._links[key] = self.lockfile.links.get(package) or {
+                each: self._satisfying(each, namesakes)
+                for each in declarations
+                if (namesakes := named.get(plain_name(each.crate)))
+            }
+        return self._links[key]
+
+    def edges(self, package: Package, needs: Iterable[tuple[Declaration, Features]] | None = None) -> list[Edge]:
+        """Those of the `needs`, or else all that the lockfile has."""
+        links = self.links(package)
+        asked = ((each, EVERY_FEATURE) for each in links) if needs is None else needs
+        edges = [Edge(package, child, each, features) for each, features in asked for child in links.get(each, ())]
+        # No declaration explains these, so they may ask for any feature. Of a git package, that is all of its edges.
+        explained = set().union(*links.values())
+        others = (child for child in self.lockfile.dependencies[package] if child not in explained)
+        return edges + [Edge(package, child, guessed(child), EVERY_FEATURE) for child in others]
+
+    def walk(
+        self,
+        starts: Iterable[tuple[Package, Features]],
+        in_build: Platforms | None = None,
+        follows: Callable[[Edge], bool] | None = None,
+        so_far: Walk | None = None,
+        also: Mapping[Package, Features] = {},
+    ) -> Walk:
+        """Follows the edges that features turn on. `also` has features that are on, whatever this walk asks."""
+        walk = Walk(dict(so_far.features), dict(so_far.edges), so_far.misses) if so_far else Walk()
+        # All that one level asks of a package is joined first, so that few packages are visited twice.
+        while grown := walk.add_features(starts, also):
+            starts = []
+            for package in grown:
+                needs, links = (
+                    self.manifest(package).activate(walk.features[package], in_build).needs,
+                    self.links(package),
+                )
+                walk.misses += sum(not links.get(each) for each, _ in needs)
+                walk.edges[package] = list(filter(follows, self.edges(package, needs)))
+                starts += ((edge.child, edge.features) for edge in walk.edges[package])
+        return walk
+
+    def edges_into(self, packages: Collection[Package]) -> dict[Package, list[Edge]]:
+        """`packages` has all that lead to any of them, so nothing else bears on their features."""
+        starts = [(root, EVERY_FEATURE) for root in self.roots if root in packages]
+        edges = chain(*self.walk(starts, follows=lambda edge: edge.child in packages).edges.values())
+        incoming = defaultdict(list)
+        for edge in sorted(edges, key=lambda each: (each.parent[:2], each.declaration.req)):
+            incoming[edge.child].append(edge)
+        return incoming
+
+    @cached_property
+    def _by_folder(self) -> dict[str, Package]:
+        return {manifest.folder: package for package, manifest in self.own.items()}
+
+    def _target(self, package: Package, declaration: Declaration) -> Package | str | None:
+        loader, crates, linked = self.manifests.loader, self.lockfile.crates, self.links(package).get(declaration, ())
+        if crate := next(filter(None, map(crates.get, linked)), None):
+            return crate
+        if not (declaration.path or declaration.elsewhere):
+            return loader.crate_in(OFFICIAL, declaration.crate)
+        if declaration.path in self._by_folder or not (linked and linked[0] in self.own):
+            if found := self.outside_package(declaration):
+                return crates.get(found, found)
+            registry = not declaration.path and loader.registries.find(declaration.source or "")
+            # The requirement may have been raised beyond the locked release.
+            locked = (
+                crates.get(each)
+                for each in self.lockfile.dependencies.get(package, ())
+                if each.crate == declaration.crate
+            )
+            is_git = (declaration.source or "git+").startswith("git+")
+            return (
+                loader.crate_in(registry, declaration.crate)
+                if registry
+                else None
+                if is_git
+                else next(filter(None, locked), None)
+            )
+        return linked[0]
+
+    def _satisfying(self, declaration: Declaration, children: list[Package]) -> list[Package]:
+        if declaration.path:
+            return [child for child in children if child.source is None]
+        crates, matches = self.lockfile.crates, self.manifests.loader.matches
+        matching = [child for child in children if matches(declaration.req, child.version)]
+        if (source := declaration.source or "").startswith("git+"):
+            # A git dependency needs no version, and may then be a pre-release.
+            return [child for child in matching or children if is_same_source(source, child.source or "")]
+        if declaration.elsewhere:
+            return [child for child in matching if child not in crates] or matching
+        # What is not from the registry then stands in for it by `[patch]`.
+        return [child for child in matching if child in crates] or matching
+
+
+def guessed(child: Package) -> Declaration:
+    """What `cargo add` would have written."""
+    return Declaration(child.crate, str(child), f"^{child.version.partition('+')[0]}", default_features=False)

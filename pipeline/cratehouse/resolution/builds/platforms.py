@@ -1,0 +1,75 @@
+"""The platforms that a build can be for, and which of a release's dependencies apply to each."""
+
+import platform
+import tomllib
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from cratehouse.common.errors import CratehouseError
+from cratehouse.parsing.manifest import Declaration
+from cratehouse.parsing.targets import cfg_expression, evaluate
+
+CFG_FILE = Path(__file__).with_name("targets.toml")
+
+
+@dataclass(frozen=True)
+class Platform:
+    triple: str
+    # The lines of `rustc --print cfg --target TRIPLE`.
+    cfg: frozenset[str]
+
+    def matches(self, target: str | None) -> bool:
+        """Whether a dependency with this `target` is part of a build for the platform."""
+        if target is None:
+            return True
+        expression = cfg_expression(target)
+        return target == self.triple if expression is None else bool(evaluate(expression, self.cfg))
+
+    @property
+    def os(self) -> str:
+        return self._value("target_os")
+
+    @property
+    def arch(self) -> str:
+        return self._value("target_arch")
+
+    def _value(self, key: str) -> str:
+        return next(line.split('"')[1] for line in self.cfg if line.startswith(f"{key}="))
+
+
+class Platforms(NamedTuple):
+    """What a package is compiled for, and where its build script runs. None stands for every platform."""
+
+    target: Platform | None = None
+    host: Platform | None = None
+
+    def include(self, declaration: Declaration) -> bool:
+        platform = self.host if declaration.kind == "build" else self.target
+        return not platform or platform.matches(declaration.target)
+
+
+@cache
+def known_platforms() -> dict[str, Platform]:
+    """Rust's tier 1 and tier 2 targets, by triple."""
+    listed = tomllib.loads(CFG_FILE.read_text(encoding="utf-8"))
+    return {triple: Platform(triple, frozenset(values.split())) for triple, values in listed.items()}
+
+
+def this_machine() -> Platform | None:
+    """None on a machine that Rust has no tier 1 or 2 target for."""
+    arch = {"arm64": "aarch64", "riscv64": "riscv64gc", "ppc64le": "powerpc64le"}.get(platform.machine())
+    linux = "unknown-linux-gnu" if platform.libc_ver()[0] == "glibc" else "unknown-linux-musl"
+    system = {"Linux": linux, "Darwin": "apple-darwin"}.get(platform.system())
+    return known_platforms().get(f"{arch or platform.machine()}-{system}")
+
+
+def find_platform(triple: str) -> Platform:
+    if triple not in known_platforms():
+        nearest = get_close_matches(triple, known_platforms(), cutoff=0.5) or ["x86_64-unknown-linux-gnu"]
+        raise CratehouseError(
+            f"`{triple}` is not one of Rust's tier 1 and tier 2 targets. Name one such as {' or '.join(nearest)}."
+        )
+    return known_platforms()[triple]

@@ -1,0 +1,1 @@
+"""Runs the kernel, compiled or not, and reads what it found."""

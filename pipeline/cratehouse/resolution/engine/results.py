@@ -1,0 +1,183 @@
+"""What one run of the kernel found, as Arrow columns. Text is made once for each variant, and rows only refer to it."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cratehouse.parsing.manifest import Declaration
+from cratehouse.resolution.engine.state import State
+from cratehouse.resolution.engine.verdicts import EXACT, Verdict, verdict_of
+from cratehouse.resolution.kernel.index import OPTIONAL
+from cratehouse.resolution.store.arrays import Array, Arrays, lists_of
+
+# What `internal.edges_in` takes apart.
+_BETWEEN_FIELDS, _BETWEEN_EDGES = "\x1f", "\x1e"
+
+
+class Results:
+    """A copy of the arrays of `kernel.lockfiles.Lockfiles`, numbered from 0. A result is one root's lockfile."""
+
+    def __init__(self, arrays: Arrays, state: State, places: Array) -> None:
+        def copy(name: str, length: int) -> Array:
+            return state.arrays[name][1 : length + 1].copy()
+
+        def lists(ends: str, length: int, *names: str) -> list[Array]:
+            """Where the list of each item ends, and the lists' values."""
+            return [copy(ends, length), *(copy(name, state.arrays[ends][length]) for name in names)]
+
+        self._arrays, results, variants = arrays, state.fields.result_count, state.fields.variant_count
+        self.places = places[copy("result_root", results)]
+        self.row_ends, self.variant_of_row, self.depth_of_row, self.parent_of_row = lists(
+            "result_last_row", results, "row_variant", "row_depth", "row_parent"
+        )
+        self.variant_of_row -= 1
+        self.release_of_variant = copy("variant_release", variants)
+        self._notes = lists("result_last_note", results, "notes")
+        self._passed_over = lists("result_last_passed_over", results, "passed_over")
+        self._features = lists("variant_last_feature", variants, "variant_features")
+        self._edge_ends, self._declarations, self._children = lists(
+            "variant_last_edge", variants, "variant_declarations", "variant_children"
+        )
+
+    @cached_property
+    def row_counts(self) -> Array:
+        return np.diff(self.row_ends, prepend=0)
+
+    @cached_property
+    def result_of_row(self) -> Array:
+        return _owners(self.row_ends)
+
+    @cached_property
+    def release_of_row(self) -> Array:
+        return np.asarray(self.release_of_variant[self.variant_of_row])
+
+    @cached_property
+    def first_releases(self) -> Array:
+        """The root of each result."""
+        return np.asarray(self.release_of_row[self.row_ends - self.row_counts])
+
+    @cached_property
+    def verdicts(self) -> list[Verdict]:
+        """One for each result."""
+        return [verdict_of(self._arrays, note) if note else EXACT for note in _split(*self._notes)]
+
+    def colliding(self) -> tuple[Declaration, ...]:
+        """The declarations that the note of the first result names."""
+        _, declaration, _, _, rival, *_ = next(_split(*self._notes))
+        return tuple(map(self._arrays.declaration, filter(None, (declaration, rival))))
+
+    def verdict_columns(self) -> dict[str, pa.Array]:
+        columns = zip(Verdict._fields, zip(*self.verdicts, strict=True), strict=True)
+        return {name: pa.array(values, pa.string()) for name, values in columns}
+
+    def children(self) -> Iterator[list[int]]:
+        """For each variant, the release that each of its edges leads to."""
+        return _split(self._edge_ends, self._children)
+
+    def declarations(self) -> Iterator[list[int]]:
+        """For each variant, the declaration behind each of its edges."""
+        return _split(self._edge_ends, self._declarations)
+
+    def rows_by_depth(self) -> Array:
+        """The rows of each result by depth, crate and version."""
+        crates = self._ranks(self._arrays.of_releases("crate", self.release_of_variant))[self.variant_of_row]
+        return np.lexsort((crates << 32 | self.release_of_row, self.result_of_row << 32 | self.depth_of_row))
+
+    def rows_by_name(self) -> Array:
+        """The rows of each result by crate and the text of the version, which is the order of a table's key."""
+        releases = self.release_of_variant
+        crates, versions = (self._ranks(self._arrays.of_releases(field, releases)) for field in ("crate", "version"))
+        places = np.empty(len(releases), np.int64)
+        places[np.lexsort((versions, crates))] = np.arange(len(releases))
+        return np.argsort(self.result_of_row << 32 | places[self.variant_of_row])
+
+    def repeated_crates(self, rows: Array) -> tuple[Array, pa.ListArray]:
+        """For each crate that a result holds several times: one of its rows, and its versions from the lowest up.
+
+        `rows` are those of `rows_by_name`.
+        """
+        groups = self.result_of_row << 32 | self._arrays.of_releases("crate", self.release_of_row[rows])
+        counts = np.diff(np.flatnonzero(np.diff(groups, prepend=-1, append=-1)))
+        rows, ends = rows[np.repeat(counts > 1, counts)], np.cumsum(counts[counts > 1])
+        releases = np.sort(_owners(ends) << 32 | self.release_of_row[rows]).astype(np.int32)
+        return rows[ends - 1], lists_of(ends, self.names_of(releases)[1])
+
+    def names_of(self, releases: Array) -> tuple[pa.DictionaryArray, pa.DictionaryArray]:
+        """The crate and the version of each release, or NULL for 0."""
+        distinct = pa.array(releases, mask=releases == 0).dictionary_encode()
+        numbers = distinct.dictionary.to_numpy()
+        crates, versions = (self._texts(self._arrays.of_releases(field, numbers)) for field in ("crate", "version"))
+        return crates.take(distinct.indices), versions.take(distinct.indices)
+
+    def features(self) -> pa.ListArray:
+        """Of each variant, sorted."""
+        return self._sorted_lists(*self._features)
+
+    def passed_over(self) -> pa.ListArray:
+        """For each result, the crates that its search consulted and its lockfile does not hold."""
+        return self._sorted_lists(*self._passed_over)
+
+    def consulted(self) -> Iterator[str]:
+        """The crates that the searches read, in no order."""
+        locked = self._arrays.of_releases("crate", self.release_of_variant)
+        return map(self._arrays.text, [*locked.tolist(), *self._passed_over[1].tolist()])
+
+    def dependencies(self) -> pa.ListArray:
+        """Of each variant: the distinct `name version`, sorted."""
+        crates, versions = (names.cast(pa.string()) for names in self.names_of(self._children))
+        titles = pc.binary_join_element_wise(crates, versions, " ")
+        owners = _owners(self._edge_ends)
+        kept = np.unique(owners << 32 | _dense_ranks(titles), return_index=True)[1]
+        return lists_of(np.cumsum(np.bincount(owners[kept], minlength=len(self._edge_ends))), titles.take(kept))
+
+    def edges(self) -> pa.Array:
+        """Of each variant, as one text."""
+
+        def spelled(numbers: Array) -> pa.Array:
+            texts = self._texts(numbers)
+            # No real registry has these control characters.
+            safe = pc.replace_substring_regex(texts.dictionary, f"[{_BETWEEN_FIELDS}{_BETWEEN_EDGES}]", "\ufffd")
+            return safe.take(texts.indices)
+
+        child = (spelled(self._arrays.of_releases(field, self._children)) for field in ("crate", "version"))
+        req, kind, flags, target = (
+            self._arrays.of_declarations(field, self._declarations) for field in ("req", "kind", "flags", "target")
+        )
+        fields = [
+            *child,
+            spelled(req),
+            spelled(kind),
+            pa.array(["", "optional"]).take(flags & OPTIONAL),
+            spelled(target),
+        ]
+        edges = pc.binary_join_element_wise(*fields, _BETWEEN_FIELDS, null_handling="skip")
+        return pc.binary_join(lists_of(self._edge_ends, edges), _BETWEEN_EDGES)
+
+    def _texts(self, numbers: Array) -> pa.DictionaryArray:
+        distinct = pa.array(numbers, mask=numbers == 0).dictionary_encode()
+        return pa.DictionaryArray.from_arrays(distinct.indices, self._arrays.texts(distinct.dictionary.to_numpy()))
+
+    def _ranks(self, numbers: Array) -> Array:
+        """Integers that sort as these texts do."""
+        texts = self._texts(numbers)
+        return np.asarray(_dense_ranks(texts.dictionary)[texts.indices.to_numpy()])
+
+    def _sorted_lists(self, ends: Array, numbers: Array) -> pa.ListArray:
+        return lists_of(ends, self._texts(numbers[np.argsort(_owners(ends) << 32 | self._ranks(numbers))]))
+
+
+def _split(ends: Array, values: Array) -> Iterator[list[int]]:
+    listed = values.tolist()
+    return (listed[start:end] for start, end in pairwise([0, *ends.tolist()]))
+
+
+def _owners(ends: Array) -> Array:
+    return np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
+
+
+def _dense_ranks(texts: pa.Array) -> Array:
+    return np.asarray(pc.rank(texts, tiebreaker="dense"), np.int64)

@@ -1,0 +1,71 @@
+"""The memory of one search, for Python or for the compiled kernel."""
+
+import ctypes
+import mmap
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple, get_type_hints
+
+import numpy as np
+
+from cratehouse.resolution.kernel.features import empty_cache
+from cratehouse.resolution.kernel.lockfiles import Lockfiles
+from cratehouse.resolution.store.arrays import Array
+
+
+class ArrayField(NamedTuple):
+    dtype: str
+    # What decides its length. None for an array that is given.
+    sized_by: str | None
+
+
+# Every field of the kernel's state. An integer has no `ArrayField`.
+FIELDS = {
+    name: None if kind is int else ArrayField(*kind.__metadata__)
+    for name, kind in get_type_hints(Lockfiles, include_extras=True).items()
+}
+_MANY_RELEASES = 500_000
+
+
+class _Struct(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_int64) for name in FIELDS]
+
+
+class State:
+    """`sizes` has a length for each `sized_by`. `fields` is what the kernel's functions take as `s`."""
+
+    def __init__(self, sizes: Mapping[str, int], compiled: bool) -> None:
+        self.sizes, self.compiled = sizes, compiled
+        self.arrays: dict[str, Array] = {}
+        fields: Any = _Struct() if compiled else Lockfiles()
+        self.fields = fields
+        for place, (name, array) in enumerate(FIELDS.items()):
+            if not array:
+                setattr(self.fields, name, 0)
+            elif array.sized_by:
+                is_scattered = sizes["releases"] > _MANY_RELEASES and array.sized_by != "search"
+                self.give({name: _zeros(sizes[array.sized_by], array.dtype, place, is_scattered)})
+        self.fields.cache_room, self.fields.search_room = sizes["cache"], sizes["search"]
+        empty_cache(self.fields)
+
+    def give(self, arrays: Mapping[str, Array]) -> None:
+        """Arrays that the kernel does not declare are passed over."""
+        for name, values in arrays.items():
+            if (field := FIELDS.get(name)) and values is not self.arrays.get(name):
+                self.arrays[name] = array = np.ascontiguousarray(values, field.dtype)
+                # Python reads a memoryview twice as fast as an array, and gets integers that cannot overflow.
+                setattr(self.fields, name, array.ctypes.data if self.compiled else array.data)
+
+
+def _zeros(length: int, dtype: str, place: int, is_scattered: bool) -> Array:
+    """Takes memory only where it is written, and gives it back when it is dropped.
+
+    Each array starts at another cache line. If all began a page, their Nth elements would evict each other.
+    """
+    offset = 64 * place
+    memory = mmap.mmap(-1, offset + length * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY)
+    if is_scattered:
+        # Large pages take a fifth off a search of the whole registry. Not every system has them.
+        with suppress(AttributeError, OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory, dtype, length, offset)

@@ -1,0 +1,106 @@
+"""The values that a `Resolver` takes and gives. `Package` and `Lockfile` are those of a parsed `Cargo.lock`."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import duckdb
+
+from cratehouse.common.database import Connection, read_files, scalar
+from cratehouse.common.errors import CratehouseError
+from cratehouse.parsing.lockfile import Package
+from cratehouse.parsing.manifest import Declaration
+from cratehouse.parsing.rust_version import RustVersion
+from cratehouse.warehouse.layout import part_path
+from cratehouse.warehouse.manifest import Manifest
+
+Features = frozenset[str]
+# A workspace member is locked with all of its features.
+EVERY_FEATURE = frozenset(["*"])
+
+
+@dataclass(frozen=True)
+class Request:
+    """Asks for the lockfile of a new package that depends on one release alone."""
+
+    crate: str
+    # None means the default version.
+    version: str | None = None
+    features: Sequence[str] = ()
+    default_features: bool = True
+    # Later releases are hidden. The time is in UTC.
+    as_of: datetime | None = None
+    # Releases that need a newer Rust are tried last.
+    rust_version: str | None = None
+
+
+class Update(NamedTuple):
+    """`cargo update -p crate@version`, with or without `--precise`."""
+
+    package: Package
+    precise: str | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Cargo finds no lockfile either. `code` is one of the values of `resolutions.reason_code`."""
+
+    code: str
+    reason: str
+    # In a conflict: the two requirements that collide, or the one that collides with a member.
+    requirements: tuple[Declaration, ...] = ()
+
+
+class SearchLimit(CratehouseError):
+    """Our search gave up. That says nothing of what Cargo would find."""
+
+
+class Release(NamedTuple):
+    # The solver's number for it. Those of one crate ascend with the version.
+    number: int
+    # Spelled as in the warehouse.
+    crate: str
+    version: str
+    # `semver_key(version)`.
+    key: str
+    # The number of the lowest release in the same compatible range.
+    compatible_range: int
+    is_prerelease: bool
+    rust_version: RustVersion | None
+
+
+class Published(NamedTuple):
+    """What the index says of a release."""
+
+    registry: str
+    yanked: bool
+    checksum: str | None
+
+
+@dataclass(frozen=True)
+class Partitions:
+    """Where a warehouse's files lie. Naming only those that hold some crates is quicker than reading a view of all."""
+
+    snapshot: Path
+    # The first crate of each partition.
+    boundaries: Sequence[str]
+    # A build gives `numbered.handed_over` for its work folder. That needs Polars, which a query should not wait for.
+    handed_over: Callable[[list[int], Any], Sequence[tuple[Any, ...]] | None] = lambda parts, releases: None
+
+    @classmethod
+    def of(cls, db: Connection) -> "Partitions | None":
+        """Those that the catalog of a published snapshot names. None for an exported file."""
+        with suppress(duckdb.CatalogException, CratehouseError):
+            snapshot = Path(scalar(db, "SELECT internal.snapshot_folder()"))
+            return cls(snapshot, Manifest.load(snapshot).boundaries)
+        return None
+
+    def holding(self, crates: Sequence[str]) -> list[int]:
+        return sorted({max(0, bisect_right(self.boundaries, crate) - 1) for crate in crates})
+
+    def files(self, table: str, crates: Sequence[str]) -> str:
+        return read_files(part_path(self.snapshot, table, number) for number in self.holding(crates))

@@ -1,0 +1,272 @@
+"""Cargo's verbs, on an open warehouse."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from operator import attrgetter
+from pathlib import Path
+
+import numpy as np
+
+from cratehouse.common.database import Connection
+from cratehouse.parsing.lockfile import Lockfile, Package, is_same_source
+from cratehouse.parsing.manifest import Declaration, Workspace
+from cratehouse.resolution.builds.build import Build
+from cratehouse.resolution.builds.graph import Graph
+from cratehouse.resolution.builds.guesses import with_guesses
+from cratehouse.resolution.builds.manifests import PackageManifest, PackageManifests
+from cratehouse.resolution.builds.patches import StandIns, crowded_patches
+from cratehouse.resolution.builds.platforms import Platform, Platforms
+from cratehouse.resolution.engine.locks import NO_LOCKS, Locks
+from cratehouse.resolution.engine.results import Results
+from cratehouse.resolution.engine.solver import Solver
+from cratehouse.resolution.kernel.index import FORBIDDEN
+from cratehouse.resolution.model import Failure, Partitions, Published, Release, Request, SearchLimit, Update
+from cratehouse.resolution.projects import question_about, with_todays_versions
+from cratehouse.resolution.requests import (
+    NotYetPublished,
+    refuse_undated,
+    root_of_request,
+)
+from cratehouse.resolution.store.arrays import OWN_MARK
+from cratehouse.resolution.store.identity import identify
+from cratehouse.resolution.store.loader import Loader
+from cratehouse.warehouse.registries import plain_name
+
+# About what the fixes of one finding take, for each package of the lockfile.
+_STEPS_PER_UPDATED_PACKAGE = 10
+
+
+class Resolver:
+    """For one thread at a time. It loads crates as they are needed, and keeps them for later questions.
+
+    A `Failure` is what Cargo would say. Any other trouble is an exception: a `CratehouseError` for a question that has
+    no answer, such as one about an unknown crate, and `SearchLimit` where our search gave up.
+    """
+
+    def __init__(
+        self, db: Connection, partitions: Partitions | None = None, check: Callable[[], None] = lambda: None
+    ) -> None:
+        """A build names its `partitions`, since its snapshot is not published yet.
+
+        `check` is called every fraction of a second during long work, and may raise to stop it.
+        """
+        self._loader = loader = Loader(db, partitions, check)
+        self._solver, self._manifests = Solver(loader.arrays, loader.load_roots, check), PackageManifests(loader)
+        self._candidates: dict[str, list[Release]] = {}
+        # A cursor that can be used while a query of `db` runs.
+        self.cursor = loader.reader.db
+
+    def version_key(self, version: str) -> str:
+        """`semver_key(version)`. That of a version which Cargo would refuse is empty."""
+        return self._loader.key(version)
+
+    def is_requirement(self, req: str) -> bool:
+        return bool(self._loader.bounds(req))
+
+    def matches(self, req: str, version: str) -> bool:
+        return self._loader.matches(req, version)
+
+    def has_crate(self, crate: str) -> bool:
+        self._loader.load([crate])
+        return bool(self._loader.arrays.releases_of(crate))
+
+    def has_release(self, crate: str, version: str) -> bool:
+        return bool(self._loader.release(crate, version))
+
+    def published(self, releases: Collection[tuple[str, str]]) -> dict[tuple[str, str], Published]:
+        """By crate and version, for those that the warehouse holds."""
+        return self._loader.reader.published(releases)
+
+    def candidates(self, crate: str, req: str | None = None) -> list[Release]:
+        """The releases that are valid and not yanked, and that `req` allows, from the lowest up."""
+        self._loader.asked.add(crate)
+        if crate not in self._candidates:
+            self._loader.load([crate])
+            self._candidates[crate] = self._loader.arrays.candidates(crate)
+        releases = self._candidates[crate]
+        if req is None:
+            return releases
+        if not (bounds := self._loader.bounds(req)):
+            return []
+        low, high = (bisect_left(releases, key, key=attrgetter("key")) for key in (bounds.low, bounds.high))
+        return [each for each in releases[low:high] if not each.is_prerelease or bounds.hold(each.key)]
+
+    def candidate(self, crate: str, version: str) -> Release | None:
+        """None if the release is invalid, yanked or unknown."""
+        releases, number = self.candidates(crate), self._loader.release(crate, version)
+        place = bisect_left(releases, number, key=attrgetter("number"))
+        return releases[place] if place < len(releases) and releases[place].number == number else None
+
+    def manifest(self, release: Release) -> PackageManifest:
+        return self._manifests.of_release(release.number)
+
+    def lock(self, request: Request) -> Lockfile | Failure:
+        """The release that was asked for is the first package. The package that depends on it is left out."""
+        self._loader.load_roots([request.crate])
+        arrays = self._loader.arrays
+        [results] = self._solver.solve([root_of_request(arrays, request)])
+        refuse_undated(arrays, results.release_of_row if request.as_of else [])
+        if isinstance(lockfile := self._lockfile(results, {}), Failure):
+            return lockfile
+        packages = dict(zip(results.release_of_variant.tolist(), lockfile.dependencies, strict=True))
+        features = dict(zip(packages.values(), results.features().to_pylist(), strict=True))
+        links: dict[Package, dict[Declaration, list[Package]]] = {package: {} for package in packages.values()}
+        for some, declarations, children in zip(
+            links.values(), results.declarations(), results.children(), strict=True
+        ):
+            for declaration, child in zip(declarations, children, strict=True):
+                some.setdefault(arrays.declaration(declaration), []).append(packages[child])
+        return self.with_checksums(replace(lockfile, features=features, links=links))
+
+    def lock_many(
+        self, requests: Sequence[Request], without: Request | None = None, more_may_follow: bool = False
+    ) -> Iterator[Results]:
+        """Their lockfiles as columns, as if the release `without` were yanked.
+
+        A crate that had no release by its request's `as_of` has no result.
+        """
+        loader, roots = self._loader, {}
+        loader.load_roots((each.crate for each in [*requests, without] if each and each.crate), more_may_follow)
+        for place, request in enumerate(requests):
+            with suppress(NotYetPublished):
+                roots[place] = root_of_request(loader.arrays, request)
+        locks = Locks({root_of_request(loader.arrays, without).members[0].release: FORBIDDEN}) if without else NO_LOCKS
+        places, is_dated = np.array(list(roots), int), np.array([bool(each.as_of) for each in requests])
+        for results in self._solver.solve(list(roots.values()), locks):
+            results.places = places[results.places]
+            # A release without a time is a candidate at any date, and is an error only if it turns up in the answer.
+            if is_dated.any():
+                refuse_undated(loader.arrays, results.release_of_row[is_dated[results.places][results.result_of_row]])
+            yield results
+
+    def lock_workspace(self, workspace: Workspace) -> Graph | Failure:
+        """`cargo generate-lockfile`, without the packages from git and from registries that the warehouse lacks."""
+        needs = (each for own in (*workspace.members, *workspace.others) for each in own.declarations)
+        self._loader.load_roots(each.crate for each in needs if not each.path)
+        return self.update(self.graph(Lockfile({}), workspace), None)
+
+    def with_todays_versions(self, graph: Graph) -> Graph:
+        """The graph that Cargo starts from, in which each package at a path has the version of its manifest."""
+        lockfile = with_todays_versions(graph.lockfile, graph.workspace)
+        is_same = lockfile.dependencies.keys() == graph.lockfile.dependencies.keys()
+        return graph if is_same else with_guesses(self.graph(lockfile, graph.workspace))
+
+    def identify(self, lockfiles: Sequence[Lockfile]) -> list[Lockfile]:
+        """Parsed lockfiles, with their `crates`. The methods below need those."""
+        return identify(self._loader, lockfiles)
+
+    def with_checksums(self, lockfile: Lockfile) -> Lockfile:
+        releases = {package: (crate, package.version) for package, crate in lockfile.crates.items()}
+        found = self.published([release for package, release in releases.items() if package not in lockfile.checksums])
+        sums = {
+            package: each.checksum for package, key in releases.items() if (each := found.get(key)) and each.checksum
+        }
+        return replace(lockfile, checksums=sums | lockfile.checksums)
+
+    def prepare_updates(self, to_update: Mapping[Lockfile, Collection[Package]]) -> None:
+        """Loads at once all that updating these packages, and those above them, is likely to need."""
+        above = {each.crates.get(package) for each, some in to_update.items() for package in each.above(some)}
+        self._loader.load_for_updates(
+            {crate for each in to_update for crate in each.crates.values()}, set(filter(None, above))
+        )
+        updated = sum(len(each.dependencies) * (1 + len(some)) for each, some in to_update.items())
+        self._solver.expect(_STEPS_PER_UPDATED_PACKAGE * updated)
+
+    def graph(self, lockfile: Lockfile, workspace: Workspace) -> Graph:
+        return Graph.of(self._manifests, lockfile, workspace)
+
+    def with_guesses(self, graph: Graph) -> Graph:
+        """A package whose manifest we cannot read gets one that explains its locked dependencies."""
+        return with_guesses(graph)
+
+    def update(self, graph: Graph, updates: Sequence[Update] | None) -> Graph | Failure:
+        """`cargo update` of these packages. An empty list is `--workspace`, and None updates everything.
+
+        Each package of `graph` must have a manifest, if only a guessed one.
+        """
+        solved = self._solved(graph, updates, ())
+        # Cargo lets a patch occupy its compatible range only once it serves a requirement on the registry.
+        if isinstance(solved, Graph) and (crowded := crowded_patches(solved, StandIns.of(graph).patches)):
+            return self._solved(graph, updates, crowded)
+        return solved
+
+    def take_consulted(self) -> set[str]:
+        """The plain name of each crate that a project's answers have depended on, since this was last called."""
+        crates, self._loader.asked = self._loader.asked, set()
+        return {plain_name(crate) for crate in crates if OWN_MARK not in crate}
+
+    def source_of(self, crate: str) -> str:
+        """The `source` that Cargo gives the crate's releases in a lockfile."""
+        return self._loader.source_of(crate)
+
+    def build(self, lockfile: Lockfile, request: Request, target: Platform, host: Platform) -> Build:
+        """What a build of the request's lockfile compiles."""
+        features = frozenset([*request.features, *["default"] * request.default_features])
+        roots = [(next(iter(lockfile.dependencies)), features)]
+        return Build.of(self.graph(lockfile, Workspace()), roots, Platforms(target, host))
+
+    def save(self, folder: Path, roots: Mapping[str, str], reachable: Collection[str]) -> dict[str, int]:
+        """Saves what other threads or processes need to lock these releases, and returns the number of each.
+
+        `reachable` has every crate that a search for one of them can lead to.
+        """
+        only_roots = {crate: version for crate, version in roots.items() if crate not in reachable}
+        self._loader.load_ahead([*reachable, *only_roots], only_roots)
+        self._loader.arrays.save(folder)
+        return dict(zip(roots, self._loader.arrays.find_releases(roots, roots.values()), strict=True))
+
+    def _solved(
+        self, graph: Graph, updates: Sequence[Update] | None, exclusive: Collection[Package]
+    ) -> Graph | Failure:
+        root, locks = question_about(graph, updates, exclusive)
+        [results] = self._solver.solve([root], locks)
+        self._loader.asked.update(results.consulted())
+        known = {number: package for package, number in graph.releases.items()}
+        known |= {graph.manifest(package).release: package for package in graph.own}
+        if isinstance(lockfile := self._lockfile(results, known, graph.lockfile), Failure):
+            return lockfile
+        stand_ins, locked = StandIns.of(graph), lockfile.dependencies
+        # An unused patch from git is known only by the line that the lockfile has for it.
+        from_git = [
+            each
+            for each in graph.lockfile.unused_patches
+            if any(_names(patch, each) for patch in graph.workspace.patches)
+        ]
+        lockfile = replace(
+            lockfile,
+            unused_patches=[each for each in dict.fromkeys([*stand_ins.patches, *from_git]) if each not in locked],
+            replacements=[each for each in stand_ins.replacements if each in locked],
+            checksums={each: checksum for each, checksum in graph.lockfile.checksums.items() if each in locked},
+        )
+        return replace(graph, lockfile=lockfile)
+
+    def _lockfile(
+        self, results: Results, known: Mapping[int, Package], before: Lockfile | None = None
+    ) -> Lockfile | Failure:
+        """`results` are those of one root, so that each package has one variant. `known` are those of `before`."""
+        [(status, code, reason)] = results.verdicts
+        if status == "unresolvable":
+            return Failure(code or "", reason or "", results.colliding() if "conflict" in (code or "") else ())
+        if code == "search_limit":
+            raise SearchLimit(reason)
+        packages, crates = {}, {}
+        for release in results.release_of_variant.tolist():
+            packages[release] = package = known.get(release) or self._loader.package(release)
+            if (
+                crate := before.crates.get(package)
+                if before and release in known
+                else self._loader.arrays.text_of("crate", release)
+            ):
+                crates[package] = crate
+        children = ([packages[child] for child in dict.fromkeys(some)] for some in results.children())
+        return Lockfile(dict(zip(packages.values(), children, strict=True)), crates=crates, doubt=reason)
+
+
+def _names(patch: Declaration, package: Package) -> bool:
+    return (
+        bool(package.source)
+        and patch.crate == package.crate
+        and is_same_source(patch.source or "", package.source or "")
+    )

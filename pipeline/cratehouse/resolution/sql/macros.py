@@ -1,0 +1,93 @@
+"""Puts the solver behind the macros that resolve, for one connection and its cursors.
+
+The catalog must work without Python, so its macros walk in SQL. Temporary macros of the same names hide them. Each
+passes its arguments to one of `functions.py`, up to 2,048 calls at a time, and gets back rows or an error.
+They name no table, because DuckDB would open its files as soon as the macro is made.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+from uuid import uuid4
+
+from duckdb.func import FunctionNullHandling, PythonUDFType
+
+from cratehouse.common.database import Connection, literal
+from cratehouse.resolution.model import Partitions
+from cratehouse.resolution.sql.calls import Calls
+
+
+class _Macro(NamedTuple):
+    parameters: str
+    # The type of each expression that the function gets.
+    arguments: dict[str, str]
+    columns: str
+
+
+_MACROS = {
+    "resolve": _Macro(
+        "name, vers := NULL, with_features := [], with_defaults := true, as_of := NULL, for_rust := NULL",
+        {
+            "name": "VARCHAR",
+            "vers": "VARCHAR",
+            "with_features": "VARCHAR[]",
+            "with_defaults": "BOOLEAN",
+            "internal.utc(as_of)": "TIMESTAMP",
+            "for_rust": "VARCHAR",
+        },
+        "crate VARCHAR, version VARCHAR, depth INTEGER, status VARCHAR, reason VARCHAR, reason_code VARCHAR, "
+        "features VARCHAR[], dependencies VARCHAR[]",
+    ),
+    "yank_impact": _Macro("name, vers", {"name": "VARCHAR", "vers": "VARCHAR"}, "crate VARCHAR, version VARCHAR"),
+    "transitive_dependents_at": _Macro(
+        "name, as_of",
+        {"name": "VARCHAR", "internal.utc(as_of)": "TIMESTAMP"},
+        "crate VARCHAR, version VARCHAR, locked_versions VARCHAR[], depth INTEGER, status VARCHAR",
+    ),
+}
+# DuckDB expects one row from each call, and would hash all the results to join them with their arguments. It takes
+# this row for hundreds, so it hashes the arguments and lets the results stream.
+_ONE_ROW = "(SELECT 1 FROM range(1000) WHERE range % 1000 = 0)"
+
+
+def install_macros(
+    db: Connection,
+    partitions: Partitions | None = None,
+    descriptions: Mapping[str, str] = {},
+    database: str | None = None,
+    prepare_cursor: Callable[[Connection], None] = lambda cursor: None,
+) -> None:
+    """`partitions` are as for a `Resolver`, and `descriptions` are by the macro's name.
+
+    `database` is the quoted name under which the warehouse is attached, if it is not the connection's own.
+    """
+
+    def install_on(cursor: Connection) -> None:
+        prepare_cursor(cursor)
+        install_macros(cursor, partitions, descriptions, database, prepare_cursor)
+
+    for_solver = Connection.cursor(db)
+    calls = Calls(db, for_solver.execute(f"USE {database}") if database else for_solver, partitions, install_on)
+    for name, macro in _MACROS.items():
+        arguments = ", ".join(f"{expression}::{kind}" for expression, kind in macro.arguments.items())
+        db.execute(f"""
+            CREATE OR REPLACE TEMP MACRO {name}({macro.parameters}) AS TABLE
+            SELECT unnest(CASE WHEN answer.error IS NULL THEN answer.rows ELSE error(answer.error) END, max_depth := 2)
+            FROM (SELECT {_create_function(db, calls, name, macro)}(row({arguments})) AS answer), {_ONE_ROW};
+            COMMENT ON MACRO TABLE temp.main.{name} IS {literal(descriptions.get(name, ""))}""")
+
+
+def _create_function(db: Connection, calls: Calls, name: str, macro: _Macro) -> str:
+    # The connections of a process to one file share their functions, and each takes its own away when it closes.
+    function = f"internal_{name}_{uuid4().hex}"
+    fields = ", ".join(f"argument_{place} {kind}" for place, kind in enumerate(macro.arguments.values()))
+    db.create_function(
+        function,
+        lambda arguments: calls.answer(name, arguments),
+        [db.sqltype(f"STRUCT({fields})")],
+        db.sqltype(f"STRUCT(error VARCHAR, rows STRUCT({macro.columns})[])"),
+        type=PythonUDFType.ARROW,
+        null_handling=FunctionNullHandling.SPECIAL,
+        # Otherwise the planner calls it, at each place to which it copies a call with constant arguments.
+        side_effects=True,
+    )
+    return function

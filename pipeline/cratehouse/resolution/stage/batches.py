@@ -1,0 +1,51 @@
+"""Solves the roots of some partitions and writes their parts. It needs only paths, so it can run in another process."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from queue import LifoQueue
+from threading import Lock
+
+from cratehouse.common.parallel import cores
+from cratehouse.resolution.engine.solver import Member, Root, Solver
+from cratehouse.resolution.stage.tables import tables_of, write_part
+from cratehouse.resolution.store.arrays import Arrays
+
+_making_solvers = Lock()
+
+
+@dataclass(frozen=True)
+class Batch:
+    # For each partition, the numbers in the registry of the releases to solve, in the order of their crates.
+    parts: dict[int, list[int]]
+    # Holds every crate that the roots can lead to.
+    registry: Path
+    compiled: bool
+    snapshot: Path
+    work: Path
+
+
+def solve_batch(batch: Batch) -> int:
+    with _making_solvers:
+        solvers = idle_solvers(batch.registry, batch.compiled)
+    for part, releases in batch.parts.items():
+        solver = solvers.get()
+        try:
+            results = list(solver.solve([Root([Member(each)]) for each in releases]))
+        finally:
+            solvers.put(solver)
+        write_part(tables_of(results), batch.snapshot, batch.work, part)
+    return sum(map(len, batch.parts.values()))
+
+
+@lru_cache(maxsize=1)
+def idle_solvers(registry: Path, compiled: bool) -> LifoQueue[Solver]:
+    """One for each core. The batches of a process share them, because filling a solver's cache takes a second."""
+    opened, solvers = Arrays.open(registry), LifoQueue[Solver]()
+    for _ in range(cores()):
+        solvers.put(Solver(opened, _refuse_to_load, compiled=compiled))
+    return solvers
+
+
+def _refuse_to_load(crates: list[str]) -> None:
+    raise AssertionError(f"The registry of a batch lacks {crates}.")

@@ -1,0 +1,76 @@
+"""What the solver found, as the rows of `lockfiles` and the tables beside it."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cratehouse.common.dictionaries import encoded, ranks, with_dictionaries
+from cratehouse.models.part_checks import write_checked
+from cratehouse.resolution.engine.results import Results
+from cratehouse.resolution.store.arrays import lists_of
+from cratehouse.warehouse.schema.resolution import (
+    CONSULTED,
+    LOCKED_EDGES,
+    LOCKFILES,
+    PASSED_OVER,
+    REPEATED_CRATES,
+    RESOLUTIONS,
+    SOLVED,
+)
+
+# By the names of the tables.
+Tables = dict[str, pa.Table]
+
+
+def tables_of(all_results: Iterable[Results]) -> Tables:
+    """Those of `SOLVED`, with the roots in the order of the results."""
+    some = [_tables(results) for results in all_results] or [{each.name: each.empty().to_arrow() for each in SOLVED}]
+    # Parquet's writer stops using a dictionary where a second one begins.
+    return {name: with_dictionaries(pa.concat_tables(each[name] for each in some)) for name in some[0]}
+
+
+def write_part(tables: Tables, snapshot: Path, work: Path, part: int) -> None:
+    consulted = _consulted(tables[LOCKFILES.name], tables[PASSED_OVER.name])
+    write_checked(tables | {CONSULTED.name: consulted}, snapshot, work, part)
+
+
+def _tables(results: Results) -> Tables:
+    rows = results.rows_by_name()
+    variants, roots = results.variant_of_row[rows], results.names_of(results.first_releases)
+    packages = results.names_of(results.release_of_variant)
+    keys = [*(names.take(results.result_of_row) for names in roots), *(names.take(variants) for names in packages)]
+    places = [results.depth_of_row[rows], *results.names_of(results.parent_of_row[rows])]
+    lockfiles = pa.table([*keys, *places, results.features().take(variants)], list(LOCKFILES.columns))
+
+    edges = results.edges()
+    has_edges = pc.not_equal(edges, "").take(variants)
+    locked_edges = pa.table([*keys, edges.dictionary_encode().take(variants)], list(LOCKED_EDGES.columns))
+
+    examples, versions = results.repeated_crates(rows)
+    repeated = [names.take(results.result_of_row[examples]) for names in roots]
+    repeated += [packages[0].take(results.variant_of_row[examples]), versions]
+
+    verdicts = results.verdict_columns() | {"package_count": results.row_counts.astype(np.int32)}
+    resolutions = pa.table({"crate": roots[0], "version": roots[1]} | verdicts)
+    return {
+        LOCKFILES.name: lockfiles,
+        LOCKED_EDGES.name: locked_edges.filter(has_edges),
+        RESOLUTIONS.name: resolutions.select(list(RESOLUTIONS.columns)),
+        PASSED_OVER.name: pa.table([roots[0], results.passed_over()], list(PASSED_OVER.columns)),
+        REPEATED_CRATES.name: pa.table(repeated, list(REPEATED_CRATES.columns)),
+    }
+
+
+def _consulted(lockfiles: pa.Table, passed_over: pa.Table) -> pa.Table:
+    passed = passed_over["crates"].combine_chunks()
+    crates = encoded(pa.chunked_array([*lockfiles["crate"].chunks, passed.flatten()]))
+    passing = passed_over["root"].take(pc.list_parent_indices(passed))
+    roots = encoded(pa.chunked_array([*lockfiles["root"].chunks, *passing.chunks]))
+    pairs = np.sort(ranks(crates).to_numpy().astype(np.int64) << 32 | ranks(roots).to_numpy())
+    pairs = pairs[np.diff(pairs, prepend=-1) > 0]
+    names, numbers = roots.dictionary.sort(), pairs.astype(np.int32) - 1
+    listed = lists_of(np.cumsum(np.bincount(pairs >> 32)[1:]), pa.DictionaryArray.from_arrays(numbers, names))
+    return pa.table([crates.dictionary.sort(), listed], list(CONSULTED.columns))

@@ -1,0 +1,125 @@
+"""Loads crates, requirements and version keys as they are needed, and keeps them for later questions."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cached_property
+
+from cratehouse.common.database import Connection
+from cratehouse.common.locations import OFFICIAL
+from cratehouse.parsing.lockfile import Package
+from cratehouse.parsing.manifest import OwnManifest
+from cratehouse.resolution.model import Partitions
+from cratehouse.resolution.store.arrays import Bounds, Crates, GrowingArrays
+from cratehouse.resolution.store.own_packages import as_crates
+from cratehouse.resolution.store.reading import MOST_NAMES_LISTED, Reader
+from cratehouse.warehouse.registries import Registries, plain_name
+
+# A query with more new roots than this reads nearly every file for each load, so all crates are loaded at once.
+_MOST_ROOTS_LOADED_APART = 1_000
+
+
+class Loader:
+    """Each load costs a few queries, however little it brings. So callers name at once all that they will need."""
+
+    def __init__(self, db: Connection, partitions: Partitions | None, check: Callable[[], None]) -> None:
+        self.reader, self.arrays, self._check = Reader(db, partitions), GrowingArrays(), check
+        self._roots_loaded_apart = 0
+        # The crates that were asked for, whether they were loaded already or not. Those loaded ahead do not count.
+        self.asked: set[str] = set()
+        self._bounds: dict[str, Bounds | None] = {}
+        self._keys: dict[str, str] = {}
+
+    def load(self, crates: Iterable[str]) -> None:
+        self.asked.update(crates := list(crates))
+        self.load_ahead(crates)
+
+    def load_ahead(self, crates: Iterable[str], only_versions: Mapping[str, str] = {}) -> None:
+        """Of a crate in `only_versions` only that release is loaded, which will do if nothing depends on the crate."""
+        if names := self._new(crates):
+            for chunk in self.reader.crates(names, only_versions):
+                self._add(chunk)
+                self._check()
+
+    def load_roots(self, crates: Iterable[str], more_may_follow: bool = False) -> None:
+        """Also loads what their stored lockfiles hold. The search would find that out in a load for each depth."""
+        new = self._new(crates)
+        self._roots_loaded_apart += len(new[1:]) * more_may_follow
+        wants_all = new and more_may_follow and self._roots_loaded_apart > _MOST_ROOTS_LOADED_APART
+        self.load_ahead([*new, *(self.reader.every_crate() if wants_all else self.reader.crates_locked_by(new))])
+
+    def load_for_updates(self, crates: Collection[str], to_update: Collection[str]) -> None:
+        """Loads the crates of some lockfiles, and those that updating the ones in `to_update` is likely to bring."""
+        likely = {*crates, *self.reader.crates_locked_by(sorted(to_update))}
+        # Every file is then read anyway. So a few more crates cost less than the loads that they spare the searches.
+        if len(likely) > MOST_NAMES_LISTED:
+            more = set(self.reader.crates_used_by(sorted(likely))) - likely
+            likely |= {*more, *self.reader.crates_locked_by(sorted(more))}
+        self.load_ahead(likely)
+
+    def load_own(self, manifests: Mapping[str, OwnManifest]) -> list[int]:
+        """Returns their releases. See `as_crates`."""
+        self._add(as_crates(manifests))
+        return [self.arrays.releases_of(crate)[0] for crate in manifests]
+
+    def load_reqs(self, reqs: Iterable[str]) -> None:
+        if new := self.arrays.without_bounds(list(dict.fromkeys(reqs))):
+            self.arrays.add_bounds(new, self.reader.bounds(new))
+
+    def load_keys(self, versions: Iterable[str]) -> None:
+        if new := list(set(versions).difference(self._keys)):
+            self._keys.update(zip(new, self.reader.version_keys(new), strict=True))
+
+    def bounds(self, req: str) -> Bounds | None:
+        """None for an invalid requirement."""
+        if req not in self._bounds:
+            self.load_reqs([req])
+            self._bounds[req] = self.arrays.bounds(req)
+        return self._bounds[req]
+
+    def key(self, version: str) -> str:
+        """That of a version which Cargo would refuse is empty."""
+        if version not in self._keys:
+            self.load_keys([version])
+        return self._keys[version]
+
+    def matches(self, req: str, version: str) -> bool:
+        bounds = self.bounds(req)
+        return bool(bounds and (key := self.key(version)) and bounds.hold(key))
+
+    def release(self, crate: str, version: str) -> int:
+        """The solver's number for it, or 0 if the warehouse lacks it."""
+        self.asked.add(crate)
+        if not self.arrays.has(crate):
+            self.load([crate])
+        return self.arrays.find_release(crate, version)
+
+    def package(self, release: int) -> Package:
+        """A release as a lockfile names it."""
+        crate, version = self.arrays.text_of("crate", release), self.arrays.text_of("version", release)
+        self._keys[version] = self.arrays.key(release)
+        return Package(plain_name(crate), version, self.source_of(crate))
+
+    def source_of(self, crate: str) -> str:
+        registry = self.registry_of(crate)
+        has_address = registry == OFFICIAL or self.registries.urls[registry]
+        return self.registries.source_id(registry) if has_address else f"registry+{registry}"
+
+    @cached_property
+    def registries(self) -> Registries:
+        return Registries(self.reader.db)
+
+    def registry_of(self, crate: str) -> str:
+        return crate.rpartition("/")[0] or self._other_registries.get(crate, OFFICIAL)
+
+    def crate_in(self, registry: str, name: str) -> str:
+        """How the warehouse spells this registry's crate, or would if it had it."""
+        return name if registry == self.registry_of(name) else f"{registry}/{name}"
+
+    @cached_property
+    def _other_registries(self) -> dict[str, str]:
+        return {} if self.registries.urls.keys() == {OFFICIAL} else self.reader.crates_of_other_registries()
+
+    def _new(self, crates: Iterable[str]) -> list[str]:
+        return sorted(crate for crate in set(crates) if not self.arrays.has(crate))
+
+    def _add(self, crates: Crates) -> None:
+        self.load_reqs(self.arrays.add(crates))

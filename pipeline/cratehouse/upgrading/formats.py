@@ -1,0 +1,129 @@
+"""What earlier releases did not write, and what stands in for it.
+
+A column that is added to a table of `warehouse/schema/` needs a line in `NEW_COLUMNS`, and a new table one in
+`NEW_TABLES`. The solver's tables and the SQL models need none, because they are worked out again. A `_history` table
+needs none, because it begins by itself.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import polars as pl
+from msgspec.structs import replace
+
+from cratehouse.common.locations import OFFICIAL, advisory_databases
+from cratehouse.ingest.index.registries import registry_rows
+from cratehouse.models.checks import passed
+from cratehouse.parsing.advisory import database_of
+from cratehouse.parsing.severity import rate
+from cratehouse.warehouse import deliveries, integrity
+from cratehouse.warehouse.layout import DataFolder, part_path, parts
+from cratehouse.warehouse.manifest import Entry, Manifest, Part, Snapshot
+from cratehouse.warehouse.schema import TABLES
+from cratehouse.warehouse.schema.advisories import ADVISORIES, ADVISORY_RECORDS
+from cratehouse.warehouse.schema.history import TEST_RESULTS
+
+
+def _registries(old: Snapshot) -> pl.DataFrame:
+    return registry_rows(old.manifest.sources, {OFFICIAL: old.manifest.row_counts["crates"]})
+
+
+def _checks(old: Snapshot) -> pl.DataFrame:
+    """Those releases checked the keys and references of tables, and published only if all held."""
+    tables = (entry for entry in old.manifest.entries if entry.kind == "table")
+    return pl.DataFrame([row for entry in tables for row in passed(entry)], TEST_RESULTS.columns, orient="row")
+
+
+def _advisory_records(old: Snapshot) -> pl.DataFrame:
+    """Those releases read one database, in RustSec's format."""
+    locations = advisory_databases(old.manifest.settings)
+    if not locations or not parts(old.path, ADVISORIES.name):
+        return ADVISORY_RECORDS.empty()
+    rows = ADVISORIES.read(old.path)
+    new = {name: NEW_COLUMNS[f"advisories.{name}"] for name in ADVISORIES.columns if name not in rows.columns}
+    return rows.with_columns(**new, source=pl.lit(locations[0]), path="advisory", modified_at=None)
+
+
+def _no_rows(table: str) -> Callable[[Snapshot], pl.DataFrame]:
+    """For a table whose input could not be given yet. It is just as empty in a build that is not given that input."""
+    return lambda old: TABLES[table].empty()
+
+
+# Format 1 took every source for crates.io, and followed no dependency that names a registry.
+NEW_COLUMNS: dict[str, pl.Expr] = {
+    "versions.registry": pl.lit(OFFICIAL),
+    "internal.sources.registry": pl.lit(OFFICIAL),
+    "dependencies.dependency_registry": pl.when(pl.col("registry").is_null()).then(pl.lit(OFFICIAL)),
+    "advisories.score": pl.col("cvss").map_elements(lambda vector: rate(vector)[0], pl.Float64),
+    "advisories.severity": pl.col("cvss").map_elements(lambda vector: rate(vector)[1], pl.String),
+    "advisories.database": pl.col("advisory").map_elements(database_of, pl.String),
+    "advisories.flaw": pl.col("advisory"),
+    "internal.stale_inputs.location": pl.lit(None, pl.String),
+}
+NEW_TABLES: dict[str, Callable[[Snapshot], pl.DataFrame]] = {
+    "registries": _registries,
+    "internal.stale_inputs": _no_rows("internal.stale_inputs"),
+    "internal.advisory_records": _advisory_records,
+    "test_results": _checks,
+    "projects": _no_rows("projects"),
+    "project_packages": _no_rows("project_packages"),
+    "project_edges": _no_rows("project_edges"),
+    "project_findings": _no_rows("project_findings"),
+    "project_events": _no_rows("project_events"),
+    # The next build reads the projects, without which no plan can be made.
+    "project_plans": _no_rows("project_plans"),
+}
+
+# The first two releases did not mark the user's models. Those follow the last of the shipped ones.
+_SHIPPED_IN_FORMAT_1 = """
+    advisories advisory_exposure affected_versions broken_by_yanks compatible_range crate_metadata crate_owners crates
+    dependencies dependency_paths dependent_versions dependents dependents_by_month dependents_by_version
+    dependents_without_defaults duplicate_packages enabled_dependencies enabled_features events exposure
+    exposure_by_downloads feature_requests feature_usage feature_values features holdouts lockfile_licenses lockfiles
+    lockstep_crates new_crate_adoptions potential_dependents rejects release_cadence release_changes removed_versions
+    requirements resolutions resolve rust_version_conflicts rust_version_distribution semver_key semver_matches
+    shared_links single_owner_crates transitive_dependents unfixable_exposure version_metadata versions yank_impact
+"""
+_ADDED_IN_FORMAT_2 = """
+    feature_impact lockfile_edges lockfile_holdouts project_changes project_edges project_events project_findings
+    project_packages projects registries rust_version_impact rust_version_key shared_names transitive_dependents_at
+"""
+_PARTITIONED_IN_FORMAT_1 = {
+    *("versions", "dependencies", "features", "feature_values", "lockfiles", "resolutions"),
+    *(f"internal.{name}" for name in ("records", "duplicates", "crate_summaries", "uses", "needs", "resolution_notes")),
+}
+
+
+def with_users_marked(manifest: Manifest) -> Manifest:
+    if manifest.shipped:
+        return manifest
+    shipped = (_SHIPPED_IN_FORMAT_1 + _ADDED_IN_FORMAT_2 * (manifest.format_version == 2)).split()
+    last = max(n for n, entry in enumerate(manifest.entries) if entry.name in shipped)
+    return replace(manifest, entries=[replace(each, is_users=n > last) for n, each in enumerate(manifest.entries)])
+
+
+def with_files_listed(old: Snapshot) -> Manifest:
+    """Format 1 lists no files. Their number can be worked out, but their checksums are not known."""
+
+    def listed(entry: Entry) -> Entry:
+        if entry.parts or entry.kind != "table":
+            return entry
+        files = (part_path(Path(), entry.name, number) for number in range(_part_count(old, entry.name)))
+        return replace(entry, parts=[Part(str(file), size=0, sha256="", modified_ns=0) for file in files])
+
+    return replace(old.manifest, entries=list(map(listed, old.manifest.entries)))
+
+
+def move_files(data: DataFolder) -> None:
+    """Needs the writer lock. The record of sent messages lay in `state/`, which may be deleted."""
+    if (old := data.state / "notified.json").exists() and not deliveries.path(data).exists():
+        old.replace(deliveries.path(data))
+
+
+def _part_count(old: Snapshot, table: str) -> int:
+    if table in _PARTITIONED_IN_FORMAT_1:
+        return len(old.manifest.boundaries)
+    files, lacks_rows = parts(old.path, table), False
+    if files and table in ("events", "removed_versions") and all(map(integrity.is_whole, files)):
+        lacks_rows = TABLES[table].scan(old.path).select(pl.len()).collect().item() < old.manifest.row_counts[table]
+    return max(1, len(files) + lacks_rows)

@@ -1,0 +1,88 @@
+"""Where a reader's upgraded snapshot goes: it is published, or else kept in a temporary folder."""
+
+import os
+import shutil
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import msgspec
+from msgspec.structs import replace
+
+from cratehouse.common.database import Connection, copy_to, literal, open_database, qualified, quoted
+from cratehouse.common.terminal import log
+from cratehouse.upgrading import formats
+from cratehouse.upgrading.derived import write_upgraded
+from cratehouse.upgrading.tables import described
+from cratehouse.warehouse import integrity, publishing, snapshots
+from cratehouse.warehouse.exported import MANIFEST_TABLE, manifest_in
+from cratehouse.warehouse.layout import DataFolder, new_part
+from cratehouse.warehouse.manifest import Entry, Manifest, Snapshot
+from cratehouse.warehouse.ranges import ranges_of
+from cratehouse.warehouse.schema import TABLES
+
+# A cursor can outlive its connection, so the temporary folders stay until the process ends.
+_folders: list[TemporaryDirectory[str]] = []
+
+
+def publish_upgraded(data: DataFolder, published: Snapshot) -> Path:
+    """Needs the writer lock. The new snapshot has the age of the old one. A damaged one is left for a build."""
+    formats.move_files(data)
+    old = described(published)
+    if integrity.find_damage(old, "modified"):
+        return old.path
+    log.info(f"Bringing snapshot {old.manifest.id}, which another release wrote, up to date.")
+    try:
+        manifest = write_upgraded(old, staged := data.scratch / "upgraded" / "snapshot")
+        manifest = replace(manifest, id=snapshots.new_id(data, manifest.created_at))
+        publishing.publish(data, staged, manifest, old)
+    finally:
+        shutil.rmtree(data.scratch, ignore_errors=True)
+    return data.snapshots / manifest.id
+
+
+@cache
+def temporary_upgrade(data: DataFolder, snapshot: Path) -> Snapshot:
+    """For an earlier snapshot, and for a folder that cannot be written to now."""
+    old = described(Snapshot.load(snapshot))
+    # Hard links keep the files even if a build removes the snapshot, but cannot leave its file system.
+    may_link = os.access(data.state, os.W_OK) and os.access(snapshot / "manifest.json", os.W_OK)
+    target = _temporary_folder(old.manifest, data.state if may_link else None)
+    manifest = write_upgraded(old, target, Path.hardlink_to if may_link else Path.symlink_to)
+    manifest.save(target)
+    return Snapshot(target, manifest)
+
+
+@cache
+def upgrade_exported(path: Path, modified_ns: int) -> Snapshot:
+    """A temporary snapshot with the contents that the exported file has since `modified_ns`."""
+    with open_database(temp_directory="") as db:
+        db.execute(f"ATTACH {literal(path)} AS exported (READ_ONLY, TYPE duckdb); USE exported")
+        manifest = formats.with_users_marked(manifest_in(db))
+        target = _temporary_folder(manifest, None)
+        old = _unpacked(db, manifest, target.with_name("unpacked"))
+    manifest = write_upgraded(old, target)
+    held = f"CREATE VIEW {MANIFEST_TABLE} AS SELECT {literal(msgspec.json.encode(manifest).decode())} AS manifest"
+    holder = Entry(MANIFEST_TABLE, "view", "The manifest of the exported file.", held)
+    return Snapshot(target, replace(manifest, entries=[*manifest.entries, holder]))
+
+
+def _unpacked(db: Connection, manifest: Manifest, unpacked: Path) -> Snapshot:
+    # The file holds the rows of a user's view that reads a file of theirs.
+    stored = {name for (name,) in db.execute("SELECT table_name FROM duckdb_tables()").fetchall()}
+    entries = [replace(each, kind="table") if each.name in stored else each for each in manifest.entries]
+    for entry in (entry for entry in entries if entry.kind == "table"):
+        is_partitioned = entry.name in TABLES and TABLES[entry.name].partitioned and not entry.is_users
+        column = quoted(next(iter(entry.columns)))
+        for each in ranges_of(manifest.boundaries if is_partitioned else [""], []):
+            query = f"FROM {qualified(entry.name)}"
+            query += f" WHERE {column} >= {literal(each.first)}" if is_partitioned else ""
+            query += f" AND {column} < {literal(each.beyond)}" if each.beyond else ""
+            copy_to(db, query, new_part(unpacked, entry.name, each.number))
+    return Snapshot(unpacked, replace(manifest, entries=integrity.with_parts(entries, unpacked, None)))
+
+
+def _temporary_folder(manifest: Manifest, parent: Path | None) -> Path:
+    log.info(f"Making a temporary copy of snapshot {manifest.id}, which another release wrote, that is up to date.")
+    _folders.append(TemporaryDirectory(prefix="cratehouse-upgraded-", dir=parent))
+    return Path(_folders[-1].name) / manifest.id

@@ -1,0 +1,48 @@
+"""Gives the tables that hold input or history today's columns. A file that needs no change is shared."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import polars as pl
+from msgspec.structs import replace
+
+from cratehouse.upgrading import formats
+from cratehouse.warehouse.layout import new_part, part_path
+from cratehouse.warehouse.manifest import Snapshot
+from cratehouse.warehouse.schema import TABLES
+from cratehouse.warehouse.schema.resolution import RESOLVED
+
+# Makes the first path lead to the file at the second.
+Share = Callable[[Path, Path], None]
+
+
+def described(snapshot: Snapshot) -> Snapshot:
+    """The same files, with a manifest that lists each of them and marks the user's models."""
+    return Snapshot(snapshot.path, formats.with_users_marked(formats.with_files_listed(snapshot)))
+
+
+def with_todays_tables(old: Snapshot, copy: Path, share: Share = Path.hardlink_to) -> Snapshot:
+    """A copy of a `described` snapshot in the folder `copy`. Its derived tables are still the old ones.
+
+    Its manifest keeps the old entries, by which a new catalog tells our objects from those that the user made by hand.
+    """
+    ours = {entry.name for entry in old.manifest.entries if not entry.is_users}
+    for entry in old.manifest.entries:
+        table = TABLES.get(entry.name)
+        if table and entry.is_users:
+            continue
+        for number in range(len(entry.parts)):
+            # A build also starts from a snapshot that has lost parts.
+            if not (file := part_path(old.path, entry.name, number)).exists():
+                continue
+            if table and table not in RESOLVED and (new := [*table.columns.keys() - entry.columns.keys()]):
+                columns = {name: formats.NEW_COLUMNS[f"{table.name}.{name}"] for name in new}
+                table.write(pl.read_parquet(file, glob=False).with_columns(**columns), copy, number)
+            else:
+                share(new_part(copy, entry.name, number), file)
+    row_counts = dict(old.manifest.row_counts)
+    for name in formats.NEW_TABLES.keys() - ours:
+        TABLES[name].write(rows := formats.NEW_TABLES[name](old), copy)
+        row_counts[name] = len(rows)
+    # Without a code fingerprint, a build reuses nothing.
+    return Snapshot(copy, replace(old.manifest, code="", row_counts=row_counts))

@@ -1,0 +1,54 @@
+"""Builds a user's models as a build does, but without the registry around them, which takes a fraction of the time."""
+
+import shutil
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from cratehouse.common.database import open_database
+from cratehouse.models.folder import read_users_files, sql_files_in
+from cratehouse.models.last_good import settle
+from cratehouse.models.target import Target
+from cratehouse.models.trial import Trial
+from cratehouse.warehouse import catalog
+from cratehouse.warehouse.manifest import Manifest, Snapshot
+from support import write_files
+
+
+class Project:
+    """A models folder. Build number N has the time of day N o'clock."""
+
+    def __init__(self, root):
+        self.root, self.folder, self.published, self.count = root, root / "my [models], 1", None, 0
+
+    def build(self, files):
+        """Makes the folder hold these files, and returns the error of each model or test that failed."""
+        shutil.rmtree(self.folder, ignore_errors=True)
+        write_files(self.folder, files)
+        self.count += 1
+        now, snapshot = datetime(2030, 1, 1, tzinfo=UTC) + timedelta(hours=self.count), self.root / str(self.count)
+        (work := self.root / f"work-{self.count}").mkdir()
+        earlier = self.published.manifest.entries if self.published else []
+        with open_database() as db:
+            db.execute("CREATE SCHEMA internal")
+            found = read_users_files(sql_files_in(self.folder), ["versions"], earlier)
+            self.trial = Trial(Target(db, snapshot, work, self.published, now), found, ["versions"]).run()
+            entries, self.failures = settle(self.trial, self.connect)
+        self.published = Snapshot(snapshot, Manifest(str(self.count), now, {}, entries=entries, failures=self.failures))
+        return {each.name: each.error for each in self.failures}
+
+    def connect(self):
+        catalog.define(db := open_database(), self.published.manifest.entries, self.published.path)
+        return db
+
+    def rows(self, query):
+        with self.connect() as db:
+            return db.execute(query).fetchall()
+
+    def names(self):
+        return sorted(entry.name for entry in self.published.manifest.entries if "." not in entry.name)
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)

@@ -1,0 +1,44 @@
+"""The tables that the stages check while they are in memory, and those that a refresh keeps."""
+
+import pytest
+
+from cratehouse import CratehouseError
+from cratehouse.ingest.index import partitions, planning
+from cratehouse.resolution.stage import all_crates, tables
+from support import dep, release
+
+RELEASES = [release("app", "1.0.0", dep("zip"), features={"a": ["b"], "b": []}), release("log"), release("zip")]
+
+
+def repeated(rows):
+    return rows.take([0, 0])
+
+
+def of_no_release(rows):
+    return rows.set_column(rows.column_names.index("version"), "version", [["9.9.9"] * len(rows)])
+
+
+@pytest.mark.parametrize(
+    ("module", "table", "harm", "message"),
+    [
+        (partitions, "dependencies", repeated, r"its key .* at \('app', '1.0.0', 1\)"),
+        (partitions, "feature_values", of_no_release, r"is broken, at \('app', '9.9.9'\)"),
+        (tables, "lockfiles", repeated, r"its key .* at \('app', 'app', '1.0.0'\)"),
+        (tables, "lockfiles", of_no_release, r"is broken, at \('\w+', '9.9.9'\)"),
+    ],
+)
+def test_a_bad_part_is_not_published(warehouse, monkeypatch, module, table, harm, message):
+    write = module.write_checked
+    monkeypatch.setattr(module, "write_checked", lambda rows, *rest: write(rows | {table: harm(rows[table])}, *rest))
+    with pytest.raises(CratehouseError, match=f"`{table}` failed a check: .*{message}"):
+        warehouse.load(*RELEASES)
+    assert not (warehouse.data / "warehouse.duckdb").exists()
+
+
+def test_a_kept_part_may_not_refer_to_a_release_that_is_gone(warehouse, monkeypatch):
+    monkeypatch.setattr(planning, "PARTITION_SIZE", 1)
+    warehouse.load(*RELEASES)
+    find = all_crates.find_stale_roots
+    monkeypatch.setattr(all_crates, "find_stale_roots", lambda *arguments: find(*arguments).filter(crate="zip"))
+    with pytest.raises(CratehouseError, match=r"`lockfiles` failed a check: .* at \('zip', '1.0.0'\)"):
+        warehouse.load(*RELEASES[:2], release("zip", "1.1.0"))

@@ -1,0 +1,67 @@
+"""Has the real Cargo judge `fix`."""
+
+import json
+import shutil
+import tomllib
+from collections import Counter
+
+from advisory_support import write_advisories
+from project_support import Cargo, audit_json, findings, manifest
+from support import Warehouse, in_process, write_files, write_index
+
+
+def registry_then_and_now(folder, before, after, advisories):
+    """A warehouse of `after`. Its `cargo` sees the same releases, and its `cargo_then` those of `before`."""
+    warehouse = Warehouse(folder / "data").load(*after, advisories=write_advisories(folder / "db", *advisories))
+    warehouse.cargo_then = Cargo(folder / "then", write_index(folder / "before", before))
+    warehouse.cargo = Cargo(folder / "now", folder / "data-index")
+    return warehouse
+
+
+def locked_project(registry, folder, dependencies):
+    write_files(folder, {"Cargo.toml": manifest(f'[dependencies]\nspare = "1"\n{dependencies}'), "lib.rs": ""})
+    registry.cargo_then.run(folder, "cargo", "generate-lockfile")
+    return folder
+
+
+def fix_json(warehouse, *arguments):
+    done = in_process("fix", *arguments, "--format", "json", "--data", warehouse.data)
+    assert done.returncode in (0, 1), done.stderr
+    return json.loads(done.stdout)["projects"]
+
+
+def graph_in(folder):
+    """What a lockfile holds, whatever its version."""
+    document = tomllib.loads((folder / "Cargo.lock").read_text())
+    return Counter(
+        (each["name"], each["version"], each.get("source"), len(each.get("dependencies", ())))
+        for each in document["package"]
+    )
+
+
+def flaws(listed, project):
+    return Counter((each["crate"], each["advisory"] or each["kind"]) for each in listed if each["project"] == project)
+
+
+def check_plans(warehouse, attempt, folders, scratch, *options):
+    """Writes the plans. Returns them, and what is wrong with each. `attempt` runs a command in a folder."""
+    copies = {folder.name: shutil.copytree(folder, scratch / folder.name) for folder in folders}
+    before = findings(audit_json(warehouse, *(folder / "Cargo.toml" for folder in folders)))
+    plans = fix_json(warehouse, *(folder / "Cargo.toml" for folder in folders), "--write", *options)
+    after, wrong = findings(audit_json(warehouse, *(folder / "Cargo.toml" for folder in folders))), []
+    for folder, plan in zip(folders, plans, strict=True):
+        name, copy = folder.name, copies[folder.name]
+        if flaws(after, name) != flaws(plan["remains"], name) or flaws(before, name) != flaws(
+            plan["closes"] + plan["remains"], name
+        ):
+            wrong.append((name, "findings", flaws(after, name), flaws(plan["remains"], name)))
+        if not plan["written"]:
+            continue
+        if (done := attempt(folder, "cargo", "update", "--workspace", "--locked")).returncode:
+            wrong.append((name, "not locked", done.stderr))
+        # The commands give the same lockfile, from the edited manifests and the old lockfile.
+        shutil.copytree(folder, copy, ignore=shutil.ignore_patterns("Cargo.lock"), dirs_exist_ok=True)
+        errors = [done.stderr for command in plan["commands"] if (done := attempt(copy, *command)).returncode]
+        if errors or graph_in(copy) != graph_in(folder):
+            wrong.append((name, "commands", plan["commands"], errors or graph_in(copy) - graph_in(folder)))
+    return plans, wrong
