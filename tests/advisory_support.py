@@ -24,7 +24,7 @@ def write_advisories(folder, *files):
 
 def affected(name, *events, type="ECOSYSTEM", ecosystem="crates.io", **fields):
     """An entry of an OSV record. An event is written like `fixed 1.2.0`."""
-    ranges = [{"type": type, "events": [dict([event.split()]) for event in events]}] if events else []
+    ranges = [{"type": type, "events": [dict([event.split(" ")]) for event in events]}] if events else []
     return {"package": {"ecosystem": ecosystem, "name": name}, "ranges": ranges} | fields
 
 

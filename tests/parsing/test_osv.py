@@ -57,6 +57,8 @@ def last_known(bound, *events):
         ([last_known("<= 1.2.0", "introduced 0")], [], ["> 1.2.0"]),
         ([last_known("<= 1.2.0", "introduced 0", "fixed 1.3.0")], [">= 1.3.0"], []),
         ([last_known("< 1.2.0", "introduced 2.0.0")], [], ["< 2.0.0"]),
+        ([last_known("<= 0.2.1", "introduced 0", "fixed ")], [], ["> 0.2.1"]),
+        ([affected("a", "introduced 1.0.0", "last_affected ")], [], ["< 1.0.0"]),
         ([affected("a", "introduced 1.0.0"), affected("a", "introduced 1rc", ecosystem="PyPI")], [], ["< 1.0.0"]),
     ],
 )
@@ -112,6 +114,7 @@ BAD = GOOD[1].replace("GOOD", "BAD")
     ("content", "line", "reason", "crate"),
     [
         (BAD.replace('"1.2.0"', '"soon"'), 19, "`soon` is not a version", "a"),
+        (BAD.replace('"0"', '""'), 16, "`` is not a version", "a"),
         (BAD.replace('"1.2.0"', "1.2"), 1, "Expected `str`", "a"),
         (BAD.replace('"fixed"', '"fix"'), 1, "'fix'", "a"),
         (BAD.replace('"introduced"', '"limit"'), 1, "`introduced`", "a"),

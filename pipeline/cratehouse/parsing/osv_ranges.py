@@ -80,6 +80,8 @@ def safe_ranges(spans: Iterable[Span]) -> tuple[list[str], list[str]]:
 
 def _spans_of_range(given: Range, known_end: _Cut, keys: Keys) -> Iterator[Span]:
     events = [(name, text) for event in given.events for name, text in event.items()]
+    # Some of GitHub's records have an empty `fixed` where there is no fix.
+    events = [(name, text) for name, text in events if text or name not in ("fixed", "last_affected")]
     if all(name != "introduced" for name, _ in events):
         raise Unreadable("a range lacks the event `introduced`")
     limits = [_END if text == "*" else _cut(text, keys) for name, text in events if name == "limit"]
