@@ -18,8 +18,10 @@ def registry_then_and_now(folder, before, after, advisories):
     return warehouse
 
 
-def locked_project(registry, folder, dependencies):
-    write_files(folder, {"Cargo.toml": manifest(f'[dependencies]\nspare = "1"\n{dependencies}'), "lib.rs": ""})
+def locked_project(registry, folder, dependencies, rust_version=None):
+    text = manifest(f'[dependencies]\nspare = "1"\n{dependencies}')
+    text = text.replace("[lib]", f'rust-version = "{rust_version}"\n[lib]') if rust_version else text
+    write_files(folder, {"Cargo.toml": text, "lib.rs": ""})
     registry.cargo_then.run(folder, "cargo", "generate-lockfile")
     return folder
 

@@ -15,7 +15,7 @@ pytestmark = [needs_cargo, pytest.mark.slow]
 WEAK = "RUSTSEC-2099-0001"
 YESTERDAY = {"pubtime": f"{datetime.now(UTC) - timedelta(days=1):%Y-%m-%dT%H:%M:%SZ}"}
 BEFORE = [
-    *map(release, ("weak", "late", "dead", "spare", "urgent", "hasty", "backport", "ranges", "tall")),
+    *map(release, ("weak", "late", "dead", "spare", "urgent", "hasty", "backport", "ranges", "tall", "modern")),
     release("shared", features={"extra": []}),
     release("doomed", "1.1.0"),
     release("slow", "1.0.0", dep("late")),
@@ -36,12 +36,14 @@ AFTER = [
     release("wrapper"),
     *(release("wrapper", f"1.{minor}.0", dep("native", f"^0.{minor}")) for minor in (1, 2, 3)),
     *(release("native", f"0.{minor}.0") for minor in (1, 2, 3)),
+    release("modern", "1.1.0", *(dep(f"needs{minor}") for minor in (70, 80, 74, 85)), rust_version="1.72"),
+    *(release(f"needs{minor}", rust_version=f"1.{minor}") for minor in (70, 80, 74, 85)),
     release("shared", "2.0.0"),
     release("shared", "3.0.0", features={"extra": []}),
 ]
 ADVISORIES = [
     advisory(WEAK, "weak", [">= 1.1.0"], title="A | <b>flaw</b> @everyone"),
-    *(advisory(name.upper(), name, [">= 1.1.0"]) for name in ("urgent", "hasty", "tall")),
+    *(advisory(name.upper(), name, [">= 1.1.0"]) for name in ("urgent", "hasty", "tall", "modern")),
     *(advisory(name.upper(), name, [">= 2"]) for name in ("late", "shared")),
     advisory("DEAD", "dead", informational="unmaintained"),
     advisory("DOOMED", "doomed", [], ["< 1.1.0"]),
@@ -96,6 +98,20 @@ def test_a_downgrade_is_the_last_resort_and_is_named(registry, uses):
         [("doomed", "1.1.0", "1.0.0")],
         ["This is a downgrade of doomed 1.1.0 to 1.0.0."],
     )
+
+
+@pytest.mark.parametrize(
+    ("declared", "named", "rest"),
+    [
+        ("1.85", [], []),
+        ("1.72", [85, 80, 74], []),
+        ("1.60", [85, 80, 74], ["In all, 5 of the new packages need a newer Rust."]),
+    ],
+)
+def test_a_fix_that_needs_a_newer_rust_names_the_newest_first(registry, uses, declared, named, rest):
+    [plan] = fix_json(registry, uses('modern = "1"', declared))
+    notes = [f"needs{minor} 1.0.0 needs Rust 1.{minor}, and the project declares {declared}." for minor in named]
+    assert plan["notes"] == notes + rest
 
 
 @pytest.mark.parametrize(

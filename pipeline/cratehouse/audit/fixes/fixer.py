@@ -69,8 +69,7 @@ class Fixer:
         for move in moves_between(trial.resolver, before, trial.lockfile):
             if move.new and is_downgrade(trial.resolver, move):
                 yield f"This is a downgrade of {move.old} to {move.new.version}."
-        for harms in trial.new_since(before, self.limits).harms.values():
-            yield from harms.values()
+        yield from trial.new_since(before, self.limits).notes()
         if trial.graph.workspace.vendored:
             yield "The crates are vendored: update with the source replacement off, and then run `cargo vendor`."
 

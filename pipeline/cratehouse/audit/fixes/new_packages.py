@@ -7,6 +7,9 @@ from cratehouse.audit.moves import moves_among
 from cratehouse.parsing.lockfile import compatible_range
 from cratehouse.resolution import Features, Graph, Lockfile, Package, Release
 
+# A fix for a project on a very old Rust can bring in a hundred packages that need a newer one.
+_MOST_NAMED = 3
+
 
 class NewPackages:
     """Nothing here depends on a finding or on the harms that `limits` accept, so the searches of a project share it."""
@@ -25,6 +28,16 @@ class NewPackages:
             if (some := limits.harms(release, self._replaced(release)))
         }
         self._lower: dict[tuple[Package, Package], list[Release]] = {}
+
+    def notes(self) -> Iterator[str]:
+        """A sentence for each harm. Of many packages that need a newer Rust, those that need the newest are named."""
+        for harms in self.harms.values():
+            yield from (text for harm, text in harms.items() if harm is not Harm.NEWER_RUST)
+        newer = [package for package, harms in self.harms.items() if Harm.NEWER_RUST in harms]
+        newer.sort(key=lambda package: self._releases[package].rust_version or (), reverse=True)
+        yield from (self.harms[package][Harm.NEWER_RUST] for package in newer[:_MOST_NAMED])
+        if len(newer) > _MOST_NAMED:
+            yield f"In all, {len(newer)} of the new packages need a newer Rust."
 
     def above(self, package: Package) -> Iterator[Package]:
         """The package and the new ones that lead to it, the nearest first."""
