@@ -90,53 +90,56 @@ class Audited:
         return ProjectState(project.name, project.path, count, locked, project.error)
 
 
+@dataclass(frozen=True)
+class _Use:
+    """How a project uses one package."""
+
+    package: Package
+    # The project's lockfile if that has the package, or else what Cargo would lock.
+    lockfile: Lockfile
+    scopes: Scopes
+    # False where `--no-dev` or `--target` leaves it out.
+    is_wanted: bool
+    is_fork: bool
+
+    def is_reported(self, problem: Problem, platform: Platform | None) -> bool:
+        concerns_us = not platform or any(map(problem.concerns, self.scopes.platforms(self.package)))
+        return problem.is_hostile or (self.is_wanted and concerns_us)
+
+
 def audit_project(project: Project, locked: Locked, checks: Checks, choices: Choices) -> Audited:
-    resolver, written = checks.resolver, locked.lockfile
-    on_disk = (
-        resolver.with_todays_versions(resolver.with_guesses(locked.graph)) if locked.is_refreshed else locked.current
-    )
-    commands = (REFRESH,) * locked.is_refreshed
-    fixer = Fixer(Trial(resolver, locked.current, {}, commands, on_disk if project.lockfile else None), checks.hazards)
+    resolver, written, scopes = checks.resolver, locked.lockfile, Scopes(locked.graph)
+    fixer = Fixer(_start(resolver, project, locked), checks.hazards)
     planner = Planner(fixer, written if project.lockfile else Lockfile({}), [])
-    audited = Audited(project, written, Scopes(locked.graph), planner=planner)
-    assert audited.scopes
+    audited = Audited(project, written, scopes, planner=planner)
     ignores = [*choices.ignores, *(each for file in project.ignore_files for each in file.ignores)]
-    # A package that both hold is judged by what Cargo would build.
-    graphs = [resolver.graph(locked.current.lockfile, project.workspace)] * locked.is_refreshed + [locked.graph]
-    seen: set[Package] = set()
-    for graph in graphs:
-        lockfile, everywhere = (written, audited.scopes) if graph is locked.graph else (graph.lockfile, Scopes(graph))
-        narrowed = Scopes(graph, choices.platform) if choices.platform else everywhere
-        for package in [each for each in lockfile.dependencies if each not in seen]:
-            seen.add(package)
-            scopes = narrowed if narrowed.scope(package) else everywhere
-            is_wanted = scopes is narrowed and not (choices.no_dev and scopes.scope(package) == "dev")
-            holder = written if package in written.dependencies else lockfile
-            if is_wanted and (gaps := "; ".join(checks.gaps(holder, package, _is_fork(graph, package)))):
-                source = package.source and credentials.redact(package.source)
-                audited.not_checked.append(NotChecked(package.crate, package.version, source, gaps, project.name))
-            for problem in checks.problems(holder, package):
-                covering = [each for each in ignores if _covers(resolver, each, package, problem)]
-                audited.used_ignores.update(covering)
-                concerns_us = not choices.platform or any(map(problem.concerns, scopes.platforms(package)))
-                if not (problem.is_hostile or (is_wanted and concerns_us)):
-                    continue
-                unwanted = checks.unwanted(problem, package, holder.crates[package], [written, locked.current.lockfile])
-                finding = problem.shape(
-                    crate=package.crate,
-                    version=package.version,
-                    path=list(map(str, scopes.path(package))),
-                    project=project.name,
-                    scope=scopes.scope(package) or "",
-                    fix=_fix(fixer, locked, package, unwanted, checks.lacking(problem, unwanted))
-                    if choices.with_fixes
-                    else _NOT_ASKED,
-                    line=written.lines.get(package),
-                    ignored_by=covering[0].origin if covering else None,
-                    ignore_reason=covering[0].reason if covering else None,
-                    **checks.details(problem, unwanted, package),
-                )
-                planner.findings.append((finding, unwanted))
+    for use in _uses(resolver, project, locked, scopes, choices):
+        package = use.package
+        if use.is_wanted and (gaps := "; ".join(checks.gaps(use.lockfile, package, use.is_fork))):
+            source = package.source and credentials.redact(package.source)
+            audited.not_checked.append(NotChecked(package.crate, package.version, source, gaps, project.name))
+        for problem in checks.problems(use.lockfile, package):
+            covering = [each for each in ignores if _covers(resolver, each, package, problem)]
+            audited.used_ignores.update(covering)
+            if not use.is_reported(problem, choices.platform):
+                continue
+            crate = use.lockfile.crates[package]
+            unwanted = checks.unwanted(problem, package, crate, [written, locked.current.lockfile])
+            finding = problem.shape(
+                crate=package.crate,
+                version=package.version,
+                path=list(map(str, use.scopes.path(package))),
+                project=project.name,
+                scope=use.scopes.scope(package) or "",
+                fix=_fix(fixer, locked, package, unwanted, checks.lacking(problem, unwanted))
+                if choices.with_fixes
+                else _NOT_ASKED,
+                line=written.lines.get(package),
+                ignored_by=covering[0].origin if covering else None,
+                ignore_reason=covering[0].reason if covering else None,
+                **checks.details(problem, unwanted, package),
+            )
+            planner.findings.append((finding, unwanted))
     for finding, releases in planner.findings:
         if releases and finding.fix.kind in ("none", "blocked"):
             finding.fix = fixer.borrowed(releases) or finding.fix
@@ -145,6 +148,31 @@ def audit_project(project: Project, locked: Locked, checks: Checks, choices: Cho
     planner.findings.sort(key=lambda each: each[0].rank)
     audited.not_checked.extend(_unlisted(project, locked))
     return audited
+
+
+def _start(resolver: Resolver, project: Project, locked: Locked) -> Trial:
+    """Where the search for each fix begins. A stale lockfile has been refreshed by then."""
+    if not locked.is_refreshed:
+        return Trial(resolver, locked.current, {}, (), locked.current if project.lockfile else None)
+    on_disk = resolver.with_todays_versions(resolver.with_guesses(locked.graph))
+    return Trial(resolver, locked.current, {}, (REFRESH,), on_disk)
+
+
+def _uses(resolver: Resolver, project: Project, locked: Locked, scopes: Scopes, choices: Choices) -> Iterator[_Use]:
+    """Each package once. One that a stale lockfile shares with what Cargo would lock is judged by the latter."""
+    graphs = [(locked.graph, locked.lockfile, scopes)]
+    if locked.is_refreshed:
+        fresh = resolver.graph(locked.current.lockfile, project.workspace)
+        graphs.insert(0, (fresh, fresh.lockfile, Scopes(fresh)))
+    seen: set[Package] = set()
+    for graph, lockfile, everywhere in graphs:
+        narrowed = Scopes(graph, choices.platform) if choices.platform else everywhere
+        for package in (each for each in lockfile.dependencies if each not in seen):
+            seen.add(package)
+            chosen = narrowed if narrowed.scope(package) else everywhere
+            is_wanted = chosen is narrowed and not (choices.no_dev and chosen.scope(package) == "dev")
+            holder = locked.lockfile if package in locked.lockfile.dependencies else lockfile
+            yield _Use(package, holder, chosen, is_wanted, _is_fork(graph, package))
 
 
 def _fix(fixer: Fixer, locked: Locked, package: Package, unwanted: Unwanted, lacking: str | None) -> Fix:
