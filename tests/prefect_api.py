@@ -2,7 +2,6 @@
 
 import time
 
-import httpx
 import psutil
 
 
@@ -26,8 +25,19 @@ class Api:
     def __init__(self, address):
         self.url = f"{address}/api"
 
+    def request(self, method, url, body=None):
+        """The server answers 503 while SQLite is busy, and Prefect's client then tries again."""
+        from prefect.client.base import PrefectHttpxSyncClient
+
+        with PrefectHttpxSyncClient(base_url=self.url, timeout=180) as client:
+            reply = client.request(method, url, json=body)
+        return reply.json() if reply.content else None
+
+    def post(self, path, body):
+        return self.request("POST", path, body)
+
     def find(self, kind, **body):
-        return httpx.post(f"{self.url}/{kind}/filter", json=body, timeout=180).raise_for_status().json()
+        return self.post(f"{kind}/filter", body)
 
     def runs(self, data):
         """The runs on a data folder, oldest first."""

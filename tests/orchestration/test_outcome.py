@@ -3,8 +3,6 @@
 import json
 import re
 
-import httpx
-
 from prefect_api import Api, eventually
 from serve_support import serving, stop
 from support import ROOT, GitRegistry, dep, release, write_files
@@ -23,7 +21,7 @@ def materialized(api, snapshot):
     body = {"filter": {"event": {"name": [MATERIALIZED]}}, "limit": 50}
     page, events = api.find("events", **body), []
     while events.extend(page["events"]) or page["next_page"]:
-        page = httpx.get(page["next_page"], timeout=180).raise_for_status().json()
+        page = api.request("GET", page["next_page"])
     return {
         each["resource"]["prefect.resource.id"]: {
             related["prefect.resource.id"] for related in each["related"] if related["prefect.resource.role"] == "asset"
@@ -35,7 +33,7 @@ def materialized(api, snapshot):
 
 def deploy_the_trigger_of_the_manual(api, data):
     def post(path, body):
-        return httpx.post(f"{api.url}/{path}/", json=body, timeout=180).raise_for_status().json()["id"]
+        return api.post(f"{path}/", body)["id"]
 
     [example] = re.findall(r"```python\n(from prefect.events.*?)```", MANUAL, re.DOTALL)
     exec(example.replace("/srv/cratehouse", str(data)), names := {})
@@ -50,8 +48,7 @@ def test_with_a_broken_model_a_pushed_release_is_published_by_the_next_run(wareh
 
     def next_run():
         count = len(ended())
-        url = f"{api.url}/deployments/{ended()[0]['deployment_id']}/create_flow_run"
-        httpx.post(url, json={"state": {"type": "SCHEDULED"}}, timeout=180).raise_for_status()
+        api.post(f"deployments/{ended()[0]['deployment_id']}/create_flow_run", {"state": {"type": "SCHEDULED"}})
         return eventually(lambda: ended()[count:])[0]
 
     def key(table):

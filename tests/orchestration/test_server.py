@@ -7,10 +7,10 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from importlib import metadata
 
-import httpx
 import pytest
 
 from cratehouse import CratehouseError
+from prefect_api import Api
 from registry_server import Registry
 from support import ROOT, cli, in_process
 
@@ -44,7 +44,7 @@ def test_a_build_removes_its_own_old_runs_and_no_others(warehouse, tmp_path, mig
     from cratehouse.orchestration.server import OwnServer
 
     def post(path, **body):
-        return httpx.post(f"{server.address}/api/{path}", json=body, timeout=180).raise_for_status().json()
+        return Api(server.address).post(path, body)
 
     def left(query):
         with closing(sqlite3.connect(tmp_path / "prefect.db", timeout=60)) as db, db:
@@ -62,7 +62,7 @@ def test_a_build_removes_its_own_old_runs_and_no_others(warehouse, tmp_path, mig
             post(f"flow_runs/{run}/set_state", state={"type": "COMPLETED"}, force=True)
             post("artifacts/", flow_run_id=run, key=name, data="text")
             log = {"name": name, "level": 20, "message": name, "timestamp": time, "flow_run_id": run}
-            httpx.post(f"{server.address}/api/logs/", json=[log], timeout=180).raise_for_status()
+            Api(server.address).post("logs/", [log])
             left(f"UPDATE flow_run SET end_time = datetime('now', '-{days} days') WHERE id = '{run}'")
     finally:
         server.stop()

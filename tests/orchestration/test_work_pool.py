@@ -4,7 +4,6 @@ import re
 import subprocess
 import sys
 
-import httpx
 from prefect.workers.process import ProcessWorker
 
 from support import ROOT, release, write_index
@@ -33,13 +32,12 @@ def test_a_worker_runs_the_deployment_of_the_manual(api, warehouse, tmp_path):
         example = example.replace(printed, repr(str(ours)))
 
     pool = {"name": "my-pool", "type": "process", "base_job_template": ProcessWorker.get_default_base_job_template()}
-    httpx.post(f"{api.url}/work_pools/", json=pool, timeout=180).raise_for_status()
+    api.post("work_pools/", pool)
     run("-c", example, folder="author")
     (tmp_path / "author").rmdir()
     [deployment] = api.find("deployments", deployments={"name": {"any_": ["hourly"]}})
     assert [each["schedule"]["cron"] for each in deployment["schedules"]] == ["0 * * * *"]
-    due = {"state": {"type": "SCHEDULED"}}
-    httpx.post(f"{api.url}/deployments/{deployment['id']}/create_flow_run", json=due, timeout=180).raise_for_status()
+    api.post(f"deployments/{deployment['id']}/create_flow_run", {"state": {"type": "SCHEDULED"}})
     output = run("-c", WORKER, folder="worker")
     assert [each["state_type"] for each in api.runs(warehouse.data)] == ["COMPLETED"], output
     assert warehouse.releases() == ["pooled 1.0.0"]
