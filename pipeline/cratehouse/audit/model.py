@@ -132,6 +132,9 @@ class UnusedIgnore(msgspec.Struct, frozen=True):
     ignore: str
     origin: str
 
+    def __str__(self) -> str:
+        return f"{self.origin} ignores {self.ignore}, which matches nothing."
+
 
 class NotChecked(msgspec.Struct):
     crate: str

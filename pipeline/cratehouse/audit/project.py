@@ -25,11 +25,11 @@ _NOT_ASKED = Fix(kind="unknown", summary="No fix was asked for.", certain=False)
 class Choices:
     """What the options of a command say."""
 
+    # A fix brings in no release that is younger.
+    min_age: timedelta
     ignores: Sequence[Ignore] = ()
     no_dev: bool = False
     platform: Platform | None = None
-    # A fix brings in no release that is younger.
-    min_age: timedelta = timedelta(days=3)
     with_fixes: bool = True
 
 
@@ -152,10 +152,9 @@ def audit_project(project: Project, locked: Locked, checks: Checks, choices: Cho
 
 def _start(resolver: Resolver, project: Project, locked: Locked) -> Trial:
     """Where the search for each fix begins. A stale lockfile has been refreshed by then."""
-    if not locked.is_refreshed:
-        return Trial(resolver, locked.current, {}, (), locked.current if project.lockfile else None)
-    on_disk = resolver.with_todays_versions(resolver.with_guesses(locked.graph))
-    return Trial(resolver, locked.current, {}, (REFRESH,), on_disk)
+    if locked.staleness and locked.is_refreshed:
+        return Trial(resolver, locked.current, {}, (REFRESH,), locked.staleness.on_disk)
+    return Trial(resolver, locked.current, {}, (), locked.current if project.lockfile else None)
 
 
 def _uses(resolver: Resolver, project: Project, locked: Locked, scopes: Scopes, choices: Choices) -> Iterator[_Use]:

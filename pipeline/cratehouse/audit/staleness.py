@@ -8,14 +8,16 @@ from cratehouse.resolution import Failure, Graph, Resolver
 
 class Staleness(NamedTuple):
     reason: str
-    # What Cargo would lock in its place.
+    # The lockfile as Cargo reads it, and what Cargo would lock in its place.
+    on_disk: Graph
     fresh: Graph | Failure
 
 
 def staleness_of(resolver: Resolver, graph: Graph) -> Staleness | None:
     """`graph` has its guesses. The members' manifests must all be known."""
-    if isinstance(fresh := resolver.update(resolver.with_todays_versions(graph), []), Failure):
-        return Staleness(f"the manifests have no solution in the warehouse: {fresh.reason}", fresh)
+    on_disk = resolver.with_todays_versions(graph)
+    if isinstance(fresh := resolver.update(on_disk, []), Failure):
+        return Staleness(f"the manifests have no solution in the warehouse: {fresh.reason}", on_disk, fresh)
     before, after = graph.lockfile, fresh.lockfile
     # A guessed manifest explains what it can. So below one, what we would drop may well be needed.
     guessed = [each for each in after.dependencies if each in fresh.own and fresh.own[each].is_guessed]
@@ -44,5 +46,7 @@ def staleness_of(resolver: Resolver, graph: Graph) -> Staleness | None:
     ]
     if not reasons and (lacks_a_patch or patched[0] != patched[1]):
         reasons.append("its patches have changed")
+    if not reasons:
+        return None
     more = f", and {len(reasons) - 1:,} more" * (len(reasons) > 1)
-    return Staleness(min(reasons, key=lambda each: "does not lock" not in each) + more, fresh) if reasons else None
+    return Staleness(min(reasons, key=lambda each: "does not lock" not in each) + more, on_disk, fresh)

@@ -25,7 +25,7 @@ Location = str | Path
 
 DEFAULT_MEMORY = "3GB"
 _LEAST_MEMORY = 10**9
-MOST_DAYS = 36_500
+DEFAULT_MIN_AGE, MOST_DAYS = 3, 36_500
 
 
 def memory_bytes(size: str | None) -> int:
@@ -45,7 +45,7 @@ def kept_for(duration: str | None) -> timedelta:
 def min_age_days(days: int | str | None) -> int:
     if days is not None and not (re.fullmatch(r"[0-9]{1,5}", str(days)) and int(days) <= MOST_DAYS):
         raise CratehouseError(f"--min-age {days} is not a number of days. Write it like 3.")
-    return 3 if days is None else int(days)
+    return DEFAULT_MIN_AGE if days is None else int(days)
 
 
 def _check_pairs(pairs: list[str] | None) -> None:

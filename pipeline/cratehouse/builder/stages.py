@@ -17,7 +17,7 @@ from cratehouse.builder.guards import refuse_lost_advisories, refuse_lost_crates
 from cratehouse.builder.options import min_age_days
 from cratehouse.builder.plan import Plan
 from cratehouse.builder.summary import first_rejects
-from cratehouse.common.database import Connection, qualified, scalar
+from cratehouse.common.database import Connection, scalar
 from cratehouse.common.terminal import log
 from cratehouse.connection import connect
 from cratehouse.ingest.advisories.databases import Database, published_records, read_database
@@ -40,7 +40,7 @@ from cratehouse.models.target import Target
 from cratehouse.models.trial import Trial
 from cratehouse.models.unused_macros import only_for_readers
 from cratehouse.resolution import Partitions, expect_roots, install_macros, resolve_crates
-from cratehouse.warehouse import integrity, publishing
+from cratehouse.warehouse import catalog, integrity, publishing
 from cratehouse.warehouse.manifest import Entry, Failure, Manifest
 from cratehouse.warehouse.schema.history import TEST_RESULTS
 from cratehouse.warehouse.schema.projects import PROJECTS
@@ -187,8 +187,7 @@ def yours(
         log.warning(warning)
     TEST_RESULTS.write(pl.DataFrame(checks + trial.results, TEST_RESULTS.columns, orient="row"), plan.staging.snapshot)
     entries = _build_models(plan, db, normalized, modelled, {TEST_RESULTS.name: whole_table(True)})[0].entries + theirs
-    public = [entry.name for entry in entries if entry.kind == "table" and "." not in entry.name]
-    row_counts = {name: scalar(db, f"SELECT count(*) FROM {qualified(name)}") for name in public}
+    row_counts = catalog.count_rows(db, entries)
     passed = sum(result.failing_rows == 0 for result in trial.results)
     line = f"{len(failures)} of {len(plan.users_files)} files failed, {passed} of {len(trial.results)} tests passed"
     return Contents(entries, failures, row_counts), line if plan.users_files else "no models"

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from cratehouse.builder.options import DEFAULT_MIN_AGE
 from cratehouse.cli import options
 from cratehouse.cli.auditing import Excluded, MinAge, Paths, exit_code_2_on_errors, finish
 from cratehouse.common.database import interruptible
@@ -55,7 +56,7 @@ def audit(
     base: Annotated[
         str | None, typer.Option(metavar="GIT_REF", help="Fail only on what has come in since this branch or commit.")
     ] = None,
-    min_age: MinAge = 3,
+    min_age: MinAge = DEFAULT_MIN_AGE,
     exclude: Excluded = None,
     data: options.Data = None,
 ) -> None:
@@ -79,7 +80,7 @@ def audit(
         for wrong in (each for each in ignore or () if not ADVISORY_ID.fullmatch(each)):
             raise CratehouseError(f"`{wrong}` is not the id of an advisory. Give --ignore once for each id.")
         ignores = [Ignore("--ignore", advisory=each) for each in ignore or ()]
-        choices = Choices(ignores, no_dev, None if target is None else find_platform(target), timedelta(days=min_age))
+        choices = Choices(timedelta(days=min_age), ignores, no_dev, None if target is None else find_platform(target))
         projects = projects_at_all(paths or [nearest_project_file()], exclude or [])
         with interruptible(connect(data)) as db:
             result, _ = run.audit(db, Resolver(db), projects, choices, base)

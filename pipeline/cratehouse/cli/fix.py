@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from cratehouse.builder.options import DEFAULT_MIN_AGE
 from cratehouse.cli import options
 from cratehouse.cli.auditing import Excluded, MinAge, Paths, exit_code_2_on_errors, finish
 from cratehouse.common.database import interruptible
@@ -22,7 +23,7 @@ def fix(
     paths: Paths = None,
     write: Annotated[bool, typer.Option("--write", help="Make the changes in Cargo.lock, and in Cargo.toml.")] = False,
     manifests: Annotated[bool, typer.Option("--manifests", help="Also raise the project's own requirements.")] = False,
-    min_age: MinAge = 3,
+    min_age: MinAge = DEFAULT_MIN_AGE,
     format: Annotated[PlanFormat, typer.Option(help="`markdown` is the text of a pull request.")] = PlanFormat.table,
     exclude: Excluded = None,
     data: options.Data = None,

@@ -8,12 +8,12 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cratehouse.common.database import Connection, qualified, read_files, scalar
+from cratehouse.common.database import Connection, read_files, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.parallel import threaded
 from cratehouse.models.header import Reference
 from cratehouse.models.part_checks import Rules, failed_check
-from cratehouse.models.row_tests import Result, key_test_name
+from cratehouse.models.row_tests import Result, key_test_name, unmatched
 from cratehouse.models.runner import Modelled
 from cratehouse.warehouse.layout import part_path, parts
 from cratehouse.warehouse.manifest import Entry
@@ -72,14 +72,9 @@ def _has_lost_rows(db: Connection, reference: Reference, previous: Path | None, 
 
 
 def _check_reference(db: Connection, entry: Entry, reference: Reference, files: list[Path]) -> None:
-    columns = reference.columns
+    used = f"SELECT DISTINCT {reference.columns} FROM {read_files(files)}"
     try:
-        missing = db.execute(
-            f"""FROM (SELECT DISTINCT {columns} FROM {read_files(files)}) AS used
-            ANTI JOIN (SELECT {reference.targets} FROM {qualified(reference.table)}) AS known({columns})
-                USING ({columns})
-            WHERE COLUMNS(*) IS NOT NULL LIMIT 1"""
-        ).fetchall()
+        missing = db.execute(f"{unmatched(reference, used)} LIMIT 1").fetchall()
     except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:
         raise CratehouseError(f"The reference {reference.text} of `{entry.name}` cannot be checked: {error}") from error
     if missing:

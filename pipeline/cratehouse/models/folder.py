@@ -82,7 +82,7 @@ def read_users_files(paths: dict[str, Path], ours: Collection[str], published: l
 
 def fingerprint_of(files: list[UsersFile]) -> str:
     texts = sorted(f"{each.file}\0{each.fingerprint}\0" for each in files)
-    return hashlib.sha256("".join(texts).encode(errors="surrogateescape")).hexdigest()
+    return _digest("".join(texts))
 
 
 def _read(file: str, path: Path, earlier_name: str | None) -> UsersFile:

@@ -4,6 +4,7 @@ from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
 
+from cratehouse.common.graphs import distances
 from cratehouse.models.history import SUFFIX
 from cratehouse.models.sql_files import as_select, names_in, outline, with_inputs
 from cratehouse.warehouse.manifest import Manifest
@@ -54,12 +55,8 @@ class Lineage:
 
     def reached(self, start: str, stop_at: Container[str] = ()) -> set[str]:
         """`start`, and all that it reads directly or through others."""
-        found, pending = {start}, [start]
-        while pending:
-            new = self._uses.get(pending.pop(), set()) - found
-            found |= new
-            pending += [name for name in new if name not in stop_at]
-        return found
+        followed = {name: uses for name, uses in self._uses.items() if name == start or name not in stop_at}
+        return set(distances([start], followed))
 
     def _nearest(self, name: str, wanted: set[str]) -> list[str]:
         return sorted(self.reached(name, wanted) & wanted - {name})

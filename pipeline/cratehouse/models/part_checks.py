@@ -1,6 +1,5 @@
 """Checks the key and the references of one part of one of our tables, if possible while it is still in memory."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ import pyarrow.parquet as pq
 from cratehouse.common.dictionaries import ranks
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import writing
-from cratehouse.models.header import Reference
+from cratehouse.models.header import Reference, column_names
 from cratehouse.warehouse.layout import new_part, part_path
 from cratehouse.warehouse.schema import TABLES
 from cratehouse.warehouse.schema.table import Rows
@@ -30,7 +29,7 @@ class Rules(NamedTuple):
         """`cut_by` has the first column of each partitioned table."""
         local, others = list[Reference](), list[Reference]()
         for each in map(Reference.of, references):
-            firsts = [_names(each.columns)[0], _names(each.targets)[0]]
+            firsts = [column_names(each.columns)[0], column_names(each.targets)[0]]
             (local if firsts == [cut_by.get(table), cut_by.get(each.table)] else others).append(each)
         return cls(table, key, local, others)
 
@@ -46,13 +45,15 @@ class Rules(NamedTuple):
         if self.key and (row := _bad_key(read(self.table, self.key))):
             raise failed_check(self.table, f"its key ({', '.join(self.key)}) is repeated or NULL", row)
         for each in self.local:
-            columns, targets = _names(each.columns), _names(each.targets)
+            columns, targets = column_names(each.columns), column_names(each.targets)
             used, known = _distinct(read(self.table, columns)), _plain(read(each.table, targets))
             if len(missing := used.join(known, left_on=columns, right_on=targets, how="anti")):
                 raise failed_check(self.table, f"the reference {each.text} is broken", missing.row(0))
         for number, each in enumerate(self.others):
             with writing(new_part(work / "checked", f"{self.table}-{number}", part)) as path:
-                pq.write_table(_distinct(read(self.table, _names(each.columns))).to_arrow(), path, compression="none")
+                pq.write_table(
+                    _distinct(read(self.table, column_names(each.columns))).to_arrow(), path, compression="none"
+                )
         with writing(self._mark(work, part)) as mark:
             mark.parent.mkdir(exist_ok=True)
             mark.touch()
@@ -98,7 +99,3 @@ def _distinct(rows: pa.Table) -> pl.DataFrame:
 def _plain(rows: pa.Table) -> pl.DataFrame:
     columns = [each.cast(pa.string()) if pa.types.is_dictionary(each.type) else each for each in rows.columns]
     return pl.DataFrame(pa.table(columns, rows.column_names))
-
-
-def _names(columns: str) -> list[str]:
-    return re.split(r", *", columns)

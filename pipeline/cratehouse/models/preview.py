@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.graphs import distances
 from cratehouse.models.folder import UsersFile, read_users_files, sql_files_in
 from cratehouse.models.target import Target
 from cratehouse.models.trial import Trial
@@ -47,12 +48,7 @@ def _needed(files: list[UsersFile], selected: list[str], manifest: Manifest) -> 
     for each in files:
         if published.get(each.name) != each.fingerprint or each.inputs & changed:
             changed.add(each.name)
-    by_name, pending = {each.name: each for each in files}, list(chosen)
-    while pending:
-        each = by_name[pending.pop()]
-        new = (each.inputs | each.tested_against) & changed - chosen
-        chosen |= new
-        pending += new
+    chosen = set(distances(chosen, {each.name: (each.inputs | each.tested_against) & changed for each in files}))
     return [
         replace(each, inputs=each.inputs & chosen, tested_against=each.tested_against & chosen)
         for each in files

@@ -58,13 +58,17 @@ def key_and_reference_tests(model: Model) -> Iterator[RowTest]:
             )"""
         yield RowTest(key_test_name(key), model.name, "error", query)
     for reference in map(Reference.of, model.header.all("references")):
-        columns = reference.columns
-        query = f"""
-            FROM (SELECT {columns} FROM {table}) AS used
-            ANTI JOIN (SELECT {reference.targets} FROM {qualified(reference.table)}) AS known({columns})
-                USING ({columns})
-            WHERE COLUMNS(*) IS NOT NULL"""
+        query = unmatched(reference, f"SELECT {reference.columns} FROM {table}")
         yield RowTest(f"references: {reference.text}", model.name, "error", query)
+
+
+def unmatched(reference: Reference, used: str) -> str:
+    """A query for the rows that break the reference. `used` is a query for its columns."""
+    return f"""
+        FROM ({used}) AS used
+        ANTI JOIN (SELECT {reference.targets} FROM {qualified(reference.table)}) AS known({reference.columns})
+            USING ({reference.columns})
+        WHERE COLUMNS(*) IS NOT NULL"""
 
 
 def value_tests(model: Model) -> Iterator[RowTest]:

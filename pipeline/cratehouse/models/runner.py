@@ -2,13 +2,13 @@
 
 import filecmp
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import duckdb
 
-from cratehouse.common.database import Connection, copy_to, joins_as_written, quoted, read_files
+from cratehouse.common.database import Connection, copy_to, quoted, read_files
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import refused_write
 from cratehouse.common.parallel import threaded
@@ -19,7 +19,7 @@ from cratehouse.warehouse.layout import keep_table, new_part, part_path
 from cratehouse.warehouse.manifest import Entry, Snapshot
 from cratehouse.warehouse.ranges import Range, keep_other_parts
 from cratehouse.warehouse.schema import TABLES
-from cratehouse.warehouse.staging import Staging, Written, whole_table
+from cratehouse.warehouse.staging import Staging, Written, crates_listed_in, whole_table
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,7 @@ class Runner:
         stale = not self.reusable or any(map(written.get, model.uses))
         if model.kind == "table" and stale:
             path = new_part(self.staging.snapshot, model.name)
-            with joins_as_written(self.db) if model.header.last("joins") == "as written" else nullcontext():
-                copy_to(self.db, model.in_key_order(self._with_kept_rows(model)), path)
+            model.write(self.db, self._with_kept_rows(model), path)
             if self.reusable:
                 return whole_table(not filecmp.cmp(path, part_path(self.reusable.path, model.name), shallow=False))
         elif model.kind == "table" and self.reusable:
@@ -90,13 +89,12 @@ class Runner:
         if not (source and self.reusable and self.changes is not None):
             return model.query
         columns = self.db.sql(f"FROM {source}").columns
-        changed = f"SELECT crate FROM {read_files(self.changes)}" if self.changes else "SELECT '' LIMIT 0"
         return f"""
             WITH every_row AS MATERIALIZED (FROM {source}),
             kept AS MATERIALIZED (
                 FROM {read_files([part_path(self.reusable.path, model.name)])}
                 SEMI JOIN every_row USING ({", ".join(columns)})
-                WHERE {columns[0]} NOT IN ({changed})
+                WHERE {columns[0]} NOT IN ({crates_listed_in(self.changes)})
             ),
             other_rows AS (FROM every_row ANTI JOIN kept USING ({", ".join(columns)}))
             FROM kept UNION ALL FROM ({model.query.replace(source, "other_rows")}\n)"""

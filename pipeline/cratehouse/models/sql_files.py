@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from graphlib import TopologicalSorter
@@ -10,7 +11,7 @@ from pathlib import Path
 import webencodings
 
 from cratehouse.common import shipped
-from cratehouse.common.database import Connection, qualified, quoted
+from cratehouse.common.database import Connection, copy_to, joins_as_written, qualified, quoted
 from cratehouse.common.errors import CratehouseError
 from cratehouse.models.header import Header, read_header
 from cratehouse.models.syntax import Name, Node, free_names, parsed
@@ -48,6 +49,11 @@ class Model:
         return Entry(
             self.name, self.kind, description, self.statement, header.columns, header.key, header.all("references")
         )
+
+    def write(self, db: Connection, query: str, path: Path) -> None:
+        """Stores a table's rows. `query` is the model's own, or one that stands for it."""
+        with joins_as_written(db) if self.header.last("joins") == "as written" else nullcontext():
+            copy_to(db, self.in_key_order(query), path)
 
     def in_key_order(self, query: str) -> str:
         key = ", ".join(map(quoted, self.header.key))

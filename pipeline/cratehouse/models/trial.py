@@ -1,7 +1,7 @@
 """Builds and tests a user's models, for a build and for `preview`. What fails is noted, and the rest goes on."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import mkdtemp
@@ -9,7 +9,7 @@ from tempfile import mkdtemp
 import duckdb
 from msgspec import structs
 
-from cratehouse.common.database import copy_to, joins_as_written, qualified
+from cratehouse.common.database import copy_to, qualified
 from cratehouse.common.errors import CratehouseError, WriteError
 from cratehouse.common.files import refused_write
 from cratehouse.models import history
@@ -67,8 +67,7 @@ class Trial:
         self.entries[each.name] = []
         query = self._query(each, stores_files=model.kind != "table" and not target.is_preview)
         if model.kind == "table":
-            with joins_as_written(target.db) if model.header.last("joins") == "as written" else nullcontext():
-                copy_to(target.db, model.in_key_order(query), new_part(target.snapshot, model.name))
+            model.write(target.db, query, new_part(target.snapshot, model.name))
         entry = model.entry() if model.kind == "table" else replace(model, query=query).entry()
         self._define(each, structs.replace(entry, fingerprint=each.fingerprint))
         if model.header.has_history:

@@ -21,10 +21,10 @@ from cratehouse.resolution.store.arrays import rust_number
 
 
 def question_about(
-    graph: Graph, updates: Sequence[Update] | None, exclusive: Collection[Package]
+    graph: Graph, stand_ins: StandIns, updates: Sequence[Update] | None, exclusive: Collection[Package]
 ) -> tuple[Root, Locks]:
     """`updates` are as for `Resolver.update`, and `exclusive` as for `StandIns.for_solver`."""
-    loader, workspace, stand_ins = graph.manifests.loader, graph.workspace, StandIns.of(graph)
+    loader, workspace = graph.manifests.loader, graph.workspace
     for each in (each for manifest in graph.own.values() for each in manifest.declarations):
         if not loader.bounds(each.req):
             raise CratehouseError(f"The requirement `{each.req}` on `{each.alias}` is not valid.")

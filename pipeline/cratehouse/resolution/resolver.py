@@ -186,10 +186,11 @@ class Resolver:
 
         Each package of `graph` must have a manifest, if only a guessed one.
         """
-        solved = self._solved(graph, updates, ())
+        stand_ins = StandIns.of(graph)
+        solved = self._solved(graph, stand_ins, updates, ())
         # Cargo lets a patch occupy its compatible range only once it serves a requirement on the registry.
-        if isinstance(solved, Graph) and (crowded := crowded_patches(solved, StandIns.of(graph).patches)):
-            return self._solved(graph, updates, crowded)
+        if isinstance(solved, Graph) and (crowded := crowded_patches(solved, stand_ins.patches)):
+            return self._solved(graph, stand_ins, updates, crowded)
         return solved
 
     def take_consulted(self) -> set[str]:
@@ -218,16 +219,16 @@ class Resolver:
         return dict(zip(roots, self._loader.arrays.find_releases(roots, roots.values()), strict=True))
 
     def _solved(
-        self, graph: Graph, updates: Sequence[Update] | None, exclusive: Collection[Package]
+        self, graph: Graph, stand_ins: StandIns, updates: Sequence[Update] | None, exclusive: Collection[Package]
     ) -> Graph | Failure:
-        root, locks = question_about(graph, updates, exclusive)
+        root, locks = question_about(graph, stand_ins, updates, exclusive)
         [results] = self._solver.solve([root], locks)
         self._loader.asked.update(results.consulted())
         known = {number: package for package, number in graph.releases.items()}
         known |= {graph.manifest(package).release: package for package in graph.own}
         if isinstance(lockfile := self._lockfile(results, known, graph.lockfile), Failure):
             return lockfile
-        stand_ins, locked = StandIns.of(graph), lockfile.dependencies
+        locked = lockfile.dependencies
         # An unused patch from git is known only by the line that the lockfile has for it.
         from_git = [
             each

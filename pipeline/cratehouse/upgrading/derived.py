@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 from msgspec.structs import replace
 
-from cratehouse.common.database import Connection, qualified, scalar
+from cratehouse.common.database import Connection
 from cratehouse.common.parallel import threaded
 from cratehouse.common.terminal import log
 from cratehouse.ingest.index.normalizing import Normalized
@@ -53,8 +53,7 @@ def write_upgraded(old: Snapshot, target: Path, share: Share = Path.hardlink_to)
         for entry in manifest.entries:
             if entry.is_users and _is_carried_over(db, replace(entry, parts=[]), entries, old, target):
                 entries.append(entry)
-        public = [entry.name for entry in entries if entry.kind == "table" and "." not in entry.name]
-        row_counts = {name: scalar(db, f"SELECT count(*) FROM {qualified(name)}") for name in public}
+        row_counts = catalog.count_rows(db, entries)
     shutil.rmtree(staging.work)
     return replace(
         manifest,

@@ -119,3 +119,9 @@ def snapshot_named_by(path: Path) -> str:
     with open_database() as db:
         db.execute(f"ATTACH {literal(path)} AS published (READ_ONLY)")
         return str(scalar(db, "SELECT published.internal.snapshot_id()"))
+
+
+def count_rows(db: Connection, entries: list[Entry]) -> dict[str, int]:
+    """Those of each public table. The entries must be defined in `db`."""
+    public = [entry.name for entry in entries if entry.kind == "table" and "." not in entry.name]
+    return {name: scalar(db, f"SELECT count(*) FROM {qualified(name)}") for name in public}

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from cratehouse.common.database import Connection, interruptible, open_database
+from cratehouse.common.database import Connection, interruptible, open_database, read_files
 from cratehouse.common.parallel import cores
 
 # What a stage put into the staged snapshot: for each table, the numbers of the parts that differ from the previous
@@ -37,3 +37,8 @@ class Staging:
 def whole_table(changed: bool) -> frozenset[int]:
     """The entry of `Written` for a table that is not partitioned."""
     return frozenset([0] if changed else [])
+
+
+def crates_listed_in(files: list[Path]) -> str:
+    """A query for the column `crate` of these files, of which there may be none."""
+    return f"SELECT crate FROM {read_files(files)}" if files else "SELECT '' AS crate LIMIT 0"

@@ -13,6 +13,7 @@ from cratehouse.audit.fixes.trials import REFRESH, Raises, Trial, place_of
 from cratehouse.audit.hazards import Hazards
 from cratehouse.audit.model import Change, Fix
 from cratehouse.audit.moves import is_downgrade, moves_between
+from cratehouse.parsing.manifest import Place
 from cratehouse.resolution import Package
 
 Way = Callable[[Search], Trial | None]
@@ -46,7 +47,7 @@ class Fixer:
         return next((self.described(trial) for trial in self._found if not unwanted.within(trial.lockfile)), None)
 
     def described(self, trial: Trial) -> Fix:
-        changes = self.changes(trial.raises)
+        changes = sorted(self.changes(trial.raises).values(), key=lambda each: (each.package, each.dependency))
         summary = " && ".join(map(shlex.join, trial.commands))
         if changes:
             raised = " and ".join(dict.fromkeys(f"{each.dependency} to {each.version}" for each in changes))
@@ -73,8 +74,8 @@ class Fixer:
         if trial.graph.workspace.vendored:
             yield "The crates are vendored: update with the source replacement off, and then run `cargo vendor`."
 
-    def changes(self, raises: Raises) -> list[Change]:
-        graph, found = self.start.graph, {}
+    def changes(self, raises: Raises) -> dict[Place, Change]:
+        graph, found = self.start.graph, dict[Place, Change]()
         for package, manifest in sorted(graph.own.items(), key=lambda item: item[0].sort_key()) if raises else ():
             for each in manifest.declarations:
                 if (place := place_of(package, each)) in raises and place not in found:
@@ -86,7 +87,7 @@ class Fixer:
                     found[place] = Change(
                         package.crate, each.crate, raises[place], file, table_name(place.table) or None
                     )
-        return sorted(found.values(), key=lambda each: (each.package, each.dependency))
+        return found
 
 
 class Searches:

@@ -34,11 +34,11 @@ class Planner:
 
     def plan(self, trial: Trial, project: str, path: str) -> Plan:
         closes, remains = self._outcomes(trial)
-        old = self._requirements()
+        old, changes = self._requirements(), self.fixer.changes(trial.raises)
         edits = [
-            ManifestChange(each.file, each.table, each.dependency, old[place], trial.raises[place])
+            ManifestChange(each.file, each.table, each.dependency, old[place], each.version)
             for place in trial.raises
-            for each in self.fixer.changes({place: ""})
+            if (each := changes.get(place))
         ]
         moves = [
             Move(crate, old and old.version, new and new.version)
@@ -105,7 +105,7 @@ class Planner:
                 raises[place] = "".join(re.findall(r"^[=~^](?=[^,]*$)", old[place].strip())) + version
         if not (trial := start.raised(raises)):
             return None
-        crates = {place: change.dependency for place in raises for change in self.fixer.changes({place: ""})}
+        crates = {place: change.dependency for place, change in self.fixer.changes(raises).items()}
         lowest = [each for place, req in raises.items() for each in resolver.candidates(crates[place], req)[:1]]
         limits = replace(self.fixer.limits, accepted=frozenset([Harm.NEWER_RUST]), met={})
         return tidied(start.lockfile, Search(start, unwanted, limits).nearest(trial, lowest), limits)

@@ -24,6 +24,10 @@ def _headline(plan: Plan) -> str:
     return f"the plan closes {len(plan.closes):,} of {total:,} {'finding' if total == 1 else 'findings'}"
 
 
+def _notes(plan: Plan) -> list[str]:
+    return [*plan.notes, *([f"Not certain. {plan.doubt}"] if plan.doubt else [])]
+
+
 def _lines(plan: Plan) -> Iterator[str]:
     yield f"{plan.project}: {_headline(plan)}."
     sections = {
@@ -32,7 +36,7 @@ def _lines(plan: Plan) -> Iterator[str]:
         ],
         "Lockfile": list(map(str, plan.changes)),
         "Commands": list(map(shlex.join, plan.commands)),
-        "Notes": [*plan.notes, *([f"Not certain. {plan.doubt}"] if plan.doubt else [])],
+        "Notes": _notes(plan),
         "Closes": [_title(each) for each in plan.closes],
         "Remains": [line for each in plan.remains for line in (_title(each), f"  {_why(each)}")],
     }
@@ -60,7 +64,7 @@ def _markdown(plan: Plan) -> Iterator[str]:
     }
     for header, rows in tables.items():
         yield from (*(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)), "") if rows else ()
-    for note in (*plan.notes, *([f"Not certain. {plan.doubt}"] if plan.doubt else [])):
+    for note in _notes(plan):
         yield from (f"> {_text(note)}", "")
     if plan.commands:
         # An indented block cannot be ended by anything inside it.

@@ -44,10 +44,7 @@ def as_sarif(audit: Audit, policy: Policy) -> str:
     rules = [_rule([*each.values()]) for each in by_rule.values()]
     errors = [{"level": "error", "message": _message(each.error)} for each in audit.projects if each.error]
     remarks = [{"level": "warning", "message": _message(text)} for text in [audit.stale_advisories] if text]
-    notes = [
-        *audit.notes,
-        *(f"{each.origin} ignores {each.ignore}, which matches nothing." for each in audit.unused_ignores),
-    ]
+    notes = [*audit.notes, *map(str, audit.unused_ignores)]
     remarks += [{"level": "note", "message": _message(text)} for text in notes]
     run = {
         "tool": {"driver": {"name": "cratehouse", "version": metadata.version("cratehouse"), "rules": rules}},

@@ -32,10 +32,7 @@ Entry = Finding | NotChecked
 
 
 def as_text(audit: Audit) -> str:
-    notes = [
-        *(f"{each.origin} ignores {each.ignore}, which matches nothing." for each in audit.unused_ignores),
-        *audit.notes,
-    ]
+    notes = [*map(str, audit.unused_ignores), *audit.notes]
     lines = list(_lines(audit))
     # The total comes last.
     lines[-1:] = [*notes, *lines[-1:]] if len(lines) > 1 else [*lines, *notes]

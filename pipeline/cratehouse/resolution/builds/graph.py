@@ -198,21 +198,17 @@ class Graph:
         if declaration.path in self._by_folder or not (linked and linked[0] in self.own):
             if found := self.outside_package(declaration):
                 return crates.get(found, found)
-            registry = not declaration.path and loader.registries.find(declaration.source or "")
+            if not declaration.path and (registry := loader.registries.find(declaration.source or "")):
+                return loader.crate_in(registry, declaration.crate)
+            if (declaration.source or "git+").startswith("git+"):
+                return None
             # The requirement may have been raised beyond the locked release.
             locked = (
                 crates.get(each)
                 for each in self.lockfile.dependencies.get(package, ())
                 if each.crate == declaration.crate
             )
-            is_git = (declaration.source or "git+").startswith("git+")
-            return (
-                loader.crate_in(registry, declaration.crate)
-                if registry
-                else None
-                if is_git
-                else next(filter(None, locked), None)
-            )
+            return next(filter(None, locked), None)
         return linked[0]
 
     def _satisfying(self, declaration: Declaration, children: list[Package]) -> list[Package]:

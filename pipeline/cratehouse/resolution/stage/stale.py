@@ -13,7 +13,7 @@ from cratehouse.warehouse.layout import parts
 from cratehouse.warehouse.manifest import Snapshot
 from cratehouse.warehouse.ranges import Range, keep_other_parts
 from cratehouse.warehouse.schema.resolution import CONSULTED, RESOLVED, SOLVED
-from cratehouse.warehouse.staging import Staging
+from cratehouse.warehouse.staging import Staging, crates_listed_in
 
 
 def find_stale_roots(db: Connection, previous: Path, changes: list[Path]) -> pl.DataFrame:
@@ -22,9 +22,8 @@ def find_stale_roots(db: Connection, previous: Path, changes: list[Path]) -> pl.
     A search reads nothing but the crates that it consults. Any change to one of them can matter, even a new release
     that is not chosen: the number of candidates decides which need is taken first.
     """
-    changed = f"SELECT crate FROM {read_files(changes)}" if changes else "SELECT '' AS crate LIMIT 0"
     query = f"""
-        WITH changed AS MATERIALIZED ({changed}),
+        WITH changed AS MATERIALIZED ({crates_listed_in(changes)}),
         stale AS (
             FROM changed
             UNION
