@@ -31,6 +31,9 @@ MODELS = {
     "sizes.sql": "CREATE TABLE sizes AS SELECT crate, package_count FROM resolutions",
     "largest.sql": "SELECT max(package_count) AS package_count FROM sizes",
     "doubled.sql": "CREATE MACRO doubled(number) AS 2 * number",
+    # A release before format 3 takes the header for prose, and keeps no history.
+    "newest_log.sql": "-- key: crate\n-- history: true\n"
+    "CREATE TABLE newest_log AS SELECT crate, default_version FROM crates WHERE crate = 'log'",
 }
 
 
