@@ -3,13 +3,14 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import tomllib
 
 from typer.testing import CliRunner
 
 from cratehouse.cli import app
-from support import write_files
+from support import ROOT, Warehouse, write_files
 
 OFFICIAL = "registry+https://github.com/rust-lang/crates.io-index"
 SUM = "0" * 64
@@ -86,3 +87,9 @@ class Cargo:
         done = self.attempt(folder, *command)
         assert done.returncode == 0, (folder, command, done.stderr)
         return done.stdout
+
+
+def built_case(name, folder, **options):
+    """A copy of one of `fixtures/cases` in `folder`, and the warehouse of its index and advisories."""
+    shutil.copytree(ROOT / "tests" / "fixtures" / "cases" / name, folder, dirs_exist_ok=True)
+    return Warehouse(folder / "data").build(folder / "index", advisories=folder / "advisories", **options)

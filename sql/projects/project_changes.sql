@@ -2,12 +2,13 @@
 -- column change: The `cargo update` lines, or the requirements to raise, each to the highest version that a finding needs.
 -- column findings: How many findings it closes.
 -- column vulnerabilities: How many of those are vulnerabilities.
--- column severity: The highest severity among them. NULL if none has a score.
+-- column severity: The severity of the worst of them that has one. NULL if none has.
 -- column projects: The projects to make it in.
 CREATE VIEW project_changes AS
 WITH fixable AS (
     SELECT
-        project, kind, score, severity, fix,
+        project, kind, severity, fix,
+        internal.worst_first(kind, advisory, severity, score, scope, ignored) AS place,
         -- Fixes that raise the same dependencies differ only in how far they go.
         list_sort(list_distinct(list_transform(fix.changes, lambda _each: _each.dependency))) AS raised
     FROM project_findings
@@ -31,9 +32,9 @@ SELECT
         AS change,
     count(*) AS findings,
     count(*) FILTER (kind = 'vulnerability') AS vulnerabilities,
-    arg_max(severity, score) AS severity,
+    arg_min(severity, place) AS severity,
     list(DISTINCT project ORDER BY project) AS projects
 FROM fixable
 LEFT JOIN edits USING (raised)
 GROUP BY change
-ORDER BY findings DESC, vulnerabilities DESC, max(score) DESC, change;
+ORDER BY findings DESC, vulnerabilities DESC, min(place), change;

@@ -163,7 +163,7 @@ def test_a_namesake_from_elsewhere_is_not_checked(audit, source, reason):
 
 
 def test_a_check_that_could_not_be_made_is_listed(audit):
-    assert reasons(audit(package("murky"), package("middle", checksum=None), code=0)) == {
+    assert reasons(audit(package("murky"), package("middle", checksum=None), code=1)) == {
         "middle": "the lockfile has no checksum to compare",
         "murky": "its advisory crates/murky/MURKY.md could not be read",
     }
@@ -252,8 +252,12 @@ def test_a_name_that_sql_cannot_spell_hides_no_other_finding(audit):
     assert named(report["vulnerabilities"]) == ["weak 1.0.0"]
 
 
-def test_an_empty_workspace_and_toml_1_1_are_read(audit):
-    assert audit("version = 4\n", code=0)["package_count"] == 0
+@pytest.mark.parametrize("text", ["", "version = 4\n", "version = 4\npackage = []\n", "version = 3\n[metadata]\n"])
+def test_a_lockfile_without_any_package_is_an_error(audit, text):
+    assert "Cargo.lock is not a valid Cargo.lock: it lists no package" in audit(text, code=2)
+
+
+def test_toml_1_1_is_read(audit):
     inline = f'package = [{{\n name = "weak",\n version = "1.0.0",\n source = "{OFFICIAL}",\n}}]\n'
     assert named(audit(inline, code=1)["vulnerabilities"]) == ["weak 1.0.0"]
 

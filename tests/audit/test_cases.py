@@ -13,7 +13,12 @@ pytestmark = pytest.mark.slow
 
 CASES = ROOT / "tests" / "fixtures" / "cases"
 # Each has its own crates and advisories under the same names.
-OWN_INDEX = sorted(path.parent.name for path in CASES.glob("*/project") if (path.parent / "index").is_dir())
+OWN_INDEX = sorted(
+    case.name
+    for case in CASES.iterdir()
+    if (case / "project").is_dir() and (case / "index").is_dir()
+    if [each.name for each in case.glob("advisories/**/*.*")] == ["RUSTSEC-2099-0001.md"]
+)
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,6 @@ import re
 from datetime import UTC, datetime, timedelta
 
 from advisory_support import advisory, write_advisories
-from cratehouse.builder import plan
 from project_support import manifest, write_project
 from support import GitRegistry, Warehouse, dep, release, write_files
 
@@ -15,7 +14,7 @@ QUERIES = [
 ]
 
 
-def test_each_kind_of_change_leads_to_the_audits_that_it_can_affect(warehouse, tmp_path, monkeypatch, caplog):
+def test_each_kind_of_change_leads_to_the_audits_that_it_can_affect(warehouse, tmp_path, time_machine, caplog):
     code, registry = tmp_path / "code", GitRegistry(tmp_path / "index")
     write_project(code / "exposed", "weak 1.0.0")
     write_project(code / "ahead", "fine 1.5.0")
@@ -28,7 +27,7 @@ def test_each_kind_of_change_leads_to_the_audits_that_it_can_affect(warehouse, t
         records.extend(new)
         registry.commit(*records)
         caplog.clear()
-        monkeypatch.setattr(plan, "time_after", lambda _: NOW + timedelta(days=days, seconds=len(counts)))
+        time_machine.move_to(NOW + timedelta(days=days, minutes=len(counts)))
         with caplog.at_level("INFO", "cratehouse"):
             warehouse.build(registry.path, **options)
         counts.append(int(re.search(r"(\d+) of 3 projects audited", caplog.text)[1]))

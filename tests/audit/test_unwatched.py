@@ -38,7 +38,10 @@ def test_naming_a_source_keeps_the_projects_and_the_advisories(news, warehouse, 
     assert news(write_index(tmp_path / "mirror", RELEASES)) == ([], [])
     assert warehouse.value("SELECT count(*) FROM project_findings") == 3
     # A warehouse without the crate cannot say whether it is still yanked.
-    assert news(write_index(tmp_path / "part", RELEASES[:2]))[0] == ["unwatched api yanked"]
+    assert news(write_index(tmp_path / "part", RELEASES[:2]))[0] == [
+        "opened api unknown_release",
+        "unwatched api yanked",
+    ]
 
 
 def test_a_project_that_is_no_longer_given_is_unwatched(news, tmp_path):

@@ -3,34 +3,49 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, NamedTuple
 
 from cratehouse.audit.fixes.holders import Unwanted
-from cratehouse.audit.hazards import Hazards
-from cratehouse.audit.model import AdvisoryFinding, ChecksumMismatch, Deleted, Finding, Suspect
+from cratehouse.audit.hazards import Hazards, UnreadableAdvisory
+from cratehouse.audit.model import LOCAL, UNKNOWN, AdvisoryFinding, ChecksumMismatch, Deleted, Finding, Fix, Suspect
+from cratehouse.common.crates_io import canonical_name
 from cratehouse.common.database import Connection
+from cratehouse.common.locations import OFFICIAL
+from cratehouse.parsing.advisory import cves_among
 from cratehouse.parsing.lockfile import compatible_range
 from cratehouse.resolution import Lockfile, Package, Platform, Published, Resolver
+from cratehouse.warehouse.registries import Registries, plain_name
 
 # The ranges are matched afresh, because `affected_versions` holds only the releases that the index has.
 _ADVISORIES = """
     SELECT
-        crate, version, affected_os, affected_arch, len(list_filter(safe, lambda _range: _range.low > version_key)) > 0,
+        locked, version, crate, affected_os, affected_arch,
+        len(list_filter(safe, lambda _range: _range.low > version_key)) > 0, reported_on,
         {advisory: advisory, kind: ranges.kind, title: title, aliases: aliases, cvss: cvss, url: url, patched: patched,
             unaffected: unaffected, score: score, severity: severity, malicious: list_contains(categories, 'malicious')}
-    FROM (SELECT unnest($1::TEXT[]) AS crate, unnest($2::TEXT[]) AS version, unnest($3::TEXT[]) AS version_key)
+    FROM (
+        SELECT
+            unnest($1::TEXT[]) AS locked, unnest($2::TEXT[]) AS version, unnest($3::TEXT[]) AS crate,
+            unnest($4::TEXT[]) AS version_key
+    )
     JOIN internal.advisory_ranges AS ranges USING (crate)
     JOIN advisories USING (advisory, crate)
     WHERE internal.is_affected(version_key, safe)
     ORDER BY advisory
 """
-LOCAL = "a path or workspace package"
-
 _LOWER_BOUND = re.compile(r"(?:^|,)\s*(?:>=|[=^~])?\s*(\d[^,\s]*)")
-_ADVISED = "SELECT DISTINCT crate FROM advisories"
+_IN_FORCE = "SELECT crate, upper(advisory), upper(flaw) FROM advisories WHERE NOT withdrawn AND registry IS NULL"
 _REMOVED = "SELECT crate, version, max(removed_at) FROM removed_versions WHERE crate IN ? GROUP BY ALL"
-_UNREADABLE = "SELECT crate, min(path) FROM internal.unreadable_advisories GROUP BY crate"
+
+_READ_THE_ADVISORY = Fix(
+    kind="unknown", summary="Correct the advisory's file and build again, or read it and ignore it.", certain=False
+)
+_REFRESH = Fix(
+    kind="unknown",
+    summary="Run `cratehouse build`. If the warehouse still lacks the release, find out where it came from.",
+    certain=False,
+)
 
 
 class Problem(NamedTuple):
@@ -45,6 +60,12 @@ class Problem(NamedTuple):
     arch: Sequence[str] = ()
     # Whether the advisory calls any later version safe, be it published or not.
     has_later_fix: bool = False
+    # The ids, in capitals, of which an ignore needs only one, and the CVEs, of which it needs all.
+    ids: frozenset[str] = frozenset()
+    cves: frozenset[str] = frozenset()
+    reported_on: date | None = None
+    # What to do where no other release is known to help, so that none is searched for.
+    advice: Fix | None = None
 
     @property
     def is_hostile(self) -> bool:
@@ -57,9 +78,11 @@ class Problem(NamedTuple):
 
 class Checks:
     def __init__(self, db: Connection, resolver: Resolver, hazards: Hazards) -> None:
-        self._db, self.resolver, self.hazards = db, resolver, hazards
-        self._advised = {crate for (crate,) in db.execute(_ADVISED).fetchall()}
-        self._unreadable: dict[str, str] = dict(db.execute(_UNREADABLE).fetchall())
+        self.db, self.resolver, self.hazards, self._registries = db, resolver, hazards, Registries(db).urls
+        # By a crate's canonical name: each of its spellings in `advisories`, with the flaw of each record.
+        self._advised: dict[str, dict[str, dict[str, str]]] = {}
+        for crate, advisory, flaw in db.execute(_IN_FORCE).fetchall():
+            self._advised.setdefault(canonical_name(plain_name(crate)), {}).setdefault(crate, {})[advisory] = flaw
         self._published: dict[tuple[str, str], Published | None] = {}
         self._advisories: dict[tuple[str, str], list[Problem]] = defaultdict(list)
         self._removed: dict[tuple[str, str], datetime] = {}
@@ -71,18 +94,32 @@ class Checks:
         found = self.resolver.published(new)
         self._published |= dict.fromkeys(new) | found
         if asked := [
-            (*each, key) for each in new if each[0] in self._advised and (key := self.resolver.version_key(each[1]))
+            (crate, version, advised, key)
+            for crate, version in new
+            for advised in self._advised.get(self._name_on_crates_io(crate), ())
+            if (key := self.resolver.version_key(version))
         ]:
-            for crate, version, os, arch, has_later_fix, fields in self._db.execute(
-                _ADVISORIES, [*map(list, zip(*asked, strict=True))]
-            ).fetchall():
-                affected = self.hazards.affected[crate].get(fields["advisory"], frozenset())
+            rows = self.db.execute(_ADVISORIES, [*map(list, zip(*asked, strict=True))]).fetchall()
+            for crate, version, advised, os, arch, has_later_fix, reported_on, fields in rows:
+                advisory, aliases = fields["advisory"], fields["aliases"]
+                affected = self.hazards.affected[crate].get(advisory, frozenset())
+                ids = _ids_of(advisory, aliases, self._advised[self._name_on_crates_io(crate)][advised])
                 self._advisories[crate, version].append(
-                    Problem(AdvisoryFinding, fields, affected, os, arch, has_later_fix)
+                    Problem(
+                        AdvisoryFinding,
+                        fields,
+                        affected,
+                        os,
+                        arch,
+                        has_later_fix,
+                        ids,
+                        cves_among(aliases),
+                        reported_on,
+                    )
                 )
         if absent := [crate for crate, _ in new - found.keys()]:
             self._removed |= {
-                (crate, version): time for crate, version, time in self._db.execute(_REMOVED, [absent]).fetchall()
+                (crate, version): time for crate, version, time in self.db.execute(_REMOVED, [absent]).fetchall()
             }
 
     def problems(self, lockfile: Lockfile, package: Package) -> Iterator[Problem]:
@@ -90,15 +127,18 @@ class Checks:
             return
         key, checksum = (crate, package.version), lockfile.checksums.get(package)
         yield from self._advisories.get(key, ())
+        yield from (_never_read(each) for each in self._unreadable(crate) if not each.has_copy)
         release = self._published.get(key)
         if release and release.yanked:
-            yield Problem(Finding, _plain("yanked"))
+            yield Problem(Finding, plain_fields("yanked"))
         if names := self.hazards.suspect_dependencies(*key) if release else []:
-            yield Problem(Suspect, _plain("suspect", dependencies=names))
+            yield Problem(Suspect, plain_fields("suspect", dependencies=names))
         if not release and key in self._removed:
-            yield Problem(Deleted, _plain("deleted", removed_at=self._removed[key]))
+            yield Problem(Deleted, plain_fields("deleted", removed_at=self._removed[key]))
+        elif not release and self.resolver.registry_of(crate) in self._registries:
+            yield Problem(Finding, plain_fields("unknown_release"), advice=_REFRESH)
         if release and release.checksum and checksum and release.checksum.lower() != checksum.lower():
-            fields = _plain("checksum_mismatch", lockfile_checksum=checksum, index_checksum=release.checksum)
+            fields = plain_fields("checksum_mismatch", lockfile_checksum=checksum, index_checksum=release.checksum)
             yield Problem(ChecksumMismatch, fields)
 
     def gaps(self, lockfile: Lockfile, package: Package, is_fork: bool) -> Iterator[str]:
@@ -108,11 +148,14 @@ class Checks:
             at_path = "a fork at a path, in the place of the registry's crate" if is_fork else LOCAL
             yield "from another registry" if package.is_published else "from git" if is_git else at_path
             return
-        if crate in self._unreadable:
-            yield f"its advisory {self._unreadable[crate]} could not be read"
+        for file in (each for each in self._unreadable(crate) if each.has_copy):
+            yield f"its advisory {file.path} could not be read, so the last good copy was used"
+        for file in (each for each in self._unreadable(crate) if not each.has_copy):
+            yield f"its advisory {file.path} could not be read"
         if not (release := self._published.get((crate, package.version))):
             if (crate, package.version) not in self._removed:
-                yield "not in the warehouse, so checked against advisories only"
+                has_registry = self.resolver.registry_of(crate) in self._registries
+                yield UNKNOWN if has_registry else f"{UNKNOWN}, as the warehouse lacks its registry"
         elif not (release.checksum and package in lockfile.checksums):
             yield f"the {'lockfile' if release.checksum else 'index'} has no checksum to compare"
 
@@ -171,6 +214,30 @@ class Checks:
             "fixed_version": next((each.version for each in unwanted.best_first(later, key, self.hazards)), None)
         }
 
+    def _name_on_crates_io(self, crate: str) -> str:
+        """An advisory is about no other registry's crate, and for such a crate this is empty."""
+        return canonical_name(plain_name(crate)) if self.resolver.registry_of(crate) == OFFICIAL else ""
 
-def _plain(kind: str, **fields: object) -> dict[str, Any]:
+    def _unreadable(self, crate: str) -> list[UnreadableAdvisory]:
+        return self.hazards.unreadable.get(self._name_on_crates_io(crate), []) if self.hazards.unreadable else []
+
+
+def _ids_of(advisory: str, aliases: list[str], flaws: dict[str, str]) -> frozenset[str]:
+    """The ids that stand for all of a flaw and for no other. `flaws` has the flaw of each record about the crate."""
+    own = {record for record, flaw in flaws.items() if flaw == advisory.upper()}
+    if len(cves_among(aliases)) > 1:
+        return frozenset(own)
+    return frozenset(own | set(map(str.upper, aliases)).difference(flaws.values()))
+
+
+def _never_read(file: UnreadableAdvisory) -> Problem:
+    fields = plain_fields(
+        "unreadable_advisory", advisory=file.advisory, title=f"{file.path} cannot be read: {file.reason}"
+    )
+    fields |= {"aliases": [], "patched": [], "unaffected": [], "malicious": False}
+    fields |= dict.fromkeys(("cvss", "url", "fixed_version"))
+    return Problem(AdvisoryFinding, fields, ids=frozenset([file.advisory.upper()]), advice=_READ_THE_ADVISORY)
+
+
+def plain_fields(kind: str, **fields: object) -> dict[str, Any]:
     return {"kind": kind, "advisory": None, "score": None, "severity": None} | fields

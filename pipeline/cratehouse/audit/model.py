@@ -9,6 +9,10 @@ import msgspec
 
 from cratehouse.parsing.severity import SEVERITIES
 
+LOCAL, UNKNOWN = "a path or workspace package", "not in the warehouse, so checked against advisories only"
+# The kinds that fail an audit unless their severity is too low.
+VULNERABILITIES = ("vulnerability", "unreadable_advisory")
+
 
 class Change(msgspec.Struct, frozen=True):
     """A requirement to raise, for the project's own `package`."""
@@ -47,7 +51,7 @@ class Finding(msgspec.Struct):
     path: list[str]
     project: str
     scope: str
-    # An advisory's kind, or `yanked`, `deleted`, `checksum_mismatch`, `suspect` or `stale_lockfile`.
+    # As in `project_findings`, or `source_changed`.
     kind: str
     advisory: str | None
     score: float | None
@@ -60,6 +64,8 @@ class Finding(msgspec.Struct):
     ignore_reason: str | None
     # With `--base`: whether the project had it before the change.
     in_base: bool = False
+    # The file of cargo-audit or cargo-deny that makes a warning fail the audit.
+    denied_by: str | None = None
 
     @property
     def is_hostile(self) -> bool:
@@ -70,14 +76,6 @@ class Finding(msgspec.Struct):
     def least_score(self) -> float | None:
         """GitHub may give a severity and no score."""
         return self.score if self.score is not None else SEVERITIES.get(self.severity or "")
-
-    @property
-    def rank(self) -> tuple[object, ...]:
-        """Sorts the worst first. A vulnerability without a score stands between the high and the medium ones."""
-        is_vulnerability = self.kind == "vulnerability"
-        score = self.least_score if self.least_score is not None else 6.95 * is_vulnerability
-        scope = ("normal", "build", "dev", "unused").index(self.scope)
-        return not is_vulnerability, -score, scope, self.crate, self.version, self.advisory or "", self.project
 
 
 class AdvisoryFinding(Finding, kw_only=True):
@@ -105,6 +103,13 @@ class Suspect(Finding, kw_only=True):
     dependencies: list[str]
 
 
+class SourceChanged(Finding, kw_only=True):
+    """A package at a path has no source."""
+
+    source: str | None
+    base_source: str | None
+
+
 class StaleLockfile(Finding, kw_only=True):
     """Its package is the project's first."""
 
@@ -126,14 +131,24 @@ class Move(msgspec.Struct, rename={"old": "from", "new": "to"}):
 
 class PackageChange(Move):
     project: str
+    source: str | None = None
+
+    def __str__(self) -> str:
+        if self.old == self.new:
+            return f"{self.crate} {self.new} now comes from {self.source or 'a path'}"
+        return super().__str__()
 
 
 class UnusedIgnore(msgspec.Struct, frozen=True):
     ignore: str
     origin: str
+    # Whether the file makes that fail the audit.
+    denied: bool = False
 
     def __str__(self) -> str:
-        return f"{self.origin} ignores {self.ignore}, which matches nothing."
+        return (
+            f"{self.origin} ignores {self.ignore}, which matches nothing." + " It denies unused ignores." * self.denied
+        )
 
 
 class NotChecked(msgspec.Struct):
@@ -142,6 +157,14 @@ class NotChecked(msgspec.Struct):
     source: str | None
     reason: str
     project: str
+
+    @property
+    def is_news(self) -> bool:
+        """Nobody expects a check of the project's own packages, and an unknown release is a finding too."""
+        return self.reason not in (LOCAL, UNKNOWN)
+
+    def __str__(self) -> str:
+        return f"Not checked in {self.project}: {f'{self.crate} {self.version}'.rstrip()}: {self.reason}."
 
 
 class ProjectState(msgspec.Struct):
@@ -157,7 +180,7 @@ class Audit(msgspec.Struct):
     advisory_count: int
     package_count: int
     vulnerabilities: list[Finding] = []
-    # The informational advisories, suspect releases and stale lockfiles.
+    # The informational advisories, and every kind that has no list of its own.
     warnings: list[Finding] = []
     yanked: list[Finding] = []
     deleted: list[Finding] = []
@@ -173,10 +196,17 @@ class Audit(msgspec.Struct):
     # The value of `--base`, and the packages that were added or moved since.
     base: str | None = None
     changes: list[PackageChange] = []
+    # When a build last read them. None if that is not known, or if a database has never been read.
+    index_read_at: datetime | None = None
+    advisories_read_at: datetime | None = None
+    # Sentences on their age, where it is over a day or the last read failed.
+    out_of_date: list[str] = []
+    # Why the audit does not count, if they are older than `--max-age`.
+    too_old: str | None = None
 
     def add(self, finding: Finding) -> None:
         lists = {
-            "vulnerability": self.vulnerabilities,
+            **dict.fromkeys(VULNERABILITIES, self.vulnerabilities),
             "yanked": self.yanked,
             "deleted": self.deleted,
             "checksum_mismatch": self.checksum_mismatches,
@@ -185,6 +215,10 @@ class Audit(msgspec.Struct):
 
     def open_findings(self) -> list[Finding]:
         return [*self.vulnerabilities, *self.warnings, *self.yanked, *self.deleted, *self.checksum_mismatches]
+
+    def errors(self) -> list[str]:
+        """The reasons for exit code 2."""
+        return [*filter(None, [*(each.error for each in self.projects), self.too_old])]
 
 
 class ManifestChange(msgspec.Struct, rename={"old": "from", "new": "to"}):
@@ -208,6 +242,7 @@ class Plan(msgspec.Struct):
     # Why Cargo may arrive at another lockfile.
     doubt: str | None = None
     written: bool = False
+    written_files: list[str] = []
 
 
 class Plans(msgspec.Struct):
@@ -231,6 +266,6 @@ class Policy:
             return False
         if finding.is_hostile or finding.scope == "unused":
             return finding.is_hostile
-        if finding.kind == "vulnerability":
+        if finding.kind in VULNERABILITIES:
             return finding.severity is None or SEVERITIES[finding.severity] >= SEVERITIES[self.severity]
-        return finding.kind in self.denied or "warnings" in self.denied
+        return bool(finding.denied_by) or finding.kind in self.denied or "warnings" in self.denied

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
+from cratehouse.audit.base import source_changes
 from cratehouse.audit.checks import Checks, Problem
 from cratehouse.audit.fixes.causes import unsolvable
 from cratehouse.audit.fixes.fixer import Fixer
@@ -11,14 +12,18 @@ from cratehouse.audit.fixes.holders import Unwanted
 from cratehouse.audit.fixes.plan import Planner
 from cratehouse.audit.fixes.trials import REFRESH, Trial
 from cratehouse.audit.model import Finding, Fix, NotChecked, ProjectState, StaleLockfile
+from cratehouse.audit.ranking import places_of_the_worst
+from cratehouse.audit.settings import Settings
 from cratehouse.audit.staleness import Staleness, staleness_of
 from cratehouse.common import credentials
 from cratehouse.common.errors import CratehouseError
 from cratehouse.ingest.projects.search import Project
-from cratehouse.parsing.ignores import Ignore
+from cratehouse.parsing.audit_settings import Ignore
 from cratehouse.resolution import Failure, Graph, Lockfile, Package, Platform, Resolver, Scopes
 
 _NOT_ASKED = Fix(kind="unknown", summary="No fix was asked for.", certain=False)
+# Every package of a lockfile may be unknown, and whole paths to all of a chain would grow with its square.
+_LONGEST_PATH_TO_AN_UNKNOWN = 32
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,10 @@ class Audited:
     not_checked: list[NotChecked] = field(default_factory=list)
     used_ignores: set[Ignore] = field(default_factory=set)
     planner: Planner | None = None
+    # Those of its lockfile, and those that Cargo would lock in the place of a stale one.
+    packages: list[Package] = field(default_factory=list)
+    # Ignores that do not hold, and what the audit had to assume.
+    notes: list[str] = field(default_factory=list)
 
     @property
     def findings(self) -> list[Finding]:
@@ -107,47 +116,76 @@ class _Use:
         return problem.is_hostile or (self.is_wanted and concerns_us)
 
 
-def audit_project(project: Project, locked: Locked, checks: Checks, choices: Choices) -> Audited:
+def audit_project(
+    project: Project, locked: Locked, checks: Checks, choices: Choices, in_base: Sequence[Package] = ()
+) -> Audited:
+    """`in_base` has the project's packages at the commit that `--base` names."""
     resolver, written, scopes = checks.resolver, locked.lockfile, Scopes(locked.graph)
     fixer = Fixer(_start(resolver, project, locked), checks.hazards)
-    planner = Planner(fixer, written if project.lockfile else Lockfile({}), [])
-    audited = Audited(project, written, scopes, planner=planner)
-    ignores = [*choices.ignores, *(each for file in project.ignore_files for each in file.ignores)]
-    for use in _uses(resolver, project, locked, scopes, choices):
+    settings = Settings(resolver, project, choices.ignores, checks.hazards.now.date())
+    uses, findings = list(_uses(resolver, project, locked, scopes, choices)), list[tuple[Finding, Unwanted | None]]()
+    packages = [use.package for use in uses]
+    from_elsewhere = source_changes(in_base, packages)
+    for use in uses:
         package = use.package
-        if use.is_wanted and (gaps := "; ".join(checks.gaps(use.lockfile, package, use.is_fork))):
-            source = package.source and credentials.redact(package.source)
-            audited.not_checked.append(NotChecked(package.crate, package.version, source, gaps, project.name))
-        for problem in checks.problems(use.lockfile, package):
-            covering = [each for each in ignores if _covers(resolver, each, package, problem)]
-            audited.used_ignores.update(covering)
+        for problem in (*checks.problems(use.lockfile, package), *from_elsewhere.get(package, ())):
+            ignore = settings.ignoring(use.lockfile, package, problem)
             if not use.is_reported(problem, choices.platform):
                 continue
-            crate = use.lockfile.crates[package]
-            unwanted = checks.unwanted(problem, package, crate, [written, locked.current.lockfile])
+            fix, unwanted, details = problem.advice or _NOT_ASKED, None, problem.fields
+            if not problem.advice:
+                crate = use.lockfile.crates[package]
+                unwanted = checks.unwanted(problem, package, crate, [written, locked.current.lockfile])
+                details = checks.details(problem, unwanted, package)
+                if choices.with_fixes:
+                    fix = _fix(fixer, locked, package, unwanted, checks.lacking(problem, unwanted))
+            longest = _LONGEST_PATH_TO_AN_UNKNOWN if problem.fields["kind"] == "unknown_release" else None
             finding = problem.shape(
                 crate=package.crate,
                 version=package.version,
-                path=list(map(str, use.scopes.path(package))),
+                path=list(map(str, use.scopes.path(package, longest))),
                 project=project.name,
                 scope=use.scopes.scope(package) or "",
-                fix=_fix(fixer, locked, package, unwanted, checks.lacking(problem, unwanted))
-                if choices.with_fixes
-                else _NOT_ASKED,
+                fix=fix,
                 line=written.lines.get(package),
-                ignored_by=covering[0].origin if covering else None,
-                ignore_reason=covering[0].reason if covering else None,
-                **checks.details(problem, unwanted, package),
+                ignored_by=ignore.origin if ignore else None,
+                ignore_reason=ignore.reason if ignore else None,
+                denied_by=settings.denying(use.lockfile, package, problem),
+                **details,
             )
-            planner.findings.append((finding, unwanted))
-    for finding, releases in planner.findings:
+            findings.append((finding, unwanted))
+    for finding, releases in findings:
         if releases and finding.fix.kind in ("none", "blocked"):
             finding.fix = fixer.borrowed(releases) or finding.fix
     if locked.staleness:
-        planner.findings.append((_stale(project, locked.staleness, fixer), None))
-    planner.findings.sort(key=lambda each: each[0].rank)
-    audited.not_checked.extend(_unlisted(project, locked))
-    return audited
+        findings.append((_stale(project, locked.staleness, fixer), None))
+    findings = [findings[at] for at in places_of_the_worst(checks.db, [finding for finding, _ in findings])]
+    was_solved = not project.lockfile or locked.staleness or any(each.fix.commands for each, _ in findings)
+    return Audited(
+        project,
+        written,
+        scopes,
+        [*_gaps(project, uses, checks), *_unlisted(project, locked)],
+        settings.used,
+        Planner(fixer, written if project.lockfile else Lockfile({}), findings),
+        packages,
+        [*settings.notes, *(_assumptions(project) if was_solved else ())],
+    )
+
+
+def _assumptions(project: Project) -> Iterator[str]:
+    if project.workspace.needs_a_compilers_version and not project.workspace.toolchain:
+        yield (
+            f"{project.name} has no `rust-version` and no numeric rust-toolchain.toml, so Cargo prefers the releases "
+            "that the installed rustc can build. We assumed that it can build all of them."
+        )
+
+
+def _gaps(project: Project, uses: Sequence[_Use], checks: Checks) -> Iterator[NotChecked]:
+    for use in uses:
+        crate, version, source = use.package
+        if use.is_wanted and (gaps := "; ".join(checks.gaps(use.lockfile, use.package, use.is_fork))):
+            yield NotChecked(crate, version, source and credentials.redact(source), gaps, project.name)
 
 
 def _start(resolver: Resolver, project: Project, locked: Locked) -> Trial:
@@ -203,6 +241,9 @@ def _stale(project: Project, staleness: Staleness, fixer: Fixer) -> StaleLockfil
 
 
 def _unlisted(project: Project, locked: Locked) -> Iterator[NotChecked]:
+    if project.workspace_error:
+        reason = f"the lockfile may be out of date, and every scope counts as `normal`. {project.workspace_error}"
+        yield NotChecked("Cargo.toml", "", None, reason.removesuffix("."), project.name)
     for parent, reference in locked.lockfile.unlisted:
         name, version, *_ = [*reference.split(" "), ""]
         yield NotChecked(name, version, None, f"{parent} needs it, but the lockfile does not list it", project.name)
@@ -226,11 +267,3 @@ def _is_fork(graph: Graph, package: Package) -> bool:
     """Whether it stands in for a registry's crate, and is not one of the project's members."""
     names = {each.crate for each in (*graph.workspace.patches, *graph.workspace.replacements)}
     return package not in graph.members and (package.crate in names or package in graph.lockfile.replacements)
-
-
-def _covers(resolver: Resolver, ignore: Ignore, package: Package, problem: Problem) -> bool:
-    if ignore.advisory:
-        names = [problem.fields["advisory"] or "", *problem.fields.get("aliases", ())]
-        return ignore.advisory.upper() in map(str.upper, names)
-    is_same_version = not ignore.req or resolver.matches(ignore.req, package.version)
-    return problem.fields["kind"] == "yanked" and ignore.crate == package.crate and is_same_version

@@ -8,35 +8,34 @@ import msgspec
 import polars as pl
 
 from cratehouse.audit.hazards import Hazards
+from cratehouse.common.crates_io import canonical_name
 from cratehouse.common.database import Connection
 from cratehouse.ingest.projects.search import Project
 from cratehouse.warehouse.registries import plain_name
 
 _REMOVED = "SELECT crate, version, max(removed_at) FROM removed_versions GROUP BY ALL ORDER BY ALL"
 _ADVISORIES = "SELECT crate, advisory, sha256(advisories::TEXT) FROM advisories ORDER BY ALL"
-_UNREADABLE = "SELECT crate, path FROM internal.unreadable_advisories WHERE crate IS NOT NULL ORDER BY ALL"
 
 
 class Fingerprints:
     """Of what an audit depends on, other than the lines of the crates that it consulted.
 
-    Crates go by their plain names here, because a package may turn out to be a release of another registry's crate.
+    Crates go by their canonical names here, because a package may turn out to be a release of another registry's crate.
     """
 
     def __init__(self, db: Connection, hazards: Hazards) -> None:
-        self._min_age = hazards.min_age
+        self._min_age, self._today = hazards.min_age, hazards.now.date()
         # These change with no change to the crate's lines: with its advisories, as time passes, or when a release comes
         # and goes in between.
         self._facts: dict[str, list[object]] = defaultdict(list)
-        # A flaw that is about several crates is malware in all of them if one record says so.
-        advisories = [(*row, row[1] in hazards.malicious) for row in db.execute(_ADVISORIES).fetchall()]
-        unreadable, removed = (db.execute(query).fetchall() for query in (_UNREADABLE, _REMOVED))
-        for crate, *fact in [*advisories, *unreadable, *hazards.too_young(), *removed]:
-            self._facts[plain_name(crate)].append([crate, *fact])
+        advisories, removed = (db.execute(query).fetchall() for query in (_ADVISORIES, _REMOVED))
+        for crate, *fact in [*advisories, *hazards.unreadable.items(), *hazards.too_young(), *removed]:
+            self._facts[canonical_name(plain_name(crate))].append([crate, *fact])
 
     def of(self, project: Project, location: str, consulted: Iterable[str]) -> str:
-        facts = [self._facts[crate] for crate in sorted(self._facts.keys() & consulted)]
-        return hashlib.sha256(msgspec.msgpack.encode([project, location, self._min_age, facts])).hexdigest()
+        facts = [self._facts[crate] for crate in sorted(self._facts.keys() & map(canonical_name, consulted))]
+        day = self._today if project.depends_on_the_date else None
+        return hashlib.sha256(msgspec.msgpack.encode([project, location, self._min_age, day, facts])).hexdigest()
 
     def unchanged(self, locations: dict[Project, str], audits: pl.DataFrame, changed: Collection[str]) -> set[str]:
         """The names of those projects. `audits` are the rows of `internal.audits`, and `changed` are crates."""

@@ -29,12 +29,6 @@ from cratehouse.warehouse.schema.projects import (
 from cratehouse.warehouse.staging import Written, whole_table
 
 _KEPT_IF_UNREAD = (PROJECT_PACKAGES, PROJECT_EDGES, PROJECT_FINDINGS, PROJECT_PLANS)
-# An advisory that is missing only because its file cannot be read has not stopped applying.
-_UNKNOWN_ADVISORIES = """
-    SELECT advisory, crate FROM (SELECT unnest($advisories::TEXT[]) AS advisory, unnest($crates::TEXT[]) AS crate)
-    ANTI JOIN advisories USING (advisory)
-    WHERE crate IN (SELECT crate FROM internal.unreadable_advisories)
-"""
 
 
 def write_tables(
@@ -70,16 +64,11 @@ def write_tables(
     kept = ["package_count", "locked"]
     projects = projects.join(before[PROJECTS.name].select("project", *kept), on="project", how="left", suffix="_before")
     projects = projects.with_columns(pl.coalesce(name, f"{name}_before") for name in kept)
-    findings = pl.concat([findings, _undecided(db, before[PROJECT_FINDINGS.name], packages)])
     findings = findings.unique(list(FINDING), keep="first", maintain_order=True)
     was_open = under_todays_ids(db, open_findings(published), findings)
     ended = only_in(was_open, findings).join(unread, on="project", how="anti", maintain_order="left")
     # A lockfile that was cut short names packages that it does not list.
-    damaged = [
-        each.name
-        for each in read.locations
-        if each.lockfile and (each.lockfile.unlisted or not each.lockfile.dependencies)
-    ]
+    damaged = [each.name for each in read.locations if each.lockfile and each.lockfile.unlisted]
     unwatched = unwatched_among(ended, db, before[PROJECTS.name], projects, packages, damaged)
     findings, events = with_history(findings, was_open, ended, unwatched, now.replace(tzinfo=None))
 
@@ -92,15 +81,3 @@ def write_tables(
     AUDITS.write(audits.sort("project"), snapshot)
     written = {table.name: whole_table(True) for table in AUDITED}
     return written | {PROJECT_EVENTS.name: append(PROJECT_EVENTS, events, published, snapshot)}, len(stale), events
-
-
-def _undecided(db: Connection, before: pl.DataFrame, packages: pl.DataFrame) -> pl.DataFrame:
-    """The earlier findings that stay open, because their package is still locked and their advisory cannot be read."""
-    named = before.select("advisory", "crate").drop_nulls().unique()
-    if named.is_empty():
-        return before.clear()
-    parameters = {"advisories": named["advisory"].to_list(), "crates": named["crate"].to_list()}
-    unknown = [advisory for advisory, _ in db.execute(_UNKNOWN_ADVISORIES, parameters).fetchall()]
-    return before.filter(pl.col("advisory").is_in(unknown)).join(
-        packages, on=["project", "crate", "version"], how="semi", maintain_order="left"
-    )

@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Concatenate
 
@@ -14,7 +14,8 @@ from cratehouse.builder.notifying.outbox import notifying
 from cratehouse.builder.options import BuildOptions, as_typed
 from cratehouse.builder.plan import Plan, make_plan
 from cratehouse.builder.sequence import Arguments, Result, RunStage, run_stages
-from cratehouse.builder.summary import PartlyFailed, Summary, changed_tables, first_rejects, project_news
+from cratehouse.builder.summary import PartlyFailed, Summary, changed_tables, first_rejects, project_news, project_part
+from cratehouse.common.clock import by_the_clock
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import writing
 from cratehouse.common.parallel import RunAll
@@ -23,6 +24,7 @@ from cratehouse.connection import connect
 from cratehouse.warehouse import last_build, locks, retention
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Manifest
+from cratehouse.warehouse.stale_inputs import unread_project
 
 
 def run_directly(
@@ -43,9 +45,10 @@ def run_build(options: BuildOptions, run: RunStage = run_directly, run_all: RunA
     started, data = time.monotonic(), options.folder
     with (
         _explained(data.root),
+        recording_failure_to_start(data),
         locks.writer_lock(data),
         notifying(data) as outbox,
-        last_build.recorded(data),
+        last_build.recorded(data) as note_read,
         _explained(data.root),
     ):
         try:
@@ -53,14 +56,17 @@ def run_build(options: BuildOptions, run: RunStage = run_directly, run_all: RunA
             new, failures = run_stages(plan, run)
             manifest = new or (plan.published and plan.published.manifest)
             assert manifest
-            retention.prune(data, manifest.id, plan.now, plan.keep)
+            note_read()
+            retention.prune(data, manifest.id, by_the_clock(plan.now), plan.keep)
         finally:
             shutil.rmtree(data.scratch, ignore_errors=True)
         outbox.summary = summary = _summary(plan, manifest, bool(new), failures, started)
+        if manifest.clock_trouble:
+            log.warning(manifest.clock_trouble)
         if plan.strict:
             refuse_rejects(manifest.row_counts["rejects"], summary.first_rejects)
-        if failures:
-            raise PartlyFailed("\n".join(failures.values()), summary)
+        if summary.failures:
+            raise PartlyFailed("\n".join(summary.failures.values()), summary)
     return summary
 
 
@@ -71,6 +77,12 @@ def _summary(plan: Plan, manifest: Manifest, is_new: bool, failures: dict[str, s
     if any(counts[table] for table in ("rejects", "projects", "project_events")):
         with connect(plan.data.root) as db:
             rejects, projects = first_rejects(db), project_news(db, counts_before.get("project_events", 0))
+    # Where nothing under a value of `--projects` can be read, that value's failure has the cause already.
+    failures = failures | {
+        project_part(name): unread_project((name, error))
+        for name, error in (projects.unread.items() if projects else ())
+        if not any(error in text for text in failures.values())
+    }
     return Summary(
         snapshot=manifest.id,
         published=is_new,
@@ -94,16 +106,20 @@ def recording_failure_to_start(data: DataFolder) -> Iterator[None]:
         yield
     except locks.Busy:
         raise
-    except CratehouseError:
+    except Exception as error:
         if last_build.last_outcome(data) == before:
-            with (
-                suppress(CratehouseError, OSError),
-                locks.writer_lock(data),
-                notifying(data),
-                last_build.recorded(data),
-            ):
-                raise
+            _record_failure(data, error)
         raise
+
+
+def _record_failure(data: DataFolder, error: Exception) -> None:
+    try:
+        with locks.writer_lock(data), notifying(data), last_build.recorded(data):
+            raise error
+    except Exception as raised:
+        # Not even the lock could be taken.
+        if raised is not error and not isinstance(raised, locks.Busy):
+            last_build.mark_unrecorded(data)
 
 
 @contextmanager

@@ -11,8 +11,9 @@ from cratehouse.common.errors import CratehouseError, WriteError
 from cratehouse.common.locations import advisory_databases, is_remote
 from cratehouse.ingest.advisories.databases import Database, published_records, write_tables
 from cratehouse.ingest.optional_input import Loaded, OptionalInput, has_last_good, keep_last_good
+from cratehouse.warehouse.last_build import last_read
 from cratehouse.warehouse.layout import part_path
-from cratehouse.warehouse.schema.advisories import ADVISORIES
+from cratehouse.warehouse.schema.advisories import ADVISORY_RECORDS
 from cratehouse.warehouse.schema.index import STALE_INPUTS
 from cratehouse.warehouse.staging import Written, whole_table
 
@@ -49,29 +50,29 @@ def load_advisories(plan: Plan, read: Callable[[str | None], Database | None]) -
     if failed and len(failed) == len(databases) and all(_is_path(each) and each not in remembered for each in failed):
         raise next(iter(failed.values()))
     loaded = write_tables(databases, plan.staging, plan.published, plan.reusable)
-    dropped = [published_records(each, plan.published).rows for each in remembered if each not in locations]
+    dropped = [published_records(plan.published, each).rows for each in remembered if each not in locations]
     if locations and dropped and not plan.allow_shrink:
         reasons = "".join(f" ({failure})" for failure in failed.values())
         refuse_lost_advisories(
-            pl.concat(dropped), ADVISORIES.read(plan.staging.snapshot), ", ".join(locations) + reasons
+            pl.concat(dropped), ADVISORY_RECORDS.read(plan.staging.snapshot), ", ".join(locations) + reasons
         )
     return loaded, list(failed)
 
 
 def record_stale_inputs(plan: Plan, advisories: list[str], dump: Loaded) -> Written:
     """An input that fails again keeps the time that its first failure recorded."""
-    before, last_build = STALE_INPUTS.empty(), None
+    before, read_at = STALE_INPUTS.empty(), None
     if published := plan.published:
-        last_build = published.manifest.created_at.replace(tzinfo=None)
+        read_at = (last_read(plan.data, published.manifest) or published.manifest.created_at).replace(tzinfo=None)
         if part_path(published.path, STALE_INPUTS.name).exists():
             before = STALE_INPUTS.read(published.path)
     recorded = {(option, location): time for option, time, location in before.rows()}
 
     def row(option: str, location: str | None) -> tuple[str, datetime | None, str | None]:
-        if location and published_records(location, published).rows.is_empty():
+        if location and published_records(published, location).rows.is_empty():
             return option, None, location
         # Format 2 records no location.
-        return option, recorded.get((option, location), recorded.get((option, None), last_build)), location
+        return option, recorded.get((option, location), recorded.get((option, None), read_at)), location
 
     failed = [row("advisories", location) for location in advisories] + ([row("dump", None)] if dump.failure else [])
     rows = pl.DataFrame(failed, STALE_INPUTS.columns, orient="row")

@@ -17,10 +17,12 @@ from cratehouse.builder.guards import refuse_lost_advisories, refuse_lost_crates
 from cratehouse.builder.options import min_age_days
 from cratehouse.builder.plan import Plan
 from cratehouse.builder.summary import first_rejects
+from cratehouse.common.clock import by_the_clock
 from cratehouse.common.database import Connection, scalar
 from cratehouse.common.terminal import log
 from cratehouse.connection import connect
 from cratehouse.ingest.advisories.databases import Database, published_records, read_database
+from cratehouse.ingest.advisories.table import write_advisories
 from cratehouse.ingest.dump.archive import Dump
 from cratehouse.ingest.index.history import record_history
 from cratehouse.ingest.index.listing import Listed, list_changes
@@ -61,7 +63,7 @@ def advisories(plan: Plan, location: str | None) -> tuple[Database | None, str]:
     if not database.records:
         return database, "unchanged"
     if not plan.allow_shrink:
-        refuse_lost_advisories(published_records(location, plan.published).rows, database.records.rows, location)
+        refuse_lost_advisories(published_records(plan.published, location).readable, database.records.rows, location)
     return database, f"{database.records.rows['advisory'].n_unique():,} advisories"
 
 
@@ -74,8 +76,8 @@ def projects(plan: Plan) -> tuple[ReadProjects, str]:
     """Fetch and read your own projects."""
     named, excluded = plan.settings.get("projects", []), plan.settings.get("exclude", [])
     found = read_projects(named, excluded, plan.data, published_rows(PROJECTS, plan.published))
-    if waits_on_time(plan.published):
-        found = dataclasses.replace(found, fingerprint=f"{found.fingerprint} {plan.now:%Y-%m-%d}")
+    if waits_on_time(plan.published) or any(each.depends_on_the_date for each in found.locations):
+        found = dataclasses.replace(found, fingerprint=f"{found.fingerprint} {by_the_clock(plan.now):%Y-%m-%d}")
     return found, f"{len(found.locations):,} projects" if found.locations else "not given"
 
 
@@ -88,7 +90,10 @@ def read(plan: Plan, listed: Listed) -> tuple[Read, str]:
 def registries(plan: Plan, records: Read, loaded: Written) -> tuple[Named, str]:
     """Find which registry each source is a copy of, and tell crates of the same name apart."""
     named = name_crates(records, plan.declared_urls, plan.staging, loaded)
-    return named, ", ".join(dict.fromkeys(source.registry for source in named.names.sources))
+    written = named.written | write_advisories(named.crates, plan.staging.snapshot, plan.reusable)
+    return dataclasses.replace(named, written=written), ", ".join(
+        dict.fromkeys(source.registry for source in named.names.sources)
+    )
 
 
 def normalize(plan: Plan, records: Read, named: Named) -> tuple[Normalized, str]:
@@ -99,7 +104,9 @@ def normalize(plan: Plan, records: Read, named: Named) -> tuple[Normalized, str]
 
 def history(plan: Plan, listed: Listed, named: Named, normalized: Normalized) -> tuple[Written, str]:
     """Record what changed since the last snapshot."""
-    written, count = record_history(listed, named, normalized.changes, plan.published, plan.staging.snapshot, plan.now)
+    written, count = record_history(
+        listed, named, normalized.changes, plan.published, plan.staging.snapshot, by_the_clock(plan.now)
+    )
     return written, f"{count:,} events" if plan.comparable else "a new baseline, so no events"
 
 
@@ -139,7 +146,7 @@ def findings(
     may_hold = plan.reusable and not named.renamed
     changed = changed_crates(normalized.changes).to_list() if may_hold and found.locations else None
     min_age = min_age_days(plan.settings.get("min_age"))
-    written, count, events = write_tables(db, staged, found, min_age, plan.published, changed, plan.now)
+    written, count, events = write_tables(db, staged, found, min_age, plan.published, changed, by_the_clock(plan.now))
     line = f"{count:,} of {len(found.locations):,} projects audited, {len(events):,} findings changed"
     return written, line if found.locations or len(events) else "no projects"
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from cratehouse.common.database import Connection, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.warehouse.manifest import Manifest
+from cratehouse.warehouse.stale_inputs import unread_projects
 
 _SHOWN_REJECTS = 5
 
@@ -66,6 +67,11 @@ class PartlyFailed(CratehouseError):
         self.summary = summary
 
 
+def project_part(name: str) -> str:
+    """The key of a project in `Summary.failures`."""
+    return f"project {name}"
+
+
 def changed_tables(before: Manifest | None, after: Manifest) -> list[str]:
     def checksums(manifest: Manifest) -> dict[str, list[str]]:
         return {entry.name: [part.sha256 for part in entry.parts] for entry in manifest.entries}
@@ -90,5 +96,6 @@ def project_news(db: Connection, events_before: int) -> ProjectNews | None:
     counts = dict(db.execute(query, [events_before]).fetchall())
     if not (counts or scalar(db, "SELECT count(*) FROM projects")):
         return None
-    unread = dict(db.execute("SELECT project, error FROM projects WHERE error IS NOT NULL").fetchall())
-    return ProjectNews(counts.get("opened", 0), counts.get("closed", 0), counts.get("unwatched", 0), unread)
+    return ProjectNews(
+        counts.get("opened", 0), counts.get("closed", 0), counts.get("unwatched", 0), unread_projects(db)
+    )

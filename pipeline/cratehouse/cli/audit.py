@@ -6,7 +6,7 @@ import typer
 
 from cratehouse.builder.options import DEFAULT_MIN_AGE
 from cratehouse.cli import options
-from cratehouse.cli.auditing import Excluded, MinAge, Paths, exit_code_2_on_errors, finish
+from cratehouse.cli.auditing import DEFAULT_MAX_AGE, Excluded, MaxAge, MinAge, Paths, exit_code_2_on_errors, finish
 from cratehouse.common.database import interruptible
 from cratehouse.common.errors import CratehouseError
 from cratehouse.connection import connect
@@ -35,6 +35,9 @@ class Denied(StrEnum):
     checksum_mismatch = "checksum_mismatch"
     suspect = "suspect"
     stale_lockfile = "stale_lockfile"
+    unknown_release = "unknown_release"
+    source_changed = "source_changed"
+    unreadable_advisory = "unreadable_advisory"
 
 
 def audit(
@@ -57,12 +60,13 @@ def audit(
         str | None, typer.Option(metavar="GIT_REF", help="Fail only on what has come in since this branch or commit.")
     ] = None,
     min_age: MinAge = DEFAULT_MIN_AGE,
+    max_age: MaxAge = DEFAULT_MAX_AGE,
     exclude: Excluded = None,
     data: options.Data = None,
 ) -> None:
     """Check projects for advisories, yanked and deleted releases and wrong checksums, with a fix for each. Offline.
 
-    Exits 1 on a vulnerability, malware or tampering, and 2 on any error.
+    Exits 1 on a vulnerability, malware, tampering or what the project denies, and 2 on any error.
 
     Example: `cratehouse audit Cargo.lock --no-dev --severity high`
     """
@@ -71,9 +75,11 @@ def audit(
     from cratehouse.audit.output.sarif import as_sarif
     from cratehouse.audit.output.table import as_text
     from cratehouse.audit.project import Choices
+    from cratehouse.audit.ranking import worst_first
     from cratehouse.ingest.projects.search import nearest_project_file, projects_at_all
-    from cratehouse.parsing.ignores import ADVISORY_ID, Ignore
-    from cratehouse.resolution import Resolver, find_platform
+    from cratehouse.parsing.audit_settings import ADVISORY_ID, Ignore
+    from cratehouse.querying.ages import ages_of
+    from cratehouse.resolution import find_platform
 
     policy = Policy(severity or "none", deny or ())
     with exit_code_2_on_errors():
@@ -83,7 +89,10 @@ def audit(
         choices = Choices(timedelta(days=min_age), ignores, no_dev, None if target is None else find_platform(target))
         projects = projects_at_all(paths or [nearest_project_file()], exclude or [])
         with interruptible(connect(data)) as db:
-            result, _ = run.audit(db, Resolver(db), projects, choices, base)
-        text = as_sarif(result, policy) if format == "sarif" else (as_json if format == "json" else as_text)(result)
-    errors = [each.error for each in result.projects if each.error]
-    finish(text if len(errors) < len(projects) else None, errors, any(map(policy.fails, result.open_findings())))
+            result, _ = run.audit(db, projects, choices, ages_of(db, data), max_age, base)
+            if format is AuditFormat.sarif:
+                text = as_sarif(result, worst_first(db, result.open_findings()), policy)
+            else:
+                text = as_json(result) if format is AuditFormat.json else as_text(result)
+    fails = any(map(policy.fails, result.open_findings())) or any(each.denied for each in result.unused_ignores)
+    finish(None if all(each.error for each in result.projects) else text, result.errors(), fails)

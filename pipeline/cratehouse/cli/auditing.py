@@ -3,13 +3,15 @@
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import duckdb
 import typer
 
 from cratehouse.builder.options import MOST_DAYS
+from cratehouse.common.durations import parse_duration
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import say
 
@@ -23,6 +25,23 @@ Excluded = Annotated[
     list[str] | None,
     typer.Option(metavar="GLOB", help="Folders that a search leaves out, as in .gitignore. Repeatable."),
 ]
+
+
+def parse_age(text: str) -> timedelta:
+    try:
+        return parse_duration(text)
+    except CratehouseError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+MaxAge = Annotated[
+    timedelta,
+    typer.Option(
+        metavar="DURATION", parser=parse_age, help="Exit 2 if the index or the advisories were last read longer ago."
+    ),
+]
+# Typer hands a default to the option's parser too.
+DEFAULT_MAX_AGE: Any = "30d"
 MinAge = Annotated[int, typer.Option(metavar="DAYS", min=0, max=MOST_DAYS, help="A fix brings in no younger release.")]
 
 

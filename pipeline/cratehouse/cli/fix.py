@@ -1,12 +1,16 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from cratehouse.audit.model import Plan, Plans, Policy, as_json
 from cratehouse.builder.options import DEFAULT_MIN_AGE
 from cratehouse.cli import options
-from cratehouse.cli.auditing import Excluded, MinAge, Paths, exit_code_2_on_errors, finish
+from cratehouse.cli.auditing import DEFAULT_MAX_AGE, Excluded, MaxAge, MinAge, Paths, exit_code_2_on_errors, finish
 from cratehouse.common.database import interruptible
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import say
@@ -25,6 +29,7 @@ def fix(
     manifests: Annotated[bool, typer.Option("--manifests", help="Also raise the project's own requirements.")] = False,
     min_age: MinAge = DEFAULT_MIN_AGE,
     format: Annotated[PlanFormat, typer.Option(help="`markdown` is the text of a pull request.")] = PlanFormat.table,
+    max_age: MaxAge = DEFAULT_MAX_AGE,
     exclude: Excluded = None,
     data: options.Data = None,
 ) -> None:
@@ -35,33 +40,41 @@ def fix(
     Example: `cratehouse fix --manifests --write`
     """
     from cratehouse.audit.fixes.writing import write_plan
-    from cratehouse.audit.model import Plans, Policy, as_json
     from cratehouse.audit.output.plans import plans_as_markdown, plans_as_text
     from cratehouse.audit.project import Choices
     from cratehouse.audit.run import audit
     from cratehouse.ingest.projects.search import nearest_project_file, projects_at_all
-    from cratehouse.resolution import Resolver
+    from cratehouse.ingest.projects.trees import Disk
+    from cratehouse.querying.ages import ages_of
 
-    with exit_code_2_on_errors():
-        projects, plans = projects_at_all(paths or [nearest_project_file()], exclude or []), []
+    plans: list[Plan] = []
+    with exit_code_2_on_errors(), _naming_written_files_if_cut_short(plans):
+        projects = projects_at_all(paths or [nearest_project_file()], exclude or [], disk := Disk(str(Path.cwd())))
         with interruptible(connect(data)) as db:
-            result, audited = audit(db, Resolver(db), projects, Choices(min_age=timedelta(days=min_age)))
-            errors = [each.error for each in result.projects if each.error]
+            result, audited = audit(db, projects, Choices(timedelta(days=min_age)), ages_of(db, data), max_age)
+            errors = result.errors()
             for project, planner in ((each.project, each.planner) for each in audited if each.planner):
                 trial = planner.trial(manifests)
                 plans.append(plan := planner.plan(trial, project.name, project.path))
                 # A search through a repository leaves no new lockfile beside a library that needs no fix.
-                if write and (plan.commands or (not project.lockfile and len(projects) == 1)):
+                if write and not result.too_old and (plan.commands or (not project.lockfile and len(projects) == 1)):
                     try:
-                        write_plan(project, plan, trial)
-                        plan.written = True
+                        write_plan(disk, project, plan, trial)
                     except CratehouseError as error:
                         errors.append(str(error))
-        notes = list(filter(None, [*result.notes, result.stale_advisories]))
-        if format is PlanFormat.json:
-            text = as_json(Plans(result.snapshot, plans, notes))
-        else:
-            text = (plans_as_markdown if format is PlanFormat.markdown else plans_as_text)(plans)
-            for note in notes:
-                say(note)
+        notes = [*(str(each) for each in result.not_checked if each.is_news), *result.notes, *result.out_of_date]
+        spell = {PlanFormat.json: as_json, PlanFormat.markdown: plans_as_markdown, PlanFormat.table: plans_as_text}[
+            format
+        ]
+        text = spell(Plans(result.snapshot, plans, notes))
     finish(text if plans else None, errors, any(Policy().fails(each) for plan in plans for each in plan.remains))
+
+
+@contextmanager
+def _naming_written_files_if_cut_short(plans: list[Plan]) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        for file in (file for plan in plans for file in plan.written_files):
+            say(f"Wrote {file}.")
+        raise

@@ -10,19 +10,12 @@ from cratehouse.builder.options import as_typed
 from cratehouse.builder.summary import count_lines
 from cratehouse.cli import options
 from cratehouse.cli.arguments import TextFormat
+from cratehouse.cli.auditing import parse_age
 from cratehouse.cli.results import print_json
-from cratehouse.common.durations import parse_duration
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import printable, time_and_age
 from cratehouse.querying.health import require_recent_success
 from cratehouse.querying.state import State, state_of
-
-
-def _parse_age(text: str) -> timedelta:
-    try:
-        return parse_duration(text)
-    except CratehouseError as error:
-        raise typer.BadParameter(str(error)) from None
 
 
 def status(
@@ -32,7 +25,7 @@ def status(
         timedelta | None,
         typer.Option(
             metavar="DURATION",
-            parser=_parse_age,
+            parser=parse_age,
             help="Exit 1 if the last build failed, or none succeeded in this time.",
         ),
     ] = None,
@@ -72,6 +65,7 @@ def _fields(state: State) -> Iterator[tuple[str, str]]:
         yield each.role.capitalize(), f"{each.name} ({commit or ', '.join(filter(None, [each.kind, content]))})"
     yield from (("Option", option) for option in as_typed(state.options))
     yield from (("Earlier", name) for name in state.earlier_snapshots)
+    yield from (("Clock", sentence) for sentence in [state.clock_trouble] if sentence)
     yield from (("Damaged", damage) for damage in state.damaged)
     yield from (("Out of date", " ".join(sentence.split())) for sentence in state.out_of_date)
     for refusal in state.refused_messages:

@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from cratehouse.common.clock import is_in_the_future
+
 log = logging.getLogger("cratehouse")
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -26,6 +28,8 @@ def printable_lines(text: str) -> str:
 
 
 def time_and_age(time: datetime) -> str:
+    if is_in_the_future(time):
+        return f"{time:%Y-%m-%d %H:%M:%S} UTC (in the future)"
     seconds = max(0, int((datetime.now(UTC) - time).total_seconds()))
     unit, size = next(
         (each for each in (("days", 86400), ("hours", 3600), ("minutes", 60)) if seconds >= 2 * each[1]), ("seconds", 1)

@@ -3,6 +3,8 @@
 import datetime
 import re
 import tomllib
+from collections.abc import Iterable
+from pathlib import PurePosixPath
 from typing import Annotated, Any
 
 import msgspec
@@ -17,6 +19,7 @@ LARGEST = 1 << 20
 _FRONT_MATTER = re.compile(r"\s*```toml[ \t]*\n(?P<toml>.*?)^```[ \t]*$", re.DOTALL | re.MULTILINE)
 _HEADING = re.compile(r"^#+[^\S\n]+(\S.*)", re.MULTILINE)
 
+_ID = re.compile(r"""(?:^id\s*=|"id"\s*:)\s*["']([A-Za-z0-9][A-Za-z0-9_.:-]{0,199})["']""", re.MULTILINE)
 _DATABASES = {"RUSTSEC": "rustsec", "GHSA": "github", "MAL": "malicious-packages"}
 
 _Name = Annotated[str, msgspec.Meta(min_length=1)]
@@ -105,6 +108,16 @@ def parse_advisory(content: bytes) -> dict[str, Any]:
         "severity": severity,
         "database": database_of(about.id),
     }
+
+
+def id_of_unreadable(path: str, text: str) -> str:
+    """The id of an advisory whose file cannot be read, in either format: that in its text, or else the file's name."""
+    found = _ID.search(text)
+    return found[1] if found else PurePosixPath(path).stem
+
+
+def cves_among(ids: Iterable[str]) -> frozenset[str]:
+    return frozenset(each for each in map(str.upper, ids) if each.startswith("CVE-"))
 
 
 def database_of(advisory: str) -> str:

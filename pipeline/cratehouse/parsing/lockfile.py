@@ -153,8 +153,8 @@ def _graph(fields: dict[str, Any], text: str) -> Lockfile:
         entries[package] = entry
         named[package.crate, ""].append(package)
         named[package.crate, package.version].append(package)
-    # An empty workspace has a lockfile with nothing but its version. Any other file without a package is a mistake.
-    if not entries and ("version" not in fields or fields.keys() - {"version", "package", "patch", "metadata"}):
+    # A lockfile that was cut off after its version must not pass for a clean one.
+    if not entries:
         raise Invalid("it lists no package")
 
     replaced = {

@@ -4,13 +4,14 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from cratehouse.parsing import toml_file
-from cratehouse.parsing.rust_version import parse_rust_version
+from cratehouse.parsing.rust_version import RustVersion, parse_rust_version
 from cratehouse.parsing.toml_file import Invalid
 
 _KINDS = {"dependencies": "normal", "dev-dependencies": "dev", "build-dependencies": "build"}
@@ -77,6 +78,21 @@ class Workspace:
     vendored_releases: list[tuple[str, str]] = field(default_factory=list)
     # Whether the manifest of every member was read.
     is_whole: bool = False
+    # The Rust version that `rust-toolchain.toml` names. It is read only where Cargo would ask the compiler for one.
+    toolchain: str | None = None
+    # Cargo hides a younger release unless it is locked. By a registry's address, or under the empty text for any other.
+    min_publish_ages: dict[str, timedelta] = field(default_factory=dict)
+
+    @property
+    def needs_a_compilers_version(self) -> bool:
+        """Whether Cargo prefers the releases that the installed `rustc` can build."""
+        return self.prefers_compatible_rust and not self.rust_version
+
+    @property
+    def oldest_rust(self) -> RustVersion | None:
+        """The Rust that must be able to build it. To rustup, `1.80` is the last release of 1.80."""
+        is_partial = self.toolchain and self.toolchain.count(".") == 1
+        return parse_rust_version(self.rust_version or (f"{self.toolchain}.999" if is_partial else self.toolchain))
 
     @property
     def rust_version(self) -> str | None:
@@ -179,18 +195,19 @@ class ManifestFile:
         rust_version = None if given is None else setting("rust-version", given)
         if rust_version is not None and not parse_rust_version(rust_version):
             raise Invalid(f"`{rust_version}` is no rust-version. Write it like 1.70")
+        edition = setting("edition", self.package.edition)
         return OwnManifest(
             self.package.name,
             setting("version", self.package.version),
-            list(self._declarations(find_root)),
+            list(self._declarations(find_root, edition)),
             self._document.features,
             self.folder,
             rust_version,
-            setting("edition", self.package.edition),
+            edition,
             self.package.links,
         )
 
-    def _declarations(self, find_root: Callable[[], "ManifestFile | None"]) -> Iterator[Declaration]:
+    def _declarations(self, find_root: Callable[[], "ManifestFile | None"], edition: str) -> Iterator[Declaration]:
         for target, tables in [(None, self._fields), *sorted(self._document.target.items())]:
             for name in _KINDS if target is None else _KINDS_OF_A_TARGET:
                 key = name if name in tables else name.replace("-", "_")
@@ -198,7 +215,7 @@ class ManifestFile:
                     entry = _entry(alias, given)
                     place = Place(self.folder, (key,) if target is None else ("target", target, key), alias)
                     found = (
-                        _inherit(alias, entry, find_root())
+                        _inherit(alias, entry, find_root(), edition)
                         if entry.workspace
                         else _declaration(alias, entry, self.folder)
                     )
@@ -243,14 +260,15 @@ def _declaration(alias: str, given: str | _Dependency, folder: str) -> Declarati
     )
 
 
-def _inherit(alias: str, entry: _Dependency, root: ManifestFile | None) -> Declaration:
-    """A member can add features to the workspace's dependency, and can turn the defaults on but not off."""
+def _inherit(alias: str, entry: _Dependency, root: ManifestFile | None, edition: str) -> Declaration:
+    """A member can add features and turn the defaults on. From edition 2024 on it can also turn them off."""
     if not (root and root.workspace and alias in root.workspace.dependencies):
         raise Invalid(f"it inherits the dependency `{alias}`, which no workspace gives")
     shared = _declaration(alias, root.workspace.dependencies[alias], root.folder)
+    overrides = entry.defaults or (entry.defaults is False and edition >= "2024")
     return replace(
         shared,
         features=shared.features + entry.features,
-        default_features=shared.default_features or bool(entry.defaults),
+        default_features=bool(entry.defaults) if overrides else shared.default_features,
         place=Place(root.folder, ("workspace", "dependencies"), alias),
     )

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from cratehouse.common.crates_io import canonical_name
 from cratehouse.parsing.advisory import Unreadable, database_of, decode
 from cratehouse.parsing.osv_ranges import Range, plain_version, safe_ranges, spans_of, versions_in
 from cratehouse.parsing.severity import rate
@@ -97,11 +98,13 @@ class Record:
     def __init__(self, content: bytes) -> None:
         text = decode(content)
         self.crates: dict[str, list[_Entry]] = {}
+        spellings: dict[str, str] = {}
         try:
             self._fields = msgspec.json.decode(text, type=_Fields)
             for raw in filter(_is_about_a_crate, self._fields.affected or ()):
                 entry = msgspec.json.decode(raw, type=_Entry)
-                self.crates.setdefault(entry.package.name.strip(), []).append(entry)
+                name = entry.package.name.strip()
+                self.crates.setdefault(spellings.setdefault(canonical_name(name), name), []).append(entry)
         except msgspec.ValidationError as error:
             raise Unreadable(f"it is not an OSV record: {error}") from None
         except (msgspec.DecodeError, RecursionError) as error:

@@ -2,27 +2,26 @@
 
 from datetime import UTC, datetime, timedelta
 
+from cratehouse.common.clock import is_in_the_future
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import time_and_age
 from cratehouse.querying.state import State
-from cratehouse.warehouse import locks
-from cratehouse.warehouse.last_build import last_outcome
+from cratehouse.warehouse.last_build import last_ended
 from cratehouse.warehouse.layout import DataFolder
 
 
 def require_recent_success(state: State, max_age: timedelta) -> None:
     """A build that finds nothing changed counts as a success. A running one does not count yet."""
-    data = DataFolder.at(state.data)
-    if outcome := last_outcome(data):
-        is_running = not outcome.has_ended and locks.is_building(data)
-        if not (outcome.has_ended or is_running):
-            # It was killed, unless it has ended just now.
-            outcome = last_outcome(data) or outcome
-        error, succeeded_at = outcome.error_before if is_running else outcome.error, outcome.last_success
-    else:
-        # An exported file has no record of builds, and `state/` may have been deleted. The snapshot knows some of it.
-        error, succeeded_at = " ".join(state.out_of_date), None
-    if error:
+    outcome = last_ended(DataFolder.at(state.data))
+    # An exported file has no record of builds, and `state/` may have been deleted. The snapshot knows some of it.
+    if error := (outcome and outcome.error) or " ".join(state.out_of_date):
         raise CratehouseError(f"The last build failed. {error}")
-    if (time := succeeded_at or state.built_at) and datetime.now(UTC) - time > max_age:
+    if state.clock_trouble:
+        raise CratehouseError(state.clock_trouble)
+    time = outcome.time if outcome else state.built_at
+    if time and is_in_the_future(time):
+        raise CratehouseError(
+            f"The last build is dated {time_and_age(time)}, so its age is not known. Check the clock."
+        )
+    if time and datetime.now(UTC) - time > max_age:
         raise CratehouseError(f"No build has succeeded since {time_and_age(time)}, which is longer than --max-age.")

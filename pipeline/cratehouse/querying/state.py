@@ -18,7 +18,7 @@ from cratehouse.warehouse.integrity import checksum, find_damage
 from cratehouse.warehouse.last_build import Outcome, last_outcome
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Manifest, Settings
-from cratehouse.warehouse.stale_inputs import stale_inputs
+from cratehouse.warehouse.stale_inputs import stale_inputs, unread_project, unread_projects
 
 
 class State(msgspec.Struct):
@@ -39,6 +39,8 @@ class State(msgspec.Struct):
     # What `--verify` found, if it found no damage.
     verified: str | None = None
     refused_messages: list[Refusal] = []
+    # A sentence, if the snapshot is from the future.
+    clock_trouble: str | None = None
 
 
 def state_of(data: Path | None, verify: bool) -> State:
@@ -54,7 +56,7 @@ def state_of(data: Path | None, verify: bool) -> State:
         # `status` also has to work while the catalog cannot be opened.
         try:
             with connect(data, snapshot=state.snapshot) as db, watched(db):
-                state.out_of_date += stale_inputs(db).values()
+                state.out_of_date += [*stale_inputs(db).values(), *map(unread_project, unread_projects(db).items())]
                 inputs = inputs_of(db, data)
             state.sources = [each for each in inputs if each.role == "source"]
             state.other_inputs = [each for each in inputs if each.role != "source"]
@@ -82,3 +84,4 @@ def _add_manifest(state: State, manifest: Manifest) -> None:
     state.sources = [Input("source", each.name, each.kind, each.revision) for each in manifest.sources]
     state.options = {name: value for name, value in manifest.settings.items() if name != "sources"}
     state.row_counts, state.out_of_date = manifest.row_counts, list(map(str, manifest.failures))
+    state.clock_trouble = manifest.clock_trouble

@@ -107,7 +107,8 @@ def projects_outline(inputs: Inputs) -> Outline:
             FROM project_findings AS open
             LEFT JOIN (SELECT DISTINCT advisory, title FROM advisories) USING (advisory)
             WHERE NOT ignored
-            ORDER BY open.kind <> 'vulnerability', coalesce(open.score, 6.95) DESC, project, package, open.advisory
+            ORDER BY internal.worst_first(open.kind, open.advisory, open.severity, score, scope, ignored),
+                project, package, open.advisory
             """,
             when_empty="No project has an open finding.",
             most_rows=500,

@@ -38,6 +38,7 @@ def question_about(
         flags |= {graph.manifest(package).release: FORBIDDEN} if package in stand_ins.lacking else {}
 
     declared = {rust_number(parse_rust_version(each.rust_version)) for each in workspace.members if each.rust_version}
+    declared = declared or ({rust_number(workspace.oldest_rust)} if workspace.toolchain else set())
     oldest, *newer = sorted(declared) if declared and workspace.prefers_compatible_rust else [UNLIMITED]
     # Where the members are not all known, a package that nothing depends on must be one.
     members = (

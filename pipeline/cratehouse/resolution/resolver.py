@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from operator import attrgetter
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from cratehouse.resolution.builds.platforms import Platform, Platforms
 from cratehouse.resolution.engine.locks import NO_LOCKS, Locks
 from cratehouse.resolution.engine.results import Results
 from cratehouse.resolution.engine.solver import Solver
-from cratehouse.resolution.kernel.index import FORBIDDEN
+from cratehouse.resolution.kernel.index import FORBIDDEN, TOO_YOUNG
 from cratehouse.resolution.model import Failure, Partitions, Published, Release, Request, SearchLimit, Update
 from cratehouse.resolution.projects import question_about, with_todays_versions
 from cratehouse.resolution.requests import (
@@ -32,6 +33,7 @@ from cratehouse.resolution.requests import (
 from cratehouse.resolution.store.arrays import OWN_MARK
 from cratehouse.resolution.store.identity import identify
 from cratehouse.resolution.store.loader import Loader
+from cratehouse.resolution.store.publish_ages import PublishAges
 from cratehouse.warehouse.registries import plain_name
 
 # About what the fixes of one finding take, for each package of the lockfile.
@@ -54,6 +56,7 @@ class Resolver:
         """
         self._loader = loader = Loader(db, partitions, check)
         self._solver, self._manifests = Solver(loader.arrays, loader.load_roots, check), PackageManifests(loader)
+        self._ages = PublishAges(loader)
         self._candidates: dict[str, list[Release]] = {}
         # A cursor that can be used while a query of `db` runs.
         self.cursor = loader.reader.db
@@ -98,6 +101,10 @@ class Resolver:
         releases, number = self.candidates(crate), self._loader.release(crate, version)
         place = bisect_left(releases, number, key=attrgetter("number"))
         return releases[place] if place < len(releases) and releases[place].number == number else None
+
+    def hidden_until(self, release: Release, workspace: Workspace) -> datetime | None:
+        """When the release reaches the workspace's minimum publish age, in UTC. None if Cargo may take it now."""
+        return self._ages.hidden_until(release.number, workspace.min_publish_ages)
 
     def manifest(self, release: Release) -> PackageManifest:
         return self._manifests.of_release(release.number)
@@ -198,6 +205,10 @@ class Resolver:
         crates, self._loader.asked = self._loader.asked, set()
         return {plain_name(crate) for crate in crates if OWN_MARK not in crate}
 
+    def registry_of(self, crate: str) -> str:
+        """Also for a crate of crates.io where the warehouse lacks that registry."""
+        return self._loader.registry_of(crate)
+
     def source_of(self, crate: str) -> str:
         """The `source` that Cargo gives the crate's releases in a lockfile."""
         return self._loader.source_of(crate)
@@ -222,7 +233,12 @@ class Resolver:
         self, graph: Graph, stand_ins: StandIns, updates: Sequence[Update] | None, exclusive: Collection[Package]
     ) -> Graph | Failure:
         root, locks = question_about(graph, stand_ins, updates, exclusive)
-        [results] = self._solver.solve([root], locks)
+        flagged = None
+        # A search loads the crates that it meets. If one of them has a hidden release, the search is made again.
+        while (hidden := self._ages.hidden(graph.workspace.min_publish_ages)) != flagged:
+            flagged = hidden
+            flags = dict(locks.flags) | {each: locks.flags.get(each, 0) | TOO_YOUNG for each in hidden}
+            [results] = self._solver.solve([root], replace(locks, flags=flags))
         self._loader.asked.update(results.consulted())
         known = {number: package for package, number in graph.releases.items()}
         known |= {graph.manifest(package).release: package for package in graph.own}

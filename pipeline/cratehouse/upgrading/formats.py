@@ -12,9 +12,11 @@ import polars as pl
 from msgspec.structs import replace
 
 from cratehouse.common.locations import OFFICIAL, advisory_databases
+from cratehouse.ingest.advisories.table import write_advisories
+from cratehouse.ingest.index.names import plain
 from cratehouse.ingest.index.registries import registry_rows
 from cratehouse.models.checks import passed
-from cratehouse.parsing.advisory import database_of
+from cratehouse.parsing.advisory import database_of, id_of_unreadable
 from cratehouse.parsing.severity import rate
 from cratehouse.warehouse import deliveries, integrity
 from cratehouse.warehouse.layout import DataFolder, part_path, parts
@@ -22,6 +24,7 @@ from cratehouse.warehouse.manifest import Entry, Manifest, Part, Snapshot
 from cratehouse.warehouse.schema import TABLES
 from cratehouse.warehouse.schema.advisories import ADVISORIES, ADVISORY_RECORDS
 from cratehouse.warehouse.schema.history import TEST_RESULTS
+from cratehouse.warehouse.schema.index import VERSIONS
 
 
 def _registries(old: Snapshot) -> pl.DataFrame:
@@ -59,6 +62,9 @@ NEW_COLUMNS: dict[str, pl.Expr] = {
     "advisories.database": pl.col("advisory").map_elements(database_of, pl.String),
     "advisories.flaw": pl.col("advisory"),
     "internal.stale_inputs.location": pl.lit(None, pl.String),
+    "internal.unreadable_advisories.advisory": pl.struct("path", "raw").map_elements(
+        lambda row: id_of_unreadable(row["path"], row["raw"]), pl.String
+    ),
 }
 NEW_TABLES: dict[str, Callable[[Snapshot], pl.DataFrame]] = {
     "registries": _registries,
@@ -112,6 +118,17 @@ def with_files_listed(old: Snapshot) -> Manifest:
         return replace(entry, parts=[Part(str(file), size=0, sha256="", modified_ns=0) for file in files])
 
     return replace(old.manifest, entries=list(map(listed, old.manifest.entries)))
+
+
+def rework_advisories(snapshot: Path) -> None:
+    """Earlier releases matched a crate only by its exact name, and joined the records of different flaws."""
+    if not (parts(snapshot, ADVISORY_RECORDS.name) and parts(snapshot, VERSIONS.name)):
+        return
+    # Their records had the `crates.io/` of a namesake before the name.
+    records = ADVISORY_RECORDS.read(snapshot)
+    if not (as_in_the_files := records.with_columns(plain("crate", pl.lit(OFFICIAL)))).equals(records):
+        ADVISORY_RECORDS.write(as_in_the_files, snapshot)
+    write_advisories(VERSIONS.scan(snapshot).select("crate", "registry").unique().collect(), snapshot, None)
 
 
 def move_files(data: DataFolder) -> None:

@@ -44,5 +44,6 @@ def with_todays_tables(old: Snapshot, copy: Path, share: Share = Path.hardlink_t
     for name in formats.NEW_TABLES.keys() - ours:
         TABLES[name].write(rows := formats.NEW_TABLES[name](old), copy)
         row_counts[name] = len(rows)
+    formats.rework_advisories(copy)
     # Without a code fingerprint, a build reuses nothing.
     return Snapshot(copy, replace(old.manifest, code="", row_counts=row_counts))

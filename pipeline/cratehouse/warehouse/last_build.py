@@ -1,12 +1,19 @@
-"""How the last build ended, for `status`. It is kept outside the snapshots, since a failed build makes none."""
+"""How the last build ended, for `status` and `audit`. It lies outside the snapshots, as a failed build makes none."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
+from cratehouse.common.clock import is_in_the_future
+from cratehouse.warehouse import locks
 from cratehouse.warehouse.layout import DataFolder
+from cratehouse.warehouse.manifest import Manifest
+
+_UNRECORDED = "A build could not record how it ended, most likely because the disk is full."
 
 
 class Outcome(msgspec.Struct):
@@ -17,6 +24,10 @@ class Outcome(msgspec.Struct):
     has_ended: bool = True
     # While a build has not ended, the error of the one before it.
     error_before: str | None = None
+    # When a build last began that read the index and brought the tables up to date, whatever else failed in it.
+    read_at: datetime | None = None
+    # Whether the last build that ended was such a one.
+    has_read: bool = False
 
     @property
     def last_success(self) -> datetime | None:
@@ -24,17 +35,27 @@ class Outcome(msgspec.Struct):
 
 
 @contextmanager
-def recorded(data: DataFolder) -> Iterator[None]:
-    before = last_outcome(data)
-    succeeded_at, error_before = (before.last_success, before.error) if before else (None, None)
-    unfinished = "The build did not finish: it is still running, or it was killed."
-    _record(data, Outcome(datetime.now(UTC), unfinished, succeeded_at, has_ended=False, error_before=error_before))
+def recorded(data: DataFolder) -> Iterator[Callable[[], None]]:
+    """Yields the function that the build calls once the tables are up to date."""
+    began, before = datetime.now(UTC), last_outcome(data)
+    outcome = _following(before, began)
+    running = replace(
+        outcome, error="The build did not finish: it is still running, or it was killed.", has_ended=False
+    )
+    if before:
+        running = replace(running, error_before=before.error, has_read=before.has_ended and before.has_read)
+    _record(data, running)
+
+    def note_read() -> None:
+        outcome.read_at, outcome.has_read = began, True
+
     try:
-        yield
+        yield note_read
     except BaseException as error:
-        _record(data, Outcome(datetime.now(UTC), cause_of(error), succeeded_at))
+        outcome.error = cause_of(error)
         raise
-    _record(data, Outcome(datetime.now(UTC), None, succeeded_at))
+    finally:
+        _record(data, replace(outcome, time=datetime.now(UTC)))
 
 
 def cause_of(error: BaseException) -> str:
@@ -45,13 +66,60 @@ def cause_of(error: BaseException) -> str:
 
 def last_outcome(data: DataFolder) -> Outcome | None:
     with suppress(OSError, msgspec.DecodeError):
-        return msgspec.json.decode((data.state / "last-build.json").read_bytes(), type=Outcome)
+        return msgspec.json.decode(_path(data).read_bytes(), type=Outcome)
+    with suppress(OSError):
+        # Renaming a file sets this time.
+        time, before = datetime.fromtimestamp(_outdated_path(data).stat().st_ctime, UTC), None
+        with suppress(msgspec.DecodeError):
+            before = msgspec.json.decode(_outdated_path(data).read_bytes(), type=Outcome)
+        return replace(_following(before, time), error=_UNRECORDED)
     return None
+
+
+def last_ended(data: DataFolder) -> Outcome | None:
+    """A build that is still running does not count yet, and one that was killed has failed."""
+    outcome = last_outcome(data)
+    if outcome and not outcome.has_ended:
+        if locks.is_building(data):
+            if not (outcome.error_before or outcome.succeeded_before):
+                return None
+            return replace(outcome, error=outcome.error_before, time=outcome.succeeded_before or outcome.time)
+        # It was killed, unless it has ended just now.
+        outcome = last_outcome(data) or outcome
+    return outcome and replace(outcome, has_read=outcome.has_ended and outcome.has_read)
+
+
+def last_read(data: DataFolder, published: Manifest) -> datetime | None:
+    """When the sources were last read. That may be after the snapshot, as a build that finds no change makes none."""
+    outcome = last_outcome(data)
+    times = [published.read_at or published.created_at, outcome and (outcome.read_at or outcome.last_success)]
+    return max((each for each in times if each and not is_in_the_future(each)), default=None)
+
+
+def mark_unrecorded(data: DataFolder) -> None:
+    """Keeps the last record from passing for that of a build which can write nothing. A rename needs no free space."""
+    with suppress(OSError):
+        _path(data).replace(_outdated_path(data)) if _path(data).exists() else _outdated_path(data).touch()
+
+
+def _following(before: Outcome | None, time: datetime) -> Outcome:
+    return Outcome(time, succeeded_before=before.last_success, read_at=before.read_at) if before else Outcome(time)
 
 
 def _record(data: DataFolder, outcome: Outcome) -> None:
     # A full disk must not hide the error being recorded.
-    with suppress(OSError):
+    try:
         draft = data.state / "last-build.draft"
         draft.write_bytes(msgspec.json.encode(outcome))
-        draft.replace(data.state / "last-build.json")
+        draft.replace(_path(data))
+        _outdated_path(data).unlink(missing_ok=True)
+    except OSError:
+        mark_unrecorded(data)
+
+
+def _path(data: DataFolder) -> Path:
+    return data.state / "last-build.json"
+
+
+def _outdated_path(data: DataFolder) -> Path:
+    return data.state / "last-build.outdated.json"

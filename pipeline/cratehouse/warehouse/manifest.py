@@ -10,6 +10,7 @@ from typing import Any, Literal
 import msgspec
 
 from cratehouse.common import shipped
+from cratehouse.common.clock import is_in_the_future
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import writing
 from cratehouse.common.locations import OFFICIAL
@@ -119,6 +120,18 @@ class Manifest(msgspec.Struct):
     input_changes: list[InputChange] = []
     row_counts: dict[str, int] = {}
     shipped: str = msgspec.field(default_factory=shipped_fingerprint)
+    # When the sources were read, by the clock. `created_at` is always later than that of the snapshot before.
+    read_at: datetime | None = None
+
+    @property
+    def clock_trouble(self) -> str | None:
+        if not is_in_the_future(self.created_at):
+            return None
+        return (
+            f"Snapshot {self.id} is from the future, so this clock is behind or an earlier build's was ahead. Until "
+            f"{self.created_at:%Y-%m-%d %H:%M} UTC, snapshots and the `_history` tables get that date. "
+            "Correct the clock, or restore the data folder from before that build."
+        )
 
     @property
     def is_outdated(self) -> bool:

@@ -17,3 +17,12 @@ def stale_inputs(db: Connection) -> dict[str, str]:
             sentence = f"--{option} {location} has never been read, so nothing is checked against it."
         sentences.setdefault(option, []).append(sentence)
     return {option: " ".join(each) for option, each in sentences.items()}
+
+
+def unread_projects(db: Connection) -> dict[str, str]:
+    """Why each project could not be read, by its name."""
+    return dict(db.execute("SELECT project, error FROM projects WHERE error IS NOT NULL").fetchall())
+
+
+def unread_project(name_and_error: tuple[str, str]) -> str:
+    return "The project {} could not be read, so it was not checked. {}".format(*name_and_error)

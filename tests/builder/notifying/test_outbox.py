@@ -143,7 +143,9 @@ def test_what_cannot_be_read_is_told_once(watching, inbox, tmp_path):
         write_project(code / name, "weak 1.1.0")
     watching.build(projects=[code])
     (code / "web" / "Cargo.lock").write_text("<<<<<<< HEAD")
-    watching.build().build()
+    for _ in range(2):
+        with pytest.raises(CratehouseError, match="project web could not be read"):
+            watching.build()
     [message] = inbox.take()
     assert (message["title"], message["type"]) == ("Cratehouse: a project could not be read", "warning")
 

@@ -126,10 +126,14 @@ def test_a_version_is_affected_unless_patched_or_unaffected(loaded):
     assert affected(loaded, "ALL") == VERSIONS.split()
 
 
-@pytest.mark.parametrize("id", ["WITHDRAWN", "ELSEWHERE", "OTHER-CASE"])
+@pytest.mark.parametrize("id", ["WITHDRAWN", "ELSEWHERE"])
 def test_advisories_that_load_and_affect_nothing(loaded, id):
     assert loaded.value("SELECT count(*) FROM advisories WHERE advisory = ?", [id]) == 1
     assert affected(loaded, id) == []
+
+
+def test_a_name_matches_in_any_case(loaded):
+    assert affected(loaded, "OTHER-CASE") == VERSIONS.split()
 
 
 def test_the_kind(loaded):

@@ -75,7 +75,7 @@ def test_a_flaw_has_what_any_of_its_records_knows(both):
     query = "SELECT aliases, score, categories FROM advisories WHERE advisory = ?"
     assert both.rows(query, ["RUSTSEC-2099-0001"]) == [(["CVE-1", "GHSA-both", "RUSTSEC-2099-0000"], 9.8, [])]
     assert both.rows(query, ["RUSTSEC-2099-0002"]) == [(["GHSA-split"], None, [])]
-    assert both.rows(query, ["GHSA-evil"]) == [(["GHSA-duplicate", "MAL-2099-1"], None, ["malicious"])]
+    assert both.rows(query, ["GHSA-evil"]) == [(["MAL-2099-1"], None, ["malicious"])]
     assert both.column("SELECT flaw FROM advisories WHERE advisory = 'GHSA-both'") == [
         *("RUSTSEC-2099-0001", "GHSA-both", "GHSA-both")
     ]

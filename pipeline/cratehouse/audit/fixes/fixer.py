@@ -25,7 +25,7 @@ class Fixer:
     """For the findings of one project. `start` has what Cargo would build from."""
 
     def __init__(self, start: Trial, hazards: Hazards) -> None:
-        self.start, self.limits = start, Limits(start.resolver, hazards, start.graph.workspace.rust_version)
+        self.start, self.limits = start, Limits(start.resolver, hazards, start.graph.workspace)
         self._found: list[Trial] = []
 
     def fix(self, package: Package, unwanted: Unwanted, lacking: str | None) -> Fix:
@@ -36,7 +36,12 @@ class Fixer:
         if trial := searches.first(WAYS, [Harm.NEW_FINDING]):
             self._found.append(trial)
             return self.described(trial)
-        if Harm.TOO_YOUNG in searches.met and (trial := searches.first(WAYS, [Harm.NEW_FINDING], Harm.TOO_YOUNG)):
+        # The solver passes over what a minimum publish age hides, so no search has met such a release.
+        has_ages = any(self.limits.workspace.min_publish_ages.values())
+        later = Searches(self.start.later(), unwanted, self.limits) if has_ages else searches
+        if (has_ages or Harm.TOO_YOUNG in searches.met) and (
+            trial := later.first(WAYS, [Harm.NEW_FINDING], Harm.TOO_YOUNG)
+        ):
             harms = trial.new_since(self.start.lockfile, self.limits).harms.values()
             young = [each[Harm.TOO_YOUNG] for each in harms if Harm.TOO_YOUNG in each]
             return Fix(kind="wait", summary=" ".join(["Wait.", *young])) if young else self.described(trial)

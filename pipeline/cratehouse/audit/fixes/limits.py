@@ -6,7 +6,8 @@ from enum import Enum, auto
 from functools import cached_property
 
 from cratehouse.audit.hazards import Hazards
-from cratehouse.parsing.rust_version import RustVersion, parse_rust_version
+from cratehouse.parsing.manifest import Workspace
+from cratehouse.parsing.rust_version import RustVersion
 from cratehouse.resolution import Package, Release, Resolver
 
 
@@ -21,8 +22,9 @@ class Harm(Enum):
 class Limits:
     resolver: Resolver
     hazards: Hazards
-    # The project's.
-    rust_version: str | None
+    workspace: Workspace
+    # False where a release may need any Rust.
+    minds_rust: bool = True
     accepted: frozenset[Harm] = frozenset()
     # The first example of each harm that made a search pass a release over.
     met: dict[Harm, str] = field(default_factory=dict)
@@ -33,11 +35,12 @@ class Limits:
         own = hazards.advisories_of(crate, release.version)
         before = {each: hazards.advisories_of(crate, each.version) for each in replaced}
         if new := sorted(own.difference(*before.values())):
-            is_malware = not hazards.malicious.isdisjoint(new)
+            is_malware = any((crate, each) in hazards.malicious for each in new)
             found[Harm.MALWARE if is_malware else Harm.NEW_FINDING] = f"{title} has {' and '.join(new)}."
-        if release.rust_version and self._rust and release.rust_version > self._rust:
+        if self.minds_rust and release.rust_version and self._rust and release.rust_version > self._rust:
             needed = ".".join(map(str, release.rust_version)).removesuffix(".0")
-            found[Harm.NEWER_RUST] = f"{title} needs Rust {needed}, and the project declares {self.rust_version}."
+            declared = self.workspace.rust_version or self.workspace.toolchain
+            found[Harm.NEWER_RUST] = f"{title} needs Rust {needed}, and the project declares {declared}."
         if time := hazards.comes_of_age(crate, release.version):
             if names := hazards.suspect_dependencies(crate, release.version):
                 found[Harm.TOO_YOUNG] = (
@@ -47,6 +50,12 @@ class Limits:
                 self._is_lowest_patched(release, old, advisory) for old in before for advisory in before[old] - own
             ):
                 found[Harm.TOO_YOUNG] = f"{title} is too young until {time:%Y-%m-%d %H:%M} UTC."
+        if (hidden := self.resolver.hidden_until(release, self.workspace)) and not (
+            Harm.TOO_YOUNG in found and time and time > hidden
+        ):
+            found[Harm.TOO_YOUNG] = (
+                f"{title} is below the project's minimum publish age until {hidden:%Y-%m-%d %H:%M} UTC."
+            )
         return found
 
     def allow(self, release: Release, replaced: Collection[Package]) -> bool:
@@ -59,7 +68,7 @@ class Limits:
 
     @cached_property
     def _rust(self) -> RustVersion | None:
-        return parse_rust_version(self.rust_version)
+        return self.workspace.oldest_rust
 
     def _is_lowest_patched(self, release: Release, old: Package, advisory: str) -> bool:
         affected, key = self.hazards.affected[release.crate][advisory], self.resolver.version_key(old.version)

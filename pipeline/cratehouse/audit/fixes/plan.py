@@ -73,7 +73,7 @@ class Planner:
     def _refreshed(self) -> Trial:
         """What Cargo adds to a stale lockfile, or to none, must not be too young either."""
         start = self.fixer.start
-        limits = replace(self.fixer.limits, rust_version=None, accepted=frozenset(Harm), met={})
+        limits = replace(self.fixer.limits, minds_rust=False, accepted=frozenset(Harm), met={})
         is_young = any(Harm.TOO_YOUNG in each for each in start.new_since(self.written, limits).harms.values())
         if is_young and not start.commands:
             start = replace(start, commands=(REFRESH,))

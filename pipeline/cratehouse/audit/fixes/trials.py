@@ -31,20 +31,28 @@ class Trial:
     refusals: list[Failure | CratehouseError] = field(default_factory=list)
     # Several findings often share a command.
     _next: dict[object, "Trial | Failure | CratehouseError"] = field(default_factory=dict, init=False)
-    _new: dict[tuple[Lockfile, str | None], NewPackages] = field(default_factory=dict, init=False)
+    _new: dict[tuple[Lockfile, bool], NewPackages] = field(default_factory=dict, init=False)
 
     @property
     def lockfile(self) -> Lockfile:
         return self.graph.lockfile
 
     def new_since(self, before: Lockfile, limits: Limits) -> NewPackages:
-        if (key := (before, limits.rust_version)) not in self._new:
+        if (key := (before, limits.minds_rust)) not in self._new:
             self._new[key] = NewPackages(before, self.graph, limits)
         return self._new[key]
 
     def updated(self, *updates: Update) -> "Trial | None":
         """After one `cargo update`, of these packages or else of all. None if that fails."""
         return self._after(updates, self.graph, updates or None, self._command(updates), self.raises)
+
+    def later(self) -> "Trial":
+        """The same project, once every release has reached its minimum publish age."""
+
+        def aged(graph: Graph) -> Graph:
+            return replace(graph, workspace=replace(graph.workspace, min_publish_ages={}))
+
+        return replace(self, graph=aged(self.graph), on_disk=self.on_disk and aged(self.on_disk), refusals=[])
 
     def raised(self, raises: Raises) -> "Trial | None":
         def edited(package: Package, each: Declaration) -> Declaration:

@@ -1,7 +1,7 @@
 """Makes a plan's changes in a project's files: all of them, or none."""
 
+import os
 import re
-from contextlib import ExitStack
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
@@ -12,31 +12,57 @@ from tomlkit.exceptions import TOMLKitError
 
 from cratehouse.audit.fixes.trials import Trial
 from cratehouse.audit.model import Plan
+from cratehouse.common import signals
 from cratehouse.common.errors import CratehouseError
-from cratehouse.common.files import replacing
+from cratehouse.common.files import replace_together
 from cratehouse.exporting.cargo_lock import HEADER, cargo_lock, lockfile_version
 from cratehouse.ingest.projects.search import Project
+from cratehouse.ingest.projects.trees import Disk
 from cratehouse.parsing.manifest import Place
 
 
-def write_plan(project: Project, plan: Plan, trial: Trial) -> None:
-    """Raises `CratehouseError`, and changes nothing, where we cannot vouch that Cargo would write the same."""
+def write_plan(disk: Disk, project: Project, plan: Plan, trial: Trial) -> None:
+    """Notes the files in `plan`. `disk` is what read the project.
+
+    Raises `CratehouseError`, and changes nothing, where we cannot vouch that Cargo would write the same.
+    """
     if reason := plan.doubt or _obstacle(project, trial):
         raise CratehouseError(f"{project.path} was not written. {reason} Run the plan's commands with Cargo instead.")
-    path, texts = Path(project.workspace.folder) / "Cargo.lock", dict[Path, str]()
+
+    def refuse_changed_files() -> None:
+        workspace = project.workspace
+        folders = {workspace.folder, *(each.folder for each in (*workspace.members, *workspace.others))}
+        for file in (*sorted(f"{folder}/Cargo.toml" for folder in folders), project.lockfile_path):
+            if disk.has_changed(file):
+                raise CratehouseError(
+                    f"{disk.show(file)} has changed since it was read, so nothing was written. Try again."
+                )
+
+    refuse_changed_files()
+    # The lockfile comes last. If the power fails in between, Cargo brings it in line with the manifests.
+    path, texts = Path(project.lockfile_path), dict[Path, str]()
     for place, req in trial.raises.items():
         manifest = Path(place.folder) / "Cargo.toml"
         texts[manifest] = _edited(texts.get(manifest) or _text(manifest), manifest, place, req)
     texts[path] = _lockfile_text(project, trial, _text(path) if project.lockfile else HEADER)
-    # Every draft is whole before the first takes its file's place.
-    with ExitStack() as drafts:
-        for file, text in texts.items():
-            drafts.enter_context(replacing(file)).write_bytes(text.encode())
+    for file in filter(Path.exists, texts):
+        _refuse_another_users(file)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with signals.held_back(*signals.STOPPING):
+        replace_together({file: text.encode() for file, text in texts.items()}, refuse_changed_files)
+        plan.written, plan.written_files = True, [disk.show(str(file)) for file in texts]
+
+
+def _refuse_another_users(file: Path) -> None:
+    """Only root can give a new file to another user, or to a group that it is not in."""
+    found, groups = file.stat(), {os.getegid(), *os.getgroups()}
+    if os.geteuid() and not (found.st_uid == os.geteuid() and found.st_gid in groups and os.access(file, os.W_OK)):
+        raise CratehouseError(f"{file} is read-only for you, or would lose its owner or group, so nothing was written.")
 
 
 def _obstacle(project: Project, trial: Trial) -> str | None:
     lockfile, workspace = trial.lockfile, project.workspace
-    if not workspace.is_whole or (project.lockfile and not project.path.endswith("Cargo.lock")):
+    if not workspace.is_whole or Path(project.lockfile_path).name != "Cargo.lock":
         return "It is not the lockfile of a workspace whose manifests can all be read."
     if lockfile.replacements or (project.lockfile and not project.lockfile.format):
         return "It has a `[replace]`, or entries of an early Cargo."

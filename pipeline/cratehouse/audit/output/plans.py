@@ -2,19 +2,21 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from cratehouse.audit.model import AdvisoryFinding, Finding, Plan
+from cratehouse.audit.model import AdvisoryFinding, Finding, Plan, Plans
 from cratehouse.common.advisory_pages import page_of
 from cratehouse.common.terminal import printable
 
 
-def plans_as_text(plans: Sequence[Plan]) -> str:
-    return "\n".join(printable(line) for plan in plans for line in _lines(plan)).strip("\n")
+def plans_as_text(plans: Plans) -> str:
+    lines = [*(line for plan in plans.projects for line in _lines(plan)), *plans.notes]
+    return "\n".join(map(printable, lines)).strip("\n")
 
 
-def plans_as_markdown(plans: Sequence[Plan]) -> str:
-    return "\n".join(line for plan in plans for line in _markdown(plan)).strip("\n")
+def plans_as_markdown(plans: Plans) -> str:
+    notes = (f"> {_text(note)}\n" for note in plans.notes)
+    return "\n".join([*(line for plan in plans.projects for line in _markdown(plan)), *notes]).strip("\n")
 
 
 def _headline(plan: Plan) -> str:
@@ -42,7 +44,7 @@ def _lines(plan: Plan) -> Iterator[str]:
     }
     for heading, lines in sections.items():
         yield from ("", heading, *(f"  {line}" for line in lines)) if lines else ()
-    yield from ("", f"Wrote {plan.path}.", "") if plan.written else ("",)
+    yield from ("", *(f"Wrote {file}." for file in plan.written_files), "") if plan.written else ("",)
 
 
 def _markdown(plan: Plan) -> Iterator[str]:
@@ -69,6 +71,8 @@ def _markdown(plan: Plan) -> Iterator[str]:
     if plan.commands:
         # An indented block cannot be ended by anything inside it.
         yield from ("With Cargo:", "", *(f"    {printable(shlex.join(each))}" for each in plan.commands), "")
+    if plan.written:
+        yield from (f"Wrote {_text(', '.join(plan.written_files))}.", "")
 
 
 def _title(finding: Finding) -> str:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from cratehouse.audit.model import AdvisoryFinding, Audit, Finding, Policy
+from cratehouse.audit.model import AdvisoryFinding, Audit, Finding, Policy, SourceChanged
 from cratehouse.common.terminal import printable
 
 # For the findings that have no advisory: the title, and what to do.
@@ -21,6 +22,11 @@ _TEXTS = {
         "Malware is removed in this way. Update, and find out why.",
     ),
     "suspect": ("A new release adds a brand-new dependency", "Hijacked crates do this. Read both before you build."),
+    "unknown_release": (
+        "The warehouse lacks the release, so it was checked against advisories only",
+        "Refresh the warehouse, or find out where the release came from.",
+    ),
+    "source_changed": ("The package now comes from another source", "Read the code at the new source."),
     "stale_lockfile": (
         "Cargo would change the lockfile before it builds",
         "Run `cargo update --workspace`, and commit.",
@@ -32,23 +38,31 @@ _TEXTS = {
 }
 # GitHub allows 1,024 characters, and escaping may double a text.
 _LONGEST_DESCRIPTION = 512
+# GitHub refuses a file whose run has more.
+MOST_RESULTS = 25_000
 
 
-def as_sarif(audit: Audit, policy: Policy) -> str:
-    # GitHub does not honour `suppressions`, so an ignored finding would open an alert.
-    findings, uris = audit.open_findings(), {each.project: _uri(each.path) for each in audit.projects}
+def as_sarif(audit: Audit, open_findings: Sequence[Finding], policy: Policy) -> str:
+    """`open_findings` come the worst first. GitHub does not honour `suppressions`, so ignored ones are left out."""
+    findings, uris = open_findings[:MOST_RESULTS], {each.project: _uri(each.path) for each in audit.projects}
     # One advisory may be about several crates.
     by_rule: dict[str, dict[str, Finding]] = {}
     for finding in findings:
         by_rule.setdefault(finding.advisory or finding.kind, {})[finding.crate] = finding
     rules = [_rule([*each.values()]) for each in by_rule.values()]
-    errors = [{"level": "error", "message": _message(each.error)} for each in audit.projects if each.error]
-    remarks = [{"level": "warning", "message": _message(text)} for text in [audit.stale_advisories] if text]
-    notes = [*audit.notes, *map(str, audit.unused_ignores)]
-    remarks += [{"level": "note", "message": _message(text)} for text in notes]
+    warnings = [*audit.out_of_date, *(str(each) for each in audit.not_checked if each.is_news)]
+    if left_out := open_findings[MOST_RESULTS:]:
+        failing = sum(map(policy.fails, left_out))
+        warnings.insert(
+            0,
+            f"GitHub takes {MOST_RESULTS:,} results, so the {len(left_out):,} least severe findings are left out, "
+            f"of which {failing:,} fail the audit. `--format json` has them all.",
+        )
+    levels = {"error": audit.errors(), "warning": warnings, "note": [*audit.notes, *map(str, audit.unused_ignores)]}
+    remarks = [{"level": level, "message": _message(text)} for level, texts in levels.items() for text in texts]
     run = {
         "tool": {"driver": {"name": "cratehouse", "version": metadata.version("cratehouse"), "rules": rules}},
-        "invocations": [{"executionSuccessful": not errors, "toolExecutionNotifications": errors + remarks}],
+        "invocations": [{"executionSuccessful": not audit.errors(), "toolExecutionNotifications": remarks}],
         "results": [_result(finding, uris[finding.project], policy) for finding in findings],
         "properties": {"snapshot": audit.snapshot},
     }
@@ -75,7 +89,10 @@ def _rule(findings: list[Finding]) -> dict[str, Any]:
 
 def _result(finding: Finding, uri: str, policy: Policy) -> dict[str, Any]:
     rule = finding.advisory or finding.kind
-    text = f"{finding.crate} {finding.version}: {_title(finding)}. Fix ({finding.fix.kind}): {finding.fix.summary}"
+    title = _title(finding)
+    if isinstance(finding, SourceChanged):
+        title += f", {finding.source or 'a path'} in the place of {finding.base_source or 'a path'}"
+    text = f"{finding.crate} {finding.version}: {title}. Fix ({finding.fix.kind}): {finding.fix.summary}"
     # GitHub follows a result across commits by this alone, so it must not change when lines move.
     identity = hashlib.sha256(f"{uri} {finding.crate} {finding.version} {rule}".encode()).hexdigest()
     location = {"artifactLocation": {"uri": uri}, "region": {"startLine": finding.line or 1}}
@@ -110,6 +127,8 @@ def _description(finding: Finding) -> str:
 def _help(finding: Finding) -> str:
     if not isinstance(finding, AdvisoryFinding):
         return _TEXTS[finding.kind][1]
+    if finding.kind == "unreadable_advisory":
+        return f"{_description(finding)} {finding.fix.summary}"
     remedy = f"Patched in {' or '.join(finding.patched)}." if finding.patched else "No version is patched."
     return " ".join(filter(None, [_description(finding), remedy, finding.url]))
 

@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from cratehouse.audit.checks import LOCAL
 from cratehouse.audit.model import (
+    UNKNOWN,
     AdvisoryFinding,
     Audit,
     ChecksumMismatch,
     Deleted,
     Finding,
     NotChecked,
+    SourceChanged,
     StaleLockfile,
     Suspect,
 )
@@ -36,7 +37,7 @@ def as_text(audit: Audit) -> str:
     lines = list(_lines(audit))
     # The total comes last.
     lines[-1:] = [*notes, *lines[-1:]] if len(lines) > 1 else [*lines, *notes]
-    return "\n".join(filter(None, ["\n".join(map(printable, lines)).strip("\n"), audit.stale_advisories]))
+    return "\n".join(map(printable, [*lines, *audit.out_of_date])).strip("\n")
 
 
 def _lines(audit: Audit) -> Iterator[str]:
@@ -46,8 +47,7 @@ def _lines(audit: Audit) -> Iterator[str]:
     shared: dict[tuple[object, ...], list[Entry]] = defaultdict(list)
     for key, heading in _SECTIONS.items():
         for entry in getattr(audit, key):
-            # A project's own packages are no news.
-            if not (isinstance(entry, NotChecked) and entry.reason == LOCAL):
+            if not isinstance(entry, NotChecked) or entry.is_news:
                 shared[
                     _IN_BASE if getattr(entry, "in_base", False) and key != "ignored" else heading, *_identity(entry)
                 ].append(entry)
@@ -83,8 +83,17 @@ def _lines(audit: Audit) -> Iterator[str]:
 def _identity(entry: Entry) -> tuple[object, ...]:
     if isinstance(entry, NotChecked):
         return entry.crate, entry.version, entry.reason
-    own = entry.project if isinstance(entry, StaleLockfile | ChecksumMismatch) else None
-    return entry.crate, entry.version, entry.kind, entry.advisory, entry.ignored_by, entry.scope == "unused", own
+    own = entry.project if isinstance(entry, StaleLockfile | ChecksumMismatch | SourceChanged) else None
+    return (
+        entry.crate,
+        entry.version,
+        entry.kind,
+        entry.advisory,
+        entry.ignored_by,
+        entry.denied_by,
+        entry.scope == "unused",
+        own,
+    )
 
 
 def _entry(entries: list[Entry], is_brief: bool) -> list[str]:
@@ -105,7 +114,7 @@ def _entry(entries: list[Entry], is_brief: bool) -> list[str]:
             "severity": (entry.severity or "not scored" * is_vulnerability)
             + f" ({entry.score})" * (entry.score is not None),
             "cve": ", ".join(alias for alias in entry.aliases if alias.startswith("CVE-")),
-            "patched": " or ".join(entry.patched) or "no version",
+            "patched": " or ".join(entry.patched) or "no version" * (entry.kind != "unreadable_advisory"),
             "url": entry.url,
         }
     elif isinstance(entry, Deleted):
@@ -116,6 +125,11 @@ def _entry(entries: list[Entry], is_brief: bool) -> list[str]:
         title += f"  suspect: a new release that adds the new crate {' and '.join(entry.dependencies)}"
     elif isinstance(entry, StaleLockfile):
         title += f"  the lockfile is out of date: {entry.reason}"
+    elif isinstance(entry, SourceChanged):
+        title += "  source_changed: it comes from another source than in the base"
+        details = {"base": entry.base_source or "a path", "now": entry.source or "a path"}
+    elif entry.kind == "unknown_release":
+        title += f"  unknown_release: {UNKNOWN}"
     path = entry.path
     if len(path) > _LONGEST_PATH:
         path = [*path[: _LONGEST_PATH // 2], f"({len(path) - _LONGEST_PATH:,} more)", *path[-_LONGEST_PATH // 2 :]]
@@ -124,7 +138,7 @@ def _entry(entries: list[Entry], is_brief: bool) -> list[str]:
     for each in entries[1:]:
         assert isinstance(each, Finding)
         others["" if (each.scope, each.fix) == (entry.scope, entry.fix) else f" ({each.scope}) {each.fix}"].append(each)
-    details |= {"scope": entry.scope, "path": " -> ".join(path), "fix": str(entry.fix)}
+    details |= {"denied by": entry.denied_by, "scope": entry.scope, "path": " -> ".join(path), "fix": str(entry.fix)}
     lines = [*details.items(), *(("also in", _listed(some) + how) for how, some in sorted(others.items()))]
     return [title, *(f"  {label:<9} {value}" for label, value in lines if value)]
 

@@ -26,13 +26,13 @@ _EVENTS = """
     FROM (SELECT *, row_number() OVER () - 1 AS place FROM project_events) AS news
     SEMI JOIN (SELECT unnest($ranges::BIGINT[][]) AS span) ON place >= span[1] AND place < span[2]
     LEFT JOIN advisories ON advisories.advisory = news.advisory
-        AND regexp_extract(advisories.crate, '[^/]*$') = regexp_extract(news.crate, '[^/]*$')
+        AND internal.canonical_name(advisories.crate) = internal.canonical_name(news.crate)
     LEFT JOIN project_findings AS open
         ON (open.project, open.crate, open.version, open.kind) = (news.project, news.crate, news.version, news.kind)
         AND open.advisory IS NOT DISTINCT FROM news.advisory
     LEFT JOIN project_plans AS plans ON plans.project = news.project
     ORDER BY
-        coalesce(ignored, false), news.kind <> 'vulnerability', coalesce(advisories.score, 6.95) DESC,
+        internal.worst_first(news.kind, news.advisory, advisories.severity, advisories.score, scope, ignored),
         news.project, news.crate, news.version, news.advisory
 """
 

@@ -6,7 +6,6 @@ aside. So a run that is killed at any point loses nothing. Killed just after sen
 
 import hashlib
 import signal
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from copy import deepcopy
@@ -19,9 +18,10 @@ import msgspec
 from cratehouse.builder.notifying import addresses
 from cratehouse.builder.notifying.message import compose, read_events
 from cratehouse.builder.notifying.sending import send
-from cratehouse.builder.summary import PartlyFailed, Summary
+from cratehouse.builder.summary import PartlyFailed, Summary, project_part
 from cratehouse.common import credentials
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.signals import held_back
 from cratehouse.common.terminal import log
 from cratehouse.connection import connect
 from cratehouse.upgrading.formats import move_files
@@ -39,26 +39,11 @@ def notifying(data: DataFolder) -> Iterator["Outbox"]:
         yield outbox
     # Prefect cancels a run by raising something that is no `Exception`, and so do Ctrl-C and SIGTERM.
     except BaseException as error:
-        with _sigterm_held_back():
+        # Ctrl-C reaches both `serve` and its run. `serve` then sends SIGTERM, while the run is telling that it stopped.
+        with held_back(signal.SIGTERM):
             outbox.close(None if isinstance(error, PartlyFailed) else last_build.cause_of(error))
         raise
     outbox.close(None)
-
-
-@contextmanager
-def _sigterm_held_back() -> Iterator[None]:
-    """Ctrl-C reaches both `serve` and its run. `serve` then sends SIGTERM, while the run is telling that it stopped."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    held = []
-    handler = signal.signal(signal.SIGTERM, lambda number, _: held.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, handler)
-        if held:
-            signal.raise_signal(signal.SIGTERM)
 
 
 class Outbox:
@@ -126,19 +111,16 @@ class Outbox:
             told.failures.append(self._dated(failure, self.now))
         if not (summary := self.summary):
             return
-        if failed := [text for part, text in summary.failures.items() if part not in told.lasting]:
+        errors = summary.projects.unread if summary.projects else {}
+        unread = {project_part(name): (name, error) for name, error in errors.items()}
+        if failed := [text for part, text in summary.failures.items() if part not in {*told.lasting, *unread}]:
             told.failures.append(self._dated("\n".join(failed), self.now))
-        unread = (
-            {f"project {name}": (name, error) for name, error in summary.projects.unread.items()}
-            if summary.projects
-            else {}
-        )
         told.unread += [
             credentials.redact(f"{name}: {error}")
             for part, (name, error) in unread.items()
             if part not in told.lasting and not any(error in text for text in failed)
         ]
-        told.lasting = [*summary.failures, *unread]
+        told.lasting = [*summary.failures | unread]
 
     def _dated(self, cause: str, time: datetime) -> str:
         return f"{time:%Y-%m-%d %H:%M} UTC, in {self.data.root}: {credentials.redact(cause)}"

@@ -1,81 +1,119 @@
-"""Makes `advisories` of the records of all databases, and finds those that are about the same flaw.
+"""Finds the records that describe the same flaw, so that a flaw is reported once.
 
-Records that are aliases of each other and name the same crate are one flaw. RustSec's own are never merged, because it
-often splits what GitHub reports at once into several advisories with ranges of their own.
+Only records in force about one crate are joined, and only where they can be no more than duplicates. RustSec's own are
+never joined with each other, because it often splits what GitHub reports at once into advisories with their own ranges.
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
+from cratehouse.parsing.advisory import cves_among
 from cratehouse.parsing.severity import SEVERITIES
 from cratehouse.warehouse.schema.advisories import ADVISORIES
 
 _Row = dict[str, Any]
-
 _ORDER = ("rustsec", "github", "malicious-packages")
-# Texts that the merging does not read stay out of Python.
+_RATING = ("cvss", "score", "severity")
+# Texts that the joining does not read stay out of Python.
 _READ = ("advisory", "crate", "database", "withdrawn", "registry")
-_MERGED = ("aliases", "categories", "cvss", "score", "severity")
+_CHANGED = ("aliases", "categories", *_RATING)
 
 
-def merged(records: pl.DataFrame) -> pl.DataFrame:
-    """Of several copies of a record, that in RustSec's format counts, or else the latest."""
-    copy = pl.struct("source", "path")
-    latest = records.sort("modified_at", descending=True, maintain_order=True)
-    chosen = latest.filter(copy == copy.first().over("advisory")).sort("advisory", "crate")
-    family_of = _families(records.select("advisory", "aliases").rows())
-    rows = chosen.select(*_READ, *_MERGED).to_dicts()
-    families: dict[int, list[_Row]] = defaultdict(list)
-    for row in rows:
-        families[id(family_of[row["advisory"]])].append(row)
-    results: dict[tuple[str, str], _Row] = {}
-    for members in families.values():
-        members.sort(key=_precedence)
-        results |= _flaws(members, family_of[members[0]["advisory"]])
-    columns = {name: ADVISORIES.columns[name] for name in (*_MERGED, "flaw")}
-    changed = pl.DataFrame([results[row["advisory"], row["crate"]] for row in rows], columns)
-    return ADVISORIES.conform(chosen.with_columns(changed.get_columns()))
+@dataclass(frozen=True, eq=False)
+class _Record:
+    row: _Row
+    # Its own id and its aliases, in capitals.
+    ids: frozenset[str]
+    cves: frozenset[str]
+
+    @classmethod
+    def of(cls, row: _Row) -> "_Record":
+        ids = frozenset(map(str.upper, [row["advisory"], *row["aliases"]]))
+        return cls(row, ids, cves_among(ids))
 
 
-def _families(records: list[tuple[str, list[str]]]) -> dict[str, set[str]]:
-    """For each id, the one set of all the ids that are its aliases, directly or through others."""
-    family_of: dict[str, set[str]] = {}
-    for advisory, aliases in records:
-        for alias in (advisory, *aliases):
-            smaller, larger = sorted((family_of.setdefault(each, {each}) for each in (advisory, alias)), key=len)
-            if smaller is not larger:
-                larger |= smaller
-                family_of |= dict.fromkeys(smaller, larger)
-    return family_of
+def with_flaws(records: pl.DataFrame) -> pl.DataFrame:
+    """Adds the column `flaw` to records that have one row for each advisory and crate."""
+    rows = records.select(*_READ, *_CHANGED, flaw="advisory").to_dicts()
+    by_crate: dict[str, list[_Record]] = defaultdict(list)
+    for row in sorted((each for each in rows if not each["withdrawn"] and each["registry"] is None), key=_precedence):
+        by_crate[row["crate"]].append(_Record.of(row))
+    for of_a_crate in by_crate.values():
+        of_rustsec = {each.row["advisory"] for each in of_a_crate if _is_rustsecs(each.row)}
+        # A record that RustSec has split goes under the first of the parts.
+        for first, duplicates in reversed([*_flaws(of_a_crate)]):
+            _join(first, duplicates, of_rustsec)
+    changed = pl.DataFrame(rows, {name: ADVISORIES.columns[name] for name in (*_CHANGED, "flaw")})
+    return records.with_columns(changed.get_columns())
 
 
-def _flaws(members: list[_Row], ids: set[str]) -> dict[tuple[str, str], _Row]:
-    """The record that a flaw is named after also gets what the others know."""
-    firsts = {row["crate"]: row for row in reversed(members)}
-    in_force = [row for row in members if _is_in_force(row)]
-    of_rustsec = {row["advisory"] for row in members if _stands_alone(row)}
-    # The worst score comes first, and any score before a mere word.
-    in_force.sort(key=lambda row: (row["score"] is None, -(row["score"] or SEVERITIES.get(row["severity"], -1))))
-    results = {}
-    for row in members:
-        first = row if _stands_alone(row) or row["registry"] else firsts[row["crate"]]
-        result = results[row["advisory"], row["crate"]] = row | {"flaw": first["advisory"]}
-        if first is not row or len(ids) == 1:
-            continue
-        apart = of_rustsec if _stands_alone(row) else set()
-        others = [each for each in in_force if each["advisory"] not in apart]
-        result["aliases"] = row["aliases"] + sorted(ids - apart - {row["advisory"], *row["aliases"]})
-        if row["score"] is None and others and others[0]["severity"]:
-            result |= {name: others[0][name] for name in ("cvss", "score", "severity")}
-        if any("malicious" in each["categories"] and each["crate"] == row["crate"] for each in others):
-            result["categories"] = [*dict.fromkeys([*row["categories"], "malicious"])]
-    return results
+def _flaws(records: list[_Record]) -> Iterator[tuple[_Record, list[_Record]]]:
+    """The record that each flaw is named after, with its duplicates."""
+    of_rustsec = [each for each in records if _is_rustsecs(each.row)]
+    others = [each for each in records if not _is_rustsecs(each.row)]
+    taken: set[_Record] = set()
+    for first in of_rustsec:
+        duplicates = _duplicates(first, others) + [each for each in others if _is_split(each, first, of_rustsec)]
+        taken.update(duplicates)
+        yield first, duplicates
+    while others := [each for each in others if each not in taken]:
+        duplicates = _duplicates(others[0], others[1:])
+        taken.update([others[0], *duplicates])
+        yield others[0], duplicates
 
 
-def _is_in_force(row: _Row) -> bool:
-    return not row["withdrawn"] and row["registry"] is None
+def _duplicates(first: _Record, others: list[_Record]) -> list[_Record]:
+    """The records that share an id with `first`, directly or through each other, and have no flaw of their own.
+
+    A CVE stands for one flaw. Where a record has none, its database must not know a second flaw that could be meant.
+    """
+    found, ids, cves = list[_Record](), set(first.ids), first.cves
+    while linked := [each for each in others if each not in found and not ids.isdisjoint(each.ids)]:
+        has_one_cve = len(cves.union(*(each.cves for each in linked))) <= 1
+        new = [
+            each
+            for each in linked
+            if (each.cves and each.cves == cves)
+            or (
+                (has_one_cve or (len(cves) == 1 and not each.cves))
+                and not any(_are_told_apart(each, other) for other in [*linked, *found])
+            )
+        ]
+        if not new:
+            break
+        found += new
+        ids, cves = ids.union(*(each.ids for each in new)), cves.union(*(each.cves for each in new))
+    return found
+
+
+def _are_told_apart(one: _Record, other: _Record) -> bool:
+    return one.row["database"] == other.row["database"] and one.ids.isdisjoint(other.ids)
+
+
+def _is_split(record: _Record, part: _Record, of_rustsec: list[_Record]) -> bool:
+    """Whether RustSec has an advisory for each of the record's several CVEs, of which `part` is one."""
+    parts = [each for each in of_rustsec if each.cves and each.cves < record.cves]
+    return part in parts and record.cves == frozenset().union(*(each.cves for each in parts))
+
+
+def _join(first: _Record, duplicates: list[_Record], of_rustsec: set[str]) -> None:
+    """The record that the flaw is named after also gets what its duplicates know."""
+    row, rows = first.row, [each.row for each in duplicates]
+    for each in rows:
+        each["flaw"] = row["advisory"]
+    # The aliases of a record that RustSec has split are also those of the other parts.
+    whole = (each.row for each in duplicates if len(each.cves) < 2 or each.cves == first.cves)
+    ids = {*(each["advisory"] for each in rows), *(alias for each in whole for alias in each["aliases"])}
+    row["aliases"] = row["aliases"] + sorted(each for each in ids - of_rustsec if each.upper() not in first.ids)
+    if not (row["advisory"] in of_rustsec and row["severity"]):
+        worst = max([row, *rows], key=lambda each: (SEVERITIES.get(each["severity"], -1), each["score"] or 0))
+        row |= {name: worst[name] for name in _RATING}
+    if any("malicious" in each["categories"] for each in rows):
+        row["categories"] = [*dict.fromkeys([*row["categories"], "malicious"])]
 
 
 def _is_placeholder(row: _Row) -> bool:
@@ -83,10 +121,10 @@ def _is_placeholder(row: _Row) -> bool:
     return "0000" in row["advisory"].split("-")[1:3] and row["database"] != "github"
 
 
-def _stands_alone(row: _Row) -> bool:
-    return row["database"] == "rustsec" and _is_in_force(row) and not _is_placeholder(row)
+def _is_rustsecs(row: _Row) -> bool:
+    return row["database"] == "rustsec" and not _is_placeholder(row)
 
 
-def _precedence(row: _Row) -> tuple[bool, int, bool, str]:
+def _precedence(row: _Row) -> tuple[int, bool, str]:
     place = _ORDER.index(row["database"]) if row["database"] in _ORDER else len(_ORDER)
-    return not _is_in_force(row), place, _is_placeholder(row), row["advisory"]
+    return place, _is_placeholder(row), row["advisory"]

@@ -8,7 +8,7 @@ import polars as pl
 from cratehouse.common.errors import CratehouseError
 from cratehouse.ingest.advisories.files import MOST_UNPACKED, File
 from cratehouse.parsing import osv
-from cratehouse.parsing.advisory import Unreadable, parse_advisory
+from cratehouse.parsing.advisory import Unreadable, id_of_unreadable, parse_advisory
 from cratehouse.parsing.semver import invalid_reqs, parse_versions
 from cratehouse.warehouse.schema.advisories import ADVISORY_RECORDS, UNREADABLE_ADVISORIES
 
@@ -22,6 +22,20 @@ _Problem = tuple[File, str | None, Unreadable]
 class Records(NamedTuple):
     rows: pl.DataFrame
     rejects: pl.DataFrame
+
+    @property
+    def readable(self) -> pl.DataFrame:
+        """The rows that are no last good copies."""
+        return self.rows.join(self.rejects, on="path", how="anti", maintain_order="left")
+
+    def with_last_good(self, earlier: pl.DataFrame) -> "Records":
+        """Adds the `earlier` rows of the files that cannot be read now, found by their path or by their id."""
+        is_rejected = pl.any_horizontal(
+            pl.col(name).is_in(self.rejects[name].implode()) for name in ("path", "advisory")
+        )
+        # Where only one crate of a record cannot be read, the others are up to date.
+        kept = earlier.filter(is_rejected).join(self.rows, on=["advisory", "crate"], how="anti", maintain_order="left")
+        return Records(pl.concat([self.rows, kept]).sort("advisory", "crate", maintain_order=True), self.rejects)
 
 
 def read_records(location: str, files: Iterable[File]) -> Records:
@@ -46,7 +60,15 @@ def read_records(location: str, files: Iterable[File]) -> Records:
     parsed = [*_with_valid_ranges(advisories, problems), *_rows_of(records, problems)]
     rows = [row | {"source": location, "path": file.path} for file, row in _each_id_once(parsed, problems)]
     rejects = [
-        (file.path, why.line_in(file.content), str(why), _raw(file), location, crate)
+        (
+            file.path,
+            why.line_in(file.content),
+            str(why),
+            _raw(file),
+            location,
+            crate,
+            id_of_unreadable(file.path, _raw(file)),
+        )
         for file, crate, why in sorted(problems, key=lambda problem: problem[0].path)
     ]
     if not rows:

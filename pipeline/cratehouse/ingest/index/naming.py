@@ -13,7 +13,6 @@ from cratehouse.ingest.index.reading import Read
 from cratehouse.warehouse.layout import new_part, part_path
 from cratehouse.warehouse.manifest import Snapshot
 from cratehouse.warehouse.ranges import ranges_of
-from cratehouse.warehouse.schema.advisories import ADVISORY_TABLES
 from cratehouse.warehouse.schema.dump import DUMP_TABLES
 from cratehouse.warehouse.schema.index import CRATE_FILES, DEPENDENCIES, RECORDS, REGISTRIES, SOURCES, UNIT
 from cratehouse.warehouse.staging import Staging, Written, whole_table
@@ -30,10 +29,12 @@ class Named:
     # It is empty where nothing is reused.
     before: pl.DataFrame
     written: Written
+    # Each `crate` of the new snapshot, with its `registry`.
+    crates: pl.DataFrame
 
 
 def name_crates(read: Read, declared: dict[str, str], staging: Staging, loaded: Written) -> Named:
-    """`loaded` says which tables of the advisories and the dump have changed."""
+    """`loaded` says which tables of the other inputs have changed."""
     listed, previous = read.listed, read.listed.previous
     before = CRATE_FILES.empty()
     if previous and listed.reuse:
@@ -62,17 +63,18 @@ def name_crates(read: Read, declared: dict[str, str], staging: Staging, loaded: 
     if previous and renamed:
         previous = _with_new_spellings(names, previous, staging.work / "renamed")
     written = {REGISTRIES.name: whole_table(not is_same), SOURCES.name: whole_table(renamed or not listed.reuse)}
-    written |= _spell_tables_about_crates_io(names, staging.snapshot, loaded)
-    return Named(names, previous, renamed, names.of_records(before), written)
+    written |= _spell_the_dump(names, staging.snapshot, loaded)
+    spelled = names.spelled(crates.select(crate="name", registry="owner"), "crate", pl.col("registry"))
+    return Named(names, previous, renamed, names.of_records(before), written, spelled)
 
 
-def _spell_tables_about_crates_io(names: Names, snapshot: Path, loaded: Written) -> Written:
+def _spell_the_dump(names: Names, snapshot: Path, loaded: Written) -> Written:
     official, written = pl.lit(OFFICIAL), dict(loaded)
 
     def spelled(rows: pl.DataFrame) -> pl.DataFrame:
         return names.spelled(rows.with_columns(plain("crate", official)), "crate", official)
 
-    for table in (*ADVISORY_TABLES, *DUMP_TABLES):
+    for table in DUMP_TABLES:
         crates = table.scan(snapshot).select("crate").unique().collect()
         if not spelled(crates).equals(crates):
             table.write(spelled(table.read(snapshot)).sort(table.key or "path"), snapshot)

@@ -11,10 +11,10 @@ from pathspec import GitIgnoreSpec
 
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log
-from cratehouse.ingest.projects.ignore_files import ignore_files
+from cratehouse.ingest.projects.audit_settings import audit_settings
 from cratehouse.ingest.projects.trees import Disk, Tree
 from cratehouse.ingest.projects.workspace import WorkspaceReader
-from cratehouse.parsing.ignores import IgnoreFile
+from cratehouse.parsing.audit_settings import AuditSettings
 from cratehouse.parsing.lockfile import Lockfile, parse_lockfile
 from cratehouse.parsing.manifest import Workspace
 
@@ -30,20 +30,30 @@ class Project:
     path: str
     lockfile: Lockfile | None = None
     workspace: Workspace = field(default_factory=Workspace)
-    ignore_files: list[IgnoreFile] = field(default_factory=list)
+    settings: list[AuditSettings] = field(default_factory=list)
     # Why it could not be read.
     error: str | None = None
     # What the search that found it passed over, each with the reason. Only the first project of a search has them.
     passed_over: list[str] = field(default_factory=list)
+    # The absolute path at which its lockfile lies, or at which Cargo would write one.
+    lockfile_path: str = ""
+    # Why its manifests or Cargo's configuration could not be read, where its lockfile could.
+    workspace_error: str | None = None
+
+    @property
+    def depends_on_the_date(self) -> bool:
+        """Whether its settings make an audit differ from day to day."""
+        expires = any(each.expiry is not None for file in self.settings for each in file.ignores)
+        return expires or any(self.workspace.min_publish_ages.values())
 
 
 def read_lockfile(path: Path) -> Lockfile:
     return _lockfile(Disk(str(Path.cwd())), str(path.absolute()))
 
 
-def projects_at_all(paths: Sequence[Path], excluded: Sequence[str] = ()) -> list[Project]:
+def projects_at_all(paths: Sequence[Path], excluded: Sequence[str] = (), disk: Disk | None = None) -> list[Project]:
     """A project that several of the paths lead to counts once."""
-    disk, names = Disk(str(Path.cwd())), set[str]()
+    disk, names = disk or Disk(str(Path.cwd())), set[str]()
     projects: dict[str, Project] = {}
     for path in paths:
         location = posixpath.normpath(path.absolute())
@@ -77,7 +87,7 @@ def projects_at(disk: Disk, path: Path, excluded: Sequence[str] = ()) -> list[Pr
     reader = WorkspaceReader(disk)
     root = _root_of(reader, folder)
     project = read_project(reader, root, posixpath.basename(root), start=folder)
-    return [replace(project, passed_over=[_ignored_lockfile(disk, folder)] * (root != folder and file == "Cargo.lock"))]
+    return [replace(project, passed_over=_ignored_lockfile(disk, folder, project) if file == "Cargo.lock" else [])]
 
 
 def projects_in(tree: Tree, top: str, top_name: str, excluded: Sequence[str] = ()) -> list[Project]:
@@ -95,23 +105,27 @@ def projects_in(tree: Tree, top: str, top_name: str, excluded: Sequence[str] = (
             passed_over.append(f"{tree.show(folder)} (a template)")
             continue
         root = _root_of(reader, folder)
-        passed_over += [_ignored_lockfile(tree, folder)] * (has_lockfile and root != folder)
         if root not in projects:
             is_below = root != top and PurePosixPath(root).is_relative_to(top)
             start = top if folder == top else root
             projects[root] = read_project(
                 reader, root, posixpath.relpath(root, top) if is_below else top_name, start=start
             )
+        passed_over += _ignored_lockfile(tree, folder, projects[root]) if has_lockfile else []
 
     workspaces = [each.workspace for each in projects.values()]
     forks = {each.path for workspace in workspaces for each in (*workspace.patches, *workspace.replacements)}
     at_paths = {each.folder for workspace in workspaces for each in workspace.others}
     # Where a manifest beside a lockfile could not be read, whatever lies below it may be a member.
     unknown = [folder for folder, each in projects.items() if not (each.workspace.members or each.workspace.others)]
+    # A workspace may keep its lockfile in a folder beside its own.
+    lockfiles = {each.lockfile_path for each in projects.values() if each.workspace.members}
     kept = []
     for folder, project in sorted(projects.items(), key=lambda item: (item[1].name != top_name, item[0])):
         if folder in forks and folder in at_paths and folder != top:
             passed_over.append(f"{tree.show(folder)} (a fork that a patch names)")
+        elif folder in unknown and project.lockfile_path in lockfiles:
+            continue
         elif project.path.endswith("Cargo.lock") or not (
             folder in at_paths or any(map(PurePosixPath(folder).parent.is_relative_to, set(unknown) - {folder}))
         ):
@@ -126,12 +140,18 @@ def read_project(
 ) -> Project:
     """`folder` is a workspace's root, and `start` the folder that was named."""
     tree = reader.tree
-    lockfile_name = lockfile_name or ("Cargo.lock" if "Cargo.lock" in tree.entries(folder)[1] else None)
-    path = posixpath.join(folder, lockfile_name or "Cargo.toml")
-    project = Project(name.encode(errors="backslashreplace").decode(), tree.show(path), workspace=Workspace(folder))
+    path = posixpath.join(folder, lockfile_name or "Cargo.lock")
+    # A configuration that cannot be read is reported with the workspace.
+    with suppress(CratehouseError):
+        path = path if lockfile_name else reader.lockfile_of(folder)
+    is_locked = lockfile_name or "Cargo.lock" in tree.entries(posixpath.dirname(path))[1]
+    shown = tree.show(path if is_locked else posixpath.join(folder, "Cargo.toml"))
+    project = Project(
+        name.encode(errors="backslashreplace").decode(), shown, None, Workspace(folder), lockfile_path=path
+    )
     try:
-        lockfile = _lockfile(tree, path) if lockfile_name else None
-        project = replace(project, lockfile=lockfile, ignore_files=list(ignore_files(tree, folder, start or folder)))
+        lockfile = _lockfile(tree, path) if is_locked else None
+        project = replace(project, lockfile=lockfile, settings=list(audit_settings(tree, folder, start or folder)))
     except CratehouseError as error:
         return replace(project, error=str(error))
     try:
@@ -143,7 +163,7 @@ def read_project(
         if not lockfile:
             return replace(project, error=str(error))
         log.warning(f"{error} So every package of {project.name} counts as `normal`, and its fixes are not certain.")
-        return project
+        return replace(project, workspace_error=str(error))
 
 
 def with_distinct_name(project: Project, location: str, taken: set[str]) -> Project:
@@ -179,8 +199,10 @@ def _is_template(reader: WorkspaceReader, folder: str, files: list[str]) -> bool
     return False
 
 
-def _ignored_lockfile(tree: Tree, folder: str) -> str:
-    return f"{tree.show(posixpath.join(folder, 'Cargo.lock'))} (Cargo takes the workspace's lockfile)"
+def _ignored_lockfile(tree: Tree, folder: str, project: Project) -> list[str]:
+    """A note on the lockfile in `folder`, unless it is the project's."""
+    path = posixpath.join(folder, "Cargo.lock")
+    return [f"{tree.show(path)} (Cargo takes the workspace's lockfile)"] * (path != project.lockfile_path)
 
 
 def _lockfile(tree: Tree, path: str) -> Lockfile:

@@ -14,7 +14,7 @@ from cratehouse.sources.repository import Repository
 
 # The lockfiles of the largest public workspaces have about 1 MB.
 LARGEST_FILE = 32 << 20
-_FILES_OF_PROJECTS = re.compile(r"/(Cargo\.lock|Cargo\.toml|\.?deny\.toml|\.cargo/.*)$")
+_FILES_OF_PROJECTS = re.compile(r"/(Cargo\.lock|Cargo\.toml|\.?deny\.toml|rust-toolchain(\.toml)?|\.cargo/.*)$")
 
 
 class Tree(ABC):
@@ -24,6 +24,8 @@ class Tree(ABC):
         # Covers every file that was asked for, so it changes when anything that matters does.
         self.digest = hashlib.sha256()
         self.cargo_home: str | None = None
+        # The digest of each file as it was first read, and None for one that was not there.
+        self._seen: dict[str, bytes | None] = {}
 
     def read(self, path: str) -> bytes | None:
         """None if there is no such file."""
@@ -31,7 +33,12 @@ class Tree(ABC):
         if content and len(content) > LARGEST_FILE:
             raise CratehouseError(f"{self.show(path)} is longer than {LARGEST_FILE >> 20} MiB, so it was not read.")
         self.digest.update(f"{path} {content and len(content)}\0".encode(errors="replace") + (content or b""))
+        self._seen.setdefault(path, _digest_of(content))
         return content
+
+    def has_changed(self, path: str) -> bool:
+        """Whether the file differs from what was read. One that was not read must not exist."""
+        return _digest_of(self._read(path)) != self._seen.get(path)
 
     def search(self, top: str) -> Iterator[tuple[str, list[str]]]:
         """Each folder from `top` down with the names of its files, without hidden, built and vendored ones."""
@@ -131,3 +138,7 @@ class Commit(Tree):
             self._entries[path] = ([], [])
             self._folder(posixpath.dirname(path))[0].append(posixpath.basename(path))
         return self._entries[path]
+
+
+def _digest_of(content: bytes | None) -> bytes | None:
+    return None if content is None else hashlib.sha256(content).digest()

@@ -1,5 +1,6 @@
 """Reads a workspace as Cargo does: its members, the packages at paths, its patches and its configuration."""
 
+import dataclasses
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.locations import OFFICIAL
 from cratehouse.common.registries import registry_at
-from cratehouse.ingest.projects.config import Config, config_for
+from cratehouse.ingest.projects.config import Config, config_for, toolchain_for
 from cratehouse.ingest.projects.trees import Tree
 from cratehouse.parsing.manifest import Declaration, ManifestFile, OwnManifest, Workspace
 from cratehouse.parsing.toml_file import Invalid
@@ -25,7 +26,10 @@ class WorkspaceReader:
         self._workspaces: dict[str, Workspace] = {}
 
     def root_of(self, folder: str) -> str:
-        """The folder whose `Cargo.lock` Cargo uses for the package in `folder`."""
+        """The root of the workspace that the package in `folder` belongs to, or that keeps its lockfile there."""
+        if not self._file(folder):
+            roots = (self.root_of(str(each)) for each in PurePosixPath(folder).parents if self._file(str(each)))
+            return next((each for each in roots if posixpath.dirname(self.lockfile_of(each)) == folder), folder)
         root = self._claiming(folder)
         if (
             root
@@ -34,6 +38,11 @@ class WorkspaceReader:
         ):
             return root.folder
         return folder
+
+    def lockfile_of(self, folder: str) -> str:
+        """Where Cargo keeps the lockfile of the workspace whose root is `folder`."""
+        has_manifest = "Cargo.toml" in self.tree.entries(folder)[1]
+        return (has_manifest and config_for(self.tree, folder).lockfile) or posixpath.join(folder, "Cargo.lock")
 
     def workspace(self, folder: str) -> Workspace:
         """`folder` is a root. The workspace is empty if it has no manifest."""
@@ -85,7 +94,7 @@ class WorkspaceReader:
         by_edition = "3" if edition >= "2024" else "2" if edition >= "2021" else "1"
         resolver = (top.workspace and top.workspace.resolver) or (top.package and top.package.resolver) or by_edition
         named = (self.tree.glob(folder, pattern) for pattern in patterns if set(pattern).isdisjoint("*?["))
-        return Workspace(
+        workspace = Workspace(
             folder,
             list(members.values()),
             list(others.values()),
@@ -96,7 +105,10 @@ class WorkspaceReader:
             == "fallback",
             vendored=config.vendored,
             is_whole=bool(members) and all(place in members for [place] in named),
+            min_publish_ages=config.min_publish_ages,
         )
+        toolchain = toolchain_for(self.tree, folder) if workspace.needs_a_compilers_version else None
+        return dataclasses.replace(workspace, toolchain=toolchain)
 
     def _claiming(self, folder: str) -> ManifestFile | None:
         """The manifest of the workspace that the package in `folder` takes for its own."""

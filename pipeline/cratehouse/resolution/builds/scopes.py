@@ -43,11 +43,11 @@ class Scopes:
     def scope(self, package: Package) -> str | None:
         return step.scope if (step := self._steps.get(package)) else None
 
-    def path(self, package: Package) -> list[Package]:
-        """A shortest chain of its scope, from one of the project's own packages."""
+    def path(self, package: Package, longest: int | None = None) -> list[Package]:
+        """A shortest chain of its scope, from one of the project's own packages. `longest` cuts off its start."""
         path = [package]
         step: _Step | None = self._steps[package]
-        while step and step.parent:
+        while step and step.parent and len(path) != longest:
             path.append(step.parent)
             step = step.before
         return path[::-1]

@@ -13,6 +13,7 @@ _SHORTAGES = {
     candidates.ABSENT: ("absent_crate", "that crate is absent from this index"),
     candidates.NO_MATCH: ("no_match", "no release matches"),
     candidates.TOO_LATE: ("no_match", "no candidate was published by then"),
+    candidates.ONLY_YOUNG: ("no_match", "every release that matches is below the minimum publish age"),
     candidates.ONLY_INVALID: ("no_match", "every release that matches is invalid"),
     candidates.ONLY_YANKED: ("yanked", "every release that matches is yanked"),
 }

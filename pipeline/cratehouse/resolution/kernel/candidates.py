@@ -1,13 +1,13 @@
 """The releases that Cargo may choose for a requirement, in the order in which it tries them."""
 
 from cratehouse.resolution.kernel.cache import PINNED_REQUIREMENT, REQUIREMENT, Cache, next_cached, pair
-from cratehouse.resolution.kernel.index import FORBIDDEN, INVALID, LOCKED, PATCH, PREFERRED, YANKED, precedes
+from cratehouse.resolution.kernel.index import FORBIDDEN, INVALID, LOCKED, PATCH, PREFERRED, TOO_YOUNG, YANKED, precedes
 from cratehouse.resolution.kernel.memory import Cached, Given, GivenLongs, PerDependency
 
 # For `as_of` and `rust_version`.
 UNLIMITED = 2**63 - 1
 # Why a requirement has no candidate. The highest that applies to a release of the crate is reported.
-ABSENT, NO_MATCH, ONLY_INVALID, ONLY_YANKED, TOO_LATE = 1, 2, 3, 4, 5
+ABSENT, NO_MATCH, ONLY_INVALID, ONLY_YANKED, TOO_LATE, ONLY_YOUNG = 1, 2, 3, 4, 5, 6
 
 
 class Candidates(Cache):
@@ -128,6 +128,8 @@ def _obstacle(s: Candidates, release: int) -> int:
     obstacle = ONLY_INVALID if flags & INVALID else ONLY_YANKED if is_yanked else 0
     if s.release_published[release] > s.as_of:
         return NO_MATCH if obstacle else TOO_LATE
+    if flags & TOO_YOUNG and not flags & PREFERRED and not obstacle:
+        return ONLY_YOUNG
     return obstacle
 
 

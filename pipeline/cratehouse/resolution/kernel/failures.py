@@ -11,8 +11,8 @@ from cratehouse.resolution.kernel.features import expand_need
 from cratehouse.resolution.kernel.memory import Stack
 
 # Causes, after those in `candidates` for a requirement with no candidate.
-MISSING_FEATURE, VERSION_CONFLICT, LINKS_CONFLICT, CIRCULAR_FEATURE, CYCLE = 6, 7, 8, 9, 10
-INVALID_ROOT, OTHER_REGISTRY, SEARCH_LIMIT = 11, 12, 13
+MISSING_FEATURE, VERSION_CONFLICT, LINKS_CONFLICT, CIRCULAR_FEATURE, CYCLE = 7, 8, 9, 10, 11
+INVALID_ROOT, OTHER_REGISTRY, SEARCH_LIMIT = 12, 13, 14
 
 
 class Failures(Conflicts):

@@ -7,8 +7,8 @@ DEFAULT = 1
 
 # Bits of `release_flags`. A package whose manifest is GUESSED is taken to have any feature that is asked of it.
 YANKED, INVALID, GUESSED = 1, 2, 32
-# These bits describe a supposed yank, an existing lockfile or a `[patch]`, and are set for one call.
-FORBIDDEN, PREFERRED, LOCKED, PATCH = 4, 8, 16, 64
+# These bits describe a supposed yank, an existing lockfile, a `[patch]` or a publish age, and are set for one call.
+FORBIDDEN, PREFERRED, LOCKED, PATCH, TOO_YOUNG = 4, 8, 16, 64, 128
 # Bits of `dependency_flags`. A FOREIGN dependency is in a registry that the warehouse does not hold.
 OPTIONAL, DEFAULT_FEATURES, DEV, FOREIGN = 1, 2, 4, 8
 

@@ -182,6 +182,10 @@ class GrowingArrays(Arrays):
         """Whether it was added. A crate that the warehouse lacks is added with no releases."""
         return bool(self.named["crate_first_release"].item(self.numbers.get(crate, 0)))
 
+    def published_after(self, microseconds: int) -> list[int]:
+        times = self.named["release_published"][: self._lengths["release_published"]]
+        return list(np.flatnonzero(times > microseconds).tolist())
+
     def releases_of(self, crate: str) -> range:
         first = self.named["crate_first_release"].item(number := self.numbers.get(crate, 0))
         return range(first, first + self.named["crate_release_count"].item(number))

@@ -38,13 +38,13 @@ ADVISORIES = Table(
     key=("advisory", "crate"),
     notes={
         "advisory": "The advisory's identifier, such as `RUSTSEC-2020-0071`.",
-        "crate": "The crate that the advisory is about. The index may lack it.",
+        "crate": "The crate that the advisory is about, spelled as in the index, which may lack it.",
         "kind": "`vulnerability`, or for an informational advisory `unsound`, `unmaintained` or `notice`.",
         "title": "The advisory's title.",
         "withdrawn": "Whether the advisory was withdrawn. It then affects nothing.",
         "reported_on": "The day on which the problem was disclosed.",
         "withdrawn_on": "The day on which the advisory was withdrawn, or NULL.",
-        "aliases": "The problem's other identifiers, such as CVE and GHSA. A flaw's own row has all that are known.",
+        "aliases": "The problem's other identifiers, such as CVE and GHSA. A flaw's own row also has its duplicates'.",
         "related": "The identifiers of related problems.",
         "cvss": "The CVSS vector, of version 3 or 4, or NULL. A flaw's own row takes another record's if need be.",
         "patched": "The ranges of versions that hold the fix. They are intervals, not Cargo requirements.",
@@ -61,16 +61,17 @@ ADVISORIES = Table(
         "score": "The score of the CVSS vector, from 0 to 10. NULL without a vector that can be read.",
         "severity": "`none`, `low`, `medium`, `high` or `critical`: the score in words, else GitHub's word, or NULL.",
         "database": "Who wrote it: `rustsec`, `github`, `malicious-packages`, or else the identifier's prefix.",
-        "flaw": "One identifier for the crate's records that are aliases of each other, RustSec's where there is one.",
+        "flaw": "One identifier for the crate's records that describe the same flaw, RustSec's where there is one.",
     },
 )
 ADVISORY_RECORDS = Table(
     "internal.advisory_records",
-    "One row per advisory file and crate, as it was read. A database that cannot be reached keeps these.",
+    "One row per advisory file and crate, as it was last read. A file or a database that cannot be read keeps these.",
     {name: type for name, type in ADVISORIES.columns.items() if name != "flaw"}
     | {"source": TEXT, "path": TEXT, "modified_at": pl.Float64},
     notes=ADVISORIES.notes
     | {
+        "crate": "The crate, spelled as in the file.",
         "source": "The advisory database, as `build` was given it.",
         "modified_at": "When an OSV record last changed, in seconds since 1970. NULL in RustSec's format.",
     },
@@ -78,12 +79,13 @@ ADVISORY_RECORDS = Table(
 UNREADABLE_ADVISORIES = Table(
     "internal.unreadable_advisories",
     "One row per advisory file that was not loaded, and crate that it seems to be about.",
-    {"path": TEXT, "line": pl.Int64, "reason": TEXT, "raw": TEXT, "source": TEXT, "crate": TEXT},
+    {"path": TEXT, "line": pl.Int64, "reason": TEXT, "raw": TEXT, "source": TEXT, "crate": TEXT, "advisory": TEXT},
     notes={
         "reason": "Why the advisory was not loaded.",
         "raw": "The start of the file.",
         "source": "The advisory database, as `build` was given it.",
         "crate": "The crate in whose folder the file lies, or that it names. NULL if there is none.",
+        "advisory": "The identifier that the file seems to have.",
     },
 )
 

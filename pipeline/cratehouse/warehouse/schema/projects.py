@@ -28,8 +28,9 @@ _NOTES = {
 }
 _SCOPE = "The strongest way in which the project reaches it: `normal`, `build`, `dev`, or `unused` if no build has it."
 _FINDING_NOTES = _NOTES | {
-    "kind": "The advisory's kind, or `yanked`, `deleted`, `checksum_mismatch`, `suspect` or `stale_lockfile`.",
-    "advisory": "The advisory's identifier. NULL for the other kinds.",
+    "kind": "The advisory's kind, or `unreadable_advisory`, `yanked`, `deleted`, `checksum_mismatch`, `suspect`, "
+    "`unknown_release` or `stale_lockfile`.",
+    "advisory": "The advisory's identifier. NULL for a kind that has no advisory.",
 }
 
 PROJECTS = Table(
@@ -86,7 +87,7 @@ PROJECT_FINDINGS = Table(
     references=_OF_A_PROJECT,
     notes=_FINDING_NOTES
     | {
-        "severity": "`none`, `low`, `medium`, `high` or `critical`. NULL without a CVSS vector.",
+        "severity": "`none`, `low`, `medium`, `high` or `critical`. NULL if the advisory gives none.",
         "scope": _SCOPE,
         "ignored": "Whether the project's `.cargo/audit.toml` or `deny.toml` ignores it.",
         "first_seen_at": "When it last opened, in UTC.",
