@@ -108,6 +108,14 @@ def test_what_no_check_covers_is_in_every_output(tmp_path):
     assert in_every_output(warehouse, tmp_path / "broken", "Cargo.toml is not a valid manifest") == {0}
 
 
+def test_a_lockfile_that_was_cut_short_is_a_warning_even_without_its_manifests(tmp_path):
+    warehouse = built_case("source-swap", tmp_path)
+    cut = write_files(tmp_path / "cut", {"Cargo.lock": project("leaf")})
+    assert kinds(warehouse, cut) == [("mine", "stale_lockfile", None)]
+    assert in_every_output(warehouse, cut, "the lockfile does not list it") == {0}
+    assert run(warehouse, "audit", cut, "--deny", "warnings").returncode == 1
+
+
 @pytest.fixture
 def clean(tmp_path):
     return built_case("stale-warehouse-clean-audit", tmp_path)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 from cratehouse.audit.base import source_changes
-from cratehouse.audit.checks import Checks, Problem
+from cratehouse.audit.checks import Checks, Problem, plain_fields
 from cratehouse.audit.fixes.causes import unsolvable
 from cratehouse.audit.fixes.fixer import Fixer
 from cratehouse.audit.fixes.holders import Unwanted
@@ -22,6 +22,7 @@ from cratehouse.parsing.audit_settings import Ignore
 from cratehouse.resolution import Failure, Graph, Lockfile, Package, Platform, Resolver, Scopes
 
 _NOT_ASKED = Fix(kind="unknown", summary="No fix was asked for.", certain=False)
+_LOCK_AGAIN = Fix(kind="unknown", summary="Run `cargo update --workspace`, and audit again.", certain=False)
 # Every package of a lockfile may be unknown, and whole paths to all of a chain would grow with its square.
 _LONGEST_PATH_TO_AN_UNKNOWN = 32
 
@@ -157,8 +158,7 @@ def audit_project(
     for finding, releases in findings:
         if releases and finding.fix.kind in ("none", "blocked"):
             finding.fix = fixer.borrowed(releases) or finding.fix
-    if locked.staleness:
-        findings.append((_stale(project, locked.staleness, fixer), None))
+    findings += ((each, None) for each in _stale(project, locked, fixer))
     findings = [findings[at] for at in places_of_the_worst(checks.db, [finding for finding, _ in findings])]
     was_solved = not project.lockfile or locked.staleness or any(each.fix.commands for each, _ in findings)
     return Audited(
@@ -218,25 +218,29 @@ def _fix(fixer: Fixer, locked: Locked, package: Package, unwanted: Unwanted, lac
     return fixer.fix(package, unwanted, lacking)
 
 
-def _stale(project: Project, staleness: Staleness, fixer: Fixer) -> StaleLockfile:
-    members = project.workspace.members
-    own = next((each for each in members if each.folder == project.workspace.folder), members[0])
-    fix = unsolvable(staleness.fresh) if isinstance(staleness.fresh, Failure) else fixer.described(fixer.start)
-    return StaleLockfile(
-        own.name,
-        own.version,
-        [f"{own.name} {own.version}"],
-        project.name,
-        "normal",
-        "stale_lockfile",
-        None,
-        None,
-        None,
-        fix,
-        None,
-        None,
-        None,
-        reason=staleness.reason,
+def _stale(project: Project, locked: Locked, fixer: Fixer) -> Iterator[StaleLockfile]:
+    if staleness := locked.staleness:
+        members = project.workspace.members
+        member = next((each for each in members if each.folder == project.workspace.folder), members[0])
+        own, reason = Package(member.name, member.version, None), staleness.reason
+        fix = unsolvable(staleness.fresh) if isinstance(staleness.fresh, Failure) else fixer.described(fixer.start)
+    elif locked.lockfile.unlisted:
+        # It was cut short or badly merged, and without the manifests we cannot tell what Cargo would add.
+        own, reference = min(locked.lockfile.unlisted, key=lambda each: each[0].is_published)
+        fix, reason = _LOCK_AGAIN, f"{own} needs {reference}, which it does not list"
+    else:
+        return
+    yield StaleLockfile(
+        crate=own.crate,
+        version=own.version,
+        path=[str(own)],
+        project=project.name,
+        scope="normal",
+        fix=fix,
+        line=None,
+        ignored_by=None,
+        ignore_reason=None,
+        **plain_fields("stale_lockfile", reason=reason),
     )
 
 
