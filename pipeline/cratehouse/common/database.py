@@ -11,7 +11,8 @@ from typing import Any
 
 import duckdb
 
-from cratehouse.common.files import writing
+from cratehouse.common.errors import WriteError
+from cratehouse.common.files import refused_write, writing
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -20,8 +21,11 @@ JOIN_PLANNERS = "join_order,build_side_probe_side"
 
 
 def open_database(path: Path | str = ":memory:", *, read_only: bool = False, **settings: Any) -> Connection:
+    # By default an internal error in one query, such as a user's model, ends the database. That guards a file's writes.
+    settings["disable_database_invalidation"] = read_only or path == ":memory:"
     db = duckdb.connect(path, read_only=read_only, config={"autoinstall_known_extensions": False, **settings})
-    db.execute("SET enable_progress_bar = false")
+    # DuckDB would take the zone and the calendar from the machine. Cursors inherit only global settings.
+    db.execute("SET enable_progress_bar = false; SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
     return db
 
 
@@ -70,6 +74,12 @@ def joins_as_written(db: Connection) -> Iterator[None]:
         yield
     finally:
         db.execute("RESET disabled_optimizers")
+
+
+def is_no_fault_of_the_query(error: Exception) -> bool:
+    """Ctrl-C and a full disk are no fault of a model. DuckDB wraps an interruption that arrives inside the solver."""
+    is_stopped = isinstance(error, duckdb.InterruptException) or "KeyboardInterrupt" in str(error)
+    return is_stopped or isinstance(error, WriteError | duckdb.FatalException) or bool(refused_write(error))
 
 
 def literal(text: object) -> str:
