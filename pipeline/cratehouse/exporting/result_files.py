@@ -9,6 +9,7 @@ from duckdb import DuckDBPyRelation
 from cratehouse.common.database import Connection, literal, open_database, quoted, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import replacing
+from cratehouse.common.parquet_types import stored_value
 
 
 def save_result(db: Connection, result: DuckDBPyRelation, path: Path) -> int:
@@ -28,11 +29,8 @@ def fit_for_json(result: DuckDBPyRelation) -> DuckDBPyRelation:
 
 
 def _parquet(result: DuckDBPyRelation, path: Path) -> int:
-    # Parquet has no 128-bit integer, which is what `sum` gives. DuckDB would round it to a DOUBLE.
-    values = [
-        f"#{place}::DECIMAL(38)" if dtype.id in ("hugeint", "uhugeint") else f"#{place}"
-        for place, dtype in enumerate(result.types, 1)
-    ]
+    columns = enumerate(zip(result.columns, result.types, strict=True), 1)
+    values = [stored_value(f"#{place}", name, dtype) for place, (name, dtype) in columns]
     return _copy(_select(result, values), path, "FORMAT parquet, COMPRESSION zstd")
 
 

@@ -1,0 +1,86 @@
+"""Takes a query's types and values through Parquet, which lacks some of DuckDB's types.
+
+Such a column is stored in a type that holds each of its values. The file's metadata names the query's own type, and
+`read_rows` casts the column back.
+"""
+
+import json
+from pathlib import Path
+
+from duckdb.sqltypes import DuckDBPyType
+
+from cratehouse.common.database import Connection, copy_to, literal, quoted, read_files, unglobbed
+from cratehouse.common.errors import CratehouseError
+
+# DuckDB would round a 128-bit integer to a DOUBLE, cut an interval to milliseconds and refuse a negative one, and move
+# a time of day to UTC. The others keep their values and lose their type. `sum` gives a HUGEINT, so that stays a number
+# for other programs, though the very largest do not fit.
+_STORED_AS = {
+    "hugeint": "DECIMAL(38,0)",
+    **dict.fromkeys(("uhugeint", "bignum", "interval", "time with time zone", "enum", "bit"), "VARCHAR"),
+    **dict.fromkeys(("timestamp_s", "timestamp_ms"), "TIMESTAMP"),
+}
+# These do not come back from Parquet, or do not fit the file that `export warehouse` writes for DuckDB 1.4.
+_NOT_KEPT = ("union", "tuple", "variant", "geometry", "timestamptz_ns", "type", "aggregate_state")
+_METADATA = "cratehouse_types"
+
+
+def write_rows(db: Connection, query: str, path: Path, *more_options: str) -> None:
+    """Like `copy_to`, but `read_rows` gives back the query's types and values. A column that cannot be kept fails."""
+    relation = db.sql(f"FROM ({query}\n)")
+    types = dict(zip(relation.columns, relation.types, strict=True))
+    for name, dtype in types.items():
+        if lost := next((each for each in types_within(dtype) if each.id in _NOT_KEPT), None):
+            raise CratehouseError(
+                f"A table cannot keep the {lost} in the column `{name}`. Cast it, as in `{quoted(name)}::JSON`."
+            )
+    if changed := {name: str(dtype) for name, dtype in types.items() if _stored_type(dtype) != str(dtype)}:
+        values = (f"{stored_value(quoted(name), name, types[name])} AS {quoted(name)}" for name in changed)
+        query = f"SELECT * REPLACE ({', '.join(values)}) FROM ({query}\n)"
+        more_options += (f"KV_METADATA {{{_METADATA}: {literal(json.dumps(changed))}}}",)
+    copy_to(db, query, path, *more_options)
+
+
+def read_rows(db: Connection, files: list[Path]) -> str:
+    """Like `read_files`, with the types that `write_rows` was given. The files must all have the same columns."""
+    query = f"SELECT decode(value) FROM parquet_kv_metadata(?) WHERE key = '{_METADATA}'"
+    for (changed,) in db.execute(query, [unglobbed(files[0])]).fetchall() if files else []:
+        values = (f"CAST({quoted(name)} AS {dtype}) AS {quoted(name)}" for name, dtype in json.loads(changed).items())
+        return f"(SELECT * REPLACE ({', '.join(values)}) FROM {read_files(files)})"
+    return read_files(files)
+
+
+def stored_value(value: str, column: str, dtype: DuckDBPyType) -> str:
+    """An expression for `value` in a type that Parquet holds without loss."""
+    if (stored := _stored_type(dtype)) == str(dtype):
+        return value
+    cast = f"CAST({value} AS {stored})"
+    if "hugeint" not in (each.id for each in types_within(dtype)):
+        return cast
+    as_text = str(dtype).replace("UHUGEINT", "VARCHAR").replace("HUGEINT", "VARCHAR")
+    problem = (
+        f"The column `{column}` has a number of 39 digits, and Parquet holds 38. Write `{quoted(column)}::{as_text}`."
+    )
+    return f"CASE WHEN {value} IS NULL OR TRY({cast}) IS NOT NULL THEN {cast} ELSE error({literal(problem)}) END"
+
+
+def types_within(dtype: DuckDBPyType) -> list[DuckDBPyType]:
+    """The type itself, and those of its elements, fields, keys and values at any depth."""
+    return [dtype, *(each for _, child in _children(dtype) for each in types_within(child))]
+
+
+def _children(dtype: DuckDBPyType) -> list[tuple[str, DuckDBPyType]]:
+    is_nested = dtype.id in ("list", "array", "map", "struct", "tuple", "union")
+    return [(name, child) for name, child in dtype.children if isinstance(child, DuckDBPyType)] if is_nested else []
+
+
+def _stored_type(dtype: DuckDBPyType) -> str:
+    children = _children(dtype)
+    stored = [_stored_type(child) for _, child in children]
+    if dtype.id != "array" and stored == [str(child) for _, child in children]:
+        return _STORED_AS.get(dtype.id, str(dtype))
+    if dtype.id in ("list", "array"):
+        return f"{stored[0]}[]"
+    if dtype.id == "struct":
+        stored = [f"{quoted(name)} {each}" for (name, _), each in zip(children, stored, strict=True)]
+    return f"{dtype.id.upper()}({', '.join(stored)})" if dtype.id in ("struct", "map") else str(dtype)
