@@ -45,7 +45,8 @@ def preview(
             raise typer.BadParameter("The last build had no --models, so name a file or a folder.", param_hint="PATH")
         published = None if is_exported_file(data) else Snapshot(snapshot_folder(db), manifest)
         (work := Path(folder) / "work").mkdir()
-        target = Target(db, Path(folder) / "tables", work, published, time_after(manifest), is_preview=True)
+        tables, now = Path(folder) / "tables", time_after(manifest)
+        target = Target(db, tables, work, published, now, is_preview=True, share=Path.symlink_to)
         paths = paths or [DataFolder.at(data).root / manifest.settings["models"]]
         trial = try_models(target, manifest, paths, select or [])
         _print_rows(db, trial)

@@ -1,18 +1,19 @@
 """Reads a user's models and tests. A file that cannot be read fails alone, so nothing here raises for one."""
 
 import hashlib
+import os
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.syntax import Name, built_in_functions, parsed
 from cratehouse.models.history import SUFFIX
 from cratehouse.models.input_files import FileRead, file_reads
 from cratehouse.models.row_tests import RowTest, key_and_reference_tests, value_tests
 from cratehouse.models.sql_files import (
     Model,
-    as_select,
     model_files,
     names_in,
     outline,
@@ -21,12 +22,12 @@ from cratehouse.models.sql_files import (
     tree_of,
     with_inputs,
 )
-from cratehouse.models.syntax import Name, parsed
 from cratehouse.warehouse.integrity import checksum
 from cratehouse.warehouse.manifest import Entry
+from cratehouse.warehouse.sealing import TWIN
 
-# Names of ours that no manifest lists.
-_OF_THE_CATALOG = ("internal.snapshot_id", "internal.snapshot_folder", "internal.export")
+# Names of ours that no manifest lists. `_internal` is the folder of the internal tables.
+_UNLISTED = ("internal.snapshot_id", "internal.snapshot_folder", "internal.defined_by", "internal.export", "_internal")
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def sql_files_in(folder: Path) -> dict[str, Path]:
 def read_users_files(paths: dict[str, Path], ours: Collection[str], published: list[Entry]) -> list[UsersFile]:
     """In the order in which to build them. `paths` has each file by its path below the models folder."""
     earlier = {entry.file: entry.name for entry in published if entry.fingerprint}
-    found = [_read(file, path, earlier.get(file)) for file, path in paths.items()]
+    found = [_read(_spelled(file), path, earlier.get(file)) for file, path in paths.items()]
     found = [
         replace(each, model=model) for each, model in zip(found, with_inputs([f.model for f in found]), strict=True)
     ]
@@ -88,19 +89,36 @@ def fingerprint_of(files: list[UsersFile]) -> str:
 def _read(file: str, path: Path, earlier_name: str | None) -> UsersFile:
     text = ""
     try:
+        if (spelled := Path(_spelled(str(path)))) != path:
+            path = spelled
+            raise CratehouseError("Its path is not UTF-8. Rename the file.")
         text = read_sql(path)
         model = parse_model(path, text)
+        _check_name(model)
         _check_header(model)
-        reads = file_reads(as_select(model), tree_of(as_select(model)), path.parent)
+        reads = file_reads(model.select, tree_of(model.select), path.parent)
         tests = [*key_and_reference_tests(model), *value_tests(model)]
         tested = frozenset(name for test in tests for name in _names_in_test(test))
         contents = (f"{data.name}\0{checksum(data)}" for read in reads for data in read.files())
         return UsersFile(model, file, _digest(text, *contents), None, reads, tests, tested)
-    except (CratehouseError, OSError) as error:
+    # A user's text also reaches Python, as a path or as a deeply nested tree, so any exception may be its fault.
+    except Exception as error:
         # The mistake may hide the name. The last good rows are then those of what this file made before.
         model = outline(path, text)
         model = replace(model, name=earlier_name or model.name)
         return UsersFile(model, file, _digest(text, str(error)), str(error))
+
+
+def _spelled(path: str) -> str:
+    """The manifest is JSON, and can hold only text."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def _check_name(model: Model) -> None:
+    if model.name.rpartition(".")[0] not in ("", "internal") or model.name.startswith(TWIN):
+        raise CratehouseError(f"A model cannot be named `{model.name}`. Give it a name without a schema.")
+    if "macro" in model.kind and model.name.removeprefix("internal.") in built_in_functions():
+        raise CratehouseError(f"It would replace DuckDB's own `{model.name}` in our queries too. Rename it.")
 
 
 def _names_in_test(test: RowTest) -> frozenset[Name]:
@@ -125,7 +143,7 @@ def _check_header(model: Model) -> None:
 
 def _with_names_of_their_own(files: list[UsersFile], ours: Collection[str], published: list[Entry]) -> list[UsersFile]:
     """A file that wants a name which is taken fails under its earlier name or its path, and the owner goes on."""
-    taken = dict.fromkeys([*ours, *_OF_THE_CATALOG], "Cratehouse")
+    taken = dict.fromkeys([*ours, *_UNLISTED], "Cratehouse")
     histories = {entry.name for entry in published if entry.history_key is not None}
     owners = {entry.name: entry.file for entry in published if entry.fingerprint}
     result = []
@@ -158,8 +176,6 @@ def _linked(files: list[UsersFile]) -> list[UsersFile]:
     linked = []
     for each in files:
         inputs = among_users(each.model.names, each.model.uses)
-        # A macro may wrap the built-in function of its own name.
-        inputs -= {each.name} if "macro" in each.model.kind else set()
         linked.append(replace(each, inputs=inputs, tested_against=among_users(each.names_in_tests) - {each.name}))
     return linked
 

@@ -11,7 +11,7 @@ from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
 from cratehouse.common.errors import CratehouseError
-from cratehouse.models.syntax import parsed
+from cratehouse.common.syntax import parsed
 
 Level = Literal["error", "warn"]
 

@@ -5,11 +5,13 @@ and the unfilled ones, and shares the rest with the last snapshot. A filled part
 """
 
 import filecmp
+from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 
-from cratehouse.common.database import Connection, copy_to, literal, quoted, read_files, scalar
+from cratehouse.common.database import Connection, literal, quoted, read_files, scalar
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.parquet_types import read_rows, write_rows
 from cratehouse.models.target import Target
 from cratehouse.warehouse.layout import parts
 
@@ -24,13 +26,13 @@ Types = dict[str, str]
 
 def record(target: Target, history: str, files: list[Path], columns: list[str] | None = None) -> bool:
     """Adds this build to the history of the rows in `files`. Returns whether any part was written."""
-    rows = _selected(files, columns)
+    rows = _selected(target.db, files, columns)
     types = _types(target.db, rows)
     if taken := [name for name in types if name.lower() in PERIOD]:
         raise CratehouseError(f"`{history}` needs the name `{taken[0]}` for a column of its own. Rename yours.")
     if not (kept := _published_parts(target, history)):
         return _finish(target, history, _write(target, _starting(target, rows)))
-    old = _types(target.db, f"SELECT * EXCLUDE (valid_from, valid_to) FROM {read_files(kept[:1])}")
+    old = _types(target.db, f"SELECT * EXCLUDE (valid_from, valid_to) FROM {read_rows(target.db, kept[:1])}")
     # A column that the model has lost stays, and is NULL from now on.
     lost = {name: kind for name, kind in old.items() if name.lower() not in map(str.lower, types)}
     if list(old.items()) != list((types | lost).items()):
@@ -53,7 +55,7 @@ def record_changed_parts(target: Target, history: str, table: str, columns: list
     if same.issuperset(old + new):
         return _finish(target, history, kept)
     before, after = (
-        _selected(differing, columns) if differing else f"{_selected(new, columns)} LIMIT 0"
+        _selected(target.db, differing, columns) if differing else f"{_selected(target.db, new, columns)} LIMIT 0"
         for differing in ([file for file in files if file not in same] for files in (old, new))
     )
     return _finish(target, history, _updated(target, kept, after, before))
@@ -62,11 +64,8 @@ def record_changed_parts(target: Target, history: str, table: str, columns: list
 def end(target: Target, history: str) -> None:
     """For a model that is gone, or no longer asks for a history. Its rows end with this build."""
     kept = _published_parts(target, history)
-    _finish(
-        target,
-        history,
-        _updated(target, kept, f"SELECT * EXCLUDE (valid_from, valid_to) FROM {read_files(kept)} LIMIT 0"),
-    )
+    no_rows = f"SELECT * EXCLUDE (valid_from, valid_to) FROM {read_rows(target.db, kept)} LIMIT 0"
+    _finish(target, history, _updated(target, kept, no_rows))
 
 
 def check_key(target: Target, history: str, key: tuple[str, ...]) -> None:
@@ -76,7 +75,7 @@ def check_key(target: Target, history: str, key: tuple[str, ...]) -> None:
         return
     columns = ", ".join(map(quoted, key))
     overlap = f"""
-        FROM {read_files(parts(target.snapshot, history))}
+        FROM {read_rows(target.db, parts(target.snapshot, history))}
         WHERE valid_from < {_time(target)}
         QUALIFY lead(valid_from) OVER (PARTITION BY {columns} ORDER BY valid_from) < coalesce(valid_to, 'infinity')"""
     if scalar(target.db, f"SELECT EXISTS ({overlap})"):
@@ -86,13 +85,13 @@ def check_key(target: Target, history: str, key: tuple[str, ...]) -> None:
 
 def _updated(target: Target, kept: list[Path], after: str, before: str | None = None) -> list[Path]:
     """The parts, once the rows that are only in `before` have ended and those only in `after` have begun."""
-    db = target.db
+    db, read = target.db, partial(read_rows, target.db)
     standing, ended = _by_state(db, kept)
     values = "SELECT * EXCLUDE (valid_from, valid_to) FROM"
-    before = before or (f"{values} {read_files([*standing])}" if standing else f"{values} {read_files(kept)} LIMIT 0")
+    before = before or (f"{values} {read([*standing])}" if standing else f"{values} {read(kept)} LIMIT 0")
     columns = list(map(quoted, db.sql(after).columns))
     differences = Path(mkdtemp(dir=target.work)) / "differences.parquet"
-    copy_to(
+    write_rows(
         db,
         f"""SELECT {", ".join(columns)}, bool_and("is new") AS "is new"
         FROM (SELECT *, false AS "is new" FROM ({before}) UNION ALL SELECT *, true FROM ({after}))
@@ -102,8 +101,7 @@ def _updated(target: Target, kept: list[Path], after: str, before: str | None = 
     if not scalar(db, f"SELECT count(*) FROM {read_files([differences])}"):
         return kept
     begun, gone = (
-        f'SELECT * EXCLUDE ("is new") FROM {read_files([differences])} WHERE "is new" = {side}'
-        for side in (True, False)
+        f'SELECT * EXCLUDE ("is new") FROM {read([differences])} WHERE "is new" = {side}' for side in (True, False)
     )
     same = " AND ".join(f"stood.{column} IS NOT DISTINCT FROM gone.{column}" for column in columns)
     join = f"JOIN ({gone}) AS gone ON {same}"
@@ -111,35 +109,34 @@ def _updated(target: Target, kept: list[Path], after: str, before: str | None = 
     touched = []
     if standing and scalar(db, f"SELECT EXISTS ({gone})"):
         files = list(standing)
-        numbered = " UNION ALL ".join(f'SELECT {n} AS "in part", * FROM {read_files([f])}' for n, f in enumerate(files))
+        numbered = " UNION ALL ".join(f'SELECT {n} AS "in part", * FROM {read([f])}' for n, f in enumerate(files))
         found = db.execute(f'SELECT DISTINCT "in part" FROM ({numbered}) AS stood SEMI {join} ORDER BY 1').fetchall()
         touched = [files[number] for (number,) in found]
     rewritten = [file for file, count in standing.items() if file in touched or count < _FILLED]
-    staying = [f"FROM {read_files(rewritten)} AS stood ANTI {join}"] if rewritten else []
+    staying = [f"FROM {read(rewritten)} AS stood ANTI {join}"] if rewritten else []
     now_standing = _write(target, " UNION ALL ".join([*staying, _starting(target, begun)]))
 
     now_ended = list(ended)
     if touched:
         unfilled = [file for file, count in ended.items() if count < _FILLED]
-        ending = f"SELECT * REPLACE ({_time(target)} AS valid_to) FROM {read_files(touched)} AS stood SEMI {join}"
-        written = _write(target, " UNION ALL ".join([*(f"FROM {read_files([file])}" for file in unfilled), ending]))
+        ending = f"SELECT * REPLACE ({_time(target)} AS valid_to) FROM {read(touched)} AS stood SEMI {join}"
+        written = _write(target, " UNION ALL ".join([*(f"FROM {read([file])}" for file in unfilled), ending]))
         now_ended = [file for file in ended if file not in unfilled] + written
     return now_ended + [file for file in standing if file not in rewritten] + now_standing
 
 
 def _converted(target: Target, history: str, kept: list[Path], old: Types, new: Types) -> list[Path]:
     """All parts with the new columns. A type may change if each earlier value survives the cast there and back."""
+    rows = read_rows(target.db, kept)
     wanted = {name.lower(): kind for name, kind in new.items()}
     for name, kind in old.items():
         if (new_kind := wanted[name.lower()]) != kind:
             back = f"TRY_CAST(TRY_CAST({quoted(name)} AS {new_kind}) AS {kind})"
-            query = (
-                f"SELECT {quoted(name)}::VARCHAR FROM {read_files(kept)} WHERE {back} IS DISTINCT FROM {quoted(name)}"
-            )
+            query = f"SELECT {quoted(name)}::VARCHAR FROM {rows} WHERE {back} IS DISTINCT FROM {quoted(name)}"
             for (value,) in target.db.execute(f"{query} LIMIT 1").fetchall():
                 problem = f"`{name}` was {kind} and is now {new_kind}, which cannot hold the earlier value `{value}`"
                 raise _refused(history, problem, f"Cast the column to {kind}, or give it a new name")
-    converted = f"SELECT {_cast(old, new)}, {', '.join(PERIOD)} FROM {read_files(kept)} WHERE valid_to IS"
+    converted = f"SELECT {_cast(old, new)}, {', '.join(PERIOD)} FROM {rows} WHERE valid_to IS"
     return _write(target, f"{converted} NOT NULL") + _write(target, f"{converted} NULL")
 
 
@@ -165,9 +162,9 @@ def _by_state(db: Connection, files: list[Path]) -> tuple[dict[Path, int], dict[
 
 def _write(target: Target, query: str) -> list[Path]:
     folder = Path(mkdtemp(dir=target.work))
-    copy_to(target.db, query, folder, "ROW_GROUPS_PER_FILE 1")
+    write_rows(target.db, query, folder, "ROW_GROUPS_PER_FILE 1")
     if not (files := sorted(folder.iterdir(), key=lambda file: (len(file.name), file.name))):
-        copy_to(target.db, f"FROM ({query}) LIMIT 0", empty := folder / "empty.parquet")
+        write_rows(target.db, f"FROM ({query}) LIMIT 0", empty := folder / "empty.parquet")
         return [empty]
     return files
 
@@ -201,8 +198,8 @@ def _cast(has: Types, wanted: Types) -> str:
     )
 
 
-def _selected(files: list[Path], columns: list[str] | None) -> str:
-    return f"SELECT {', '.join(map(quoted, columns)) if columns else '*'} FROM {read_files(files)}"
+def _selected(db: Connection, files: list[Path], columns: list[str] | None) -> str:
+    return f"SELECT {', '.join(map(quoted, columns)) if columns else '*'} FROM {read_rows(db, files)}"
 
 
 def _types(db: Connection, query: str) -> Types:

@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,14 +10,11 @@ import duckdb
 
 from cratehouse.common.database import literal, quoted
 from cratehouse.common.errors import CratehouseError
-from cratehouse.models.syntax import Node, name_of, nodes
+from cratehouse.common.syntax import Node, Span, name_of, nodes, replaced
 
 _READER = re.compile(r"read_(csv|json|ndjson|parquet|text|blob|xlsx|duckdb)\w*|parquet_\w+|sniff_csv|glob")
 _EXTENSIONS = ("csv", "tsv", "json", "jsonl", "ndjson", "parquet", "xlsx", "gz", "zst")
 _TABLE_NAME = re.compile(rb"""'(?:[^']|'')*'|"(?:[^"]|"")*"|[\w.\x80-\xff]+""")
-
-# A stretch of a query in bytes, which is how DuckDB's parser counts.
-Span = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -46,13 +43,6 @@ def file_reads(query: str, tree: Node, folder: Path) -> list[FileRead]:
     """In the order of the text. An address such as `s3://` is no file, and is left to DuckDB."""
     reads = {read.span: read for read in _reads(query, tree, folder)}
     return [reads[span] for span in sorted(reads)]
-
-
-def replaced(query: str, replacements: Iterable[tuple[Span, str]]) -> str:
-    content = query.encode()
-    for (start, end), text in sorted(replacements, reverse=True):
-        content = content[:start] + text.encode() + content[end:]
-    return content.decode()
 
 
 def _reads(query: str, tree: Node, folder: Path) -> Iterator[FileRead]:

@@ -6,12 +6,13 @@ from collections.abc import Callable
 import duckdb
 from msgspec.structs import replace
 
-from cratehouse.common.database import Connection, copy_to, qualified
+from cratehouse.common.database import Connection, is_no_fault_of_the_query, qualified
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.parquet_types import write_rows
 from cratehouse.common.terminal import log
 from cratehouse.models import history
 from cratehouse.models.target import Target
-from cratehouse.models.trial import Trial, stops_the_build
+from cratehouse.models.trial import Trial
 from cratehouse.warehouse.catalog import KEYWORDS
 from cratehouse.warehouse.layout import new_part, parts, table_folder
 from cratehouse.warehouse.manifest import Entry, Failure
@@ -77,13 +78,13 @@ def _kept(target: Target, entry: Entry, open_published: OpenPublished) -> list[E
     try:
         if entry.kind == "view":
             with open_published() as db:
-                copy_to(db, f"FROM {qualified(entry.name)}", new_part(target.snapshot, entry.name))
+                write_rows(db, f"FROM {qualified(entry.name)}", new_part(target.snapshot, entry.name))
             entry = replace(entry, kind="table")
         elif entry.kind == "table":
             target.place(parts(target.published.path, entry.name), entry.name)
         return [target.define(entry)]
     except (CratehouseError, duckdb.Error) as error:
-        if stops_the_build(error):
+        if is_no_fault_of_the_query(error):
             raise
         log.warning(f"The last good `{entry.name}` cannot be kept: {error}")
         shutil.rmtree(table_folder(target.snapshot, entry.name), ignore_errors=True)

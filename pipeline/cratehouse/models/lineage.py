@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cratehouse.common.graphs import distances
 from cratehouse.models.history import SUFFIX
-from cratehouse.models.sql_files import as_select, names_in, outline, with_inputs
+from cratehouse.models.sql_files import names_in, outline, with_inputs
 from cratehouse.warehouse.manifest import Manifest
 
 _SOLVED_FROM = {"crates", "versions", "dependencies", "features"}
@@ -32,7 +32,7 @@ class Lineage:
     def __init__(self, manifest: Manifest) -> None:
         self._entries = {entry.name: entry for entry in manifest.entries}
         models = [outline(Path(entry.name), entry.sql) for entry in manifest.entries if entry.sql]
-        models = with_inputs([replace(model, names=names_in(as_select(model))) for model in models])
+        models = with_inputs([replace(model, names=names_in(model.select)) for model in models])
         histories = [name for name, entry in self._entries.items() if name.endswith(SUFFIX) and not entry.sql]
         self._uses: dict[str, set[str]] = {name: {name.removesuffix(SUFFIX)} for name in histories} | _READ_BY_STAGES
         for model in models:

@@ -76,7 +76,7 @@ class Runner:
         stale = not self.reusable or any(map(written.get, model.uses))
         if model.kind == "table" and stale:
             path = new_part(self.staging.snapshot, model.name)
-            model.write(self.db, self._with_kept_rows(model), path)
+            model.write(self.db, self._with_kept_rows(model), path, copy_to)
             if self.reusable:
                 return whole_table(not filecmp.cmp(path, part_path(self.reusable.path, model.name), shallow=False))
         elif model.kind == "table" and self.reusable:

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
@@ -11,30 +12,16 @@ from pathlib import Path
 import webencodings
 
 from cratehouse.common import shipped
-from cratehouse.common.database import Connection, copy_to, joins_as_written, qualified, quoted
+from cratehouse.common.database import Connection, joins_as_written, qualified, quoted
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.syntax import Name, Node, Statement, free_names, leading_comments, parsed, statement_in
 from cratehouse.models.header import Header, read_header
-from cratehouse.models.syntax import Name, Node, free_names, parsed
-from cratehouse.warehouse.manifest import Entry, Kind
-
-_COMMENTS = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*", re.DOTALL)
-_NAME = r'(?P<name>(?:\w+\.)?(?:\w+|"[^"./]+"))'
-_CREATE = re.compile(rf"CREATE\s+(?:OR\s+REPLACE\s+)?(?P<kind>TABLE|VIEW)\s+{_NAME}\s+AS\b", re.IGNORECASE)
-_CREATE_MACRO = re.compile(
-    rf"CREATE\s+(?:OR\s+REPLACE\s+)?(?:MACRO|FUNCTION)\s+{_NAME}\s*\(.*?\)\s*AS\b(?P<table>\s+TABLE\b)?",
-    re.IGNORECASE | re.DOTALL,
-)
-_LAST_SEMICOLON = re.compile(r";(?:\s|--[^\n]*)*\Z")
+from cratehouse.warehouse.manifest import Entry
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(Statement):
     path: Path
-    name: str
-    kind: Kind
-    # The statement up to its query.
-    opening: str
-    query: str
     header: Header
     names: frozenset[Name]
     # Its inputs: the tables and functions that the query names, also in a text for `query_table`.
@@ -50,10 +37,10 @@ class Model:
             self.name, self.kind, description, self.statement, header.columns, header.key, header.all("references")
         )
 
-    def write(self, db: Connection, query: str, path: Path) -> None:
+    def write(self, db: Connection, query: str, path: Path, store: Callable[[Connection, str, Path], None]) -> None:
         """Stores a table's rows. `query` is the model's own, or one that stands for it."""
         with joins_as_written(db) if self.header.last("joins") == "as written" else nullcontext():
-            copy_to(db, self.in_key_order(query), path)
+            store(db, self.in_key_order(query), path)
 
     def in_key_order(self, query: str) -> str:
         key = ", ".join(map(quoted, self.header.key))
@@ -135,28 +122,15 @@ def with_inputs(models: list[Model]) -> list[Model]:
 
 def outline(path: Path, text: str) -> Model:
     """What the file makes, which is known even if its header or its query is wrong."""
-    statement = _LAST_SEMICOLON.sub("", text[len(_comments(text)) :])
-    kind: Kind
-    if created := _CREATE_MACRO.match(statement):
-        name, kind = created["name"], "table macro" if created["table"] else "macro"
-    elif created := _CREATE.match(statement):
-        name, kind = created["name"], "table" if created["kind"].lower() == "table" else "view"
-    else:
-        name, kind = path.stem.replace(".", "_"), "view"
-    name = name.replace('"', "").lower().removeprefix("main.")
-    opening = created[0] if created else f"CREATE VIEW {qualified(name)} AS "
-    return Model(path, name, kind, opening, statement[created.end() if created else 0 :], Header("", []), frozenset())
+    found = statement_in(text, path.stem.replace(".", "_"))
+    return Model(found.name, found.kind, found.opening, found.query, path, Header("", []), frozenset())
 
 
 def parse_model(path: Path, text: str) -> Model:
     """The model lacks its `uses`, which depend on the other models. An error does not name the file."""
-    model, comments = outline(path, text), _comments(text)
+    model, comments = outline(path, text), leading_comments(text)
     header = read_header(comments, text[len(comments) :])
-    return replace(model, header=header, names=names_in(as_select(model)))
-
-
-def as_select(model: Model) -> str:
-    return f"SELECT {model.query}" if model.kind == "macro" else model.query
+    return replace(model, header=header, names=names_in(model.select))
 
 
 # Each batch of a build reads the macros again.
@@ -168,13 +142,12 @@ def names_in(query: str) -> frozenset[Name]:
 def tree_of(query: str) -> Node:
     tree = parsed(query)
     if tree["error"]:
+        if "Only SELECT" in tree["error_message"] and re.search(r"(?i)\bPIVOT(_WIDER)?\b", query):
+            raise CratehouseError(
+                "The columns of a model cannot depend on its rows. Add `IN (...)` with the values to each column after "
+                "the `ON` of its PIVOT, as in `ON yanked IN (true, false)`."
+            )
         raise CratehouseError(f"It is not one query, view, table or macro: {tree['error_message']}")
     if len(tree["statements"]) != 1:
         raise CratehouseError("It must hold exactly one statement.")
     return tree
-
-
-def _comments(text: str) -> str:
-    found = _COMMENTS.match(text)
-    assert found
-    return found[0]

@@ -1,6 +1,7 @@
 """Where models are built: in a build's staged snapshot, or in a folder that `preview` throws away."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -27,6 +28,8 @@ class Target:
     published: Snapshot | None
     now: datetime
     is_preview: bool = False
+    # Gives a file of the published snapshot a second name. A hard link cannot leave its file system.
+    share: Callable[[Path, Path], None] = Path.hardlink_to
 
     @property
     def published_entries(self) -> dict[str, Entry]:
@@ -46,8 +49,5 @@ class Target:
             part = new_part(self.snapshot, table, number)
             if file.is_relative_to(self.work):
                 file.rename(part)
-            elif self.is_preview:
-                # The folder of a preview may be on another file system.
-                part.symlink_to(file)
             else:
-                part.hardlink_to(file)
+                self.share(part, file)

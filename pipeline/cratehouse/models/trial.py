@@ -1,6 +1,7 @@
 """Builds and tests a user's models, for a build and for `preview`. What fails is noted, and the rest goes on."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,15 +10,15 @@ from tempfile import mkdtemp
 import duckdb
 from msgspec import structs
 
-from cratehouse.common.database import copy_to, qualified
-from cratehouse.common.errors import CratehouseError, WriteError
-from cratehouse.common.files import refused_write
+from cratehouse.common.database import Connection, is_no_fault_of_the_query, qualified, scalar
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.parquet_types import write_rows
+from cratehouse.common.syntax import replaced
 from cratehouse.models import history
 from cratehouse.models.csv_files import checked_source
 from cratehouse.models.folder import UsersFile
-from cratehouse.models.input_files import replaced
+from cratehouse.models.rehearsal import rehearsal
 from cratehouse.models.row_tests import Result, RowTest
-from cratehouse.models.sql_files import as_select
 from cratehouse.models.target import Target
 from cratehouse.warehouse.layout import new_part, parts
 from cratehouse.warehouse.manifest import Entry
@@ -35,8 +36,15 @@ class Trial:
     errors: dict[str, str] = field(default_factory=dict)
     results: list[Result] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    _rehearse: Callable[[Entry], None] = field(init=False)
 
     def run(self) -> "Trial":
+        if self.files:
+            with rehearsal(self.target) as self._rehearse:
+                self._build_and_test()
+        return self
+
+    def _build_and_test(self) -> None:
         """A model's tests run as soon as all that they name is built, so that nothing is built on failing rows."""
         self.errors |= {each.name: each.error for each in self.files if each.error}
         untested = list(self.files)
@@ -50,7 +58,6 @@ class Trial:
                 untested.remove(ready)
                 self._test(ready)
         self._spread_failures()
-        return self
 
     def _spread_failures(self) -> None:
         while unsound := [
@@ -67,7 +74,8 @@ class Trial:
         self.entries[each.name] = []
         query = self._query(each, stores_files=model.kind != "table" and not target.is_preview)
         if model.kind == "table":
-            model.write(target.db, query, new_part(target.snapshot, model.name))
+            _refuse_collation(target.db, query)
+            model.write(target.db, query, new_part(target.snapshot, model.name), write_rows)
         entry = model.entry() if model.kind == "table" else replace(model, query=query).entry()
         self._define(each, structs.replace(entry, fingerprint=each.fingerprint))
         if model.header.has_history:
@@ -79,12 +87,11 @@ class Trial:
         for name, read in zip(each.stored_files, each.reads, strict=True):
             source = checked_source(self.target.db, read, self.target.work)
             if stores_files:
-                copy_to(self.target.db, f"FROM {source}", new_part(self.target.snapshot, name))
+                write_rows(self.target.db, f"FROM {source}", new_part(self.target.snapshot, name))
                 self._define(each, Entry(name, "table", f"The rows of a file that `{each.name}` reads."))
                 source = qualified(name)
             sources.append((read.span, read.as_table(source)))
-        query = replaced(as_select(each.model), sources)
-        return query.removeprefix("SELECT ") if each.model.kind == "macro" else query
+        return each.model.query_of(replaced(each.model.select, sources))
 
     def _test(self, each: UsersFile) -> None:
         if each.is_test:
@@ -126,7 +133,7 @@ class Trial:
         files = parts(target.snapshot, each.name)
         if each.model.kind == "view":
             files = [Path(mkdtemp(dir=target.work)) / "rows.parquet"]
-            copy_to(target.db, f"FROM {qualified(each.name)}", files[0])
+            write_rows(target.db, f"FROM {qualified(each.name)}", files[0])
         history.record(target, name, files)
         history.check_key(target, name, header.key)
         earlier = target.published_entries.get(name)
@@ -136,24 +143,32 @@ class Trial:
         self._define(each, Entry(name, "table", description, columns=columns, history_key=header.key))
 
     def _define(self, each: UsersFile, entry: Entry) -> None:
-        self.entries[each.name].append(self.target.define(structs.replace(entry, is_users=True, file=each.file)))
+        entry = self.target.define(structs.replace(entry, is_users=True, file=each.file))
+        self.entries[each.name].append(entry)
+        self._rehearse(entry)
 
     @contextmanager
     def _failing(self, *names: str, test: RowTest | None = None) -> Iterator[None]:
+        """Takes any exception, because a user's text also reaches Python, as a path or as a deeply nested tree."""
         try:
             yield
-        except (CratehouseError, duckdb.Error, OSError) as error:
-            if stops_the_build(error):
+        except Exception as error:
+            if is_no_fault_of_the_query(error):
                 raise
             about = f"The test `{test.name}` could not run. " if test and isinstance(error, duckdb.Error) else ""
             for name in names:
                 self.errors.setdefault(name, about + _cause(error))
 
 
-def stops_the_build(error: Exception) -> bool:
-    """Ctrl-C and a full disk are no fault of a model. DuckDB wraps an interruption that arrives inside the solver."""
-    is_stopped = isinstance(error, duckdb.InterruptException) or "KeyboardInterrupt" in str(error)
-    return is_stopped or isinstance(error, WriteError | duckdb.FatalException) or bool(refused_write(error))
+def _refuse_collation(db: Connection, query: str) -> None:
+    """Parquet has no collations, and DuckDB shows that of a column only in the definition of a table."""
+    db.execute(f'CREATE TEMP TABLE "no rows" AS FROM ({query}\n) LIMIT 0')
+    definition = scalar(db, "SELECT sql FROM duckdb_tables() WHERE temporary AND table_name = 'no rows'")
+    db.execute('DROP TABLE temp."no rows"')
+    if found := re.search(r'(\w+|"[^"]+") VARCHAR COLLATE', definition):
+        raise CratehouseError(
+            f"A table cannot keep the collation of the column `{found[1]}`. Move the COLLATE to a view of the table."
+        )
 
 
 def _needed_by_tests(each: UsersFile) -> frozenset[str]:

@@ -48,7 +48,8 @@ def write_upgraded(old: Snapshot, target: Path, share: Share = Path.hardlink_to)
             resolve_crates(db, staging, Normalized(ranges, [], {}), None, run_all)
         modelled, _ = runner.build(modelled, _present(target, solved))
         # The rows that were worked out again are what the snapshot shows from now on, so its histories have them too.
-        past = record_our_history(Target(db, target, staging.work, old, manifest.created_at), is_reusable=False)
+        at_its_time = Target(db, target, staging.work, old, manifest.created_at, share=share)
+        past = record_our_history(at_its_time, is_reusable=False)
         entries = runner.build(modelled, past)[0].entries
         for entry in manifest.entries:
             if entry.is_users and _is_carried_over(db, replace(entry, parts=[]), entries, old, target):

@@ -2,7 +2,8 @@
 
 The catalog must work without Python, so its macros walk in SQL. Temporary macros of the same names hide them. Each
 passes its arguments to one of `functions.py`, up to 2,048 calls at a time, and gets back rows or an error.
-They name no table, because DuckDB would open its files as soon as the macro is made.
+They name no table, because DuckDB would open its files as soon as the macro is made. They call built-in functions
+by their full names, which no macro of the user's can hide.
 """
 
 from collections.abc import Callable, Mapping
@@ -46,7 +47,7 @@ _MACROS = {
 }
 # DuckDB expects one row from each call, and would hash all the results to join them with their arguments. It takes
 # this row for hundreds, so it hashes the arguments and lets the results stream.
-_ONE_ROW = "(SELECT 1 FROM range(1000) WHERE range % 1000 = 0)"
+_ONE_ROW = "(SELECT 1 FROM system.main.range(1000) WHERE range % 1000 = 0)"
 
 
 def install_macros(
@@ -69,10 +70,13 @@ def install_macros(
     calls = Calls(db, for_solver.execute(f"USE {database}") if database else for_solver, partitions, install_on)
     for name, macro in _MACROS.items():
         arguments = ", ".join(f"{expression}::{kind}" for expression, kind in macro.arguments.items())
+        call = f"{_create_function(db, calls, name, macro)}(system.main.row({arguments}))"
         db.execute(f"""
             CREATE OR REPLACE TEMP MACRO {name}({macro.parameters}) AS TABLE
-            SELECT unnest(CASE WHEN answer.error IS NULL THEN answer.rows ELSE error(answer.error) END, max_depth := 2)
-            FROM (SELECT {_create_function(db, calls, name, macro)}(row({arguments})) AS answer), {_ONE_ROW};
+            SELECT unnest(
+                CASE WHEN answer.error IS NULL THEN answer.rows ELSE system.main.error(answer.error) END, max_depth := 2
+            )
+            FROM (SELECT {call} AS answer), {_ONE_ROW};
             COMMENT ON MACRO TABLE temp.main.{name} IS {literal(descriptions.get(name, ""))}""")
 
 

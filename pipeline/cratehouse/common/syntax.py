@@ -1,0 +1,137 @@
+"""What a statement creates, and what its query names according to DuckDB's own parser."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any, Literal, NamedTuple
+
+from cratehouse.common.database import Connection, open_database, qualified, scalar
+
+Node = dict[str, Any]
+# A stretch of a query in bytes, which is how DuckDB's parser counts.
+Span = tuple[int, int]
+
+_COMMENTS = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*", re.DOTALL)
+_NAME = r'(?P<name>(?:\w+\.)?(?:\w+|"[^"./]+"))'
+_CREATE = re.compile(rf"CREATE\s+(?:OR\s+REPLACE\s+)?(?P<kind>TABLE|VIEW)\s+{_NAME}\s+AS\b", re.IGNORECASE)
+_CREATE_MACRO = re.compile(
+    rf"CREATE\s+(?:OR\s+REPLACE\s+)?(?:MACRO|FUNCTION)\s+{_NAME}\s*\(.*?\)\s*AS\b(?P<table>\s+TABLE\b)?",
+    re.IGNORECASE | re.DOTALL,
+)
+_LAST_SEMICOLON = re.compile(r";(?:\s|--[^\n]*)*\Z")
+
+
+@dataclass(frozen=True)
+class Statement:
+    name: str
+    kind: Literal["table", "view", "macro", "table macro"]
+    # The statement up to its query.
+    opening: str
+    query: str
+
+    @property
+    def select(self) -> str:
+        """The query as the parser takes it. That of a scalar macro is only an expression."""
+        return f"SELECT {self.query}" if self.kind == "macro" else self.query
+
+    def query_of(self, select: str) -> str:
+        """Undoes `select`, for a text that was made from it."""
+        return select.removeprefix("SELECT ") if self.kind == "macro" else select
+
+
+class Name(NamedTuple):
+    text: str
+    # The table function that gets it as a quoted text. None where it stands as a name.
+    passed_to: str | None = None
+    is_called: bool = False
+
+
+def leading_comments(text: str) -> str:
+    found = _COMMENTS.match(text)
+    assert found
+    return found[0]
+
+
+def statement_in(text: str, bare_name: str) -> Statement:
+    """Finds what a text creates, even if its query is wrong. A bare query creates the view `bare_name`."""
+    text = _LAST_SEMICOLON.sub("", text[len(leading_comments(text)) :])
+    kind: Literal["table", "view", "macro", "table macro"]
+    if created := _CREATE_MACRO.match(text):
+        name, kind = created["name"], "table macro" if created["table"] else "macro"
+    elif created := _CREATE.match(text):
+        name, kind = created["name"], "table" if created["kind"].lower() == "table" else "view"
+    else:
+        name, kind = bare_name, "view"
+    name = name.replace('"', "").lower().removeprefix("main.")
+    opening = created[0] if created else f"CREATE VIEW {qualified(name)} AS "
+    return Statement(name, kind, opening, text[created.end() if created else 0 :])
+
+
+def replaced(query: str, replacements: Iterable[tuple[Span, str]]) -> str:
+    content = query.encode()
+    for (start, end), text in sorted(replacements, reverse=True):
+        content = content[:start] + text.encode() + content[end:]
+    return content.decode()
+
+
+@cache
+def _parser() -> Connection:
+    return open_database(threads=1)
+
+
+# A build parses each of our statements for its inputs, and again to seal it.
+@lru_cache(maxsize=256)
+def parsed(query: str) -> Node:
+    """The tree has `error`, and either `error_message` or `statements`. Callers share it, so none may change it."""
+    with _parser().cursor() as db:
+        tree: Node = json.loads(scalar(db, "SELECT json_serialize_sql(?::VARCHAR)", [query]))
+    return tree
+
+
+@cache
+def built_in_functions() -> frozenset[str]:
+    with _parser().cursor() as db:
+        return frozenset(scalar(db, "SELECT list(DISTINCT lower(function_name)) FROM duckdb_functions()"))
+
+
+def nodes(tree: Any) -> Iterator[tuple[Node, frozenset[str]]]:
+    """Each node, with the names that CTEs hide there.
+
+    A CTE hides a table from the CTEs after it and from the query, but not from its own definition.
+    """
+    pending: list[tuple[Any, frozenset[str]]] = [(tree, frozenset())]
+    while pending:
+        node, hidden = pending.pop()
+        if isinstance(node, list):
+            pending.extend((item, hidden) for item in node)
+        elif isinstance(node, dict):
+            for cte in node.get("cte_map", {}).get("map", ()):
+                pending.append((cte["value"], hidden))
+                hidden |= {cte["key"].lower()}
+            if node.get("type") == "RECURSIVE_CTE_NODE":
+                hidden |= {node["cte_name"].lower()}
+            yield node, hidden
+            pending.extend(
+                (child, hidden) for key, child in node.items() if key != "cte_map" and isinstance(child, dict | list)
+            )
+
+
+def free_names(tree: Node) -> Iterator[Name]:
+    """The tables and functions that a query names, and the texts that it passes to table functions."""
+    for node, hidden in nodes(tree):
+        is_called = "function_name" in node
+        if (name := name_of(node)) and (name not in hidden or node.get("schema_name") or is_called):
+            yield Name(name, is_called=is_called)
+        if node.get("type") == "TABLE_FUNCTION":
+            for argument in node["function"]["arguments"]:
+                text = argument["expression"].get("literal", {}).get("text", "").lower().removeprefix("main.")
+                if text and text not in hidden:
+                    yield Name(text, passed_to=name_of(node["function"]))
+
+
+def name_of(node: Node) -> str:
+    name = (node.get("table_name") or node.get("function_name") or "").lower()
+    schema = (node.get("schema_name") or node.get("schema") or "").lower()
+    return name if schema in ("", "main") else f"{schema}.{name}"
