@@ -2,6 +2,7 @@
 
 import filecmp
 import re
+from dataclasses import replace
 from functools import partial
 from io import IncrementalNewlineDecoder
 from pathlib import Path
@@ -12,21 +13,32 @@ import webencodings
 from cratehouse.common.database import Connection, literal, quoted, records, unglobbed
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import writing
+from cratehouse.models.csv_types import first_misread
 from cratehouse.models.input_files import FileRead
 
-_NUMBER = r"-?\d[\d.,\s\x{a0}]*"
+_REMEDY = "Correct the file, or give `read_csv` the options that describe it."
 
 
 def checked_source(db: Connection, read: FileRead, work: Path) -> str:
-    """The text that stands for the read in a query. A read with options is the user's own word on the form."""
-    if not (read.is_guessed_csv and (files := read.files())):
+    """The text that stands for the read in a query.
+
+    Options are the user's own word on the form of the file. The types that they leave open are still a guess.
+    """
+    if not ((csv := read.csv) and (files := read.files())):
         return read.source
-    plain = [_as_plain_text(file, work) for file in files]
-    for file, copy in zip(files, plain, strict=True):
+    plain = files if csv.options else [_as_plain_text(file, work) for file in files]
+    originals = {str(copy): file for file, copy in zip(files, plain, strict=True)}
+    for copy in [] if csv.options else plain:
         if problem := _problem(db, copy):
-            remedy = "Correct the file, or give `read_csv` the options that describe it."
-            raise CratehouseError(f"{file} {problem}. {remedy}")
-    return read.source if plain == files else f"read_csv([{', '.join(literal(unglobbed(each)) for each in plain)}])"
+            raise CratehouseError(f"{originals[str(copy)]} {problem}. {_REMEDY}")
+    source = read.source
+    if plain != files:
+        csv = replace(csv, paths=f"[{', '.join(literal(unglobbed(each)) for each in plain)}]")
+        source = csv.call() + " WITH ORDINALITY" * source.upper().endswith("ORDINALITY")
+    if found := first_misread(db, csv):
+        file = originals.get(found.file, found.file)
+        raise CratehouseError(f"Row {found.row} of the values in {file} {found.problem}. {_REMEDY}")
+    return source
 
 
 def _as_plain_text(file: Path, work: Path) -> Path:
@@ -66,16 +78,9 @@ def _problem(db: Connection, file: Path) -> str | None:
         found = f"has `{{}}` under `{name.replace('{', '{{').replace('}', '}}')}`"
         if kind == "VARCHAR":
             padded = rf"regexp_full_match({column}, '[\s\x{{a0}}]+\S+\s*|\S+[\s\x{{a0}}]+')"
-            numeric = f"contains({column}, ',') AND bool_and(regexp_full_match({column}, '{_NUMBER}')) OVER ()"
             is_error = f"regexp_full_match({column}, '#(N/A|NAME\\?|(DIV/0|REF|VALUE|NUM|NULL)!)')"
             suspects.append((is_error, column, f"{found}, which is a spreadsheet's error"))
             suspects.append((padded, column, f"{found}, with a blank that would keep it from matching"))
-            suspects.append(
-                (numeric, column, f"{found}, which needs `decimal_separator` or `thousands` to be a number")
-            )
-        elif kind == "DOUBLE" and re.search(r"vers|msrv|req", name, re.IGNORECASE):
-            rounded = f"{column} <> {column}::DOUBLE::VARCHAR"
-            suspects.append((rounded, column, f"{found}, which without `all_varchar = true` becomes a number"))
         elif kind == "DATE" and not (guess["DateFormat"] or "%Y").startswith("%Y"):
             either_way = f"max(day(strptime({column}, {literal(guess['DateFormat'])}))) OVER () <= 12"
             suspects.append((either_way, column, f"{found}, where only `dateformat` can tell the day from the month"))

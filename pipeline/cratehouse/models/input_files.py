@@ -10,11 +10,29 @@ import duckdb
 
 from cratehouse.common.database import literal, quoted
 from cratehouse.common.errors import CratehouseError
-from cratehouse.common.syntax import Node, Span, name_of, nodes, replaced
+from cratehouse.common.syntax import Node, Span, name_of, nodes, parsed, replaced
 
 _READER = re.compile(r"read_(csv|json|ndjson|parquet|text|blob|xlsx|duckdb)\w*|parquet_\w+|sniff_csv|glob")
 _EXTENSIONS = ("csv", "tsv", "json", "jsonl", "ndjson", "parquet", "xlsx", "gz", "zst")
 _TABLE_NAME = re.compile(rb"""'(?:[^']|'')*'|"(?:[^"]|"")*"|[\w.\x80-\xff]+""")
+
+
+@dataclass(frozen=True)
+class Csv:
+    """A read of CSV files, in the parts from which another read of them can be made."""
+
+    # The SQL for the path or the list of paths, and for the value of each option.
+    paths: str
+    options: dict[str, str]
+    # The columns that `types` names, or counts from 0.
+    declared: frozenset[str | int] = frozenset()
+
+    def call(self, **other_options: str) -> str:
+        options = (f"{quoted(name)} = {value}" for name, value in (self.options | other_options).items())
+        return f"read_csv({', '.join([self.paths, *options])})"
+
+    def is_guessed(self, column: str, place: int) -> bool:
+        return not self.declared & {column.lower(), place}
 
 
 @dataclass(frozen=True)
@@ -28,8 +46,8 @@ class FileRead:
     implied_alias: str | None
     # Absolute, and with wildcards.
     patterns: tuple[str, ...]
-    # Whether it is CSV whose form is left for DuckDB to guess.
-    is_guessed_csv: bool
+    # None unless it is CSV of which DuckDB guesses some types.
+    csv: Csv | None
 
     def files(self) -> list[Path]:
         found = (Path(each) for pattern in self.patterns for each in glob.glob(pattern, recursive=True))  # noqa: PTH207
@@ -53,18 +71,50 @@ def _reads(query: str, tree: Node, folder: Path) -> Iterator[FileRead]:
             assert found
             span, path = found.span(), ".".join(node["qualified_name"]["path"])
             paths, alias = {span: path}, Path(path).name.partition(".")[0]
-            is_guessed_csv = bool(re.search(r"\.[ct]sv(\.gz|\.zst)?$", path, re.IGNORECASE))
+            is_csv = bool(re.search(r"\.[ct]sv(\.gz|\.zst)?$", path, re.IGNORECASE))
         elif node.get("type") == "TABLE_FUNCTION" and _READER.fullmatch(alias := name_of(node["function"])):
             arguments = [each["expression"] for each in node["function"]["arguments"]]
             span, paths = _call_at(query, node["query_location"]), _paths_in(alias, arguments)
-            is_guessed_csv = alias.startswith("read_csv") and len(arguments) == 1 and content[span[1] - 1] == ord(")")
+            is_csv = alias.startswith("read_csv")
         else:
             continue
         patterns = {at: _absolute(path, folder) for at, path in paths.items() if "://" not in path}
         if patterns:
             moved = (((start - span[0], end - span[0]), literal(each)) for (start, end), each in patterns.items())
             source = replaced(content[slice(*span)].decode(), moved)
-            yield FileRead(span, source, None if node.get("alias") else alias, (*patterns.values(),), is_guessed_csv)
+            csv = _csv_of(source) if is_csv else None
+            yield FileRead(span, source, None if node.get("alias") else alias, (*patterns.values(),), csv)
+
+
+def _csv_of(source: str) -> Csv | None:
+    if source.startswith("'"):
+        return Csv(source, {})
+    paths, *others = _arguments_of(source)
+    named = (re.fullmatch(r'"?(\w+)"?\s*(?::=|=>|=)(.*)', each, re.DOTALL) for each in others)
+    options = {found[1].lower(): found[2] for found in named if found}
+    if options.keys() & {"columns", "auto_type_candidates"} or re.search("(?i)true|1", options.get("all_varchar", "")):
+        return None
+    declared: set[str | int] = set()
+    for name in options.keys() & {"types", "dtypes", "column_types"}:
+        [types] = parsed(f"SELECT {options[name]}")["statements"][0]["node"]["select_list"]
+        listed = enumerate(types.get("arguments", []))
+        declared |= {(each["name"] or each["expression"]["alias"]).lower() or place for place, each in listed}
+    return Csv(paths, options, frozenset(declared))
+
+
+def _arguments_of(call: str) -> list[str]:
+    """The text of each argument, from its first token on. It ends in a line end, because a comment may be last."""
+    content, depth, arguments = call.encode(), 0, []
+    starts: list[int] = []
+    for place, _ in duckdb.tokenize(call):
+        sign = content[place : place + 1]
+        if depth == 1 and sign in b",)":
+            arguments += [content[start:place].decode() + "\n" for start in starts[:1]]
+            starts = []
+        elif depth:
+            starts.append(place)
+        depth += (sign in b"([{") - (sign in b")]}")
+    return arguments
 
 
 def _is_file(table: Node) -> bool:
