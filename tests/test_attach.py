@@ -9,6 +9,7 @@ import duckdb
 import pytest
 
 import cratehouse
+from cratehouse.common import shipped
 from manual import DOCS, read
 from resolution_support import REGISTRY
 from support import Warehouse, write_files
@@ -67,6 +68,7 @@ def test_dbt_builds_models_that_resolve(registry, tmp_path):
               type: duckdb
               path: shop.duckdb
               threads: 2
+              settings: {{memory_limit: 1GB, search_path: main}}
               plugins:
                 - module: cratehouse.dbt
                   config: {{data: "{registry.data}"}}
@@ -75,12 +77,14 @@ def test_dbt_builds_models_that_resolve(registry, tmp_path):
         "name: shop\nprofile: shop\nmodels: {shop: {+materialized: table}}\nflags: {send_anonymous_usage_stats: false}"
     )
     models = {"models/locked.sql": QUERIES[0], "models/users.sql": QUERIES[1], "models/crates.sql": "SELECT 1 AS own"}
+    models["models/under_cte.sql"] = f"WITH crates AS (SELECT 1) {QUERIES[1]}"
     write_files(tmp_path, {"profiles.yml": profile, "dbt_project.yml": project} | models)
     command = [sys.executable, "-m", "dbt.cli.main", "build", "--no-version-check"]
-    environment = os.environ | {"DO_NOT_TRACK": "1", "PYTHONPATH": os.environ["CRATEHOUSE_DBT"]}
+    path = os.pathsep.join([os.environ["CRATEHOUSE_DBT"], str(shipped.PACKAGE.parent)])
+    environment = os.environ | {"DO_NOT_TRACK": "1", "PYTHONPATH": path}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     with duckdb.connect(tmp_path / "shop.duckdb") as db:
-        assert [db.execute(f"FROM {name}").fetchall() for name in ("locked", "users")] == list(
-            map(registry.rows, QUERIES[:2])
+        assert [db.execute(f"FROM {name}").fetchall() for name in ("locked", "users", "under_cte")] == list(
+            map(registry.rows, [*QUERIES[:2], QUERIES[1]])
         )
