@@ -1,23 +1,15 @@
 """The catalog in DuckDB 1.4, which `make test` installs beside the current release."""
 
-import json
-import os
-import subprocess
-
+import duckdb
 import pytest
 
 from advisory_support import write_advisories
+from catalog_support import as_text, full_warehouse, in_old_duckdb, needs_old_duckdb, public_sources
 from manual_registry import ADVISORIES, RELEASES
-from support import SAMPLE, Warehouse, write_index
+from support import ROOT, SAMPLE, Warehouse, write_index
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, needs_old_duckdb]
 
-PROGRAM = """
-import duckdb, json, sys
-assert duckdb.__version__.startswith("1.4.")
-db = duckdb.connect(sys.argv[1], read_only=True, config={"autoinstall_known_extensions": False})
-print(json.dumps({query: db.execute(query).fetchall() for query in json.load(sys.stdin)}))
-"""
 CALLS = (
     "(SELECT semver_key('1.2.3-rc.1+b'), semver_matches('^1.2, <2', '1.9.0'), semver_matches('>', '1.0.0'))",
     "resolve('reqwest', with_features := ['json'])",
@@ -35,15 +27,30 @@ CALLS = (
 )
 
 
-@pytest.mark.skipif("CRATEHOUSE_OLD_PYTHON" not in os.environ, reason="needs a Python that has DuckDB 1.4")
 def test_every_view_and_the_core_macros_answer_as_in_the_current_release(tmp_path):
     advisories = write_advisories(tmp_path / "advisory-db", *ADVISORIES)
     warehouse = Warehouse(tmp_path / "data").build(
         SAMPLE, write_index(tmp_path / "index", RELEASES), advisories=advisories
     )
     views = warehouse.column("SELECT view_name FROM duckdb_views() WHERE schema_name = 'main' AND NOT internal")
-    queries = [f"SELECT COLUMNS(*)::VARCHAR FROM {source} ORDER BY ALL" for source in (*views, *CALLS)]
-    command = [os.environ["CRATEHOUSE_OLD_PYTHON"], "-c", PROGRAM, warehouse.data / "warehouse.duckdb"]
-    done = subprocess.run(command, input=json.dumps(queries), cwd="/", capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout) == {query: [list(row) for row in warehouse.rows(query)] for query in queries}
+    queries = [as_text(source) for source in (*views, *CALLS)]
+    answers = in_old_duckdb(warehouse.data / "warehouse.duckdb", queries)
+    assert answers == {query: warehouse.rows(query) for query in queries}
+
+
+def test_each_view_and_macro_that_the_catalog_lists_gives_the_same_rows(tmp_path):
+    warehouse = full_warehouse(tmp_path)
+    file, sources = warehouse.data / "warehouse.duckdb", public_sources(warehouse)
+    with duckdb.connect(file, read_only=True) as db:
+        expected = {name: db.execute(as_text(source)).fetchall() for name, source in sources.items()}
+    # A stored table runs no SQL of ours. Anything else that is empty here needs more in `catalog_support`.
+    assert [name for name, rows in expected.items() if not rows and name not in warehouse.summary.row_counts] == []
+    answers = in_old_duckdb(file, map(as_text, sources.values()))
+    assert {name: answers[as_text(source)] for name, source in sources.items()} == expected
+
+
+def test_ever_locked_finds_a_locked_release(warehouse):
+    case = ROOT / "tests/fixtures/cases/ever-locked-duckdb-14"
+    warehouse.build(case / "index", advisories=case / "advisories", projects=[case / "project"])
+    query = "SELECT version FROM ever_locked('alpha')"
+    assert in_old_duckdb(warehouse.data / "warehouse.duckdb", [query]) == {query: [("1.0.0",)]}
