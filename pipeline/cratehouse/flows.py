@@ -22,13 +22,15 @@ __all__ = ["build"]
 @with_each_option_as_a_parameter
 def build(options: BuildOptions) -> Summary:
     """Make the warehouse equal to its sources. The parameters are the options of `cratehouse build`."""
+    data = None
     try:
-        with run_logs.forwarded(), recording_failure_to_start(options.folder):
-            cluster = Cluster(options.dask, options.folder) if options.dask else None
+        data = options.folder
+        with run_logs.forwarded(), recording_failure_to_start(data):
+            cluster = Cluster(options.dask, data) if options.dask else None
             with cluster.connected() if cluster else nullcontext():
                 summary = run_build(options, StagesAsTasks(), cluster.run_all if cluster else None)
     except Exception as error:
-        record_failure(error, options.folder)
+        record_failure(error, data)
         raise
-    record_summary(summary, options.folder)
+    record_summary(summary, data)
     return summary

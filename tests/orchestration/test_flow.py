@@ -51,6 +51,15 @@ def test_a_run_has_a_task_per_stage_with_logs_and_row_counts(api, warehouse, sam
     assert [run["name"] for run in api.runs(warehouse.data)] == [f"published {snapshot}", f"unchanged {snapshot}"]
 
 
+def test_a_url_for_the_data_folder_fails_the_run_and_writes_nothing(api, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(CratehouseError, match="cannot open s3://wh/data"):
+        flows.build([SAMPLE], "s3://wh/data")
+    [run] = api.runs("s3://wh/data")
+    assert (run["state_type"], run["name"][:26]) == ("FAILED", "failed: --data cannot open")
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_an_expected_failure_is_a_message_and_is_not_retried(api, warehouse, registry):
     registry.faults["3/a/app"] = [403]
     with pytest.raises(CratehouseError, match="HTTP 403"):

@@ -15,7 +15,7 @@ from pydantic import ByteSize, TypeAdapter, ValidationError
 from cratehouse.common import credentials
 from cratehouse.common.durations import parse_duration
 from cratehouse.common.errors import CratehouseError
-from cratehouse.common.locations import OFFICIAL, is_remote
+from cratehouse.common.locations import GIT, HTTP, OFFICIAL, SPARSE, Schemes, is_remote, refuse_url
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Settings
 
@@ -54,6 +54,7 @@ def _check_pairs(pairs: list[str] | None) -> None:
             raise CratehouseError(
                 f"--registry {credentials.redact(url)} is not URL=SOURCE. Write it like sparse+https://host/=folder."
             )
+        refuse_url(source, "The SOURCE of --registry", OPTIONS["sources"].opens)
 
 
 def _forgotten(flags: list[str] | None) -> list[str]:
@@ -76,6 +77,8 @@ class Option:
     check: Callable[[Any], object] = lambda value: None
     # Whether it is a decision about one build, which a schedule must not repeat.
     once: bool = False
+    # For a `Location`, the schemes of the URLs that it takes beside paths. Any other URL is refused.
+    opens: Schemes = ()
 
     @property
     def flag(self) -> str | None:
@@ -93,6 +96,7 @@ class BuildOptions:
             "A file, folder or archive, a Cargo home, a git index, a `sparse+https://` registry, or `crates.io`. "
             "Default: the sources of the last build, or DATA/raw.",
             remembered=True,
+            opens=(*GIT, *SPARSE),
         ),
     ] = None
     data: Annotated[Location | None, Option("--data DIR", "The data folder. Default: CRATEHOUSE_DATA or ./data")] = None
@@ -101,9 +105,13 @@ class BuildOptions:
     ] = None
     advisories: Annotated[
         list[Location] | Location | None,
-        Option("--advisories PATH|URL", "RustSec's database, or OSV records. May be repeated.", remembered=True),
+        Option(
+            "--advisories PATH|URL", "RustSec's database, or OSV records. May be repeated.", remembered=True, opens=GIT
+        ),
     ] = None
-    dump: Annotated[Location | None, Option("--dump PATH|URL", "The crates.io database dump.", remembered=True)] = None
+    dump: Annotated[
+        Location | None, Option("--dump PATH|URL", "The crates.io database dump.", remembered=True, opens=HTTP)
+    ] = None
     models: Annotated[
         Location | None, Option("--models DIR", "Your own SQL models, built after ours.", remembered=True)
     ] = None
@@ -128,7 +136,9 @@ class BuildOptions:
     ] = None
     projects: Annotated[
         list[Location] | None,
-        Option("--projects PATH|URL", "Your own lockfile, folder or git repository to watch.", remembered=True),
+        Option(
+            "--projects PATH|URL", "Your own lockfile, folder or git repository to watch.", remembered=True, opens=GIT
+        ),
     ] = None
     forget: Annotated[
         list[str] | None,
@@ -180,6 +190,19 @@ _TYPES = {field.name: field.type for field in fields(BuildOptions)}
 OPTIONS: dict[str, Option] = {name: get_args(declared)[1] for name, declared in _TYPES.items()}
 
 
+def check(name: str, value: Any) -> None:
+    """Raises `CratehouseError` if the option with this field's name cannot take the value."""
+    option = OPTIONS[name]
+    option.check(value)
+    if value and _is_location(name):
+        for each in [value] if isinstance(value, str | os.PathLike) else value:
+            refuse_url(each, f"--{option.flag}" if option.flag else "SOURCE", option.opens)
+
+
+def _is_location(name: str) -> bool:
+    return bool({Path, list[Location]} & {*get_args(get_args(_TYPES[name])[0])})
+
+
 def as_typed(settings: Settings) -> list[str]:
     """Each remembered value as it stands on the command line."""
     return [
@@ -191,13 +214,15 @@ def as_typed(settings: Settings) -> list[str]:
 
 
 def with_each_option_as_a_parameter(
-    function: Callable[..., Result], annotation: Callable[[Any, Option], Any] = lambda type, option: type
+    function: Callable[..., Result], annotation: Callable[[Any, str], Any] = lambda type, name: type
 ) -> Callable[..., Result]:
     """`function` takes `BuildOptions` first. Typer and Prefect read signatures, so each option gets a parameter."""
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     signature = inspect.signature(function)
     parameters = [
-        inspect.Parameter(field.name, kind, default=field.default, annotation=annotation(*get_args(field.type)))
+        inspect.Parameter(
+            field.name, kind, default=field.default, annotation=annotation(get_args(field.type)[0], field.name)
+        )
         for field in fields(BuildOptions)
     ]
     signature = signature.replace(parameters=[*parameters, *list(signature.parameters.values())[1:]])
@@ -226,12 +251,13 @@ def _beside(sources: list[str], remembered: Settings) -> Settings:
 
 
 def _with_locations(values: dict[str, Any], spell: Callable[[str], str]) -> dict[str, Any]:
-    _check_pairs(values["registries"])
+    for name, value in values.items():
+        check(name, value)
     pairs = (pair.partition("=") for pair in values["registries"] or ())
     return {"registries": [f"{credentials.redact(url)}={spell(source)}" for url, _, source in pairs] or None} | {
         name: spell(os.fspath(value)) if isinstance(value, str | os.PathLike) else [spell(str(each)) for each in value]
         for name, value in values.items()
-        if value and {Path, list[Location]} & {*get_args(get_args(_TYPES[name])[0])}
+        if value and _is_location(name)
     }
 
 

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from cratehouse.cli.arguments import with_local_paths
+
 app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -19,6 +21,10 @@ for module in iter_modules(__path__):
         app.add_typer(command, name=module.name)
     elif command:
         app.command()(command)
+# This is done here for all commands, so that a new parameter cannot be without the check.
+for group in (app, *(each.typer_instance for each in app.registered_groups if each.typer_instance)):
+    for registered in group.registered_commands:
+        registered.callback = registered.callback and with_local_paths(registered.callback)
 
 
 @app.callback(invoke_without_command=True)

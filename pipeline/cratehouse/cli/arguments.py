@@ -1,15 +1,44 @@
 """Values that several commands take."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Annotated
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
+
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.locations import refuse_url
 
 
 class TextFormat(StrEnum):
     table = "table"
     json = "json"
+
+
+@contextmanager
+def as_wrong_usage() -> Iterator[None]:
+    try:
+        yield
+    except CratehouseError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def with_local_paths(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes the command refuse a URL in each of its parameters that is a `Path`, or a list of them."""
+
+    @wraps(command)
+    def checked(**values: Any) -> Any:
+        given = (each for value in values.values() for each in (value if isinstance(value, list) else [value]))
+        with as_wrong_usage():
+            for path in (each for each in given if isinstance(each, Path)):
+                refuse_url(path, "This command")
+        return command(**values)
+
+    return checked
 
 
 def name_and_version(text: str) -> tuple[str, str | None]:

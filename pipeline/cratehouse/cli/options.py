@@ -6,35 +6,34 @@ from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
-from cratehouse.builder.options import OPTIONS, Option, with_each_option_as_a_parameter
-from cratehouse.common.errors import CratehouseError
+from cratehouse.builder.options import OPTIONS, check, with_each_option_as_a_parameter
+from cratehouse.cli.arguments import as_wrong_usage
 
 
 def with_build_options(command: Callable[..., None]) -> Callable[..., None]:
     return with_each_option_as_a_parameter(command, _annotation)
 
 
-def _annotation(declared: Any, option: Option) -> Any:
+def _annotation(declared: Any, name: str) -> Any:
     """Typer takes no union of types, so a path arrives as text."""
     repeats = any(get_origin(choice) is list for choice in get_args(declared))
-    return Annotated[bool if declared is bool else (list[str] if repeats else str) | None, _parameter(option)]
+    return Annotated[bool if declared is bool else (list[str] if repeats else str) | None, _parameter(name)]
 
 
-def _parameter(option: Option) -> Any:
+def _parameter(name: str) -> Any:
     def checked(value: Any) -> Any:
-        try:
-            option.check(value)
-        except CratehouseError as error:
-            raise typer.BadParameter(str(error)) from None
+        with as_wrong_usage():
+            check(name, value)
         return value
 
+    option = OPTIONS[name]
     flag, _, metavar = option.usage.partition(" ")
     if not flag.startswith("-"):
         return typer.Argument(metavar=flag, help=option.help, callback=checked)
     return typer.Option(flag, metavar=metavar or None, help=option.help, callback=checked)
 
 
-Data = Annotated[Path | None, _parameter(OPTIONS["data"])]
+Data = Annotated[Path | None, _parameter("data")]
 # This is no build option, because those are given to Prefect and remembered, and an address is a secret.
 Notify = Annotated[
     list[str] | None,

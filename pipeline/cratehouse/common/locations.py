@@ -1,13 +1,25 @@
-"""Tells the address of a remote input from the path of a local one."""
+"""Tells the address of a remote input from the path of a local one, and refuses an address that cannot be opened."""
 
+import os
 import re
+import shutil
 from collections.abc import Mapping
 from typing import Any
 
-from cratehouse.common import crates_io
+from cratehouse.common import crates_io, credentials
+from cratehouse.common.errors import CratehouseError
 
 # As a source, an advisory database or a dump, this word stands for the official address.
 OFFICIAL = "crates.io"
+
+# The schemes of the addresses that each kind of reader opens. git's `user@host:path` counts as `ssh`.
+Schemes = tuple[str, ...]
+HTTP: Schemes = ("https", "http")
+GIT: Schemes = (*HTTP, "ssh", "git", "file", "git+ssh", "ssh+git")
+SPARSE: Schemes = ("sparse+https", "sparse+http")
+
+# `Path` turns `s3://bucket` into `s3:/bucket`, so one slash is enough.
+_URL = re.compile(r"(?P<scheme>[A-Za-z][\w+.:-]+):/(?P<second_slash>/?)(?P<rest>.*)", re.DOTALL)
 
 
 def advisory_databases(settings: Mapping[str, Any]) -> list[str]:
@@ -21,3 +33,23 @@ def advisory_databases(settings: Mapping[str, Any]) -> list[str]:
 def is_remote(location: str) -> bool:
     """True for `crates.io`, for `scheme://...` and for git's `user@host:path`."""
     return location == OFFICIAL or bool(re.match(r"[A-Za-z][\w+.-]*://|[\w.-]+@[\w.-]+:", location))
+
+
+def refuse_url(location: str | os.PathLike[str], what: str, opens: Schemes = ()) -> None:
+    """Raises unless `location` is a path, or a URL with one of the schemes that the option `what` opens.
+
+    A URL that is taken for a path names a local folder such as `s3:`, and writing there succeeds.
+    """
+    text = os.fspath(location)
+    if url := _URL.fullmatch(text):
+        scheme, text = url["scheme"], f"{url['scheme']}://{url['rest']}"
+        # git leaves a scheme that it does not know to a program of this name.
+        can_open = scheme.lower() in opens or (set(GIT) <= set(opens) and shutil.which(f"git-remote-{scheme}"))
+        if can_open and url["second_slash"]:
+            return
+        if can_open:
+            raise CratehouseError(f"{what} lacks a slash of {credentials.redact(text)}. Give it as text, with both.")
+    elif text == OFFICIAL or not is_remote(text) or "ssh" in opens:
+        return
+    others = f", or a URL that starts with one of {', '.join(f'{each}://' for each in opens)}" if opens else ""
+    raise CratehouseError(f"{what} cannot open {credentials.redact(text)}. Give a path on this machine{others}.")

@@ -48,9 +48,10 @@ def record_summary(summary: Summary, data: DataFolder) -> None:
     _name_run(f"{'published' if summary.published else 'unchanged'} {summary.snapshot}")
 
 
-def record_failure(error: Exception, data: DataFolder) -> None:
+def record_failure(error: Exception, data: DataFolder | None) -> None:
+    """`data` is None if the run was given a data folder that cannot be used."""
     cause = cause_of(error).partition("\n")[0]
-    if isinstance(error, PartlyFailed) and error.summary:
+    if isinstance(error, PartlyFailed) and error.summary and data:
         record_summary(error.summary, data)
         cause = ", ".join(error.summary.failures)
     # A server that is gone must not hide the error.

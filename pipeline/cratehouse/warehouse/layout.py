@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.locations import refuse_url
+
+DATA_VARIABLE = "CRATEHOUSE_DATA"
 
 
 @dataclass(frozen=True)
@@ -13,7 +16,9 @@ class DataFolder:
 
     @classmethod
     def at(cls, data: str | os.PathLike[str] | None) -> "DataFolder":
-        root = Path(data or os.environ.get("CRATEHOUSE_DATA") or "data").expanduser().resolve()
+        named = data or os.environ.get(DATA_VARIABLE) or "data"
+        refuse_url(named, "--data" if data else DATA_VARIABLE)
+        root = Path(named).expanduser().resolve()
         if "?" in str(root):
             raise CratehouseError(f"DuckDB cannot write under {root}, because of the `?`. Choose another data folder.")
         return cls(root)
