@@ -60,6 +60,14 @@ def test_a_url_for_the_data_folder_fails_the_run_and_writes_nothing(api, tmp_pat
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_run_gets_the_sample_only_where_no_data_folder_is_named(api, warehouse, tmp_path):
+    with pytest.raises(CratehouseError, match="No source is named"):
+        flows.build(data=warehouse.data)
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    done = cli("build", cwd=elsewhere)
+    assert (done.returncode, "reads the sample" in done.stderr) == (0, True)
+
+
 def test_an_expected_failure_is_a_message_and_is_not_retried(api, warehouse, registry):
     registry.faults["3/a/app"] = [403]
     with pytest.raises(CratehouseError, match="HTTP 403"):

@@ -16,7 +16,7 @@ from prefect_api import Api, eventually
 from project_support import write_project
 from registry_server import Registry
 from serve_support import kill, serving, stop
-from support import cli, in_process, release, write_files
+from support import Warehouse, cli, in_process, release, write_files
 
 
 @pytest.fixture
@@ -96,6 +96,17 @@ def test_a_configured_server_is_used_and_a_killed_run_does_not_block_the_next(ap
         False,
     )
     assert "Traceback" not in capfd.readouterr().err
+
+
+def test_only_the_first_run_in_a_folder_that_was_not_named_gets_the_sample(api, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = DataFolder(tmp_path / "data")
+    with serving("--cron", "0 0 1 1 *") as (service, _):
+        eventually(lambda: [run for run in api.runs(data.root) if run["state_type"] == "COMPLETED"])
+        stop(service, service.terminate)
+    assert Warehouse(data.root).value("SELECT count(*) FROM versions") == 47
+    [deployment] = [each for each in api.find("deployments") if each["parameters"].get("data") == str(data.root)]
+    assert not deployment["parameters"].get("sources")
 
 
 def test_a_schedule_must_fall_due():

@@ -15,8 +15,18 @@ from pydantic import ByteSize, TypeAdapter, ValidationError
 from cratehouse.common import credentials
 from cratehouse.common.durations import parse_duration
 from cratehouse.common.errors import CratehouseError
-from cratehouse.common.locations import GIT, HTTP, OFFICIAL, SPARSE, Schemes, is_remote, refuse_url
-from cratehouse.warehouse.layout import DataFolder
+from cratehouse.common.locations import (
+    GIT,
+    HTTP,
+    OFFICIAL,
+    SAMPLE,
+    SAMPLE_IN_MANIFEST,
+    SPARSE,
+    Schemes,
+    is_remote,
+    refuse_url,
+)
+from cratehouse.warehouse.layout import DATA_VARIABLE, DataFolder
 from cratehouse.warehouse.manifest import Settings
 
 Result = TypeVar("Result")
@@ -93,8 +103,8 @@ class BuildOptions:
         list[Location] | None,
         Option(
             "[SOURCE]...",
-            "A file, folder or archive, a Cargo home, a git index, a `sparse+https://` registry, or `crates.io`. "
-            "Default: the sources of the last build, or DATA/raw.",
+            "A file, folder or archive, a Cargo home, a git index, a `sparse+https://` registry, `crates.io`, "
+            "or `sample`. Default: the sources of the last build, or DATA/raw.",
             remembered=True,
             opens=(*GIT, *SPARSE),
         ),
@@ -168,13 +178,22 @@ class BuildOptions:
     def folder(self) -> DataFolder:
         return DataFolder.at(self.data)
 
+    @property
+    def names_data_folder(self) -> bool:
+        return self.data is not None or bool(os.environ.get(DATA_VARIABLE))
+
     def with_absolute_paths(self) -> Self:
-        """The same options for any working directory, with passwords taken out of URLs."""
-        return replace(self, **_with_locations(asdict(self) | {"data": self.folder.root}, _absolute))
+        """The same options with absolute paths, and with passwords taken out of URLs.
+
+        A data folder that was not named stays so, because only such a folder gets the sample by default.
+        """
+        data = self.folder.root if self.names_data_folder else None
+        return replace(self, **_with_locations(asdict(self) | {"data": data}, _absolute, SAMPLE))
 
     def settings(self, remembered: Settings) -> Settings:
         """What this build uses and remembers. An option that is given replaces its own remembered value only."""
-        given = asdict(self) | _with_locations(asdict(self), lambda text: self.folder.portable(_absolute(text)))
+        given = asdict(self)
+        given |= _with_locations(given, lambda text: self.folder.portable(_absolute(text)), SAMPLE_IN_MANIFEST)
         # As a text, zero is told from no value.
         given["min_age"] = None if self.min_age is None else str(min_age_days(self.min_age))
         kept = _beside(given["sources"], remembered) if self.sources else remembered
@@ -250,12 +269,25 @@ def _beside(sources: list[str], remembered: Settings) -> Settings:
     return kept
 
 
-def _with_locations(values: dict[str, Any], spell: Callable[[str], str]) -> dict[str, Any]:
+def _with_locations(values: dict[str, Any], spell: Callable[[str], str], sample: str) -> dict[str, Any]:
+    """The options that hold locations, each checked and then spelled anew. `sample` is the sample's spelling."""
+
+    def spelled(name: str, location: str | os.PathLike[str]) -> str:
+        if name != "sources" or location != SAMPLE:
+            return spell(os.fspath(location))
+        if Path(SAMPLE).exists():
+            raise CratehouseError(
+                f"`{SAMPLE}` means the sample in the package, but there is also {Path(SAMPLE).absolute()}. "
+                f"Write ./{SAMPLE} for that path, or build from another working directory."
+            )
+        return sample
+
     for name, value in values.items():
         check(name, value)
     pairs = (pair.partition("=") for pair in values["registries"] or ())
-    return {"registries": [f"{credentials.redact(url)}={spell(source)}" for url, _, source in pairs] or None} | {
-        name: spell(os.fspath(value)) if isinstance(value, str | os.PathLike) else [spell(str(each)) for each in value]
+    registries = [f"{credentials.redact(url)}={spelled('sources', source)}" for url, _, source in pairs]
+    return {"registries": registries or None} | {
+        name: spelled(name, value) if isinstance(value, str | os.PathLike) else [spelled(name, each) for each in value]
         for name, value in values.items()
         if value and _is_location(name)
     }

@@ -9,8 +9,10 @@ from cratehouse.builder import fingerprints
 from cratehouse.builder.options import BuildOptions, kept_for, memory_bytes
 from cratehouse.builder.own_models import read_folder
 from cratehouse.builder.repair import repaired
-from cratehouse.common.locations import advisory_databases
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.locations import OFFICIAL, SAMPLE, SAMPLE_IN_MANIFEST, advisory_databases
 from cratehouse.common.parallel import RunAll, threaded
+from cratehouse.common.terminal import log
 from cratehouse.ingest.index.registries import declared_urls
 from cratehouse.models.folder import UsersFile, fingerprint_of
 from cratehouse.models.target import time_after
@@ -91,6 +93,7 @@ def make_plan(options: BuildOptions, run_all: RunAll | None) -> Plan:
     data = options.folder
     found = recovery.recover(data, options.accept_history_loss)
     settings = options.settings(found.manifest.settings if found else {})
+    sources = settings.get("sources") or [_default_source(options, found)]
     # A Dask batch of a failed build may still be running. It cannot reach a folder with a new name.
     scratch = data.scratch / uuid4().hex[:12]
     staging = Staging(scratch / "snapshot", scratch / "work", memory_bytes(settings.get("memory")))
@@ -103,7 +106,7 @@ def make_plan(options: BuildOptions, run_all: RunAll | None) -> Plan:
         data=data,
         now=time_after(published.manifest if published else None),
         settings=settings,
-        sources=open_sources(settings.get("sources", []), settings.get("crates", []), data),
+        sources=open_sources(sources, settings.get("crates", []), data),
         staging=staging,
         run_all=run_all or partial(threaded, workers=staging.workers),
         code_fingerprint=fingerprints.of_code(),
@@ -113,4 +116,23 @@ def make_plan(options: BuildOptions, run_all: RunAll | None) -> Plan:
         strict=options.strict,
         allow_shrink=options.allow_shrink,
         keep=kept_for(settings.get("keep")),
+    )
+
+
+def _default_source(options: BuildOptions, published: Snapshot | None) -> str:
+    """The source of a build for which none is named or remembered.
+
+    An empty data folder that was named may be a lost volume, and the sample must not stand in for what it held.
+    """
+    data = options.folder
+    if data.has_raw:
+        return data.portable(str(data.raw))
+    before = [source.name for source in published.manifest.sources] if published else []
+    if before == [SAMPLE_IN_MANIFEST] or not (before or options.names_data_folder):
+        log.info(f"No source was named and {data.raw} holds nothing, so this build reads the sample in the package.")
+        return SAMPLE_IN_MANIFEST
+    raise CratehouseError(
+        f"No source is named, {data.root} remembers none, and {data.raw} holds nothing. If the folder held a "
+        f"warehouse, restore it. Otherwise name a source, as in `cratehouse build {OFFICIAL}`, or `{SAMPLE}` for the "
+        "sample in the package."
     )

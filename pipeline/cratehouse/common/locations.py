@@ -11,6 +11,10 @@ from cratehouse.common.errors import CratehouseError
 
 # As a source, an advisory database or a dump, this word stands for the official address.
 OFFICIAL = "crates.io"
+# As a source, this word stands for the sample in the package.
+SAMPLE = "sample"
+# A manifest spells the sample differently, because there `sample` is a path inside the data folder.
+SAMPLE_IN_MANIFEST = "(sample)"
 
 # The schemes of the addresses that each kind of reader opens. git's `user@host:path` counts as `ssh`.
 Schemes = tuple[str, ...]

@@ -3,26 +3,19 @@
 from collections.abc import Sequence
 from importlib import import_module
 
-from cratehouse.common import shipped
 from cratehouse.common.errors import CratehouseError
-from cratehouse.common.terminal import log
 from cratehouse.sources.base import Named, Source
-from cratehouse.sources.files import Files
 from cratehouse.warehouse.layout import DataFolder
 
 # The modules whose `recognise` is asked, in this order, until one gives a source.
-KINDS = ("sparse.registry", "cargo_cache", "git", "files")
+KINDS = ("sample", "sparse.registry", "cargo_cache", "git", "files")
 
 
 def open_sources(names: Sequence[str], crates: Sequence[str], data: DataFolder) -> list[Source]:
-    if not names and data.raw.is_dir() and any(not entry.name.startswith(".") for entry in data.raw.iterdir()):
-        names = [data.portable(str(data.raw))]
     sources = [open_source(Named(name, data, crates, names)) for name in names]
     if crates and all(source.kind != "sparse" for source in sources):
         raise CratehouseError("--crate chooses what to fetch from a sparse registry. Name a sparse+https:// source.")
-    if not sources:
-        log.info(f"No source was named and {data.raw} holds nothing, so this build reads the sample in the package.")
-    return sources or [Files("(sample)", shipped.SAMPLE, data)]
+    return sources
 
 
 def open_source(

@@ -28,6 +28,10 @@ class DataFolder:
         return self.root / "raw"
 
     @property
+    def has_raw(self) -> bool:
+        return self.raw.is_dir() and any(not entry.name.startswith(".") for entry in self.raw.iterdir())
+
+    @property
     def catalog(self) -> Path:
         return self.root / "warehouse.duckdb"
 
