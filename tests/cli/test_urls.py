@@ -82,7 +82,7 @@ def test_a_build_that_no_command_has_checked(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "opened", "refused"),
     [
-        ("sources", "sparse+https://127.0.0.1/", "sparse+s3://wh/"),
+        ("sources", "sparse+https://127.0.0.1/", "gs://wh/index"),
         ("advisories", "git@localhost:advisories", "sparse+https://127.0.0.1/"),
         ("projects", "ssh://localhost/app", Path("ssh://localhost/app")),
         ("dump", "https://127.0.0.1/dump.tar.gz", "ssh://localhost/dump.tar.gz"),

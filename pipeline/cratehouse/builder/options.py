@@ -26,6 +26,7 @@ from cratehouse.common.locations import (
     is_remote,
     refuse_url,
 )
+from cratehouse.warehouse import snapshots
 from cratehouse.warehouse.layout import DATA_VARIABLE, DataFolder
 from cratehouse.warehouse.manifest import Settings
 
@@ -179,15 +180,17 @@ class BuildOptions:
         return DataFolder.at(self.data)
 
     @property
-    def names_data_folder(self) -> bool:
-        return self.data is not None or bool(os.environ.get(DATA_VARIABLE))
+    def starts_with_the_sample(self) -> bool:
+        """Whether nothing is named and nothing is there. An empty data folder that was named may be a lost volume."""
+        is_named = self.sources or self.data is not None or os.environ.get(DATA_VARIABLE)
+        return not (is_named or self.folder.has_raw or snapshots.retained(self.folder))
 
     def with_absolute_paths(self) -> Self:
         """The same options with absolute paths, and with passwords taken out of URLs.
 
-        A data folder that was not named stays so, because only such a folder gets the sample by default.
+        The data folder is left out where naming it would keep the build from starting with the sample.
         """
-        data = self.folder.root if self.names_data_folder else None
+        data = None if self.starts_with_the_sample else self.folder.root
         return replace(self, **_with_locations(asdict(self) | {"data": data}, _absolute, SAMPLE))
 
     def settings(self, remembered: Settings) -> Settings:

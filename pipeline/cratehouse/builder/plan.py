@@ -120,15 +120,12 @@ def make_plan(options: BuildOptions, run_all: RunAll | None) -> Plan:
 
 
 def _default_source(options: BuildOptions, published: Snapshot | None) -> str:
-    """The source of a build for which none is named or remembered.
-
-    An empty data folder that was named may be a lost volume, and the sample must not stand in for what it held.
-    """
+    """The source of a build for which none is named or remembered. The sample never replaces anything else."""
     data = options.folder
     if data.has_raw:
         return data.portable(str(data.raw))
     before = [source.name for source in published.manifest.sources] if published else []
-    if before == [SAMPLE_IN_MANIFEST] or not (before or options.names_data_folder):
+    if before == [SAMPLE_IN_MANIFEST] or options.starts_with_the_sample:
         log.info(f"No source was named and {data.raw} holds nothing, so this build reads the sample in the package.")
         return SAMPLE_IN_MANIFEST
     raise CratehouseError(

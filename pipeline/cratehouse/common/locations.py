@@ -47,8 +47,13 @@ def refuse_url(location: str | os.PathLike[str], what: str, opens: Schemes = ())
     text = os.fspath(location)
     if url := _URL.fullmatch(text):
         scheme, text = url["scheme"], f"{url['scheme']}://{url['rest']}"
-        # git leaves a scheme that it does not know to a program of this name.
-        can_open = scheme.lower() in opens or (set(GIT) <= set(opens) and shutil.which(f"git-remote-{scheme}"))
+        can_open = (
+            scheme.lower() in opens
+            # git leaves a scheme that it does not know to a program of this name.
+            or (set(GIT) <= set(opens) and shutil.which(f"git-remote-{scheme}"))
+            # The client of sparse registries has its own message for the others of its kind.
+            or (set(SPARSE) <= set(opens) and scheme.startswith("sparse+"))
+        )
         if can_open and url["second_slash"]:
             return
         if can_open:

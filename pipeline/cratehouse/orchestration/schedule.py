@@ -33,7 +33,6 @@ from cratehouse.common.locations import SAMPLE
 from cratehouse.common.terminal import log
 from cratehouse.orchestration import cluster, server
 from cratehouse.orchestration.old_runs import remove_old_runs
-from cratehouse.warehouse import snapshots
 from cratehouse.warehouse.layout import DataFolder
 
 _CLEAN_UP_SECONDS = 3600
@@ -54,7 +53,7 @@ def serve(flow: Flow[..., Any], options: BuildOptions, cron: str, port: int) -> 
     data = options.folder
     given = {name: value for name, value in asdict(options).items() if value} | {"data": str(data.root)}
     # Each run names its data folder, and so does not get the sample by default. The first one has to name it.
-    needs_sample = not (options.names_data_folder or options.sources or data.has_raw or snapshots.retained(data))
+    first = given | {"sources": [SAMPLE]} if options.starts_with_the_sample else given
     with _only_service(data), server.configured_or_own(port) as own:
         server.require_answer()
         runner = Runner(name="cratehouse", pause_on_shutdown=True)
@@ -68,7 +67,7 @@ def serve(flow: Flow[..., Any], options: BuildOptions, cron: str, port: int) -> 
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
         assert isinstance(deployment, UUID)
-        _start_afresh(deployment, given | {"sources": [SAMPLE]} if needs_sample else given)
+        _start_afresh(deployment, first)
         log.info(f"Building {data.root} now, and then at '{cron}' (UTC). Ctrl-C stops.")
         settings = get_current_settings()
         print(f"Prefect's UI: {credentials.redact(settings.ui_url or settings.api.url or '')}", flush=True)
