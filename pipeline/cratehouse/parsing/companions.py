@@ -22,7 +22,12 @@ def is_companion(path: str, head: str) -> bool:
     if not _COMPANION.fullmatch(name) or _RECORD_START.match(head):
         return False
     # `readme` and `license` are crates too, and damage to their files must not pass unseen.
-    return not f"/{path}".endswith(f"/{index_path_of(name)}")
+    return not is_named_for_a_crate(path)
+
+
+def is_named_for_a_crate(path: str) -> bool:
+    """Whether an index keeps a crate's lines at this path, or a mirror the sidecar of a release."""
+    return path.endswith(".crate.json") or f"/{path}".endswith(f"/{index_path_of(path.rpartition('/')[2])}")
 
 
 def is_config(path: str, head: str) -> bool:

@@ -11,3 +11,5 @@ class Document(NamedTuple):
     stream: IO[bytes]
     # Why the whole file is one reject, where its source already knows that.
     problem: str | None = None
+    # Whether the source says that the file does not exist. Only then does an empty stream mean a deletion.
+    is_gone: bool = False

@@ -3,7 +3,7 @@
 import codecs
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import IO, Any, NamedTuple
@@ -23,6 +23,7 @@ BATCH_SIZE = 24 << 20
 _SPLIT_COLUMNS: Columns = RELEASE | ORIGIN | {"sidecar": FLAG, "record": TEXT}
 RECORD_COLUMNS: Columns = _SPLIT_COLUMNS | {"canonical": FLAG, "pieces": PIECES}
 _BINARY_EXCERPT = 200
+_BLANK = re.compile(r"[ \t\n\ufeff]*")
 # No JSON value holds a `}` and a `{` with only space between them, so text can be cut there.
 _LAST_CUT = re.compile(r".*\}\s*\n(?=\{)", re.DOTALL | re.ASCII)
 
@@ -103,7 +104,9 @@ class Batch:
 
 
 class Scanner:
-    def __init__(self) -> None:
+    def __init__(self, held_releases: Callable[[Origin], bool] = lambda origin: False) -> None:
+        """An empty file is damaged if it is named for a crate, or `held_releases` before. Any other is passed over."""
+        self.held_releases = held_releases
         self.batch = Batch()
         # The source, unit and `dl` of each config.json met.
         self.configs: list[tuple[int, str, str]] = []
@@ -120,11 +123,19 @@ class Scanner:
         """Adds the document to the batch, and yields at each point where the batch may end."""
         blocks = _text_blocks(document.stream)
         text = next(blocks, "")
-        if not text or companions.is_companion(origin.path, text):
+        while _BLANK.fullmatch(text) and (following := next(blocks, "")):
+            origin, text = origin._replace(line=origin.line + text.count("\n")), following
+        if document.is_gone:
             return
         if companions.is_config(origin.path, text):
             if download := companions.download_address(origin.path, text):
                 self.configs.append((origin.source, origin.unit, download))
+            return
+        if _BLANK.fullmatch(text):
+            if companions.is_named_for_a_crate(origin.path) or self.held_releases(origin):
+                self.batch.add_found(origin, Found(1, "", problem="the file is empty, or holds only white space"))
+            return
+        if companions.is_companion(origin.path, text):
             return
         if document.problem or ("\0" in text[:_BINARY_EXCERPT] and '{"' not in text):
             problem = document.problem or "a binary file, or UTF-16 without a byte-order mark"

@@ -34,7 +34,7 @@ class Named:
 
 @dataclass(frozen=True)
 class Step:
-    """A state that a source passed through: the units that changed to reach it. A removed unit is empty."""
+    """A state that a source passed through: the units that changed to reach it. A removed unit `is_gone`."""
 
     time: datetime
     documents: Iterable[Document]
@@ -44,6 +44,8 @@ class Source(ABC):
     kind: ClassVar[str]
     # False where a unit may come or go while the registry stays the same. That is then no event.
     complete: ClassVar[bool] = True
+    # True where the whole source is one file, such as an archive.
+    is_one_file = False
 
     def __init__(self, name: str) -> None:
         self.name = name

@@ -21,7 +21,8 @@ class Files(Source):
     def __init__(self, name: str, path: Path, data: DataFolder) -> None:
         super().__init__(name)
         self.path = path
-        self.folder = path if path.is_dir() else path.parent
+        self.is_one_file = not path.is_dir()
+        self.folder = path.parent if self.is_one_file else path
         self.own = [data.current.parent, data.state, *data.root.glob("warehouse*.duckdb*")]
 
     def listing(self) -> Listing:

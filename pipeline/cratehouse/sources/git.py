@@ -87,7 +87,8 @@ class GitIndex(Source):
         for commit, time in commits:
             changed = changes.get(commit, {})
             documents = (
-                Document(path, path, io.BytesIO(next(blobs) if blob else b"")) for path, blob in changed.items()
+                Document(path, path, io.BytesIO(next(blobs) if blob else b""), is_gone=not blob)
+                for path, blob in changed.items()
             )
             yield Step(datetime.fromtimestamp(time, UTC).replace(tzinfo=None), documents)
 

@@ -89,7 +89,7 @@ def _refuse_repeats(db: Connection, location: str, table: Table, path: Path) -> 
 def _extract(location: str, stream: IO[bytes], folder: Path) -> dict[str, int]:
     """Writes the wanted columns of each file as Parquet. Returns the row counts of the files that the dump has."""
     found = {}
-    for _, path, content, _ in unpack(location, location, stream):
+    for _, path, content, *_ in unpack(location, location, stream):
         if (place := _CSV_PATH.search(path)) and (file := FILES.get(name := place["name"])):
             if name in found:
                 raise CratehouseError(f"{path} is the archive's second {name}.csv. Give --dump one dump.")

@@ -15,7 +15,6 @@ from cratehouse.ingest.index.naming import Named
 from cratehouse.ingest.index.partitions import Inputs, normalize_partition
 from cratehouse.ingest.index.reading import Read
 from cratehouse.ingest.index.runs import runs_in
-from cratehouse.warehouse.manifest import SourceState
 from cratehouse.warehouse.ranges import Range, keep_other_parts
 from cratehouse.warehouse.schema.dump import VERSION_METADATA
 from cratehouse.warehouse.schema.index import CRATE_FILES, FILE, PARTITIONED, RECORDS, UNREADABLE
@@ -55,7 +54,7 @@ def normalize_records(read: Read, named: Named, staging: Staging, run_all: RunAl
     ranges = [partition.range for partition in partitions]
     for table in PARTITIONED:
         keep_other_parts(ranges, rewritten[table.name], previous, staging.snapshot, table.name)
-    _require_releases(read.states, staging.snapshot)
+    _require_releases(read, staging.snapshot)
     changes = [inputs.changes(part) for part in sorted(rewritten[RECORDS.name])] if previous else []
     return Normalized(ranges, changes, {name: frozenset(numbers) for name, numbers in rewritten.items()})
 
@@ -67,10 +66,12 @@ def changed_crates(changes: list[Path]) -> pl.Series:
     return pl.scan_parquet(changes, glob=False).select("crate").unique().collect().to_series()
 
 
-def _require_releases(sources: list[SourceState], snapshot: Path) -> None:
+def _require_releases(read: Read, snapshot: Path) -> None:
     with_releases = set(CRATE_FILES.scan(snapshot).select(pl.col("source").unique()).collect()["source"])
-    for number, source in enumerate(sources):
-        if number not in with_releases:
+    # A damaged file keeps its last good rows, but a failed download of the whole source must not pass for a success.
+    gave_nothing = set(read.listed.stale["source"].unique()) - set(read.contents["source"].unique())
+    for number, source in enumerate(read.listed.sources):
+        if number not in with_releases or (source.is_one_file and number in gave_nothing):
             rejects = UNREADABLE.read(snapshot).filter(source=number).select("path", "line", "reason").head(1)
             first = "".join(f" The first reject is {path} line {line}: {why}." for path, line, why in rejects.rows())
             raise CratehouseError(

@@ -7,6 +7,7 @@ import polars as pl
 
 from cratehouse.ingest.index.dates import dump_dates, with_dump_dates
 from cratehouse.ingest.index.duplicates import conflicting_losers, mark_winners
+from cratehouse.ingest.index.files import with_enclosing_paths
 from cratehouse.ingest.index.names import Names, plain, registry_of_source
 from cratehouse.ingest.index.numbered import hand_over
 from cratehouse.ingest.index.registries import units_that_name_crates_io
@@ -127,11 +128,11 @@ def _last_good(old: pl.DataFrame, records: pl.DataFrame, damaged: pl.DataFrame, 
     file_name = plain("crate", registry_of_source(names.sources)).str.to_lowercase()
     named = damaged.select("source", name=pl.col("path").str.extract("[^/]*$", 0).str.to_lowercase())
     in_damaged_file = pl.concat([old, records]).join(damaged, on=FILE, how="semi")
-    suspects = pl.concat([named, in_damaged_file.select("source", name=file_name)])
-    return (
-        old.filter("winner")
-        .join(records, on=KEY, how="anti")
-        .join(suspects, left_on=["source", file_name], right_on=["source", "name"], how="semi")
+    missing = old.filter("winner").join(records, on=KEY, how="anti")
+    in_damaged_archive = with_enclosing_paths(missing.select("crate", *FILE)).join(damaged, on=FILE, how="semi")
+    crates = (rows.select("source", name=file_name) for rows in (in_damaged_file, in_damaged_archive))
+    return missing.join(
+        pl.concat([named, *crates]), left_on=["source", file_name], right_on=["source", "name"], how="semi"
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import polars as pl
 from msgspec.structs import replace
@@ -10,13 +11,14 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.common.index_layout import download_template
 from cratehouse.common.parallel import threaded
 from cratehouse.common.terminal import progress
+from cratehouse.ingest.index.files import with_enclosing_paths
 from cratehouse.ingest.index.listing import Listed
 from cratehouse.ingest.index.registries import units_that_name_crates_io
 from cratehouse.ingest.index.runs import write_run
 from cratehouse.parsing.document import Document
-from cratehouse.parsing.scanner import Batch, Scanner
+from cratehouse.parsing.scanner import Batch, Origin, Scanner
 from cratehouse.warehouse.manifest import SourceState
-from cratehouse.warehouse.schema.index import CONFIGS, FILE, UNIT, UNITS, UNREADABLE
+from cratehouse.warehouse.schema.index import CONFIGS, FILE, RECORDS, UNIT, UNITS, UNREADABLE
 from cratehouse.warehouse.schema.table import Table
 from cratehouse.warehouse.staging import Staging, Written, whole_table
 
@@ -42,7 +44,7 @@ def read_changes(listed: Listed, staging: Staging, expect: Callable[[int], None]
         private = set(units_that_name_crates_io(scanned.records)["source"])
         return write_run(scanned, staging.work, number), scanned.rejects, private
 
-    scanner, private = Scanner(), set()
+    scanner, private = Scanner(_held_releases(listed)), set()
     contents, rejects = [], [_of_unchanged_units(UNREADABLE, listed)]
     with progress("records read") as advance:
         for run, rejected, naming in threaded(scan, enumerate(scanner.batches(_documents(listed))), staging.workers):
@@ -64,6 +66,17 @@ def read_changes(listed: Listed, staging: Staging, expect: Callable[[int], None]
         is_same = listed.reuse and listed.previous and rows.equals(table.read(listed.previous.path))
         written[table.name] = whole_table(not is_same)
     return Read(listed, states, pl.concat(contents), private, written)
+
+
+def _held_releases(listed: Listed) -> Callable[[Origin], bool]:
+    """Tells whether the previous snapshot has records from a file. Few builds ask, so the paths are read on demand."""
+
+    @cache
+    def files() -> set[tuple[int, str]]:
+        records = RECORDS.scan(listed.previous.path) if listed.previous else RECORDS.empty().lazy()
+        return set(with_enclosing_paths(records.select(FILE).unique().collect()).select(FILE).rows())
+
+    return lambda origin: (origin.source, origin.path) in files()
 
 
 def _documents(listed: Listed) -> Iterator[tuple[int, Document]]:

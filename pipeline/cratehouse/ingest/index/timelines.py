@@ -39,7 +39,7 @@ def from_steps(
                 yield number, document  # The scanner's source column carries the step.
 
     sightings, lines, damage = [], [], []
-    for batch in Scanner().batches(documents()):
+    for batch in Scanner(held_releases=lambda origin: True).batches(documents()):
         records, rejects, _ = batch.scan()
         records = records.rename({"source": "step"}).with_columns(digest=pl.col("record").hash())
         records = names.spelled(records, "crate", pl.lit(names.sources[source].registry))

@@ -97,7 +97,6 @@ class Client:
         return file
 
     def fetch_crate(self, path: str, held: Fetched | None) -> Fetched:
-        """The content is empty where the registry says that there is no such crate."""
         try:
             return self._retrying(path, held)
         except CratehouseError as error:
@@ -150,7 +149,7 @@ class Client:
         if reply.status_code == 304 and held and condition:
             return held
         if reply.status_code in _NO_SUCH_FILE:
-            return Fetched()
+            return Fetched(is_gone=True)
         raise self._error_for(url, reply)
 
     def _error_for(self, url: str, reply: httpx.Response) -> CratehouseError:

@@ -96,7 +96,7 @@ class SparseRegistry(Source):
         for unit in units:
             if not (file := self.store.held(unit)):
                 raise CratehouseError(f"The copy of {unit} in {self.store.folder} was changed. Build again.")
-            yield Document(unit, unit, io.BytesIO(file.content))
+            yield Document(unit, unit, io.BytesIO(file.content), is_gone=file.is_gone)
 
     def _fetch(self, client: Client, unit: str) -> None:
         file = client.fetch_crate(unit, self.store.held(unit))

@@ -12,10 +12,12 @@ class Fetched(msgspec.Struct, frozen=True):
     content: bytes = b""
     etag: bytes | None = None
     last_modified: bytes | None = None
+    # Whether the registry said that there is no such file, which an empty reply does not.
+    is_gone: bool = False
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(self.content).hexdigest()
+        return "gone" if self.is_gone else hashlib.sha256(self.content).hexdigest()
 
 
 class Store:
