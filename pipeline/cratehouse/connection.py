@@ -61,11 +61,11 @@ def catalog_file(data: str | os.PathLike[str] | None, snapshot: str | None = Non
     # The folder is made only if it is needed, so that a full or read-only disk stops no reader.
     private = Path(tempfile.gettempdir()) / f"cratehouse-{uuid4().hex}"
     try:
-        yield (
-            _of_exported(folder.root, snapshot)
-            if exported.is_exported_file(data)
-            else _of_folder(folder, snapshot, private)
-        )
+        if exported.is_exported_file(data):
+            yield _of_exported(folder.root, snapshot)
+        else:
+            yield (file := _of_folder(folder, snapshot, private))
+            locks.keep_while_open(file.path)
     finally:
         shutil.rmtree(private, ignore_errors=True)
 
@@ -78,24 +78,24 @@ def _of_folder(folder: DataFolder, snapshot: str | None, private: Path) -> Catal
     # DuckDB hands a process the database it already has open under a path, so each snapshot is opened by its own.
     path = snapshots.catalog_link(chosen.path)
     users_catalog = folder.catalog if chosen.path == published else path
+    is_linked = path.exists()
+    if chosen.manifest.is_outdated or not is_linked:
+        locks.keep_until_exit(chosen.path)
     if chosen.manifest.is_outdated:
         from cratehouse.upgrading.readers import temporary_upgrade
 
         _report_damage(chosen, "modified", is_fatal=True)
-        return _of_upgraded(temporary_upgrade(folder, chosen.path), users_catalog, chosen.manifest.entries)
-    _report_damage(chosen, "none", is_fatal=snapshots.linked(folder) != published or not path.exists())
-    if chosen.path != published and not path.exists():
-        with suppress(CratehouseError), replacing(path) as draft:
-            catalog.write(draft, chosen, [])
-    if not path.exists():
-        # The catalog of a read-only copy of a data folder names the files at their old place.
+        return _of_upgraded(temporary_upgrade(chosen.path), users_catalog, chosen.manifest.entries)
+    _report_damage(chosen, "none", is_fatal=snapshots.linked(folder) != published or not is_linked)
+    if not is_linked:
+        # The folder was moved or copied, and this snapshot's catalog still names the files at their old place.
         private.mkdir(mode=0o700)
         _write_catalog(path := private / "warehouse.duckdb", chosen, users_catalog, chosen.manifest.entries)
         return CatalogFile(path, chosen.manifest, Path(f"{private}.spill"))
     if chosen.path == published and catalog.log_of(folder.catalog).exists():
         # Only this name of the file leads to the writes that are not saved yet.
         path = folder.catalog
-    parent = folder.state if os.access(folder.state, os.W_OK) else Path(tempfile.gettempdir())
+    parent = folder.state if folder.is_own and os.access(folder.state, os.W_OK) else Path(tempfile.gettempdir())
     # All connections of one process to one file must have the same settings.
     return CatalogFile(
         path, chosen.manifest, parent / f"spill.{chosen.path.name}.{path.stem}.{_THIS_RUN}-{os.getpid()}"
@@ -113,9 +113,9 @@ def load_snapshot(path: Path) -> Snapshot:
 
 
 def published_snapshot(data: DataFolder) -> Path | None:
-    """Brings it up to date first, if another release wrote it and the folder can be written to."""
+    """Brings it up to date first, if another release wrote it and the folder is this user's and can be written to."""
     snapshot = _recovered(data)
-    if snapshot and Manifest.load(snapshot).is_outdated:
+    if snapshot and data.is_own and Manifest.load(snapshot).is_outdated:
         from cratehouse.upgrading.readers import publish_upgraded
 
         with suppress(OSError, CratehouseError), locks.writer_lock(data):
@@ -132,6 +132,8 @@ def _recovered(data: DataFolder) -> Path | None:
             return snapshot
         if not (snapshots.retained(data) or data.catalog.exists()):
             return None
+        if not data.is_own:
+            return snapshot or recovery.find_published(data)
         try:
             with locks.writer_lock(data, wait=0 if snapshot else 0.1):
                 recovered = recovery.recover(data)

@@ -45,14 +45,16 @@ def inputs_of(db: Connection, data: Path | None) -> list[Input]:
     """Hashing a whole registry takes seconds, so no build does it, and the first answer for a snapshot is kept."""
     if is_exported_file(data):
         return [Input(*row) for row in db.execute("FROM built_from").fetchall()]
-    manifest, kept = manifest_of(db, data), DataFolder.at(data).state / "inputs.json"
+    manifest, folder = manifest_of(db, data), DataFolder.at(data)
+    kept = folder.state / "inputs.json"
     with suppress(OSError, ValueError, msgspec.DecodeError):
         snapshot, inputs = msgspec.json.decode(kept.read_bytes(), type=tuple[str, list[Input]])
         if snapshot == manifest.id:
             return inputs
     inputs = redacted(_hashed_inputs(db, manifest), list[Input])
-    with suppress(CratehouseError, OSError), replacing(kept) as draft:
-        draft.write_bytes(msgspec.json.encode((manifest.id, inputs)))
+    if folder.is_own:
+        with suppress(CratehouseError, OSError), replacing(kept) as draft:
+            draft.write_bytes(msgspec.json.encode((manifest.id, inputs)))
     return inputs
 
 

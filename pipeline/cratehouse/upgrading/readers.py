@@ -1,6 +1,5 @@
 """Where a reader's upgraded snapshot goes: it is published, or else kept in a temporary folder."""
 
-import os
 import shutil
 from functools import cache
 from pathlib import Path
@@ -20,6 +19,7 @@ from cratehouse.warehouse.layout import DataFolder, new_part
 from cratehouse.warehouse.manifest import Entry, Manifest, Snapshot
 from cratehouse.warehouse.ranges import ranges_of
 from cratehouse.warehouse.schema import TABLES
+from cratehouse.warehouse.schema.history import HISTORIES
 
 # A cursor can outlive its connection, so the temporary folders stay until the process ends.
 _folders: list[TemporaryDirectory[str]] = []
@@ -42,13 +42,11 @@ def publish_upgraded(data: DataFolder, published: Snapshot) -> Path:
 
 
 @cache
-def temporary_upgrade(data: DataFolder, snapshot: Path) -> Snapshot:
-    """For an earlier snapshot, and for a folder that cannot be written to now."""
+def temporary_upgrade(snapshot: Path) -> Snapshot:
+    """For an earlier snapshot, and for a folder that is not to be written to. The caller keeps `snapshot`."""
     old = described(Snapshot.load(snapshot))
-    # Hard links keep the files even if a build removes the snapshot, but cannot leave its file system.
-    may_link = os.access(data.state, os.W_OK) and os.access(snapshot / "manifest.json", os.W_OK)
-    target = _temporary_folder(old.manifest, data.state if may_link else None)
-    manifest = write_upgraded(old, target, Path.hardlink_to if may_link else Path.symlink_to)
+    target = _temporary_folder(old.manifest)
+    manifest = write_upgraded(_stand_in(old, target.with_name("original")), target, Path.symlink_to)
     manifest.save(target)
     return Snapshot(target, manifest)
 
@@ -59,12 +57,26 @@ def upgrade_exported(path: Path, modified_ns: int) -> Snapshot:
     with open_database(temp_directory="") as db:
         db.execute(f"ATTACH {literal(path)} AS exported (READ_ONLY, TYPE duckdb); USE exported")
         manifest = formats.with_users_marked(manifest_in(db))
-        target = _temporary_folder(manifest, None)
+        target = _temporary_folder(manifest)
         old = _unpacked(db, manifest, target.with_name("unpacked"))
     manifest = write_upgraded(old, target)
     held = f"CREATE VIEW {MANIFEST_TABLE} AS SELECT {literal(msgspec.json.encode(manifest).decode())} AS manifest"
     holder = Entry(MANIFEST_TABLE, "view", "The manifest of the exported file.", held)
     return Snapshot(target, replace(manifest, entries=[*manifest.entries, holder]))
+
+
+def _stand_in(old: Snapshot, folder: Path) -> Snapshot:
+    """The same files under `folder`, as symbolic links. Those of our histories are copied.
+
+    An upgrade makes hard links to the histories, which can neither leave a file system nor lead to another user's file.
+    """
+    for entry in old.manifest.entries:
+        for number, part in enumerate(entry.parts):
+            if entry.name in HISTORIES:
+                shutil.copy2(old.path / part.file, new_part(folder, entry.name, number))
+            else:
+                new_part(folder, entry.name, number).symlink_to(old.path / part.file)
+    return Snapshot(folder, old.manifest)
 
 
 def _unpacked(db: Connection, manifest: Manifest, unpacked: Path) -> Snapshot:
@@ -82,7 +94,7 @@ def _unpacked(db: Connection, manifest: Manifest, unpacked: Path) -> Snapshot:
     return Snapshot(unpacked, replace(manifest, entries=integrity.with_parts(entries, unpacked, None)))
 
 
-def _temporary_folder(manifest: Manifest, parent: Path | None) -> Path:
+def _temporary_folder(manifest: Manifest) -> Path:
     log.info(f"Making a temporary copy of snapshot {manifest.id}, which another release wrote, that is up to date.")
-    _folders.append(TemporaryDirectory(prefix="cratehouse-upgraded-", dir=parent))
+    _folders.append(TemporaryDirectory(prefix="cratehouse-upgraded-"))
     return Path(_folders[-1].name) / manifest.id

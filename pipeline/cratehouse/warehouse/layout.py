@@ -1,6 +1,7 @@
 """The places inside a data folder, and inside one snapshot."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,6 +53,17 @@ class DataFolder:
     def scratch(self) -> Path:
         """A running build's files. Whatever is here when a build starts was left by a killed one."""
         return self.root / "parquet" / ".scratch"
+
+    @property
+    def is_own(self) -> bool:
+        """Whether no other user owns it, so that a reader may write there.
+
+        The right to write is not enough. Root has it, and the owner's builds can neither link nor replace root's files.
+        """
+        with suppress(PermissionError):
+            folders = (self.root, self.snapshots.parent, self.snapshots, self.state)
+            return all(each.stat().st_uid == os.geteuid() for each in folders if each.exists())
+        return False
 
     def portable(self, location: str) -> str:
         """Spells a path that lies inside the data folder so that it still holds after the folder is moved."""

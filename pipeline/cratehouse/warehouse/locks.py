@@ -1,14 +1,18 @@
-"""The writer lock of a data folder, and the locks that DuckDB's connections hold on a catalog file.
+"""The writer lock of a data folder, and the locks by which readers keep their snapshots.
 
-DuckDB's are POSIX locks. A process cannot see its own, and loses them when it closes any descriptor of the file.
-So a catalog that this process already has open, as in a notebook that starts a build, is never opened a second time.
+DuckDB locks a catalog with a POSIX lock. A process cannot see its own, and loses them when it closes any descriptor of
+the file. So a catalog that this process already has open, as in a notebook that starts a build, is never opened a
+second time. Our readers add a lock of `flock`, which lasts as long as its own descriptor.
 """
 
 import fcntl
 import os
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from filelock import FileLock, Timeout
 
@@ -64,7 +68,60 @@ def is_open(catalog: Path) -> bool:
     if own_descriptors(catalog):
         return True
     with catalog.open("r+b") as file:
-        return not _try_lock(file.fileno(), fcntl.LOCK_EX)
+        is_locked = not _try_lock(file.fileno(), fcntl.LOCK_EX)
+    return is_locked or is_kept(catalog) or _is_open_without_a_lock(catalog)
+
+
+def keep_while_open(catalog: Path) -> None:
+    """Locks the descriptors by which DuckDB has the file open, so that the lock ends with the last connection."""
+    with suppress(OSError):
+        for descriptor in own_descriptors(catalog):
+            # Only `is_kept` takes the exclusive lock, and for no more than a moment.
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+
+
+@cache
+def keep_until_exit(snapshot: Path) -> None:
+    """For a reader whose catalog lies outside the snapshot, where no build would look."""
+    with suppress(OSError):
+        fcntl.flock(os.open(snapshot, os.O_RDONLY), fcntl.LOCK_SH)
+
+
+def is_kept(path: Path) -> bool:
+    """Whether a reader of any process has asked to keep this catalog or snapshot."""
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    finally:
+        os.close(descriptor)
+    return False
+
+
+def _is_open_without_a_lock(catalog: Path) -> bool:
+    """Finds a connection of plain DuckDB that has lost its lock. Linux gives no lease on a file that is open elsewhere.
+
+    NFS refuses a lease in the same way for any file, so the refusal counts only if a new file gets one.
+    """
+    with suppress(OSError), catalog.open("rb") as file:
+        if not _try_lease(file.fileno()):
+            with TemporaryFile(dir=catalog.parent) as new:
+                return _try_lease(new.fileno())
+    return False
+
+
+def _try_lease(descriptor: int) -> bool:
+    """The lease ends when the descriptor is closed."""
+    if not hasattr(fcntl, "F_SETLEASE"):
+        return False
+    # Whoever opens the file meanwhile sends us a signal. The usual SIGIO would end the process, and SIGURG is ignored.
+    fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+    try:
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def own_descriptors(catalog: Path) -> list[int]:

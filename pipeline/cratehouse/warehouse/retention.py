@@ -33,4 +33,4 @@ def _time_of(snapshot: Path) -> datetime:
 
 
 def _is_in_use(snapshot: Path) -> bool:
-    return any(map(locks.is_open, snapshot.glob("catalog-*.duckdb")))
+    return snapshot.exists() and (locks.is_kept(snapshot) or any(map(locks.is_open, snapshot.glob("catalog-*.duckdb"))))
