@@ -10,6 +10,7 @@ import duckdb
 import pytest
 
 from cratehouse import CratehouseError, connect
+from cratehouse.warehouse.manifest import Manifest
 from manual import DOCS, PAGES, examples, sql_examples
 from project_support import write_project
 from released import LISTINGS
@@ -141,8 +142,10 @@ def test_every_documented_command_works(stored, tmp_path, monkeypatch):
 
 def test_an_earlier_snapshot_answers_too(built, expected):
     with connect(built.data, snapshot="2") as db:
-        # What was made by hand lies in the published catalog.
-        assert differences(contents(db), expected[0]) == ["names", "notes"]
+        # What was made by hand lies in the published catalog. A snapshot that needs no upgrade has that catalog still.
+        [earlier] = built.data.glob("parquet/snapshots/000002-*")
+        lacking = ["names", "notes"] if Manifest.load(earlier).is_outdated else []
+        assert differences(contents(db), expected[0]) == lacking
         assert db.sql("SELECT version FROM resolve('app') WHERE crate = 'log'").fetchall() == [("1.1.0",)]
         assert db.sql("SELECT internal.snapshot_id()[:6]").fetchall() == [("000002",)]
 
