@@ -6,6 +6,7 @@ import os
 import resource
 import shutil
 import subprocess
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -87,7 +88,9 @@ def test_the_commands_answer_from_it_and_leave_it_unchanged(study, tmp_path):
     assert "version_count > 1" in run("describe", "big", *data).stdout
     assert run("report", "flawed", "-o", tmp_path / "page.html", *data).exit_code == 0
     shown = status(study.file)
-    assert all(shown[key] == study.status[key] for key in ("snapshot", "built_at", "sources", "other_inputs"))
+    assert all(shown[key] == study.status[key] for key in ("snapshot", "built_at"))
+    for key in ("sources", "other_inputs"):
+        assert shown[key] == [each | {"name": Path(each["name"]).name} for each in study.status[key]]
 
     digest = hashlib.sha256(study.file.read_bytes()).hexdigest()
     assert digest in study.summary

@@ -26,7 +26,7 @@ def files_under(folder):
 
 @pytest.fixture
 def give_away(monkeypatch):
-    """Only root can change an owner. Anyone else passes for another user, and like root still has the right to write."""
+    """Only root can change an owner. Anyone else passes for another user, and like root may still write."""
 
     def give(folder):
         if os.getuid():

@@ -7,7 +7,7 @@ import typer
 
 from cratehouse.cli import options
 from cratehouse.cli.arguments import AsOf, name_and_version
-from cratehouse.common.terminal import printable
+from cratehouse.common.terminal import printable, printable_lines
 
 export = typer.Typer(help="Write an index, sidecars, or the warehouse as one file.", no_args_is_help=True)
 
@@ -80,6 +80,12 @@ def warehouse(
     snapshot: Annotated[
         str | None, typer.Option(metavar="ID", help="An earlier snapshot, as `status` lists it.")
     ] = None,
+    private: Annotated[
+        bool,
+        typer.Option(
+            "--private", help="Also share your projects, the models that read them, local paths and private registries."
+        ),
+    ] = False,
     data: options.Data = None,
 ) -> None:
     """Write the warehouse as one file that opens anywhere, in DuckDB and as `--data`.
@@ -93,4 +99,4 @@ def warehouse(
     from cratehouse.querying.running import plain_errors
 
     with plain_errors():
-        print(printable(export_warehouse(file, data, snapshot)))
+        print(printable_lines(export_warehouse(file, data, snapshot, private)))

@@ -14,13 +14,14 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import replacing
 from cratehouse.common.terminal import log, progress
 from cratehouse.connection import connect
+from cratehouse.exporting.sharing import Contents, for_sharing
 from cratehouse.querying.contents import made_by_hand
-from cratehouse.querying.provenance import Input, inputs_of, redacted, snapshot_folder
+from cratehouse.querying.provenance import inputs_of, redacted, snapshot_folder
 from cratehouse.warehouse import catalog
 from cratehouse.warehouse.exported import MANIFEST_TABLE, is_exported_file
 from cratehouse.warehouse.integrity import checksum, find_damage
 from cratehouse.warehouse.layout import DataFolder
-from cratehouse.warehouse.manifest import Entry, Manifest, Settings, Snapshot, SourceState
+from cratehouse.warehouse.manifest import Entry, Settings, Snapshot, SourceState
 from cratehouse.warehouse.schema import ONLY_FOR_A_REFRESH
 
 # Other settings, such as an address to notify, are the operator's own.
@@ -39,8 +40,8 @@ _BUILT_FROM = Entry(
 )
 
 
-def export_warehouse(path: Path, data: Path | None, snapshot: str | None) -> str:
-    """Returns the summary."""
+def export_warehouse(path: Path, data: Path | None, snapshot: str | None, private: bool) -> str:
+    """Returns the summary. With `private`, nothing is left out for being the user's own."""
     if is_exported_file(data):
         raise CratehouseError("--data names a file that was exported already. Copy that file.")
     folder = DataFolder.at(data)
@@ -58,15 +59,21 @@ def export_warehouse(path: Path, data: Path | None, snapshot: str | None) -> str
             log.warning(
                 f"Only models are exported, and not what was made by hand in the catalog: {', '.join(by_hand)}."
             )
+        inputs = inputs_of(source, data)
+        contents = Contents(manifest, inputs) if private else for_sharing(source, chosen, inputs, folder.root)
         try:
-            _write(draft, manifest, chosen.path, inputs_of(source, data))
+            _write(draft, contents, chosen.path)
         finally:
             catalog.log_of(draft).unlink(missing_ok=True)
         digest = checksum(draft)
-    return f"Wrote snapshot {manifest.id} to {path}: {path.stat().st_size / 1e6:,.1f} MB, SHA-256 {digest}."
+    lines = [f"Wrote snapshot {manifest.id} to {path}: {path.stat().st_size / 1e6:,.1f} MB, SHA-256 {digest}."]
+    if contents.left_out:
+        lines += ["Left out, unless you pass --private:", *(f"  {each}" for each in contents.left_out)]
+    return "\n".join(lines)
 
 
-def _write(path: Path, manifest: Manifest, snapshot: Path, inputs: list[Input]) -> None:
+def _write(path: Path, contents: Contents, snapshot: Path) -> None:
+    manifest, inputs = contents.manifest, contents.inputs
     entries = [entry for entry in manifest.entries if entry.name not in ONLY_FOR_A_REFRESH]
     if any(entry.name == _BUILT_FROM.name for entry in entries):
         raise CratehouseError(f"An exported file has a table `{_BUILT_FROM.name}` of its own. Rename your model.")
@@ -78,19 +85,19 @@ def _write(path: Path, manifest: Manifest, snapshot: Path, inputs: list[Input]) 
         sources=redacted(manifest.sources, list[SourceState]),
         inputs={},
         entries=[*(msgspec.structs.replace(entry, parts=[]) for entry in entries), _BUILT_FROM],
-        row_counts=manifest.row_counts | {_BUILT_FROM.name: len(inputs)},
     )
     with _opened(path) as db, progress("objects", len(entries)) as advance:
         catalog.define(db, [], snapshot)
         for entry in entries:
             if entry.kind == "table":
-                _store(db, entry, f"FROM {catalog.files_of(entry, snapshot)}")
+                _store(db, entry, contents.queries.get(entry.name) or f"FROM {catalog.files_of(entry, snapshot)}")
             else:
                 catalog.define(db, [entry], snapshot)
             advance(1)
         rows = "SELECT unnest(from_json(?, ?), recursive := true)"
         shape = [dict.fromkeys(_BUILT_FROM.columns, "VARCHAR")]
         _store(db, _BUILT_FROM, rows, [msgspec.json.encode(each).decode() for each in (inputs, shape)])
+        shared.row_counts = catalog.count_rows(db, shared.entries)
         db.execute(f"CREATE TABLE {MANIFEST_TABLE} AS SELECT ? AS manifest", [msgspec.json.encode(shared).decode()])
     for entry in entries:
         if entry.kind == "view" and not _binds_without_files(path, entry):

@@ -1,6 +1,7 @@
 """What an open warehouse was built from, with a name for the content of each input."""
 
 import hashlib
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -60,15 +61,20 @@ def inputs_of(db: Connection, data: Path | None) -> list[Input]:
 
 def redacted(value: object, kind: type[Kind]) -> Kind:
     """No text of `value` keeps a password or token that stands in a URL."""
+    return with_texts(value, kind, credentials.redact)
 
-    def without_secrets(part: object) -> object:
+
+def with_texts(value: object, kind: type[Kind], change: Callable[[str], str]) -> Kind:
+    """A copy of `value` in which `change` was applied to each text, however deep it lies."""
+
+    def changed(part: object) -> object:
         if isinstance(part, dict):
-            return {key: without_secrets(each) for key, each in part.items()}
+            return {key: changed(each) for key, each in part.items()}
         if isinstance(part, list | tuple):
-            return [without_secrets(each) for each in part]
-        return credentials.redact(part) if isinstance(part, str) else part
+            return [changed(each) for each in part]
+        return change(part) if isinstance(part, str) else part
 
-    return msgspec.convert(without_secrets(msgspec.to_builtins(value)), kind)
+    return msgspec.convert(changed(msgspec.to_builtins(value)), kind)
 
 
 def _hashed_inputs(db: Connection, manifest: Manifest) -> list[Input]:

@@ -1,0 +1,88 @@
+"""Finds the user's models that a file for others must not hold."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from cratehouse.common.database import Connection, literal, qualified, scalar
+from cratehouse.common.errors import CratehouseError
+from cratehouse.exporting.local_paths import LocalPaths
+from cratehouse.models.history import SUFFIX
+from cratehouse.models.input_files import file_reads
+from cratehouse.models.lineage import Lineage
+from cratehouse.models.sql_files import as_select, names_in, outline, tree_of
+from cratehouse.warehouse.manifest import Entry, Manifest
+
+# These read what a text names, and a text may be computed.
+_READ_BY_TEXT = {"query", "query_table", "json_execute_serialized_sql"}
+# A text in JSON. A key is matched with its colon, and so equals no value.
+_JSON_TEXT = r'"(?:[^"\\]|\\.)*":?'
+
+
+def private_models(
+    db: Connection, manifest: Manifest, project_tables: Collection[str], private_names: str | None, paths: LocalPaths
+) -> dict[str, str]:
+    """Why each is left out, by its name.
+
+    `private_names` is a query for the names that must not be shared, or None if the warehouse never had any.
+    """
+    lineage, users = Lineage(manifest), {entry.name: entry for entry in manifest.entries if entry.is_users}
+    failed = {failure.name for failure in manifest.failures}
+
+    def cause(entry: Entry) -> str | None:
+        if not lineage.reached(entry.name).isdisjoint(project_tables):
+            return "reads projects"
+        if _holds_a_path(db, entry, paths):
+            return "holds a local path"
+        if not private_names:
+            return None
+        is_orphan = entry.history_key is not None and entry.name.removesuffix(SUFFIX) not in users
+        if is_orphan or _hides_its_inputs(entry):
+            return "may have read private rows"
+        # No SQL of today tells what a history, a file or the last good rows of a model were made from.
+        has_other_rows = entry.kind == "table" and (not entry.sql or entry.name in failed or _reads_files(entry))
+        return "holds a private name" if _holds_a_name(db, entry, private_names, has_other_rows) else None
+
+    found = {name: why for name, entry in users.items() if (why := cause(entry))}
+    causes = {
+        name: found.get(name) or found[min(reached)]
+        for name in users
+        if (reached := lineage.reached(name) & found.keys())
+    }
+    # The copy of a file that a view reads goes with that view.
+    by_file = {users[name].file: why for name, why in causes.items() if users[name].sql}
+    return {name: by_file[each.file] for name, each in users.items() if each.file and each.file in by_file} | causes
+
+
+def _holds_a_path(db: Connection, entry: Entry, paths: LocalPaths) -> bool:
+    """A table's SQL is only shown, so its paths can be shortened. In a view or a macro that would change the answer."""
+    if entry.kind != "table":
+        return paths.are_in(entry.sql)
+    rows = f'FROM {qualified(entry.name)} AS "the row" WHERE regexp_matches("the row"::VARCHAR, ?)'
+    return bool(scalar(db, f"SELECT EXISTS ({rows})", [paths.pattern]))
+
+
+def _holds_a_name(db: Connection, entry: Entry, names: str, also_in_rows: bool) -> bool:
+    """Whether a quoted text of its SQL, or a value in its rows, is one of the names."""
+    query = f"SELECT EXISTS (FROM ({names}) AS known(name) WHERE contains(?, '''' || name || ''''))"
+    if also_in_rows:
+        texts = f'SELECT unnest(regexp_extract_all(to_json("the row"), {literal(_JSON_TEXT)}))'
+        query += f' OR EXISTS ({texts} FROM {qualified(entry.name)} AS "the row" '
+        query += f"INTERSECT SELECT to_json(name)::VARCHAR FROM ({names}) AS known(name))"
+    return bool(scalar(db, query, [entry.sql]))
+
+
+def _hides_its_inputs(entry: Entry) -> bool:
+    """The lineage follows neither a computed name, nor one that starts with the name of a build's database."""
+    names = names_in(_query_of(entry)) if entry.sql else frozenset()
+    return any(name.text.startswith("memory.") or (name.is_called and name.text in _READ_BY_TEXT) for name in names)
+
+
+def _reads_files(entry: Entry) -> bool:
+    try:
+        return bool(file_reads(query := _query_of(entry), tree_of(query), Path()))
+    except CratehouseError:
+        return True
+
+
+def _query_of(entry: Entry) -> str:
+    return as_select(outline(Path(entry.name), entry.sql))

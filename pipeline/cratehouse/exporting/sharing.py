@@ -1,0 +1,154 @@
+"""What an exported warehouse holds without `--private`: no project, no private registry and no local path."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from cratehouse.common.database import Connection, literal, qualified, quoted, scalar
+from cratehouse.common.errors import CratehouseError
+from cratehouse.exporting.local_paths import LocalPaths
+from cratehouse.exporting.private_models import private_models
+from cratehouse.models.lineage import Lineage
+from cratehouse.querying.provenance import Input, with_texts
+from cratehouse.warehouse.catalog import files_of
+from cratehouse.warehouse.manifest import Entry, Manifest, Snapshot
+from cratehouse.warehouse.schema.history import TEST_RESULTS
+from cratehouse.warehouse.schema.index import STALE_INPUTS
+from cratehouse.warehouse.schema.projects import PROJECT_TABLES
+
+# The columns of our tables that may name an input, or quote an error about one.
+_ABOUT_INPUTS = {"source", "source_name", "location", "path", "reason", "error", "download", "url"}
+# Our histories of crates, each with the columns that name one.
+_PAST_OF_CRATES = {
+    "events": ["crate"],
+    "removed_versions": ["crate"],
+    "crates_history": ["crate"],
+    "resolutions_history": ["crate"],
+    "exposure_history": ["root", "crate"],
+}
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What goes into the file."""
+
+    manifest: Manifest
+    inputs: list[Input]
+    # The query for each table that is not copied as it is.
+    queries: dict[str, str] = field(default_factory=dict)
+    left_out: list[str] = field(default_factory=list)
+
+
+def for_sharing(db: Connection, snapshot: Snapshot, inputs: list[Input], data: Path) -> Contents:
+    """`db` is a connection to the snapshot."""
+    _refuse_private_registries(db)
+    manifest, paths = snapshot.manifest, LocalPaths(snapshot.manifest, data)
+    ours = {entry.name: entry for entry in manifest.entries if entry.kind == "table" and not entry.is_users}
+    files = {name: files_of(entry, snapshot.path) for name, entry in ours.items()}
+    about_projects = _about_projects(manifest)
+    emptied = [name for name in about_projects if name in ours]
+    projects = " UNION ".join(
+        f"SELECT project FROM {files[name]}" for name in emptied if "project" in ours[name].columns
+    )
+    former = _former_crates(manifest, files)
+    project_count, former_count = (scalar(db, f"SELECT count(*) FROM ({each})") for each in (projects, former))
+    # The name of a project says nothing where a public crate has it too.
+    names = f"({projects}) UNION ({former}) EXCEPT SELECT crate FROM {files['crates']}"
+    models = private_models(db, manifest, emptied, names if project_count or former_count else None, paths)
+    entries = [_without_references_to(models, entry) for entry in manifest.entries if entry.name not in models]
+
+    conditions = dict.fromkeys(emptied, "false")
+    conditions[STALE_INPUTS.name] = "option <> 'projects'"
+    conditions[TEST_RESULTS.name] = _shared_tests(db, entries, [*about_projects, *models], bool(project_count), paths)
+    for name, columns in _PAST_OF_CRATES.items() if former_count else ():
+        conditions[name] = " AND ".join(f"{column} NOT IN ({former})" for column in columns)
+    # A release's download address is a path where the source's `config.json` says so.
+    has_local_downloads = any(paths.are_in(source.download or "") for source in manifest.sources)
+    shortened = _ABOUT_INPUTS | ({"crate_url"} if has_local_downloads else set())
+    queries = {
+        name: f"SELECT {_columns(db, entry, shortened, paths)} FROM {files[name]} WHERE {conditions.get(name, 'true')}"
+        for name, entry in ours.items()
+    }
+
+    left_out = ["local paths"]
+    left_out += [f"{project_count:,} project{'s' * (project_count > 1)}, past ones included"] * bool(project_count)
+    left_out += [f"the history of {former_count:,} crates that only a former source had"] * bool(former_count)
+    left_out += [f"`{name}`, which {why}" for name, why in sorted(models.items()) if not name.startswith("internal.")]
+    shared = _shared_manifest(replace(manifest, entries=entries), paths)
+    return Contents(shared, with_texts(inputs, list[Input], paths.shortened), queries, left_out)
+
+
+def _refuse_private_registries(db: Connection) -> None:
+    if private := scalar(db, "SELECT string_agg(registry, ', ') FROM registries WHERE NOT is_crates_io"):
+        raise CratehouseError(
+            f"The warehouse holds a private registry: {private}. Its crates are in most tables, so they cannot be "
+            "left out. Export a warehouse that was built without it, or pass --private to share it."
+        )
+
+
+def _about_projects(manifest: Manifest) -> list[str]:
+    """Our tables, views and macros that give anything of a project."""
+    lineage, declared = Lineage(manifest), {table.name for table in PROJECT_TABLES}
+    ours = (entry for entry in manifest.entries if not entry.is_users)
+    return [entry.name for entry in ours if "project" in entry.columns or lineage.reached(entry.name) & declared]
+
+
+def _former_crates(manifest: Manifest, files: dict[str, str]) -> str:
+    """A query for the crates that may have left with a source. Nothing records whether that source was private."""
+    dropped = [
+        each.at for each in manifest.input_changes if each.option == "sources" and {*each.before} - {*each.after}
+    ]
+    until = f"TIMESTAMP {literal(max(dropped).replace(tzinfo=None))}" if dropped else "NULL"
+    return f"""
+        SELECT crate FROM {files["crates_history"]} WHERE valid_from < {until}
+        UNION SELECT crate FROM {files["events"]} WHERE observed_at < {until}
+        EXCEPT SELECT crate FROM {files["crates"]}"""
+
+
+def _columns(db: Connection, entry: Entry, shortened: set[str], paths: LocalPaths) -> str:
+    table = db.sql(f"FROM {qualified(entry.name)}")
+    return ", ".join(
+        f"{paths.shortened_in_sql(quoted(name))} AS {quoted(name)}"
+        if name in shortened and type == "VARCHAR"
+        else quoted(name)
+        for name, type in zip(table.columns, map(str, table.types), strict=True)
+    )
+
+
+def _shared_tests(
+    db: Connection, entries: list[Entry], private: list[str], has_projects: bool, paths: LocalPaths
+) -> str:
+    """A condition on `test_results`. A snapshot does not record what a test in a file of its own reads."""
+    is_users = {entry.name: entry.is_users for entry in entries}
+
+    def is_shared(test: str, model: str | None) -> bool:
+        is_in_a_header = bool(re.match(r"[a-z ]+: ", test))
+        if model not in is_users or paths.are_in(test):
+            return False
+        return not (is_users[model] and _mentions(test, private)) if is_in_a_header else not has_projects
+
+    rows = db.execute(f"SELECT test, model FROM {TEST_RESULTS.name}").fetchall()
+    shared = [f"{test} on {model}" for test, model in rows if is_shared(test, model)]
+    return f"list_contains([{', '.join(map(literal, shared))}]::VARCHAR[], test || ' on ' || model)"
+
+
+def _mentions(text: str, names: list[str]) -> bool:
+    return not {*re.findall(r"\w+", text.lower())}.isdisjoint(names)
+
+
+def _without_references_to(models: dict[str, str], entry: Entry) -> Entry:
+    return replace(entry, references=tuple(each for each in entry.references if not _mentions(each, [*models])))
+
+
+def _shared_manifest(manifest: Manifest, paths: LocalPaths) -> Manifest:
+    """An error may quote a row of any table, so a failure keeps only the fact that a model's rows are old."""
+    files = {entry.name: entry.file for entry in manifest.entries if entry.is_users}
+    failures = [
+        replace(each, file=files[each.name] or each.name, error="The cause is not exported.")
+        for each in manifest.failures
+        if each.kind == "model" and each.name in files
+    ]
+    settings = {name: value for name, value in manifest.settings.items() if name != "projects"}
+    return with_texts(replace(manifest, settings=settings, failures=failures), Manifest, paths.shortened)
