@@ -9,7 +9,7 @@ from typing import Any
 import duckdb
 import msgspec
 
-from cratehouse.common.database import Connection, interruptible, open_database, qualified
+from cratehouse.common.database import Connection, interruptible, is_no_fault_of_the_query, open_database, qualified
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import replacing
 from cratehouse.common.terminal import log, progress
@@ -102,9 +102,19 @@ def _write(path: Path, contents: Contents, snapshot: Path) -> None:
     for entry in entries:
         if entry.kind == "view" and not _binds_without_files(path, entry):
             with _opened(path) as db:
-                db.execute(f"CREATE TEMP TABLE view_rows AS FROM {qualified(entry.name)}")
-                db.execute(f"DROP VIEW {qualified(entry.name)}")
-                _store(db, entry, "FROM temp.view_rows")
+                _store_view(db, entry)
+
+
+def _store_view(db: Connection, entry: Entry) -> None:
+    try:
+        db.execute(f"CREATE TEMP TABLE view_rows AS FROM {qualified(entry.name)}")
+        db.execute(f"DROP VIEW {qualified(entry.name)}")
+        _store(db, entry, "FROM temp.view_rows")
+    except duckdb.Error as error:
+        if is_no_fault_of_the_query(error):
+            raise
+        db.execute(f"DROP VIEW IF EXISTS {qualified(entry.name)}")
+        log.warning(f"Your model `{entry.name}` is left out of the file: {error}")
 
 
 @contextmanager
@@ -122,6 +132,7 @@ def _opened(path: Path) -> Iterator[Connection]:
 def _store(db: Connection, entry: Entry, query: str, parameters: list[str] | None = None) -> None:
     db.execute(f"CREATE TABLE {qualified(entry.name)} AS {query}", parameters)
     catalog.comment_on(db, entry, "TABLE")
+    db.execute(catalog.twin_of_stored(entry))
 
 
 def _binds_without_files(path: Path, entry: Entry) -> bool:
@@ -129,6 +140,6 @@ def _binds_without_files(path: Path, entry: Entry) -> bool:
     with open_database(path, read_only=True, enable_external_access=False) as db:
         try:
             db.execute(f"EXPLAIN FROM {qualified(entry.name)}")
-        except duckdb.PermissionException:
+        except duckdb.Error:
             return False
     return True

@@ -8,7 +8,8 @@ from tempfile import TemporaryDirectory
 import msgspec
 from msgspec.structs import replace
 
-from cratehouse.common.database import Connection, copy_to, literal, open_database, qualified, quoted
+from cratehouse.common.database import Connection, literal, open_database, qualified, quoted
+from cratehouse.common.parquet_types import write_rows
 from cratehouse.common.terminal import log
 from cratehouse.upgrading import formats
 from cratehouse.upgrading.derived import write_upgraded
@@ -90,7 +91,7 @@ def _unpacked(db: Connection, manifest: Manifest, unpacked: Path) -> Snapshot:
             query = f"FROM {qualified(entry.name)}"
             query += f" WHERE {column} >= {literal(each.first)}" if is_partitioned else ""
             query += f" AND {column} < {literal(each.beyond)}" if each.beyond else ""
-            copy_to(db, query, new_part(unpacked, entry.name, each.number))
+            write_rows(db, query, new_part(unpacked, entry.name, each.number))
     return Snapshot(unpacked, replace(manifest, entries=integrity.with_parts(entries, unpacked, None)))
 
 
