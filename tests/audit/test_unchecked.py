@@ -143,6 +143,13 @@ def test_the_age_is_stated_after_a_day_and_is_an_error_past_max_age(clean, tmp_p
     assert run(clean, "audit", app).returncode == 2
 
 
+def test_the_teams_page_states_the_age_too(clean, tmp_path, time_machine):
+    clean.build(projects=[tmp_path / "project"])
+    time_machine.move_to(datetime.now(UTC) + timedelta(days=3, hours=1))
+    run(clean, "report", "--projects", "-o", tmp_path / "page.html")
+    assert "(3 days ago)" in (tmp_path / "page.html").read_text()
+
+
 def test_a_failed_build_is_stated_and_does_not_count_as_a_read(clean, tmp_path, time_machine):
     app, built = tmp_path / "project", datetime.now(UTC)
     (tmp_path / "index").rename(tmp_path / "gone")

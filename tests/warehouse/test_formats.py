@@ -130,6 +130,8 @@ def test_every_documented_command_works(stored, tmp_path, monkeypatch):
     has_projects, commands = stored.value("SELECT count(*) FROM projects"), list(documented_commands())
     assert {"sql", "status", "describe", "resolve", "audit", "report", "export"} <= {each[0] for each in commands}
     for command in commands:
+        # A stored folder was last built when its release was recorded.
+        command += ["--max-age", "5000w"] * (command[0] in ("audit", "fix"))
         done = in_process(*(word.replace("{data}", str(stored.data)) for word in command))
         if command[:2] == ["report", "--projects"] and not has_projects:
             assert "has no projects" in done.stderr
@@ -159,7 +161,7 @@ def test_an_exported_file_answers_too(tmp_path):
         assert any(answers(exported, tmp_path).values())
     status = json.loads(in_process("status", "--format", "json", "--data", file).stdout)
     assert (status["snapshot"][:6], len(status["other_inputs"])) == ("000002", 3)
-    assert in_process("audit", folder.data / "projects", "--data", file).returncode == 1
+    assert in_process("audit", folder.data / "projects", "--max-age", "5000w", "--data", file).returncode == 1
     assert file.read_bytes() == before
 
 

@@ -15,7 +15,6 @@ from cratehouse.builder.options import BuildOptions, as_typed
 from cratehouse.builder.plan import Plan, make_plan
 from cratehouse.builder.sequence import Arguments, Result, RunStage, run_stages
 from cratehouse.builder.summary import PartlyFailed, Summary, changed_tables, first_rejects, project_news, project_part
-from cratehouse.common.clock import by_the_clock
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import writing
 from cratehouse.common.parallel import RunAll
@@ -57,7 +56,7 @@ def run_build(options: BuildOptions, run: RunStage = run_directly, run_all: RunA
             manifest = new or (plan.published and plan.published.manifest)
             assert manifest
             note_read()
-            retention.prune(data, manifest.id, by_the_clock(plan.now), plan.keep)
+            retention.prune(data, manifest.id, plan.now, plan.keep)
         finally:
             shutil.rmtree(data.scratch, ignore_errors=True)
         outbox.summary = summary = _summary(plan, manifest, bool(new), failures, started)

@@ -1,7 +1,7 @@
 """What a build knows before its first stage: its settings, its sources, and what it may take from the last build."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from uuid import uuid4
 
@@ -9,6 +9,7 @@ from cratehouse.builder import fingerprints
 from cratehouse.builder.options import BuildOptions, kept_for, memory_bytes
 from cratehouse.builder.own_models import read_folder
 from cratehouse.builder.repair import repaired
+from cratehouse.common.clock import is_in_the_future
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.locations import OFFICIAL, SAMPLE, SAMPLE_IN_MANIFEST, advisory_databases
 from cratehouse.common.parallel import RunAll, threaded
@@ -28,7 +29,10 @@ from cratehouse.warehouse.staging import Staging
 @dataclass(frozen=True)
 class Plan:
     data: DataFolder
+    # When the build began, by the clock.
     now: datetime
+    # The time of its snapshot and its `_history` rows, which is later than the last snapshot's whatever the clock says.
+    stamp: datetime
     settings: Settings
     sources: list[Source]
     staging: Staging
@@ -81,7 +85,7 @@ class Plan:
         manifest = self.published.manifest
         sources = ([source.name for source in each] for each in (manifest.sources, self.sources))
         advisories = map(advisory_databases, (self.remembered, self.settings))
-        compared = (InputChange(self.now, "sources", *sources), InputChange(self.now, "advisories", *advisories))
+        compared = (InputChange(self.stamp, "sources", *sources), InputChange(self.stamp, "advisories", *advisories))
         return manifest.input_changes + [each for each in compared if each.before != each.after]
 
     def has_changed(self, option: str, fingerprint: str) -> bool:
@@ -102,9 +106,11 @@ def make_plan(options: BuildOptions, run_all: RunAll | None) -> Plan:
     published = found and repaired(data, found, scratch / "repaired", options.accept_history_loss)
     if published and published.manifest.is_outdated:
         published = with_todays_tables(published, scratch / "upgraded")
+    stamp = time_after(published.manifest if published else None)
     return Plan(
         data=data,
-        now=time_after(published.manifest if published else None),
+        now=datetime.now(UTC).replace(microsecond=0) if is_in_the_future(stamp) else stamp,
+        stamp=stamp,
         settings=settings,
         sources=open_sources(sources, settings.get("crates", []), data),
         staging=staging,

@@ -6,7 +6,6 @@ from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 from cratehouse.builder import stages
 from cratehouse.builder.failed_inputs import load_advisories, or_last_good, record_stale_inputs
 from cratehouse.builder.plan import Plan
-from cratehouse.common.clock import by_the_clock
 from cratehouse.ingest.dump.archive import Dump
 from cratehouse.ingest.index.unchanged_units import remember_units
 from cratehouse.models.folder import fingerprint_of
@@ -74,8 +73,8 @@ def run_stages(plan: Plan, run: RunStage) -> Ended:
     if unchanged and _by_name(contents.failures).keys() == failed.keys():
         return Ended(None, failures)
     manifest = Manifest(
-        id=snapshots.new_id(plan.data, plan.now),
-        created_at=plan.now,
+        id=snapshots.new_id(plan.data, plan.stamp),
+        created_at=plan.stamp,
         settings=plan.settings,
         code=plan.code_fingerprint,
         sources=named.names.sources,
@@ -86,7 +85,7 @@ def run_stages(plan: Plan, run: RunStage) -> Ended:
         failures=contents.failures,
         input_changes=plan.input_changes,
         row_counts=contents.row_counts,
-        read_at=by_the_clock(plan.now),
+        read_at=plan.now,
     )
     return Ended(run(stages.publish, plan, manifest), failures)
 

@@ -17,7 +17,6 @@ from cratehouse.builder.guards import refuse_lost_advisories, refuse_lost_crates
 from cratehouse.builder.options import min_age_days
 from cratehouse.builder.plan import Plan
 from cratehouse.builder.summary import first_rejects
-from cratehouse.common.clock import by_the_clock
 from cratehouse.common.database import Connection, scalar
 from cratehouse.common.terminal import log
 from cratehouse.connection import connect
@@ -77,7 +76,7 @@ def projects(plan: Plan) -> tuple[ReadProjects, str]:
     named, excluded = plan.settings.get("projects", []), plan.settings.get("exclude", [])
     found = read_projects(named, excluded, plan.data, published_rows(PROJECTS, plan.published))
     if waits_on_time(plan.published) or any(each.depends_on_the_date for each in found.locations):
-        found = dataclasses.replace(found, fingerprint=f"{found.fingerprint} {by_the_clock(plan.now):%Y-%m-%d}")
+        found = dataclasses.replace(found, fingerprint=f"{found.fingerprint} {plan.now:%Y-%m-%d}")
     return found, f"{len(found.locations):,} projects" if found.locations else "not given"
 
 
@@ -104,9 +103,7 @@ def normalize(plan: Plan, records: Read, named: Named) -> tuple[Normalized, str]
 
 def history(plan: Plan, listed: Listed, named: Named, normalized: Normalized) -> tuple[Written, str]:
     """Record what changed since the last snapshot."""
-    written, count = record_history(
-        listed, named, normalized.changes, plan.published, plan.staging.snapshot, by_the_clock(plan.now)
-    )
+    written, count = record_history(listed, named, normalized.changes, plan.published, plan.staging.snapshot, plan.now)
     return written, f"{count:,} events" if plan.comparable else "a new baseline, so no events"
 
 
@@ -146,7 +143,7 @@ def findings(
     may_hold = plan.reusable and not named.renamed
     changed = changed_crates(normalized.changes).to_list() if may_hold and found.locations else None
     min_age = min_age_days(plan.settings.get("min_age"))
-    written, count, events = write_tables(db, staged, found, min_age, plan.published, changed, by_the_clock(plan.now))
+    written, count, events = write_tables(db, staged, found, min_age, plan.published, changed, plan.now)
     line = f"{count:,} of {len(found.locations):,} projects audited, {len(events):,} findings changed"
     return written, line if found.locations or len(events) else "no projects"
 
@@ -209,4 +206,4 @@ def publish(plan: Plan, manifest: Manifest) -> tuple[Manifest, str]:
 
 
 def _target(plan: Plan, db: Connection) -> Target:
-    return Target(db, plan.staging.snapshot, plan.staging.work, plan.published, plan.now)
+    return Target(db, plan.staging.snapshot, plan.staging.work, plan.published, plan.stamp)

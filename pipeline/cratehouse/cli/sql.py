@@ -1,3 +1,4 @@
+import re
 import sys
 from collections.abc import Mapping
 from functools import partial
@@ -14,6 +15,7 @@ from cratehouse.common.terminal import log
 from cratehouse.connection import connect
 from cratehouse.exporting.result_files import WRITERS, save_result
 from cratehouse.models.sql_files import decode_sql, read_sql
+from cratehouse.querying.ages import since_when_projects_are_known
 from cratehouse.querying.read_only import checked_statements, lock_writing_settings
 from cratehouse.querying.running import plain_errors, values_for, watched
 
@@ -68,6 +70,8 @@ def _run(db: Connection, parameters: Mapping[str, str], format: Format, output: 
     """Returns the number of statements."""
     with plain_errors():
         statements = [(each, values_for(each, parameters)) for each in checked_statements(db, text)]
+        if re.search(r"(?i)\bever_locked\b", text):
+            log.info(since_when_projects_are_known(db))
         gap = ""
         for number, (statement, values) in enumerate(statements, 1):
             with watched(db):

@@ -8,8 +8,3 @@ _TOLERANCE = timedelta(minutes=10)
 
 def is_in_the_future(time: datetime) -> bool:
     return time > datetime.now(UTC) + _TOLERANCE
-
-
-def by_the_clock(stamp: datetime) -> datetime:
-    """The time of a build that has this stamp. Stamps never go back, so they stay ahead once a clock was ahead."""
-    return datetime.now(UTC).replace(microsecond=0) if is_in_the_future(stamp) else stamp

@@ -24,7 +24,7 @@ _MOST_CHANGES_OF_A_KIND = 100
 _FINDINGS = """
     SELECT project, crate, version, kind, advisory, severity, scope, ignored, fix.summary AS fix
     FROM project_findings
-    ORDER BY ignored, kind <> 'vulnerability', score DESC NULLS LAST, project, crate, version, advisory
+    ORDER BY internal.worst_first(kind, advisory, severity, score, scope, ignored), project, crate, version, advisory
     LIMIT 1000"""
 _TESTS = "FROM test_results ORDER BY failing_rows IS NOT DISTINCT FROM 0, level, model, test"
 
@@ -60,7 +60,8 @@ def record_failure(error: Exception, data: DataFolder | None) -> None:
 
 
 def _record_changes(db: Connection, manifest: Manifest, new_events: int) -> None:
-    changes = changes_since(db, manifest, manifest.created_at.replace(tzinfo=None), new_events)
+    began = manifest.read_at or manifest.created_at
+    changes = changes_since(db, manifest, began.replace(tzinfo=None), new_events)
     rows: list[dict[str, Any]] = [{"change": "Note", "what": note} for note in changes.notes]
     counts = []
     for name, found in changes.lists.items():

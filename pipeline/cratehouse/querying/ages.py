@@ -1,4 +1,4 @@
-"""How old the index and the advisories of an open warehouse are."""
+"""How old the index and the advisories of an open warehouse are, and how far back it knows its projects."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -14,6 +14,10 @@ from cratehouse.warehouse.stale_inputs import stale_inputs
 
 _NOT_WORTH_A_REMARK = timedelta(days=1)
 _FAILED_DATABASES = "SELECT good_at FROM internal.stale_inputs WHERE option = 'advisories'"
+_BEGINNINGS = """
+    SELECT min(known_since), max(known_since)
+    FROM (SELECT min(valid_from) AS known_since FROM project_packages_history GROUP BY project)
+"""
 
 
 @dataclass(frozen=True)
@@ -55,3 +59,12 @@ def ages_of(db: Connection, data: Path | None) -> Ages:
     times = [read_at, *(time and time.replace(tzinfo=UTC) for (time,) in db.execute(_FAILED_DATABASES).fetchall())]
     known = [each for each in times if each and not is_in_the_future(each)]
     return Ages(read_at, min(known) if known == times else None, [*remarks, *filter(None, [stale])])
+
+
+def since_when_projects_are_known(db: Connection) -> str:
+    """A sentence for a reader of `ever_locked`, whose answer may have no row to hold its `known_since`."""
+    [(first, last)] = db.execute(_BEGINNINGS).fetchall()
+    if not first:
+        return "`ever_locked` knows the lockfile of no project. Watch some with `cratehouse build --projects`."
+    later = f", and one of them only since {last} UTC" if last != first else ""
+    return f"`ever_locked` knows the projects' lockfiles only since {first} UTC{later}. No row does not mean never."

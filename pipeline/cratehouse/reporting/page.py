@@ -16,11 +16,13 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import replacing
 from cratehouse.common.terminal import printable, printable_lines
 from cratehouse.connection import connect
+from cratehouse.querying.ages import ages_of
 from cratehouse.reporting.charts import as_svg
 from cratehouse.reporting.crate import crate_outline
 from cratehouse.reporting.outline import Inputs, Outline, Section
 from cratehouse.reporting.projects import projects_outline
 from cratehouse.reporting.registry import registry_outline
+from cratehouse.warehouse.stale_inputs import unread_projects
 
 _LONGEST_CELL = 400
 
@@ -46,7 +48,7 @@ def write_report(data: Path | None, crate: str | None, output: Path, *, projects
         raise CratehouseError(f"Cannot write {output}. Give -o the name of a file in a folder that exists.")
     with connect(data) as db:
         try:
-            html = _render(db, _outline(db, crate, projects))
+            html = _render(db, _outline(db, crate, projects), _remarks(db, data) if projects else [])
         except duckdb.Error as error:
             raise CratehouseError(str(error).removeprefix("Invalid Input Error: ")) from error
     with replacing(output) as draft:
@@ -67,6 +69,14 @@ def _outline(db: Connection, crate: str | None, projects: bool) -> Outline:
     return crate_outline(scalar(db, f"FROM internal.named_crate({literal(crate)})"), inputs)
 
 
+def _remarks(db: Connection, data: Path | None) -> list[str]:
+    """Why a project may have findings that the page lacks."""
+    unread = len(unread_projects(db))
+    return ages_of(db, data).remarks + [f"Projects that could not be read, and were not checked: {unread:,}."] * bool(
+        unread
+    )
+
+
 def _credits(db: Connection) -> list[str]:
     query = "SELECT database, string_agg(DISTINCT license, ', ' ORDER BY license) FROM advisories GROUP BY 1 ORDER BY 1"
     return [
@@ -75,7 +85,7 @@ def _credits(db: Connection) -> list[str]:
     ]
 
 
-def _render(db: Connection, outline: Outline) -> str:
+def _render(db: Connection, outline: Outline, remarks: list[str]) -> str:
     templates = Environment(
         loader=PackageLoader("cratehouse.reporting", ""),
         autoescape=True,
@@ -86,6 +96,7 @@ def _render(db: Connection, outline: Outline) -> str:
     templates.filters |= {"cell": _cell, "prose": _prose, "commands": _commands, "advisory": _advisory, "sql": _sql}
     return templates.get_template("page.html").render(
         outline=outline,
+        remarks=remarks,
         credits=_credits(db),
         headline=db.sql(outline.headline_sql).to_arrow_table().to_pylist()[0],
         answers=[_answer(db, section) for section in outline.sections],
