@@ -10,7 +10,6 @@ import duckdb
 import pytest
 
 from cratehouse import CratehouseError, connect
-from cratehouse.warehouse.manifest import Manifest
 from manual import DOCS, PAGES, examples, sql_examples
 from project_support import write_project
 from released import LISTINGS
@@ -107,6 +106,9 @@ def test_the_history_and_the_users_own_objects_are_whole(commit, stored):
         assert db.sql("SELECT count(*) > 0 FROM sizes SEMI JOIN largest USING (package_count)").fetchall() == [(True,)]
         closed = db.sql("SELECT crate FROM project_events WHERE event = 'closed'").fetchall()
         assert closed == ([] if commit == "9b31492" else [("rand",)])
+        if commit == "fbb2ef1":
+            past = db.sql("SELECT default_version, valid_to IS NULL FROM newest_log_history ORDER BY valid_from")
+            assert past.fetchall() == [("1.0.0", False), ("1.1.0", True)]
     assert not list(stored.data.glob("warehouse.kept-*"))
 
 
@@ -144,16 +146,15 @@ def test_every_documented_command_works(stored, tmp_path, monkeypatch):
 
 def test_an_earlier_snapshot_answers_too(built, expected):
     with connect(built.data, snapshot="2") as db:
-        # What was made by hand lies in the published catalog. A snapshot that needs no upgrade has that catalog still.
-        [earlier] = built.data.glob("parquet/snapshots/000002-*")
-        lacking = ["names", "notes"] if Manifest.load(earlier).is_outdated else []
-        assert differences(contents(db), expected[0]) == lacking
+        # What was made by hand lies in the published catalog.
+        assert differences(contents(db), expected[0]) == ["names", "notes"]
         assert db.sql("SELECT version FROM resolve('app') WHERE crate = 'log'").fetchall() == [("1.1.0",)]
         assert db.sql("SELECT internal.snapshot_id()[:6]").fetchall() == [("000002",)]
 
 
-def test_an_exported_file_answers_too(tmp_path):
-    folder, file = unpack("ab84310", tmp_path), tmp_path / "exported.duckdb"
+@pytest.mark.parametrize("release", ["ab84310", "fbb2ef1"])
+def test_an_exported_file_answers_too(tmp_path, release):
+    folder, file = unpack(release, tmp_path), tmp_path / "exported.duckdb"
     before = file.read_bytes()
     with connect(file) as exported, connect(folder.data) as db:
         held, whole = contents(exported), contents(db)

@@ -5,11 +5,12 @@ from pathlib import Path
 
 from cratehouse.common.database import Connection, literal, qualified, scalar
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.syntax import statement_in
 from cratehouse.exporting.local_paths import LocalPaths
 from cratehouse.models.history import SUFFIX
 from cratehouse.models.input_files import file_reads
 from cratehouse.models.lineage import Lineage
-from cratehouse.models.sql_files import as_select, names_in, outline, tree_of
+from cratehouse.models.sql_files import names_in, tree_of
 from cratehouse.warehouse.manifest import Entry, Manifest
 
 # These read what a text names, and a text may be computed.
@@ -85,4 +86,4 @@ def _reads_files(entry: Entry) -> bool:
 
 
 def _query_of(entry: Entry) -> str:
-    return as_select(outline(Path(entry.name), entry.sql))
+    return statement_in(entry.sql, entry.name).select
