@@ -74,6 +74,6 @@ def test_a_view_that_stops_binding_holds_back_no_reader_and_no_export(warehouse,
     assert moved.releases() == ["leaf 1.0.0"]
     for command in (["describe"], ["describe", "outside"]):
         in_process(*command, "--data", moved.data)
-    done = in_process("export", "warehouse", tmp_path / "all.duckdb", "--data", moved.data)
+    done = in_process("export", "warehouse", tmp_path / "all.duckdb", "--private", "--data", moved.data)
     assert (done.returncode, "`outside` is left out" in done.stderr) == (0, True)
     assert Warehouse(tmp_path / "all.duckdb").releases() == ["leaf 1.0.0"]

@@ -3,20 +3,18 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from cratehouse import CratehouseError, connect
-from cratehouse.builder import plan
 from cratehouse.common.durations import parse_duration
 from cratehouse.warehouse import snapshots
 from cratehouse.warehouse.layout import DataFolder
 from support import release
 
 
-def test_keep_holds_the_last_snapshot_of_each_day_and_is_remembered(warehouse, monkeypatch):
+def test_keep_holds_the_last_snapshot_of_each_day_and_is_remembered(warehouse, time_machine):
     def kept():
         return [int(each.name[:6]) for each in snapshots.retained(DataFolder(warehouse.data))]
 
-    monkeypatch.setattr(plan, "time_after", lambda _: time)
     for number, hours in enumerate([0, 72, 73, 120, 121, 122, 123], 1):
-        time = datetime(2030, 1, 1, tzinfo=UTC) + timedelta(hours=hours)
+        time_machine.move_to(datetime(2030, 1, 1, tzinfo=UTC) + timedelta(hours=hours))
         warehouse.load(release("a", f"1.0.{number}"), keep="4d" if number == 1 else None)
     assert kept() == [3, 5, 6, 7]
     with connect(warehouse.data, snapshot="3") as db:

@@ -69,7 +69,7 @@ def attached(warehouse):
 
 def exported(warehouse):
     file = warehouse.data.with_name("exported.duckdb")
-    assert in_process("export", "warehouse", file, "--data", warehouse.data).returncode == 0
+    assert in_process("export", "warehouse", file, "--private", "--data", warehouse.data).returncode == 0
     return cratehouse.connect(file)
 
 

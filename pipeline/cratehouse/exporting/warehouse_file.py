@@ -18,7 +18,7 @@ from cratehouse.exporting.sharing import Contents, for_sharing
 from cratehouse.querying.contents import made_by_hand
 from cratehouse.querying.provenance import inputs_of, redacted, snapshot_folder
 from cratehouse.warehouse import catalog
-from cratehouse.warehouse.exported import MANIFEST_TABLE, is_exported_file
+from cratehouse.warehouse.exported import INPUTS_TABLE, MANIFEST_TABLE, is_exported_file
 from cratehouse.warehouse.integrity import checksum, find_damage
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Entry, Settings, Snapshot, SourceState
@@ -27,7 +27,7 @@ from cratehouse.warehouse.schema import ONLY_FOR_A_REFRESH
 # Other settings, such as an address to notify, are the operator's own.
 _SHARED_SETTINGS = {"sources", "crates", "advisories", "dump", "models", "projects", "registries"}
 _BUILT_FROM = Entry(
-    "built_from",
+    INPUTS_TABLE,
     "table",
     "One row per input of the build that this file was exported from.",
     columns={

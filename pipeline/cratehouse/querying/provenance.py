@@ -13,7 +13,7 @@ from cratehouse.common.database import Connection, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import replacing
 from cratehouse.common.locations import advisory_databases
-from cratehouse.warehouse.exported import is_exported_file, manifest_in
+from cratehouse.warehouse.exported import INPUTS_TABLE, is_exported_file, manifest_in
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Manifest
 
@@ -45,7 +45,7 @@ def manifest_of(db: Connection, data: Path | None) -> Manifest:
 def inputs_of(db: Connection, data: Path | None) -> list[Input]:
     """Hashing a whole registry takes seconds, so no build does it, and the first answer for a snapshot is kept."""
     if is_exported_file(data):
-        return [Input(*row) for row in db.execute("FROM built_from").fetchall()]
+        return [Input(*row) for row in db.execute(f"FROM {INPUTS_TABLE}").fetchall()]
     manifest, folder = manifest_of(db, data), DataFolder.at(data)
     kept = folder.state / "inputs.json"
     with suppress(OSError, ValueError, msgspec.DecodeError):

@@ -15,7 +15,7 @@ from cratehouse.upgrading import formats
 from cratehouse.upgrading.derived import write_upgraded
 from cratehouse.upgrading.tables import described
 from cratehouse.warehouse import integrity, publishing, snapshots
-from cratehouse.warehouse.exported import MANIFEST_TABLE, manifest_in
+from cratehouse.warehouse.exported import INPUTS_TABLE, MANIFEST_TABLE, manifest_in
 from cratehouse.warehouse.layout import DataFolder, new_part
 from cratehouse.warehouse.manifest import Entry, Manifest, Snapshot
 from cratehouse.warehouse.ranges import ranges_of
@@ -84,15 +84,27 @@ def _unpacked(db: Connection, manifest: Manifest, unpacked: Path) -> Snapshot:
     # The file holds the rows of a user's view that reads a file of theirs.
     stored = {name for (name,) in db.execute("SELECT table_name FROM duckdb_tables()").fetchall()}
     entries = [replace(each, kind="table") if each.name in stored else each for each in manifest.entries]
+    # No build makes this table, so it is carried over as the user's tables are.
+    entries = [replace(each, is_users=True) if each.name == INPUTS_TABLE else each for each in entries]
     for entry in (entry for entry in entries if entry.kind == "table"):
-        is_partitioned = entry.name in TABLES and TABLES[entry.name].partitioned and not entry.is_users
-        column = quoted(next(iter(entry.columns)))
-        for each in ranges_of(manifest.boundaries if is_partitioned else [""], []):
-            query = f"FROM {qualified(entry.name)}"
-            query += f" WHERE {column} >= {literal(each.first)}" if is_partitioned else ""
-            query += f" AND {column} < {literal(each.beyond)}" if each.beyond else ""
-            write_rows(db, query, new_part(unpacked, entry.name, each.number))
+        for number, condition in enumerate(_conditions_of_parts(entry, manifest)):
+            write_rows(db, f"FROM {qualified(entry.name)} WHERE {condition}", new_part(unpacked, entry.name, number))
     return Snapshot(unpacked, replace(manifest, entries=integrity.with_parts(entries, unpacked, None)))
+
+
+def _conditions_of_parts(entry: Entry, manifest: Manifest) -> list[str]:
+    if entry.is_users or entry.name not in TABLES:
+        return ["true"]
+    # A part of a history holds either rows that ended or rows that stand.
+    if entry.name in HISTORIES:
+        return ["valid_to IS NOT NULL", "valid_to IS NULL"]
+    if not TABLES[entry.name].partitioned:
+        return ["true"]
+    column = quoted(next(iter(entry.columns)))
+    return [
+        f"{column} >= {literal(each.first)}" + (f" AND {column} < {literal(each.beyond)}" if each.beyond else "")
+        for each in ranges_of(manifest.boundaries, [])
+    ]
 
 
 def _temporary_folder(manifest: Manifest) -> Path:

@@ -11,7 +11,7 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Manifest
 
-MANIFEST_TABLE = "internal.export"
+MANIFEST_TABLE, INPUTS_TABLE = "internal.export", "built_from"
 
 
 def is_exported_file(data: str | os.PathLike[str] | None) -> bool:
