@@ -6,7 +6,7 @@ CREATE MACRO similar_names(name := NULL) AS TABLE
 WITH names AS MATERIALIZED (
     SELECT
         crate,
-        replace(lower(regexp_extract(crate, '[^/]*$')), '_', '-') AS spelled,
+        internal.canonical_name(crate) AS spelled,
         dependent_count,
         first_published_at,
         coalesce(replace(lower(crate), '_', '-') = replace(lower(name::VARCHAR), '_', '-'), false) AS is_named

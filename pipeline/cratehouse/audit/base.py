@@ -62,8 +62,8 @@ def source_changes(before: Sequence[Package], now: Sequence[Package]) -> dict[Pa
     found = {}
     for package in now:
         if (old := sources.get(package.crate)) and not any(_is_same(each, package.source) for each in old):
-            shown = (each and credentials.redact(each) for each in (package.source, old[0]))
-            fields = plain_fields("source_changed", **dict(zip(("source", "base_source"), shown, strict=True)))
+            source, base_source = (each and credentials.redact(each) for each in (package.source, old[0]))
+            fields = plain_fields("source_changed", source=source, base_source=base_source)
             found[package] = [Problem(SourceChanged, fields, advice=_REVIEW)]
     return found
 

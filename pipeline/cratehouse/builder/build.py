@@ -78,7 +78,7 @@ def _summary(plan: Plan, manifest: Manifest, is_new: bool, failures: dict[str, s
             rejects, projects = first_rejects(db), project_news(db, counts_before.get("project_events", 0))
     # Where nothing under a value of `--projects` can be read, that value's failure has the cause already.
     failures = failures | {
-        project_part(name): unread_project((name, error))
+        project_part(name): unread_project(name, error)
         for name, error in (projects.unread.items() if projects else ())
         if not any(error in text for text in failures.values())
     }

@@ -90,9 +90,8 @@ def registries(plan: Plan, records: Read, loaded: Written) -> tuple[Named, str]:
     """Find which registry each source is a copy of, and tell crates of the same name apart."""
     named = name_crates(records, plan.declared_urls, plan.staging, loaded)
     written = named.written | write_advisories(named.crates, plan.staging.snapshot, plan.reusable)
-    return dataclasses.replace(named, written=written), ", ".join(
-        dict.fromkeys(source.registry for source in named.names.sources)
-    )
+    names = dict.fromkeys(source.registry for source in named.names.sources)
+    return dataclasses.replace(named, written=written), ", ".join(names)
 
 
 def normalize(plan: Plan, records: Read, named: Named) -> tuple[Normalized, str]:

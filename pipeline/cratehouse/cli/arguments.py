@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from functools import wraps
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from cratehouse.common.durations import parse_duration
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.locations import refuse_url
 
@@ -46,6 +47,11 @@ def name_and_version(text: str) -> tuple[str, str | None]:
     if not name or (at and not version):
         raise typer.BadParameter(f"Write {text!r} as NAME or NAME@VERSION, such as serde@1.0.200.")
     return name, version or None
+
+
+def parse_age(text: str) -> timedelta:
+    with as_wrong_usage():
+        return parse_duration(text)
 
 
 def parse_time(text: str) -> datetime:

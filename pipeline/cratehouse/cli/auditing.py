@@ -11,7 +11,7 @@ import duckdb
 import typer
 
 from cratehouse.builder.options import MOST_DAYS
-from cratehouse.common.durations import parse_duration
+from cratehouse.cli.arguments import parse_age
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import say
 
@@ -25,13 +25,6 @@ Excluded = Annotated[
     list[str] | None,
     typer.Option(metavar="GLOB", help="Folders that a search leaves out, as in .gitignore. Repeatable."),
 ]
-
-
-def parse_age(text: str) -> timedelta:
-    try:
-        return parse_duration(text)
-    except CratehouseError as error:
-        raise typer.BadParameter(str(error)) from None
 
 
 MaxAge = Annotated[

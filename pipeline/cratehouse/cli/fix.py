@@ -3,11 +3,10 @@ from contextlib import contextmanager
 from datetime import timedelta
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cratehouse.audit.model import Plan, Plans, Policy, as_json
 from cratehouse.builder.options import DEFAULT_MIN_AGE
 from cratehouse.cli import options
 from cratehouse.cli.auditing import DEFAULT_MAX_AGE, Excluded, MaxAge, MinAge, Paths, exit_code_2_on_errors, finish
@@ -15,6 +14,9 @@ from cratehouse.common.database import interruptible
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import say
 from cratehouse.connection import connect
+
+if TYPE_CHECKING:
+    from cratehouse.audit.model import Plan
 
 
 class PlanFormat(StrEnum):
@@ -40,6 +42,7 @@ def fix(
     Example: `cratehouse fix --manifests --write`
     """
     from cratehouse.audit.fixes.writing import write_plan
+    from cratehouse.audit.model import Plans, Policy, as_json
     from cratehouse.audit.output.plans import plans_as_markdown, plans_as_text
     from cratehouse.audit.project import Choices
     from cratehouse.audit.run import audit
@@ -63,15 +66,13 @@ def fix(
                     except CratehouseError as error:
                         errors.append(str(error))
         notes = [*(str(each) for each in result.not_checked if each.is_news), *result.notes, *result.out_of_date]
-        spell = {PlanFormat.json: as_json, PlanFormat.markdown: plans_as_markdown, PlanFormat.table: plans_as_text}[
-            format
-        ]
-        text = spell(Plans(result.snapshot, plans, notes))
+        writers = {PlanFormat.json: as_json, PlanFormat.markdown: plans_as_markdown, PlanFormat.table: plans_as_text}
+        text = writers[format](Plans(result.snapshot, plans, notes))
     finish(text if plans else None, errors, any(Policy().fails(each) for plan in plans for each in plan.remains))
 
 
 @contextmanager
-def _naming_written_files_if_cut_short(plans: list[Plan]) -> Iterator[None]:
+def _naming_written_files_if_cut_short(plans: list["Plan"]) -> Iterator[None]:
     try:
         yield
     except BaseException:

@@ -9,8 +9,7 @@ import typer
 from cratehouse.builder.options import as_typed
 from cratehouse.builder.summary import count_lines
 from cratehouse.cli import options
-from cratehouse.cli.arguments import TextFormat
-from cratehouse.cli.auditing import parse_age
+from cratehouse.cli.arguments import TextFormat, parse_age
 from cratehouse.cli.results import print_json
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import printable, time_and_age

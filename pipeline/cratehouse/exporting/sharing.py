@@ -15,7 +15,6 @@ from cratehouse.querying.provenance import Input, with_texts
 from cratehouse.warehouse.catalog import files_of
 from cratehouse.warehouse.manifest import Entry, Manifest, Snapshot
 from cratehouse.warehouse.schema.history import TEST_RESULTS
-from cratehouse.warehouse.schema.index import STALE_INPUTS
 from cratehouse.warehouse.schema.projects import PROJECT_TABLES
 
 # The columns of our tables that may name an input, or quote an error about one.
@@ -60,7 +59,6 @@ def for_sharing(db: Connection, snapshot: Snapshot, inputs: list[Input], data: P
     entries = [_without_references_to(models, entry) for entry in manifest.entries if entry.name not in models]
 
     conditions = dict.fromkeys(emptied, "false")
-    conditions[STALE_INPUTS.name] = "option <> 'projects'"
     conditions[TEST_RESULTS.name] = _shared_tests(db, entries, [*about_projects, *models], bool(project_count), paths)
     for name, columns in _PAST_OF_CRATES.items() if former_count else ():
         conditions[name] = " AND ".join(f"{column} NOT IN ({former})" for column in columns)

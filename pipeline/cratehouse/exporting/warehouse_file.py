@@ -119,7 +119,7 @@ def _store_view(db: Connection, entry: Entry) -> None:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Connection]:
-    settings: dict[str, Any] = {"storage_compatibility_version": "v1.4.0", "memory_limit": "2GB"}
+    settings: dict[str, Any] = {"storage_compatibility_version": catalog.STORAGE_VERSION, "memory_limit": "2GB"}
     with (
         TemporaryDirectory(prefix="cratehouse-") as spill,
         interruptible(open_database(path, temp_directory=spill, **settings)) as db,

@@ -7,7 +7,7 @@ from duckdb import DuckDBPyRelation
 
 from cratehouse.common.database import Connection, literal, scalar
 from cratehouse.warehouse.manifest import Manifest
-from cratehouse.warehouse.stale_inputs import stale_inputs
+from cratehouse.warehouse.stale_inputs import notes_on_unread_projects, stale_inputs
 
 _EVENTS = "SELECT observed_at, {} FROM new_events WHERE event IN ({}) ORDER BY observed_at DESC, crate, version"
 # A history gets a new row when any of its values changes. A row is news only if no like row ended as it began.
@@ -108,6 +108,5 @@ def changes_since(db: Connection, manifest: Manifest, since: datetime, event_cou
     if not manifest.row_counts["advisories"]:
         notes.append("No advisories are loaded, so no crate or project was checked for any.")
     notes += stale_inputs(db).values()
-    if unread := scalar(db, "SELECT count(error) FROM projects"):
-        notes.append(f"Projects that could not be read, and were not checked: {unread:,}.")
+    notes += notes_on_unread_projects(db)
     return Changes(lists, sources_changed_at, notes)

@@ -56,7 +56,8 @@ def state_of(data: Path | None, verify: bool) -> State:
         # `status` also has to work while the catalog cannot be opened.
         try:
             with connect(data, snapshot=state.snapshot) as db, watched(db):
-                state.out_of_date += [*stale_inputs(db).values(), *map(unread_project, unread_projects(db).items())]
+                state.out_of_date += stale_inputs(db).values()
+                state.out_of_date += [unread_project(name, error) for name, error in unread_projects(db).items()]
                 inputs = inputs_of(db, data)
             state.sources = [each for each in inputs if each.role == "source"]
             state.other_inputs = [each for each in inputs if each.role != "source"]

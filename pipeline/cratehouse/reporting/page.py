@@ -22,7 +22,7 @@ from cratehouse.reporting.crate import crate_outline
 from cratehouse.reporting.outline import Inputs, Outline, Section
 from cratehouse.reporting.projects import projects_outline
 from cratehouse.reporting.registry import registry_outline
-from cratehouse.warehouse.stale_inputs import unread_projects
+from cratehouse.warehouse.stale_inputs import notes_on_unread_projects
 
 _LONGEST_CELL = 400
 
@@ -71,10 +71,7 @@ def _outline(db: Connection, crate: str | None, projects: bool) -> Outline:
 
 def _remarks(db: Connection, data: Path | None) -> list[str]:
     """Why a project may have findings that the page lacks."""
-    unread = len(unread_projects(db))
-    return ages_of(db, data).remarks + [f"Projects that could not be read, and were not checked: {unread:,}."] * bool(
-        unread
-    )
+    return ages_of(db, data).remarks + notes_on_unread_projects(db)
 
 
 def _credits(db: Connection) -> list[str]:

@@ -47,7 +47,7 @@ def temporary_upgrade(snapshot: Path) -> Snapshot:
     """For an earlier snapshot, and for a folder that is not to be written to. The caller keeps `snapshot`."""
     old = described(Snapshot.load(snapshot))
     target = _temporary_folder(old.manifest)
-    manifest = write_upgraded(_stand_in(old, target.with_name("original")), target, Path.symlink_to)
+    manifest = write_upgraded(old, target, Path.symlink_to)
     manifest.save(target)
     return Snapshot(target, manifest)
 
@@ -64,20 +64,6 @@ def upgrade_exported(path: Path, modified_ns: int) -> Snapshot:
     held = f"CREATE VIEW {MANIFEST_TABLE} AS SELECT {literal(msgspec.json.encode(manifest).decode())} AS manifest"
     holder = Entry(MANIFEST_TABLE, "view", "The manifest of the exported file.", held)
     return Snapshot(target, replace(manifest, entries=[*manifest.entries, holder]))
-
-
-def _stand_in(old: Snapshot, folder: Path) -> Snapshot:
-    """The same files under `folder`, as symbolic links. Those of our histories are copied.
-
-    An upgrade makes hard links to the histories, which can neither leave a file system nor lead to another user's file.
-    """
-    for entry in old.manifest.entries:
-        for number, part in enumerate(entry.parts):
-            if entry.name in HISTORIES:
-                shutil.copy2(old.path / part.file, new_part(folder, entry.name, number))
-            else:
-                new_part(folder, entry.name, number).symlink_to(old.path / part.file)
-    return Snapshot(folder, old.manifest)
 
 
 def _unpacked(db: Connection, manifest: Manifest, unpacked: Path) -> Snapshot:

@@ -24,5 +24,11 @@ def unread_projects(db: Connection) -> dict[str, str]:
     return dict(db.execute("SELECT project, error FROM projects WHERE error IS NOT NULL").fetchall())
 
 
-def unread_project(name_and_error: tuple[str, str]) -> str:
-    return "The project {} could not be read, so it was not checked. {}".format(*name_and_error)
+def unread_project(name: str, error: str) -> str:
+    return f"The project {name} could not be read, so it was not checked. {error}"
+
+
+def notes_on_unread_projects(db: Connection) -> list[str]:
+    """One sentence that counts them, if there are any."""
+    count = len(unread_projects(db))
+    return [f"Projects that could not be read, and were not checked: {count:,}."] if count else []

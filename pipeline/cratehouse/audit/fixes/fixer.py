@@ -26,6 +26,8 @@ class Fixer:
 
     def __init__(self, start: Trial, hazards: Hazards) -> None:
         self.start, self.limits = start, Limits(start.resolver, hazards, start.graph.workspace)
+        # One for all findings, because a trial remembers the commands that were tried on it.
+        self._later = start.later()
         self._found: list[Trial] = []
 
     def fix(self, package: Package, unwanted: Unwanted, lacking: str | None) -> Fix:
@@ -38,7 +40,7 @@ class Fixer:
             return self.described(trial)
         # The solver passes over what a minimum publish age hides, so no search has met such a release.
         has_ages = any(self.limits.workspace.min_publish_ages.values())
-        later = Searches(self.start.later(), unwanted, self.limits) if has_ages else searches
+        later = Searches(self._later, unwanted, self.limits) if has_ages else searches
         if (has_ages or Harm.TOO_YOUNG in searches.met) and (
             trial := later.first(WAYS, [Harm.NEW_FINDING], Harm.TOO_YOUNG)
         ):

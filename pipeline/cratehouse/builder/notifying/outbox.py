@@ -120,7 +120,7 @@ class Outbox:
             for part, (name, error) in unread.items()
             if part not in told.lasting and not any(error in text for text in failed)
         ]
-        told.lasting = [*summary.failures | unread]
+        told.lasting = [*dict.fromkeys([*summary.failures, *unread])]
 
     def _dated(self, cause: str, time: datetime) -> str:
         return f"{time:%Y-%m-%d %H:%M} UTC, in {self.data.root}: {credentials.redact(cause)}"

@@ -20,12 +20,11 @@ def write_advisories(crates: pl.DataFrame, snapshot: Path, reusable: Snapshot | 
     spellings = _spellings(records["crate"], crates)
     rows = with_flaws(_one_copy_each(records.with_columns(pl.col("crate").replace(spellings))))
     rows = ADVISORIES.conform(rows).rechunk()
-    is_same = False
-    if reusable and (is_same := rows.equals(ADVISORIES.read(reusable.path))):
+    if reusable and rows.equals(ADVISORIES.read(reusable.path)):
         keep_table(reusable.path, snapshot, ADVISORIES.name)
-    else:
-        ADVISORIES.write(rows, snapshot)
-    return {ADVISORIES.name: whole_table(not is_same)}
+        return {ADVISORIES.name: whole_table(False)}
+    ADVISORIES.write(rows, snapshot)
+    return {ADVISORIES.name: whole_table(True)}
 
 
 def _spellings(names: pl.Series, crates: pl.DataFrame) -> dict[str, str]:

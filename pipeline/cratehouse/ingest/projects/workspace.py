@@ -23,6 +23,7 @@ class WorkspaceReader:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self._files: dict[str, ManifestFile | None] = {}
+        self._configs: dict[str, Config] = {}
         self._workspaces: dict[str, Workspace] = {}
 
     def root_of(self, folder: str) -> str:
@@ -42,13 +43,13 @@ class WorkspaceReader:
     def lockfile_of(self, folder: str) -> str:
         """Where Cargo keeps the lockfile of the workspace whose root is `folder`."""
         has_manifest = "Cargo.toml" in self.tree.entries(folder)[1]
-        return (has_manifest and config_for(self.tree, folder).lockfile) or posixpath.join(folder, "Cargo.lock")
+        return (has_manifest and self._config(folder).lockfile) or posixpath.join(folder, "Cargo.lock")
 
     def workspace(self, folder: str) -> Workspace:
         """`folder` is a root. The workspace is empty if it has no manifest."""
         if folder not in self._workspaces:
             top = self._file(folder)
-            self._workspaces[folder] = self._read(top, config_for(self.tree, folder)) if top else Workspace(folder)
+            self._workspaces[folder] = self._read(top, self._config(folder)) if top else Workspace(folder)
         return self._workspaces[folder]
 
     def vendored_releases(self, folder: str) -> list[tuple[str, str]]:
@@ -133,6 +134,11 @@ class WorkspaceReader:
             with self._blaming(folder):
                 self._files[folder] = None if content is None else ManifestFile(content, folder)
         return self._files[folder]
+
+    def _config(self, folder: str) -> Config:
+        if folder not in self._configs:
+            self._configs[folder] = config_for(self.tree, folder)
+        return self._configs[folder]
 
     @contextmanager
     def _blaming(self, folder: str) -> Iterator[None]:
