@@ -24,7 +24,7 @@ def full(tmp_path_factory):
 
 def our_words():
     """Each name of a table or a CTE in our SQL, among other words."""
-    text = " ".join(file.read_text() for file in shipped.SQL.rglob("*.sql"))
+    text = " ".join(file.read_text() for file in shipped.model_files())
     return sorted(
         set(re.findall(r"(?:FROM|JOIN) ([a-z_]+)\b(?![.(])", text)) | set(re.findall(r"(\w+) AS [(MN]", text))
     )

@@ -1,4 +1,4 @@
-"""Where the SQL models and the sample are: inside the package when installed, at the top level in a checkout."""
+"""Where the SQL files and the sample are: inside the package when installed, at the top level in a checkout."""
 
 from pathlib import Path
 
@@ -8,3 +8,13 @@ _INSTALLED = (PACKAGE / "_shipped").is_dir()
 GLOSSARY = PACKAGE / "warehouse" / "schema" / "glossary.toml"
 SQL = PACKAGE / "_shipped" / "sql" if _INSTALLED else PACKAGE.parents[1] / "sql"
 SAMPLE = PACKAGE / "_shipped" / "sample" if _INSTALLED else PACKAGE.parents[1] / "data" / "raw"
+
+
+def model_files() -> list[Path]:
+    """The files of `sql/` that each create a table, a view or a macro of the catalog."""
+    return sorted(path for path in SQL.rglob("*.sql") if not path.is_relative_to(SQL / "queries"))
+
+
+def query(name: str) -> str:
+    """The text of `sql/queries/NAME.sql`. Python runs such a query, and the catalog does not hold it."""
+    return (SQL / "queries" / f"{name}.sql").read_text(encoding="utf-8")

@@ -66,7 +66,7 @@ def model_files(folder: Path) -> list[Path]:
 
 def our_models() -> list[Model]:
     """In dependency order."""
-    return in_dependency_order(parse_models({path: read_sql(path) for path in model_files(shipped.SQL)}))
+    return in_dependency_order(parse_models({path: read_sql(path) for path in shipped.model_files()}))
 
 
 def parse_models(texts: dict[Path, str]) -> list[Model]:

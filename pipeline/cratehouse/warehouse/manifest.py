@@ -31,7 +31,7 @@ Settings = dict[str, Any]
 @cache
 def shipped_fingerprint() -> str:
     """Changes with the declaration of any table, view or macro of ours."""
-    files = [*sorted(shipped.GLOSSARY.parent.glob("*.py")), shipped.GLOSSARY, *sorted(shipped.SQL.rglob("*.sql"))]
+    files = [*sorted(shipped.GLOSSARY.parent.glob("*.py")), shipped.GLOSSARY, *shipped.model_files()]
     return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
 
 

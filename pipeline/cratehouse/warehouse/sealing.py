@@ -45,7 +45,7 @@ def twin(sql: str) -> str:
 
 @cache
 def _shipped() -> dict[str, Statement]:
-    texts = (file.read_text(encoding="utf-8") for file in shipped.SQL.rglob("*.sql"))
+    texts = (file.read_text(encoding="utf-8") for file in shipped.model_files())
     return {each.name: each for each in (statement_in(text, "") for text in texts)}
 
 
