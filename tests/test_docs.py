@@ -140,7 +140,7 @@ def test_a_command_and_its_options_are_documented(name):
     assert name in manual, f"No page shows `{name}`."
     options = [option for option in COMMANDS[name].params if option.param_type_name == "option" and not option.hidden]
     spellings = [max(option.opts, key=len) for option in options]
-    assert [each for each in spellings if not re.search(rf"{each}(?![\w-])", manual)] == []
+    assert [flag for flag in spellings if not re.search(rf"{flag}(?![\w-])", manual)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
