@@ -14,6 +14,7 @@ from cratehouse.cli.results import print_json
 from cratehouse.common.database import Connection
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log, printable_lines
+from cratehouse.common.text_tables import aligned
 from cratehouse.connection import connect
 from cratehouse.querying.provenance import manifest_of
 from cratehouse.querying.running import plain_errors
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 def describe(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME|WORD]", help="A table, view or macro, or a word to search for.")
+        str | None, typer.Argument(metavar="NAME|WORD", help="A table, view or macro, or a word to search for.")
     ] = None,
     format: Annotated[
         TextFormat, typer.Option(help="`json` is an object for a name, else an array.")
@@ -42,26 +43,29 @@ def describe(
 def print_description(
     db: Connection, data: Path | None, name: str | None, format: TextFormat = TextFormat.table
 ) -> None:
+    """Prints the table, view or macro called `name`, or else those that mention it. Without `name`, lists all."""
     from cratehouse.querying.contents import public_items
     from cratehouse.querying.describing import columns, example, search
 
     with plain_errors():
         manifest = manifest_of(db, data)
         items = public_items(db, manifest)
-        # What has never passed is in no list.
-        for failure in (each for each in manifest.failures if not each.good_at):
+        for failure in manifest.failures:
+            # A model or test that has failed in every build has no table, so the list below cannot mention it.
+            if failure.good_at:
+                continue
             if not name:
                 log.warning(str(failure))
             elif (failure.kind, failure.name) == ("model", name.lower()):
                 raise CratehouseError(str(failure))
         document: object
-        if item := next((each for each in items if name and each.name.lower() == name.lower()), None):
-            details = {"columns": [asdict(each) for each in columns(db, item)], "example": example(db, item)}
+        if item := next((item for item in items if name and item.name.lower() == name.lower()), None):
+            details = {"columns": list(map(asdict, columns(db, item))), "example": example(db, item)}
             document = asdict(item) | {"parameters": item.parameters} | details
             lines = _in_full(item, **details)
         else:
             found = search(db, items, name) if name else items
-            document = [{key: value for key, value in asdict(each).items() if key != "sql"} for each in found]
+            document = [{key: value for key, value in asdict(match).items() if key != "sql"} for match in found]
             lines = _by_topic(found)
     if format is TextFormat.json:
         print_json(document)
@@ -83,9 +87,8 @@ def _in_full(item: "Item", columns: Any, example: Any) -> Iterator[str]:
     yield _wrapped(" ".join([item.description, item.lacking or "", item.failure or ""]), 2)
     if columns:
         yield "\nColumns"
-        widths = [max(len(column[key]) for column in columns) for key in ("name", "type")]
-        for column in columns:
-            start = f"  {column['name']:{widths[0]}}  {column['type']:{widths[1]}}  "
+        starts = aligned(("", column["name"], column["type"], "") for column in columns)
+        for start, column in zip(starts, columns, strict=True):
             yield (start + _wrapped(column["description"] or "", len(start)).lstrip()).rstrip()
     for heading, names in (("Key", item.key), ("Reads", item.reads), ("Read by", item.read_by)):
         if names:

@@ -14,7 +14,7 @@ from cratehouse.cli.results import print_json
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import printable, time_and_age
 from cratehouse.querying.health import require_recent_success
-from cratehouse.querying.state import State, state_of
+from cratehouse.querying.state import Status, status_of
 
 
 def status(
@@ -34,7 +34,7 @@ def status(
 
     Example: `cratehouse status --data /srv/cratehouse`
     """
-    state = state_of(data, verify)
+    state = status_of(data, verify)
     if format is TextFormat.json:
         print_json(msgspec.to_builtins(state))
     else:
@@ -54,7 +54,7 @@ def status(
         require_recent_success(state, max_age)
 
 
-def _fields(state: State) -> Iterator[tuple[str, str]]:
+def _fields(state: Status) -> Iterator[tuple[str, str]]:
     yield "File" if Path(state.data).is_file() else "Data folder", state.data
     if state.built_at:
         yield "Snapshot", f"{state.snapshot}, format {state.format_version}, built {time_and_age(state.built_at)}"

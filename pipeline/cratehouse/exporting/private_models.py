@@ -1,4 +1,4 @@
-"""Finds the user's models that a file for others must not hold."""
+"""Finds the user's models that `export warehouse` must leave out, because they may hold private data."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -13,18 +13,18 @@ from cratehouse.models.lineage import Lineage
 from cratehouse.models.sql_files import names_in, tree_of
 from cratehouse.warehouse.manifest import Entry, Manifest
 
-# These read what a text names, and a text may be computed.
+# These functions take a table's name or a query as a string, which may be computed.
 _READ_BY_TEXT = {"query", "query_table", "json_execute_serialized_sql"}
-# A text in JSON. A key is matched with its colon, and so equals no value.
+# A JSON string. A key is matched with its colon, so that it never equals a value.
 _JSON_TEXT = r'"(?:[^"\\]|\\.)*":?'
 
 
 def private_models(
     db: Connection, manifest: Manifest, project_tables: Collection[str], private_names: str | None, paths: LocalPaths
 ) -> dict[str, str]:
-    """Why each is left out, by its name.
+    """Maps the name of each model that must not be shared to the reason, such as `reads projects`.
 
-    `private_names` is a query for the names that must not be shared, or None if the warehouse never had any.
+    `private_names` is a query for the names of private projects and crates, or None if the warehouse never had any.
     """
     lineage, users = Lineage(manifest), {entry.name: entry for entry in manifest.entries if entry.is_users}
     failed = {failure.name for failure in manifest.failures}
@@ -39,7 +39,7 @@ def private_models(
         is_orphan = entry.history_key is not None and entry.name.removesuffix(SUFFIX) not in users
         if is_orphan or _hides_its_inputs(entry):
             return "may have read private rows"
-        # No SQL of today tells what a history, a file or the last good rows of a model were made from.
+        # The current SQL does not tell where the rows of a history, of a file or of a failed model came from.
         has_other_rows = entry.kind == "table" and (not entry.sql or entry.name in failed or _reads_files(entry))
         return "holds a private name" if _holds_a_name(db, entry, private_names, has_other_rows) else None
 
@@ -49,13 +49,16 @@ def private_models(
         for name in users
         if (reached := lineage.reached(name) & found.keys())
     }
-    # The copy of a file that a view reads goes with that view.
+    # If a view is left out, so is the snapshot's copy of any file that the view reads.
     by_file = {users[name].file: why for name, why in causes.items() if users[name].sql}
-    return {name: by_file[each.file] for name, each in users.items() if each.file and each.file in by_file} | causes
+    return {name: by_file[entry.file] for name, entry in users.items() if entry.file and entry.file in by_file} | causes
 
 
 def _holds_a_path(db: Connection, entry: Entry, paths: LocalPaths) -> bool:
-    """A table's SQL is only shown, so its paths can be shortened. In a view or a macro that would change the answer."""
+    """Tells whether a local path stands in the rows of a table, or in the SQL of a view or a macro.
+
+    A table's SQL is only shown, so the export can shorten paths in it. In a view or a macro that would change results.
+    """
     if entry.kind != "table":
         return paths.are_in(entry.sql)
     rows = f'FROM {qualified(entry.name)} AS "the row" WHERE regexp_matches("the row"::VARCHAR, ?)'
@@ -63,7 +66,10 @@ def _holds_a_path(db: Connection, entry: Entry, paths: LocalPaths) -> bool:
 
 
 def _holds_a_name(db: Connection, entry: Entry, names: str, also_in_rows: bool) -> bool:
-    """Whether a quoted text of its SQL, or a value in its rows, is one of the names."""
+    """Tells whether a model's SQL has a string literal that the query `names` returns.
+
+    With `also_in_rows`, the values in the model's rows are checked too.
+    """
     query = f"SELECT EXISTS (FROM ({names}) AS known(name) WHERE contains(?, '''' || name || ''''))"
     if also_in_rows:
         texts = f'SELECT unnest(regexp_extract_all(to_json("the row"), {literal(_JSON_TEXT)}))'
@@ -73,12 +79,16 @@ def _holds_a_name(db: Connection, entry: Entry, names: str, also_in_rows: bool) 
 
 
 def _hides_its_inputs(entry: Entry) -> bool:
-    """The lineage follows neither a computed name, nor one that starts with the name of a build's database."""
+    """Tells whether a model names a table in a way that `Lineage` cannot follow.
+
+    That is through a function such as `query_table`, or with the prefix `memory.` of the build's own database.
+    """
     names = names_in(_query_of(entry)) if entry.sql else frozenset()
     return any(name.text.startswith("memory.") or (name.is_called and name.text in _READ_BY_TEXT) for name in names)
 
 
 def _reads_files(entry: Entry) -> bool:
+    """Tells whether a model's SQL reads a file. SQL that cannot be analysed counts as reading one."""
     try:
         return bool(file_reads(query := _query_of(entry), tree_of(query), Path()))
     except CratehouseError:

@@ -1,4 +1,4 @@
-"""What an exported warehouse holds without `--private`: no project, no private registry and no local path."""
+"""Decides what `export warehouse` writes without `--private`: no project, private registry or local path."""
 
 import re
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ from cratehouse.warehouse.schema.projects import PROJECT_TABLES
 
 # The columns of our tables that may name an input, or quote an error about one.
 _ABOUT_INPUTS = {"source", "source_name", "location", "path", "reason", "error", "download", "url"}
-# Our histories of crates, each with the columns that name one.
+# Our tables that keep the past of crates, each with its columns that hold a crate's name.
 _PAST_OF_CRATES = {
     "events": ["crate"],
     "removed_versions": ["crate"],
@@ -30,18 +30,19 @@ _PAST_OF_CRATES = {
 
 
 @dataclass(frozen=True)
-class Contents:
-    """What goes into the file."""
+class ExportedContents:
+    """The manifest, inputs and rows that go into an exported warehouse file."""
 
     manifest: Manifest
     inputs: list[Input]
     # The query for each table that is not copied as it is.
     queries: dict[str, str] = field(default_factory=dict)
+    # Phrases that tell the user what the file does not hold.
     left_out: list[str] = field(default_factory=list)
 
 
-def for_sharing(db: Connection, snapshot: Snapshot, inputs: list[Input], data: Path) -> Contents:
-    """`db` is a connection to the snapshot."""
+def for_sharing(db: Connection, snapshot: Snapshot, inputs: list[Input], data: Path) -> ExportedContents:
+    """Chooses the parts of a snapshot that may be shared. `db` is a connection to that snapshot."""
     _refuse_private_registries(db)
     manifest, paths = snapshot.manifest, LocalPaths(snapshot.manifest, data)
     ours = {entry.name: entry for entry in manifest.entries if entry.kind == "table" and not entry.is_users}
@@ -52,16 +53,17 @@ def for_sharing(db: Connection, snapshot: Snapshot, inputs: list[Input], data: P
         f"SELECT project FROM {files[name]}" for name in emptied if "project" in ours[name].columns
     )
     former = _former_crates(manifest, files)
-    project_count, former_count = (scalar(db, f"SELECT count(*) FROM ({each})") for each in (projects, former))
-    # The name of a project says nothing where a public crate has it too.
+    project_count, former_count = (scalar(db, f"SELECT count(*) FROM ({query})") for query in (projects, former))
+    # A project's name is no secret if a public crate has the same name.
     names = f"({projects}) UNION ({former}) EXCEPT SELECT crate FROM {files['crates']}"
     models = private_models(db, manifest, emptied, names if project_count or former_count else None, paths)
     entries = [_without_references_to(models, entry) for entry in manifest.entries if entry.name not in models]
 
     conditions = dict.fromkeys(emptied, "false")
     conditions[TEST_RESULTS.name] = _shared_tests(db, entries, [*about_projects, *models], bool(project_count), paths)
-    for name, columns in _PAST_OF_CRATES.items() if former_count else ():
-        conditions[name] = " AND ".join(f"{column} NOT IN ({former})" for column in columns)
+    if former_count:
+        for name, columns in _PAST_OF_CRATES.items():
+            conditions[name] = " AND ".join(f"{column} NOT IN ({former})" for column in columns)
     # A release's download address is a path where the source's `config.json` says so.
     has_local_downloads = any(paths.are_in(source.download or "") for source in manifest.sources)
     shortened = _ABOUT_INPUTS | ({"crate_url"} if has_local_downloads else set())
@@ -71,11 +73,13 @@ def for_sharing(db: Connection, snapshot: Snapshot, inputs: list[Input], data: P
     }
 
     left_out = ["local paths"]
-    left_out += [f"{project_count:,} project{'s' * (project_count > 1)}, past ones included"] * bool(project_count)
-    left_out += [f"the history of {former_count:,} crates that only a former source had"] * bool(former_count)
+    if project_count:
+        left_out.append(f"{project_count:,} {'project' if project_count == 1 else 'projects'}, past ones included")
+    if former_count:
+        left_out.append(f"the history of {former_count:,} crates that only a former source had")
     left_out += [f"`{name}`, which {why}" for name, why in sorted(models.items()) if not name.startswith("internal.")]
     shared = _shared_manifest(replace(manifest, entries=entries), paths)
-    return Contents(shared, with_texts(inputs, list[Input], paths.shortened), queries, left_out)
+    return ExportedContents(shared, with_texts(inputs, list[Input], paths.shortened), queries, left_out)
 
 
 def _refuse_private_registries(db: Connection) -> None:
@@ -87,16 +91,21 @@ def _refuse_private_registries(db: Connection) -> None:
 
 
 def _about_projects(manifest: Manifest) -> list[str]:
-    """Our tables, views and macros that give anything of a project."""
+    """Names the built-in tables, views and macros that hold or read data about the user's projects."""
     lineage, declared = Lineage(manifest), {table.name for table in PROJECT_TABLES}
     ours = (entry for entry in manifest.entries if not entry.is_users)
     return [entry.name for entry in ours if "project" in entry.columns or lineage.reached(entry.name) & declared]
 
 
 def _former_crates(manifest: Manifest, files: dict[str, str]) -> str:
-    """A query for the crates that may have left with a source. Nothing records whether that source was private."""
+    """Returns a query for the crates that may have vanished because a source was dropped from the build.
+
+    Their history is not shared, since nothing records whether that source was private.
+    """
     dropped = [
-        each.at for each in manifest.input_changes if each.option == "sources" and {*each.before} - {*each.after}
+        change.at
+        for change in manifest.input_changes
+        if change.option == "sources" and {*change.before} - {*change.after}
     ]
     until = f"TIMESTAMP {literal(max(dropped).replace(tzinfo=None))}" if dropped else "NULL"
     return f"""
@@ -106,6 +115,7 @@ def _former_crates(manifest: Manifest, files: dict[str, str]) -> str:
 
 
 def _columns(db: Connection, entry: Entry, shortened: set[str], paths: LocalPaths) -> str:
+    """Returns a table's select list, in which the text columns named in `shortened` lose their local paths."""
     table = db.sql(f"FROM {qualified(entry.name)}")
     return ", ".join(
         f"{paths.shortened_in_sql(quoted(name))} AS {quoted(name)}"
@@ -118,7 +128,10 @@ def _columns(db: Connection, entry: Entry, shortened: set[str], paths: LocalPath
 def _shared_tests(
     db: Connection, entries: list[Entry], private: list[str], has_projects: bool, paths: LocalPaths
 ) -> str:
-    """A condition on `test_results`. A snapshot does not record what a test in a file of its own reads."""
+    """Returns the SQL condition for the rows of `test_results` that may be shared.
+
+    A snapshot does not record which tables a test in its own file reads, so with projects no such test is shared.
+    """
     is_users = {entry.name: entry.is_users for entry in entries}
 
     def is_shared(test: str, model: str | None) -> bool:
@@ -137,16 +150,21 @@ def _mentions(text: str, names: list[str]) -> bool:
 
 
 def _without_references_to(models: dict[str, str], entry: Entry) -> Entry:
-    return replace(entry, references=tuple(each for each in entry.references if not _mentions(each, [*models])))
+    return replace(
+        entry, references=tuple(reference for reference in entry.references if not _mentions(reference, [*models]))
+    )
 
 
 def _shared_manifest(manifest: Manifest, paths: LocalPaths) -> Manifest:
-    """An error may quote a row of any table, so a failure keeps only the fact that a model's rows are old."""
+    """Returns the manifest without the `projects` setting, local paths and error messages.
+
+    An error may quote a row of any table, so a failed model keeps only the fact that its rows are old.
+    """
     files = {entry.name: entry.file for entry in manifest.entries if entry.is_users}
     failures = [
-        replace(each, file=files[each.name] or each.name, error="The cause is not exported.")
-        for each in manifest.failures
-        if each.kind == "model" and each.name in files
+        replace(failure, file=files[failure.name] or failure.name, error="The cause is not exported.")
+        for failure in manifest.failures
+        if failure.kind == "model" and failure.name in files
     ]
     settings = {name: value for name, value in manifest.settings.items() if name != "projects"}
     return with_texts(replace(manifest, settings=settings, failures=failures), Manifest, paths.shortened)

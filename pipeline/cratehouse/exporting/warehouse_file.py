@@ -14,7 +14,7 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import replacing
 from cratehouse.common.terminal import log, progress
 from cratehouse.connection import connect
-from cratehouse.exporting.sharing import Contents, for_sharing
+from cratehouse.exporting.sharing import ExportedContents, for_sharing
 from cratehouse.querying.contents import made_by_hand
 from cratehouse.querying.provenance import inputs_of, redacted, snapshot_folder
 from cratehouse.warehouse import catalog
@@ -60,7 +60,7 @@ def export_warehouse(path: Path, data: Path | None, snapshot: str | None, privat
                 f"Only models are exported, and not what was made by hand in the catalog: {', '.join(by_hand)}."
             )
         inputs = inputs_of(source, data)
-        contents = Contents(manifest, inputs) if private else for_sharing(source, chosen, inputs, folder.root)
+        contents = ExportedContents(manifest, inputs) if private else for_sharing(source, chosen, inputs, folder.root)
         try:
             _write(draft, contents, chosen.path)
         finally:
@@ -72,7 +72,7 @@ def export_warehouse(path: Path, data: Path | None, snapshot: str | None, privat
     return "\n".join(lines)
 
 
-def _write(path: Path, contents: Contents, snapshot: Path) -> None:
+def _write(path: Path, contents: ExportedContents, snapshot: Path) -> None:
     manifest, inputs = contents.manifest, contents.inputs
     entries = [entry for entry in manifest.entries if entry.name not in ONLY_FOR_A_REFRESH]
     if any(entry.name == _BUILT_FROM.name for entry in entries):

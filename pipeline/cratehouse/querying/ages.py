@@ -1,9 +1,10 @@
-"""How old the index and the advisories of an open warehouse are, and how far back it knows its projects."""
+"""Tells how old the index and the advisories of a warehouse are, and since when it has watched its projects."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from cratehouse.common import shipped
 from cratehouse.common.clock import is_in_the_future
 from cratehouse.common.database import Connection
 from cratehouse.common.terminal import time_and_age
@@ -14,22 +15,21 @@ from cratehouse.warehouse.stale_inputs import stale_inputs
 
 _NOT_WORTH_A_REMARK = timedelta(days=1)
 _FAILED_DATABASES = "SELECT good_at FROM internal.stale_inputs WHERE option = 'advisories'"
-_BEGINNINGS = """
-    SELECT min(known_since), max(known_since)
-    FROM (SELECT min(valid_from) AS known_since FROM project_packages_history GROUP BY project)
-"""
 
 
 @dataclass(frozen=True)
 class Ages:
-    # None if it is not known. For the advisories it is that of the database which was read longest ago, or never.
+    """The times at which a build last read the index and the advisories."""
+
+    # None if the time is not known.
     index_read_at: datetime | None
+    # The time of the advisory database that was read longest ago. None if any of them has no known time.
     advisories_read_at: datetime | None
-    # Sentences, where an age is over a day or the last read failed.
+    # Warnings for the user, if an input is over a day old or its last read failed.
     remarks: list[str]
 
     def refusal(self, max_age: timedelta) -> str | None:
-        """Why an answer cannot be trusted, if an input is older than `max_age`."""
+        """Returns an error message if the index or the advisories are older than `max_age`, or of unknown age."""
         for name, time in (("the index", self.index_read_at), ("the advisories", self.advisories_read_at)):
             if not time:
                 return (
@@ -44,9 +44,10 @@ class Ages:
 
 
 def ages_of(db: Connection, data: Path | None) -> Ages:
+    """Finds when the index and the advisories of an open warehouse were last read."""
     folder, manifest = DataFolder.at(data), manifest_of(db, data)
     read_at, outcome = last_build.last_read(folder, manifest), last_build.last_ended(folder)
-    remarks = [each for each in [manifest.clock_trouble] if each]
+    remarks = [manifest.clock_trouble] if manifest.clock_trouble else []
     has_failed = bool(outcome and outcome.error and not outcome.has_read)
     if has_failed:
         remarks.append("The last build failed, and refreshed nothing. `cratehouse status` has the cause.")
@@ -57,13 +58,16 @@ def ages_of(db: Connection, data: Path | None) -> Ages:
         )
         remarks.append(f"{inputs} last read on {time_and_age(read_at)}.")
     times = [read_at, *(time and time.replace(tzinfo=UTC) for (time,) in db.execute(_FAILED_DATABASES).fetchall())]
-    known = [each for each in times if each and not is_in_the_future(each)]
+    known = [time for time in times if time and not is_in_the_future(time)]
     return Ages(read_at, min(known) if known == times else None, [*remarks, *filter(None, [stale])])
 
 
 def since_when_projects_are_known(db: Connection) -> str:
-    """A sentence for a reader of `ever_locked`, whose answer may have no row to hold its `known_since`."""
-    [(first, last)] = db.execute(_BEGINNINGS).fetchall()
+    """Returns a sentence that says how far back the macro `ever_locked` can see.
+
+    The macro has a column `known_since` for this, but an answer without rows cannot show it.
+    """
+    [(first, last)] = db.execute(shipped.query("ages/projects_known_since")).fetchall()
     if not first:
         return "`ever_locked` knows the lockfile of no project. Watch some with `cratehouse build --projects`."
     later = f", and one of them only since {last} UTC" if last != first else ""

@@ -1,4 +1,4 @@
-"""What a warehouse offers: its public tables, views and macros by topic, and how they depend on each other."""
+"""Lists the public tables, views and macros of a warehouse, with their topics and what they read."""
 
 import re
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from cratehouse.warehouse import schema
 from cratehouse.warehouse.manifest import Entry, Kind, Manifest
 from cratehouse.warehouse.schema.table import Table
 
-# By the folder of `sql/`, or the module of `warehouse/schema/`, that declares an object. They are shown in this order.
+# The topic for each folder of `sql/` and each module of `warehouse/schema/`. Topics are shown in this order.
 _TOPICS = {
     "index": "The index",
     "features": "Features",
@@ -27,25 +27,13 @@ _TOPICS = {
     "semver": "Versions and requirements",
 }
 _USERS_TOPIC = "Your own"
-# What fills the tables of a module, where that takes more than an index.
+# How to fill the tables of a module of `warehouse/schema/`, where an index alone leaves them empty.
 _FILLED_BY = {
     "advisories": "`cratehouse build --advisories crates.io` loads the public advisories.",
     "dump": "`cratehouse build --dump crates.io` loads the crates.io database dump.",
     "projects": "`cratehouse build --projects PATH` loads your projects.",
 }
 _HISTORY = "A later `cratehouse build` fills it, once the sources have changed."
-_MADE_BY_HAND = """
-    SELECT DISTINCT name, kind, coalesce(comment, 'Made by hand in the catalog.'), coalesce(sql, '') FROM (
-        SELECT database_name, schema_name, table_name AS name, 'table' AS kind, comment, sql FROM duckdb_tables()
-        UNION ALL SELECT database_name, schema_name, view_name, 'view', comment, sql FROM duckdb_views()
-            WHERE NOT internal
-        UNION ALL SELECT database_name, schema_name, function_name, replace(function_type, '_', ' '), comment,
-            format('CREATE MACRO {}({}) AS {}{}', function_name, array_to_string(parameters, ', '),
-                if(function_type = 'macro', '', 'TABLE '), macro_definition)
-            FROM duckdb_functions() WHERE NOT internal
-    )
-    WHERE database_name = current_database() AND schema_name = 'main' AND NOT list_contains(?, lower(name))
-"""
 
 
 @dataclass
@@ -61,33 +49,37 @@ class Item:
     key: list[str] = field(default_factory=list)
     # Empty for a table that the pipeline writes without a model.
     sql: str = ""
-    # Public objects only: an internal one stands for what it reads.
+    # Names of public objects. In place of an internal object, the public objects that it reads are listed.
     reads: list[str] = field(default_factory=list)
     read_by: list[str] = field(default_factory=list)
-    # The source that it lacks, if it has no rows without one.
+    # If it is empty because a build option was not given, a sentence that names the option.
     lacking: str | None = None
     # For a model that failed in the last build, the cause and the age of its rows.
     failure: str | None = None
 
     @property
     def parameters(self) -> list[str]:
-        """As declared, such as `vers := NULL`. DuckDB's own list lacks the defaults."""
+        """The parameters of a macro as its SQL declares them, such as `vers := NULL`.
+
+        They are taken from the SQL's text, because DuckDB's own list lacks the defaults.
+        """
         declared = re.search(r"\((.*?)\)\s*AS\b", self.sql, re.DOTALL | re.IGNORECASE) if "macro" in self.kind else None
         found = re.findall(r"(?:'[^']*'|\[[^\]]*\]|\([^)]*\)|[^,])+", declared[1]) if declared else []
-        return [" ".join(each.split()) for each in found if each.strip()]
+        return [" ".join(parameter.split()) for parameter in found if parameter.strip()]
 
 
 def made_by_hand(db: Connection, manifest: Manifest) -> list[Entry]:
-    """What a user created in the catalog itself."""
+    """Lists the tables, views and macros that a user created directly in `warehouse.duckdb`."""
     known = [entry.name for entry in manifest.entries]
-    return [Entry(*row) for row in db.execute(_MADE_BY_HAND, [known]).fetchall()]
+    return [Entry(*row) for row in db.execute(shipped.query("describe/made_by_hand"), {"known": known}).fetchall()]
 
 
 def public_items(db: Connection, manifest: Manifest) -> list[Item]:
-    """By topic, then tables before macros, then by name."""
+    """Lists the public tables, views and macros, sorted by topic, with macros last in each, and then by name."""
     modules = _modules_of_tables()
     places = modules | {model.name: model.path.relative_to(shipped.SQL).parts[0] for model in our_models()}
-    lineage, failures = Lineage(manifest), {each.name: str(each) for each in manifest.failures if each.kind == "model"}
+    lineage = Lineage(manifest)
+    failures = {failure.name: str(failure) for failure in manifest.failures if failure.kind == "model"}
     entries = {entry.name: entry for entry in [*manifest.entries, *made_by_hand(db, manifest)]}
 
     items = {}
@@ -111,7 +103,10 @@ def public_items(db: Connection, manifest: Manifest) -> list[Item]:
 
 
 def _modules_of_tables() -> dict[str, str]:
-    """`history` imports tables that other modules declare, so it comes first and they overrule it."""
+    """Maps the name of each declared table to the module of `warehouse/schema/` that declares it.
+
+    `history` also imports the tables of other modules. It is read first, so that those modules overrule it.
+    """
     return {
         table.name: module.name
         for module in sorted(iter_modules(schema.__path__), key=lambda module: module.name != "history")

@@ -5,12 +5,12 @@ from datetime import UTC, datetime, timedelta
 from cratehouse.common.clock import is_in_the_future
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import time_and_age
-from cratehouse.querying.state import State
+from cratehouse.querying.state import Status
 from cratehouse.warehouse.last_build import last_ended
 from cratehouse.warehouse.layout import DataFolder
 
 
-def require_recent_success(state: State, max_age: timedelta) -> None:
+def require_recent_success(state: Status, max_age: timedelta) -> None:
     """A build that finds nothing changed counts as a success. A running one does not count yet."""
     outcome = last_ended(DataFolder.at(state.data))
     # An exported file has no record of builds, and `state/` may have been deleted. The snapshot knows some of it.

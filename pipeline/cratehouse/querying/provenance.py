@@ -1,4 +1,4 @@
-"""What an open warehouse was built from, with a name for the content of each input."""
+"""Lists the inputs that a warehouse was built from, each with its commit or a hash of its content."""
 
 import hashlib
 from collections.abc import Callable
@@ -23,27 +23,34 @@ _DUMP_TABLES = ("crate_metadata", "version_metadata", "crate_owners")
 
 
 class Input(msgspec.Struct):
-    # `source`, or the option that named it.
+    """One input of a build: a source of the index, an advisory database, the user's models, or the database dump."""
+
+    # `source` for a source of the index. Else the build option that named the input, such as `advisories`.
     role: str
     name: str
     kind: str | None = None
-    # One of the two is set.
+    # A git source has a `commit`, and any other input a `content_hash`.
     commit: str | None = None
     content_hash: str | None = None
 
 
 def snapshot_folder(db: Connection) -> Path:
+    """Returns the folder of the snapshot that `db` reads."""
     return Path(scalar(db, "SELECT internal.snapshot_folder()"))
 
 
 def manifest_of(db: Connection, data: Path | None) -> Manifest:
+    """Returns the manifest of the snapshot, or of the exported file, that `db` reads."""
     if is_exported_file(data):
         return manifest_in(db)
     return Manifest.load(snapshot_folder(db))
 
 
 def inputs_of(db: Connection, data: Path | None) -> list[Input]:
-    """Hashing a whole registry takes seconds, so no build does it, and the first answer for a snapshot is kept."""
+    """Lists the inputs of the snapshot that `db` reads, each with its commit or content hash.
+
+    Hashing a whole registry takes seconds, so no build does it. The first call for a snapshot caches its answer.
+    """
     if is_exported_file(data):
         return [Input(*row) for row in db.execute(f"FROM {INPUTS_TABLE}").fetchall()]
     manifest, folder = manifest_of(db, data), DataFolder.at(data)
@@ -60,18 +67,18 @@ def inputs_of(db: Connection, data: Path | None) -> list[Input]:
 
 
 def redacted(value: object, kind: type[Kind]) -> Kind:
-    """No text of `value` keeps a password or token that stands in a URL."""
+    """Returns a copy of `value`, of type `kind`, with the passwords and tokens in its URLs masked."""
     return with_texts(value, kind, credentials.redact)
 
 
 def with_texts(value: object, kind: type[Kind], change: Callable[[str], str]) -> Kind:
-    """A copy of `value` in which `change` was applied to each text, however deep it lies."""
+    """Returns a copy of `value`, of type `kind`, with `change` applied to every string in it, however nested."""
 
     def changed(part: object) -> object:
         if isinstance(part, dict):
-            return {key: changed(each) for key, each in part.items()}
+            return {key: changed(member) for key, member in part.items()}
         if isinstance(part, list | tuple):
-            return [changed(each) for each in part]
+            return list(map(changed, part))
         return change(part) if isinstance(part, str) else part
 
     return msgspec.convert(changed(msgspec.to_builtins(value)), kind)
@@ -80,24 +87,27 @@ def with_texts(value: object, kind: type[Kind], change: Callable[[str], str]) ->
 def _hashed_inputs(db: Connection, manifest: Manifest) -> list[Input]:
     inputs = []
     for number, source in enumerate(manifest.sources):
-        # The same records give the same hash, be they in a folder, an archive or a cache.
+        # The same records give the same hash, whether they are in a folder, an archive or a cache.
         records = f"SELECT record FROM internal.records WHERE source = {number}"
         content = None if source.revision else _hash_of_texts(db, [records])
         inputs.append(Input("source", source.name, source.kind, source.revision, content))
-    # An earlier release read fewer databases for `crates.io`.
+    # The lengths may differ, because an earlier release read fewer databases for `--advisories crates.io`.
     databases = zip(advisory_databases(manifest.settings), manifest.inputs.get("advisories", "").split(), strict=False)
     inputs += [Input("advisories", name, content_hash=digest) for name, digest in databases]
     if name := manifest.settings.get("models"):
         inputs.append(Input("models", name, content_hash=manifest.inputs["models"]))
-    # A build knows the dump only by a file's time or an ETag.
+    # A build records only the dump's file time or ETag, so the rows are hashed here.
     if name := manifest.settings.get("dump"):
-        tables = [f"SELECT each::VARCHAR FROM {table} AS each" for table in _DUMP_TABLES]
+        tables = [f"SELECT whole_row::VARCHAR FROM {table} AS whole_row" for table in _DUMP_TABLES]
         inputs.append(Input("dump", name, content_hash=_hash_of_texts(db, tables)))
     return inputs
 
 
 def _hash_of_texts(db: Connection, queries: list[str]) -> str:
-    """The order of rows does not change a sum. MD5 is the quickest digest that every DuckDB computes alike."""
+    """Hashes the strings that the queries return, whatever their order.
+
+    It adds up a digest of each string. MD5 is the quickest digest that every version of DuckDB computes alike.
+    """
     sums = """
         SELECT count(*), sum((digest >> 64)::UBIGINT), sum((digest & 18446744073709551615::UHUGEINT)::UBIGINT)
         FROM (SELECT md5_number(#1) AS digest FROM ({}))

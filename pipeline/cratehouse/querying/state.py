@@ -1,4 +1,4 @@
-"""What `cratehouse status` tells about a data folder or an exported file."""
+"""Gathers what `cratehouse status` shows about a data folder or an exported file."""
 
 from datetime import datetime
 from pathlib import Path
@@ -21,8 +21,8 @@ from cratehouse.warehouse.manifest import Manifest, Settings
 from cratehouse.warehouse.stale_inputs import stale_inputs, unread_project, unread_projects
 
 
-class State(msgspec.Struct):
-    """The fields are the keys of `status --format json`."""
+class Status(msgspec.Struct):
+    """The status of a data folder or an exported file. The fields are the keys of `status --format json`."""
 
     data: str
     snapshot: str | None = None
@@ -36,53 +36,56 @@ class State(msgspec.Struct):
     out_of_date: list[str] = []
     last_build: Outcome | None = None
     row_counts: dict[str, int] = {}
-    # What `--verify` found, if it found no damage.
+    # A sentence with the result of `--verify`, unless it found damage.
     verified: str | None = None
     refused_messages: list[Refusal] = []
-    # A sentence, if the snapshot is from the future.
+    # A warning, if the snapshot is dated in the future.
     clock_trouble: str | None = None
 
 
-def state_of(data: Path | None, verify: bool) -> State:
+def status_of(data: Path | None, verify: bool) -> Status:
+    """Reads the status of a data folder or an exported file. With `verify`, it also computes checksums."""
     folder = DataFolder.at(data)
-    state = State(str(folder.root))
+    status = Status(str(folder.root))
     if is_exported_file(data):
         with connect(data) as db:
-            _add_manifest(state, manifest_in(db))
-        state.verified = f"The file's SHA-256 is {checksum(folder.root)}." if verify else None
+            _add_manifest(status, manifest_in(db))
+        status.verified = f"The file's SHA-256 is {checksum(folder.root)}." if verify else None
     else:
-        _add_folder(state, folder, verify)
-    if state.snapshot and not state.damaged:
+        _add_folder(status, folder, verify)
+    if status.snapshot and not status.damaged:
         # `status` also has to work while the catalog cannot be opened.
         try:
-            with connect(data, snapshot=state.snapshot) as db, watched(db):
-                state.out_of_date += stale_inputs(db).values()
-                state.out_of_date += [unread_project(name, error) for name, error in unread_projects(db).items()]
+            with connect(data, snapshot=status.snapshot) as db, watched(db):
+                status.out_of_date += stale_inputs(db).values()
+                status.out_of_date += [unread_project(name, error) for name, error in unread_projects(db).items()]
                 inputs = inputs_of(db, data)
-            state.sources = [each for each in inputs if each.role == "source"]
-            state.other_inputs = [each for each in inputs if each.role != "source"]
+            status.sources = [input for input in inputs if input.role == "source"]
+            status.other_inputs = [input for input in inputs if input.role != "source"]
         except (CratehouseError, duckdb.Error) as error:
             log.warning(str(error))
-    return redacted(state, State)
+    return redacted(status, Status)
 
 
-def _add_folder(state: State, folder: DataFolder, verify: bool) -> None:
-    path, state.last_build = published_snapshot(folder), last_outcome(folder)
-    state.refused_messages = deliveries.refusals(folder)
+def _add_folder(status: Status, folder: DataFolder, verify: bool) -> None:
+    path, status.last_build = published_snapshot(folder), last_outcome(folder)
+    status.refused_messages = deliveries.refusals(folder)
     if not path:
         return
     snapshot = load_snapshot(path)
-    _add_manifest(state, snapshot.manifest)
-    state.earlier_snapshots = [each.name for each in reversed(snapshots.retained(folder)) if each.name < path.name]
-    state.damaged = [str(each) for each in find_damage(snapshot, "all" if verify else "none")]
-    if verify and not state.damaged:
+    _add_manifest(status, snapshot.manifest)
+    status.earlier_snapshots = [kept.name for kept in reversed(snapshots.retained(folder)) if kept.name < path.name]
+    status.damaged = list(map(str, find_damage(snapshot, "all" if verify else "none")))
+    if verify and not status.damaged:
         count = sum(bool(part.sha256) for entry in snapshot.manifest.entries for part in entry.parts)
-        state.verified = f"All {count:,} checksums are right." if count else "All files are whole. None has a checksum."
+        status.verified = (
+            f"All {count:,} checksums are right." if count else "All files are whole. None has a checksum."
+        )
 
 
-def _add_manifest(state: State, manifest: Manifest) -> None:
-    state.snapshot, state.format_version, state.built_at = manifest.id, manifest.format_version, manifest.created_at
-    state.sources = [Input("source", each.name, each.kind, each.revision) for each in manifest.sources]
-    state.options = {name: value for name, value in manifest.settings.items() if name != "sources"}
-    state.row_counts, state.out_of_date = manifest.row_counts, list(map(str, manifest.failures))
-    state.clock_trouble = manifest.clock_trouble
+def _add_manifest(status: Status, manifest: Manifest) -> None:
+    status.snapshot, status.format_version, status.built_at = manifest.id, manifest.format_version, manifest.created_at
+    status.sources = [Input("source", source.name, source.kind, source.revision) for source in manifest.sources]
+    status.options = {name: value for name, value in manifest.settings.items() if name != "sources"}
+    status.row_counts, status.out_of_date = manifest.row_counts, list(map(str, manifest.failures))
+    status.clock_trouble = manifest.clock_trouble

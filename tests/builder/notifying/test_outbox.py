@@ -191,10 +191,11 @@ def test_a_message_that_an_earlier_release_could_not_send_still_arrives(watching
 def test_a_sigterm_that_follows_ctrl_c_waits_until_the_message_is_sent(warehouse, inbox):
     script = """
 import signal, sys
+from apprise import Apprise
 from cratehouse.builder.build import run_build
 from cratehouse.builder.options import BuildOptions
 def watch(frame, event, _):
-    if frame.f_code.co_qualname == "Outbox._send":
+    if frame.f_code is Apprise.notify.__code__:
         signal.raise_signal(signal.SIGTERM)
 sys.settrace(watch)
 run_build(BuildOptions(data=sys.argv[1]), lambda *_: signal.raise_signal(signal.SIGINT))

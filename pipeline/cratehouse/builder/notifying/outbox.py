@@ -1,7 +1,8 @@
-"""Works out what each address has not been told, and keeps what it refuses for the next run.
+"""Works out what each `--notify` address has not been told yet, sends it, and keeps what fails for the next build.
 
-Events are published with their snapshot, and an address's count moves only after its message was accepted or put
-aside. So a run that is killed at any point loses nothing. Killed just after sending, it has the next run send again.
+Each address has a count of the rows of `project_events` that it was sent. The count moves only after a message was
+accepted or saved for later, so a killed build loses no news. One that is killed just after sending makes the next build
+send it again.
 """
 
 import hashlib
@@ -33,13 +34,13 @@ from cratehouse.warehouse.manifest import Manifest
 
 @contextmanager
 def notifying(data: DataFolder) -> Iterator["Outbox"]:
-    """Goes around a build, inside its writer lock."""
+    """Wraps a build, and sends its news when it ends or fails. The caller must hold the writer lock."""
     outbox = Outbox(data)
     try:
         yield outbox
     # Prefect cancels a run by raising something that is no `Exception`, and so do Ctrl-C and SIGTERM.
     except BaseException as error:
-        # Ctrl-C reaches both `serve` and its run. `serve` then sends SIGTERM, while the run is telling that it stopped.
+        # Ctrl-C reaches both `serve` and its run. `serve` then sends SIGTERM, which must not cut off this message.
         with held_back(signal.SIGTERM):
             outbox.close(None if isinstance(error, PartlyFailed) else last_build.cause_of(error))
         raise
@@ -47,6 +48,8 @@ def notifying(data: DataFolder) -> Iterator["Outbox"]:
 
 
 class Outbox:
+    """Tracks, during one build, what each `--notify` address has been told and what it is still owed."""
+
     def __init__(self, data: DataFolder) -> None:
         self.data, self.now = data, datetime.now(UTC)
         self.services = {_digest(url): (url, service) for url, service in addresses.services().items()}
@@ -58,7 +61,7 @@ class Outbox:
             self._open()
 
     def close(self, failure: str | None) -> None:
-        """Sends the news. This never fails the build."""
+        """Sends each address its news, including `failure`, the cause if the build failed. Never fails the build."""
         if not self.services:
             return
         for key in self.services:
@@ -79,6 +82,7 @@ class Outbox:
             self._save()
 
     def _open(self) -> None:
+        """Loads what each address was told, and records that a build is running, so that a kill is noticed."""
         count = self._event_count()
         start = Delivery(count or 0)
         try:
@@ -88,16 +92,17 @@ class Outbox:
             start = Delivery(0)
         if new := self.services.keys() - self.told.keys():
             # A new address is likely the remedy for one that stopped working, and takes over what that one missed.
-            replaced = [key for key, each in self.told.items() if each.refusal and key not in self.services]
+            replaced = [key for key, told in self.told.items() if told.refusal and key not in self.services]
             missed = min(
                 map(self.told.pop, replaced),
-                key=lambda each: each.waiting.events[:1] or [(each.events, 0)],
+                key=lambda told: told.waiting.events[:1] or [(told.events, 0)],
                 default=start,
             )
             self.told |= {key: deepcopy(missed) for key in new}
-        for told in self.told.values() if count is not None else ():
-            # The tables may have been restored from a backup.
-            told.events = min(told.events, count or 0)
+        if count is not None:
+            # Tables that were restored from a backup may have fewer events than were sent.
+            for told in self.told.values():
+                told.events = min(told.events, count)
         for told in (self.told[key] for key in self.services):
             if told.running_since:
                 cause = "The build was killed, as by a power failure or a lack of memory."
@@ -106,6 +111,7 @@ class Outbox:
         self._save()
 
     def _note_outcome(self, told: Delivery, failure: str | None) -> None:
+        """Adds this build's failures and unreadable projects to an address's news, unless it knows them already."""
         told.running_since = None
         if failure:
             told.failures.append(self._dated(failure, self.now))
@@ -126,7 +132,7 @@ class Outbox:
         return f"{time:%Y-%m-%d %H:%M} UTC, in {self.data.root}: {credentials.redact(cause)}"
 
     def _send(self, place: int, key: str, news: News, delayed_since: datetime | None) -> bool:
-        """Whether the news is done with."""
+        """Sends `news` to one address. Returns False if it must be tried again with the next build."""
         (url, service), told = self.services[key], self.told[key]
         events = self._read(news.events)
         if events is None:
@@ -142,7 +148,10 @@ class Outbox:
         return False
 
     def _read(self, ranges: list[tuple[int, int]]) -> list[dict[str, Any]] | None:
-        """None if the tables cannot be read. That may be what made the build fail, which must still be told."""
+        """Reads these ranges of rows of `project_events`, or returns None if the warehouse cannot be read.
+
+        An unreadable warehouse may be why the build failed, and that failure must still be sent.
+        """
         if all(start >= end for start, end in ranges):
             return []
         with suppress(CratehouseError, OSError, duckdb.Error), connect(self.data.root) as db:
@@ -150,7 +159,7 @@ class Outbox:
         return None
 
     def _event_count(self) -> int | None:
-        """None if the published snapshot cannot be read."""
+        """Counts the published rows of `project_events`, or returns None if the snapshot cannot be read."""
         try:
             # In a folder that was just moved, no snapshot is linked yet.
             published = snapshots.linked(self.data) or next(reversed(snapshots.retained(self.data)), None)
@@ -166,5 +175,5 @@ class Outbox:
 
 
 def _digest(url: str) -> str:
-    """Slow to compute, since a URL may hold a password that could be guessed."""
+    """Hashes an address, to store in its place. The hash is slow, since the address may hold a guessable password."""
     return hashlib.pbkdf2_hmac("sha256", url.encode(errors="replace"), b"cratehouse", 100_000).hex()[:16]
