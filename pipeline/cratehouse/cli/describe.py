@@ -1,10 +1,8 @@
 import shutil
 import textwrap
-from collections.abc import Iterator
 from dataclasses import asdict
-from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -13,14 +11,13 @@ from cratehouse.cli.arguments import TextFormat
 from cratehouse.cli.results import print_json
 from cratehouse.common.database import Connection
 from cratehouse.common.errors import CratehouseError
-from cratehouse.common.terminal import log, printable_lines
+from cratehouse.common.terminal import log
 from cratehouse.common.text_tables import aligned
 from cratehouse.connection import connect
 from cratehouse.querying.provenance import manifest_of
 from cratehouse.querying.running import plain_errors
 
-if TYPE_CHECKING:
-    from cratehouse.querying.contents import Item
+_TEMPLATE = "cli/describe.txt.jinja"
 
 
 def describe(
@@ -44,6 +41,7 @@ def print_description(
     db: Connection, data: Path | None, name: str | None, format: TextFormat = TextFormat.table
 ) -> None:
     """Prints the table, view or macro called `name`, or else those that mention it. Without `name`, lists all."""
+    from cratehouse.common.templates import render
     from cratehouse.querying.contents import public_items
     from cratehouse.querying.describing import columns, example, search
 
@@ -58,52 +56,25 @@ def print_description(
                 log.warning(str(failure))
             elif (failure.kind, failure.name) == ("model", name.lower()):
                 raise CratehouseError(str(failure))
-        document: object
-        if item := next((item for item in items if name and item.name.lower() == name.lower()), None):
-            details = {"columns": list(map(asdict, columns(db, item))), "example": example(db, item)}
-            document = asdict(item) | {"parameters": item.parameters} | details
-            lines = _in_full(item, **details)
+        item = next((item for item in items if name and item.name.lower() == name.lower()), None)
+        if item:
+            described, query = columns(db, item), example(db, item)
+            details = {"parameters": item.parameters, "columns": described, "example": query}
+            document: object = asdict(item) | details
+            starts = aligned(("", column.name, column.type, "") for column in described)
+            rows = [(start, column.description) for start, column in zip(starts, described, strict=True)]
+            text = render(_TEMPLATE, wrapped=_wrapped, item=item, columns=rows, example=query)
         else:
             found = search(db, items, name) if name else items
             document = [{key: value for key, value in asdict(match).items() if key != "sql"} for match in found]
-            lines = _by_topic(found)
+            text = render(_TEMPLATE, wrapped=_wrapped, item=None, items=found)
     if format is TextFormat.json:
         print_json(document)
     else:
-        print(printable_lines("\n".join(lines).strip()))
+        print(text)
 
 
-def _by_topic(items: list["Item"]) -> Iterator[str]:
-    for topic, members in groupby(items, lambda item: item.topic):
-        yield f"\n{topic}"
-        for item in members:
-            yield f"  {_title(item)}"
-            yield _wrapped(item.description, 6)
-            yield from (_wrapped(note, 6) for note in (item.lacking, item.failure) if note)
-
-
-def _in_full(item: "Item", columns: Any, example: Any) -> Iterator[str]:
-    yield _title(item)
-    yield _wrapped(" ".join([item.description, item.lacking or "", item.failure or ""]), 2)
-    if columns:
-        yield "\nColumns"
-        starts = aligned(("", column["name"], column["type"], "") for column in columns)
-        for start, column in zip(starts, columns, strict=True):
-            yield (start + _wrapped(column["description"] or "", len(start)).lstrip()).rstrip()
-    for heading, names in (("Key", item.key), ("Reads", item.reads), ("Read by", item.read_by)):
-        if names:
-            yield f"\n{heading}\n{_wrapped(', '.join(names), 2)}"
-    yield f"\nExample\n  {example}"
-    if item.sql:
-        yield f"\nSQL\n{textwrap.indent(item.sql.expandtabs(4), '  ')}"
-
-
-def _title(item: "Item") -> str:
-    call = f"({', '.join(item.parameters)})" if "macro" in item.kind else ""
-    rows = "" if item.row_count is None else f", {item.row_count:,} {'row' if item.row_count == 1 else 'rows'}"
-    return f"{item.name}{call}  [{item.kind}{rows}]"
-
-
-def _wrapped(text: str, indent: int) -> str:
-    width = max(min(shutil.get_terminal_size((120, 0)).columns, 120) - indent, 30)
-    return textwrap.indent(textwrap.fill(text, width, break_on_hyphens=False), " " * indent)
+def _wrapped(text: str, start: str) -> list[str]:
+    """Wraps a text to the terminal's width. The first line begins with `start`, and the others are indented as far."""
+    width = max(min(shutil.get_terminal_size((120, 0)).columns, 120), len(start) + 30)
+    return textwrap.wrap(text, width, initial_indent=start, subsequent_indent=" " * len(start), break_on_hyphens=False)

@@ -1,4 +1,4 @@
-"""Spells a query's result as a table, CSV or JSON. DuckDB spells the values, and the text comes in pieces."""
+"""Formats a query's result as a table, CSV or JSON for standard output. DuckDB turns the values into text."""
 
 import csv
 import json
@@ -9,12 +9,13 @@ from itertools import chain, islice
 from types import SimpleNamespace
 from typing import Any
 
+import msgspec
 from duckdb import DuckDBPyRelation
-from rich.cells import cell_len
 
 from cratehouse.common.database import literal
 from cratehouse.common.terminal import UNPRINTABLE, log, printable
-from cratehouse.exporting.result_files import fit_for_json
+from cratehouse.common.text_tables import aligned
+from cratehouse.exporting.result_files import as_texts, fit_for_json
 
 _MOST_TABLE_ROWS = 10_000
 _NUMBERS = ("int", "integer", "decimal", "double", "float")
@@ -27,16 +28,16 @@ class Format(StrEnum):
 
 
 def spell_result(result: DuckDBPyRelation, format: Format) -> Iterator[str]:
-    """There is at least one piece."""
+    """Formats a result piece by piece, so that a large one streams. There is always at least one piece."""
     return {Format.table: _table, Format.csv: _csv, Format.json: _json}[format](result)
 
 
 def print_json(document: object) -> None:
-    print(_escaped_json(json.dumps(document, indent=2, ensure_ascii=False)))
+    print(_escaped_json(json.dumps(msgspec.to_builtins(document), indent=2, ensure_ascii=False)))
 
 
 def _escaped_json(text: str) -> str:
-    """The same value, without a character that a terminal would obey."""
+    """Rewrites the control characters in a JSON text as `\\uXXXX`, so that a terminal does not obey them."""
     return "\n".join(UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", line) for line in text.split("\n"))
 
 
@@ -44,18 +45,11 @@ def _table(result: DuckDBPyRelation) -> Iterator[str]:
     if result.columns == ["explain_key", "explain_value"]:
         yield "".join(printable(line) + "\n" for _, plan in result.fetchall() for line in plan.splitlines())
         return
-    rows = _as_text(result.limit(_MOST_TABLE_ROWS + 1)).fetchall()
-    cells = [
-        [printable("NULL" if cell is None else cell) for cell in row]
-        for row in (result.columns, *rows[:_MOST_TABLE_ROWS])
-    ]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    numeric = [dtype.id.endswith(_NUMBERS) for dtype in result.types]
-    cells.insert(1, ["─" * width for width in widths])
-    for row in cells:
-        padding = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        padded = (pad + cell if right else cell + pad for cell, pad, right in zip(row, padding, numeric, strict=True))
-        yield "  ".join(padded).rstrip() + "\n"
+    rows = as_texts(result.limit(_MOST_TABLE_ROWS + 1)).fetchall()
+    cells = (["NULL" if cell is None else cell for cell in row] for row in rows[:_MOST_TABLE_ROWS])
+    numeric = {place for place, dtype in enumerate(result.types) if dtype.id.endswith(_NUMBERS)}
+    for line in aligned([result.columns, *cells], numeric, header=True):
+        yield line.rstrip() + "\n"
     if len(rows) > _MOST_TABLE_ROWS:
         log.warning(f"Only the first {_MOST_TABLE_ROWS:,} rows are shown. -o FILE, or --format csv, gives them all.")
 
@@ -65,7 +59,7 @@ def _csv(result: DuckDBPyRelation) -> Iterator[str]:
     writer = csv.writer(SimpleNamespace(write=lambda row: row[:-2] + "\n"), lineterminator="\r\n")
     # A file or a pipe gets the text as it is. Only a terminal would obey it.
     on_terminal = sys.stdout.isatty()
-    batches = _batches(_as_text(result))
+    batches = _batches(as_texts(result))
     for batch in chain([[tuple(result.columns), *next(batches, [])]], batches):
         rows = [[cell and printable(cell) for cell in row] for row in batch] if on_terminal else batch
         yield "".join(map(writer.writerow, rows))
@@ -79,10 +73,6 @@ def _json(result: DuckDBPyRelation) -> Iterator[str]:
         yield separator + ",\n".join(_escaped_json(row[0]) for row in batch)
         separator = ",\n"
     yield "[]\n" if separator == "[" else "]\n"
-
-
-def _as_text(result: DuckDBPyRelation) -> DuckDBPyRelation:
-    return result.select(", ".join(f"#{place}::VARCHAR" for place in range(1, len(result.columns) + 1)))
 
 
 def _batches(result: DuckDBPyRelation) -> Iterator[list[tuple[Any, ...]]]:

@@ -1,4 +1,4 @@
-"""Saves a query's result in the format that the file's name asks for. The rows stream."""
+"""Saves a query's result as Parquet, CSV, JSON or an Excel workbook, as the file's suffix asks."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -13,14 +13,19 @@ from cratehouse.common.parquet_types import stored_value
 
 
 def save_result(db: Connection, result: DuckDBPyRelation, path: Path) -> int:
-    """Returns the number of rows."""
+    """Writes a result to `path`, in the format that its suffix names, and returns the number of rows."""
     db.execute("SET arrow_lossless_conversion = true")
     with replacing(path) as draft:
         return WRITERS[path.suffix.lower()](result, draft)
 
 
+def as_texts(result: DuckDBPyRelation) -> DuckDBPyRelation:
+    """Casts every column to text. A repeated column name gets a number."""
+    return _select(result, [f"#{place}::VARCHAR" for place in range(1, len(result.columns) + 1)])
+
+
 def fit_for_json(result: DuckDBPyRelation) -> DuckDBPyRelation:
-    """JSON has no NaN or infinity, and a repeated key would hide a value."""
+    """Replaces NaN and infinity, which JSON lacks, with NULL, and numbers any repeated column name."""
     values = [
         f"if(isfinite(#{place}), #{place}, NULL)" if dtype.id in ("double", "float") else f"#{place}"
         for place, dtype in enumerate(result.types, 1)
@@ -35,11 +40,7 @@ def _parquet(result: DuckDBPyRelation, path: Path) -> int:
 
 
 def _csv(result: DuckDBPyRelation, path: Path) -> int:
-    return _copy(
-        _select(result, [f"#{place}::VARCHAR" for place in range(1, len(result.columns) + 1)]),
-        path,
-        "FORMAT csv, HEADER true",
-    )
+    return _copy(as_texts(result), path, "FORMAT csv, HEADER true")
 
 
 def _json(result: DuckDBPyRelation, path: Path) -> int:
@@ -65,14 +66,10 @@ def _copy(result: DuckDBPyRelation, path: Path, options: str) -> int:
 
 
 def _select(result: DuckDBPyRelation, values: list[str]) -> DuckDBPyRelation:
-    """The result's columns with these values. A repeated name gets a number."""
-    names: dict[str, str] = {}
-    for name in result.columns:
-        spellings = (name, *(f"{name}_{number}" for number in range(1, len(values))))
-        free = next(each for each in spellings if each.lower() not in names)
-        names[free.lower()] = free
-    columns = (f"{value} AS {quoted(name)}" for value, name in zip(values, names.values(), strict=True))
-    return result.select(", ".join(columns))
+    """Selects one SQL expression for each column of a result, under its name. A repeated name gets a number."""
+    # DuckDB numbers the repeated names when it expands a star.
+    names = result.select("*").columns
+    return result.select(", ".join(f"{value} AS {quoted(name)}" for value, name in zip(values, names, strict=True)))
 
 
 WRITERS: dict[str, Callable[[DuckDBPyRelation, Path], int]] = {
