@@ -1,12 +1,13 @@
 import gc
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections import Counter
+from importlib import metadata
 from pathlib import Path
 
-import httpx
 import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
@@ -65,28 +66,24 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def migrated_database(tmp_path_factory):
-    """An empty database of Prefect's. Making one takes longer than starting a server, so all workers share it."""
-    from cratehouse.orchestration.server import OwnServer
-
+    """An empty database of Prefect's, named as our own server names it. Making one is slow, so all workers share it."""
     base = tmp_path_factory.getbasetemp()
     home = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "migrated"
-    with FileLock(home.with_suffix(".lock")), pytest.MonkeyPatch.context() as patch:
-        if not (home / "prefect.db").exists():
-            home.mkdir()
-            patch.setenv("PREFECT_HOME", str(home))
-            server = OwnServer(None)
-            try:
-                httpx.get(f"{server.address}/api/health", timeout=180).raise_for_status()
-            finally:
-                server.stop()
-    return home / "prefect.db"
+    database = home / f"cratehouse-prefect-{metadata.version('prefect')}.db"
+    with FileLock(home.with_suffix(".lock")):
+        if not database.exists():
+            home.mkdir(exist_ok=True)
+            command = [sys.executable, "-m", "prefect", "server", "database", "upgrade", "--yes"]
+            setting = {"PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{database}"}
+            subprocess.run(command, env=os.environ | setting, check=True)
+    return database
 
 
 @pytest.fixture(scope="session")
 def prefect_home(migrated_database):
     """`PREFECT_HOME`, for a test that starts a server there."""
     home = Path(os.environ["PREFECT_HOME"])
-    if not (home / "prefect.db").exists():
+    if not (home / migrated_database.name).exists():
         shutil.copy(migrated_database, home)
     return home
 

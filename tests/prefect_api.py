@@ -4,9 +4,11 @@ import time
 
 import psutil
 
+UNDER_WAY = ("Pending", "Running", "AwaitingRetry", "Retrying")
+
 
 def eventually(probe, seconds=180):
-    """Logs and task states reach the server a little after a run ends."""
+    """Calls `probe` until it gives a true value, and returns that value."""
     deadline = time.monotonic() + seconds
     while not (found := probe()):
         assert time.monotonic() < deadline, "it never happened"
@@ -26,7 +28,7 @@ class Api:
         self.url = f"{address}/api"
 
     def request(self, method, url, body=None):
-        """The server answers 503 while SQLite is busy, and Prefect's client then tries again."""
+        """Sends a request with Prefect's client, which tries again when the server answers that SQLite is busy."""
         from prefect.client.base import PrefectHttpxSyncClient
 
         with PrefectHttpxSyncClient(base_url=self.url, timeout=180) as client:
@@ -44,18 +46,43 @@ class Api:
         runs = self.find("flow_runs", sort="EXPECTED_START_TIME_ASC")
         return [run for run in runs if run["parameters"].get("data") == str(data)]
 
+    def events(self, **conditions):
+        """The events that meet the conditions of an `EventFilter`, from all pages."""
+        page = self.find("events", filter=conditions, limit=50)
+        events = page["events"]
+        while page["next_page"]:
+            page = self.request("GET", page["next_page"])
+            events += page["events"]
+        return events
+
     def tasks(self, run):
+        """The task runs of a flow run that has ended, oldest first. The server makes them from the run's events."""
+        self.wait_for_this_process()
+
         def settled():
+            related = {"id": [f"prefect.flow-run.{run['id']}"]}
+            events = self.events(event={"prefix": ["prefect.task-run."]}, related=related)
+            begun = {event["resource"]["prefect.resource.id"].removeprefix("prefect.task-run.") for event in events}
             tasks = self.find("task_runs", flow_runs={"id": {"any_": [run["id"]]}}, sort="EXPECTED_START_TIME_ASC")
-            states = {task["name"]: task["state_type"] for task in tasks}
-            return tasks if states.get("publish") == "COMPLETED" or "FAILED" in states.values() else None
+            ended = {task["id"] for task in tasks if task["state_name"] not in UNDER_WAY}
+            return tasks if ended == begun else None
 
         return eventually(settled)
 
     def logs(self, run):
-        def whole():
-            logs = self.find("logs", logs={"flow_run_id": {"any_": [run["id"]]}}, sort="TIMESTAMP_ASC")
-            ended = any(not log["task_run_id"] and log["message"].startswith("Finished in state") for log in logs)
-            return logs if ended else None
+        """The log of a flow run that this process made, oldest line first."""
+        self.wait_for_this_process()
+        logs, of_run = [], {"flow_run_id": {"any_": [run["id"]]}}
+        while page := self.find("logs", logs=of_run, sort="TIMESTAMP_ASC", offset=len(logs)):
+            logs += page
+        assert logs
+        return logs
 
-        return eventually(whole)
+    def wait_for_this_process(self):
+        """Waits until the server has the logs and events of the flows that were called here."""
+        from prefect.settings import get_current_settings
+
+        from cratehouse.orchestration.server import deliver_logs_and_events
+
+        if get_current_settings().api.url == self.url:
+            deliver_logs_and_events()

@@ -5,16 +5,16 @@ from prefect_api import Api
 
 @pytest.fixture(scope="session")
 def shared_server(prefect_home):
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
+    from prefect.settings import PREFECT_API_URL, temporary_settings
 
     from cratehouse.orchestration.server import OwnServer
 
     server = OwnServer(None)
-    yield Api(server.address)
-    APILogWorker.drain_all()
-    EventsWorker.drain_all()
-    server.stop()
+    server.wait_until_started()
+    api = Api(server.address)
+    yield api
+    with temporary_settings({PREFECT_API_URL: api.url}):
+        server.stop()
 
 
 @pytest.fixture

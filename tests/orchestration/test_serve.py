@@ -8,6 +8,7 @@ import httpx
 import pytest
 
 from advisory_support import advisory, write_advisories
+from cratehouse.builder.options import OPTIONS
 from cratehouse.orchestration.schedule import is_cron
 from cratehouse.warehouse.last_build import last_outcome
 from cratehouse.warehouse.layout import DataFolder
@@ -23,6 +24,10 @@ from support import Warehouse, cli, in_process, release, write_files
 def registry():
     with Registry() as registry:
         yield registry.hold(release("app"))
+
+
+def deployments(api, data):
+    return [deployment for deployment in api.find("deployments") if deployment["parameters"].get("data") == str(data)]
 
 
 def test_scheduled_runs_do_not_overlap_tell_news_once_and_stop_on_sigterm(registry, warehouse, stored, capfd, tmp_path):
@@ -85,10 +90,10 @@ def test_a_configured_server_is_used_and_a_killed_run_does_not_block_the_next(ap
         stop(service, lambda: os.killpg(service.pid, signal.SIGINT))
     assert states()[1] in ("CANCELLED", "CRASHED")
     assert "stopped" in last_outcome(DataFolder(warehouse.data)).error
-    [deployment] = [each for each in api.find("deployments") if each["parameters"].get("data") == str(warehouse.data)]
+    [deployment] = deployments(api, warehouse.data)
     assert deployment["paused"]
-    assert [each["type"] for each in inbox.take()] == ["failure"]
-    # Leave to lose crates is for the first run only.
+    assert [message["type"] for message in inbox.take()] == ["failure"]
+    # --allow-shrink is for the first run only.
     allowed = {run["auto_scheduled"]: "allow_shrink" in run["parameters"] for run in api.runs(warehouse.data)}
     assert (allowed[False], allowed.get(True, False), "allow_shrink" in deployment["parameters"]) == (
         True,
@@ -105,8 +110,17 @@ def test_only_the_first_run_in_a_folder_that_was_not_named_gets_the_sample(api, 
         eventually(lambda: [run for run in api.runs(data.root) if run["state_type"] == "COMPLETED"])
         stop(service, service.terminate)
     assert Warehouse(data.root).value("SELECT count(*) FROM versions") == 47
-    [deployment] = [each for each in api.find("deployments") if each["parameters"].get("data") == str(data.root)]
+    [deployment] = deployments(api, data.root)
     assert not deployment["parameters"].get("sources")
+
+
+def test_the_form_that_starts_a_run_describes_every_parameter(api):
+    from cratehouse import flows
+
+    deployment = api.request("GET", f"deployments/{flows.build.to_deployment('form').apply()}")
+    fields = deployment["parameter_openapi_schema"]["properties"]
+    descriptions = {name: field["description"] for name, field in fields.items()}
+    assert descriptions == {name: option.help for name, option in OPTIONS.items()}
 
 
 def test_a_schedule_must_fall_due():

@@ -2,91 +2,187 @@
 
 import os
 import shutil
+import signal
+import socket
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
-from importlib import metadata
+from uuid import uuid4
 
+import psutil
 import pytest
 
 from cratehouse import CratehouseError
-from prefect_api import Api
+from prefect_api import Api, eventually, has_ended
 from registry_server import Registry
-from support import ROOT, cli, in_process
+from serve_support import serving, stop
+from support import ROOT, cli, in_process, write_files
 
 SOURCE = ROOT / "tests/fixtures/cases/rewritten-line/before"
+MATERIALIZED = "prefect.asset.materialization.succeeded"
 
 
-def test_a_build_survives_proxy_settings_and_a_database_of_a_newer_prefect(warehouse, tmp_path, migrated_database):
-    own = shutil.copy(migrated_database, tmp_path / f"cratehouse-prefect-{metadata.version('prefect')}.db")
-    with closing(sqlite3.connect(tmp_path / "prefect.db")) as db:
+@pytest.fixture
+def database(tmp_path, migrated_database, monkeypatch):
+    """The empty database of our own server, in a `PREFECT_HOME` that only this test's commands use."""
+    (home := tmp_path / "prefect").mkdir()
+    monkeypatch.setenv("PREFECT_HOME", str(home))
+    shutil.copy(migrated_database, home)
+    return home / migrated_database.name
+
+
+def column(database, query):
+    with closing(sqlite3.connect(database, timeout=60)) as db:
+        return sorted(value for (value,) in db.execute(query))
+
+
+def start_build(data, *options, **arguments):
+    command = [sys.executable, "-m", "cratehouse", "build", SOURCE, "--data", data, *options]
+    return psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **arguments)
+
+
+def server_of(build):
+    [server] = eventually(lambda: [child for child in build.children() if "--host=127.0.0.1" in child.cmdline()])
+    return server
+
+
+def test_a_build_survives_proxy_settings_and_a_database_of_a_newer_prefect(warehouse, database):
+    shared = database.with_name("prefect.db")
+    with closing(sqlite3.connect(shared)) as db:
         db.executescript("CREATE TABLE alembic_version AS SELECT 'f0f0f0f0f0f0' AS version_num")
-    before = (tmp_path / "prefect.db").read_bytes()
+    before = shared.read_bytes()
     plain = {name: value for name, value in os.environ.items() if "PROXY" not in name.upper()}
     settings = {"ALL_PROXY": "socks5://127.0.0.1:1", "HTTPS_PROXY": "socks://127.0.0.1:1", "NO_PROXY": "[::1],fd00::/8"}
-    done = cli("build", SOURCE, "--data", warehouse.data, env=plain | settings | {"PREFECT_HOME": str(tmp_path)})
+    done = cli("build", SOURCE, "--data", warehouse.data, env=plain | settings)
     assert done.returncode == 0, done.stderr
-    assert f"so runs are recorded in {own}" in done.stderr
-    assert (tmp_path / "prefect.db").read_bytes() == before
-    with closing(sqlite3.connect(own)) as db:
-        assert db.execute("SELECT DISTINCT state_type FROM task_run").fetchall() == [("COMPLETED",)]
+    assert shared.read_bytes() == before
+    assert column(database, "SELECT DISTINCT state_type FROM task_run") == ["COMPLETED"]
 
 
-def test_a_server_that_cannot_start_names_the_cause(warehouse, tmp_path):
-    (tmp_path / "prefect.db").write_text("not a database " * 100)
-    done = cli("build", SOURCE, "--data", warehouse.data, env=os.environ | {"PREFECT_HOME": str(tmp_path)})
+def test_a_server_that_cannot_start_names_the_cause(warehouse, database):
+    database.write_text("not a database " * 100)
+    done = cli("build", SOURCE, "--data", warehouse.data)
     assert done.returncode == 1
     assert "file is not a database" in done.stderr
     assert "Set PREFECT_HOME to a new folder" in done.stderr
+    assert "Traceback" not in done.stderr
 
 
-def test_a_build_removes_its_own_old_runs_and_no_others(warehouse, tmp_path, migrated_database):
-    from cratehouse.orchestration.server import OwnServer
+def test_two_builds_share_a_new_home_and_serve_shows_all_that_they_recorded(api, tmp_path, monkeypatch):
+    """The yardstick is the same build on a server that keeps running."""
+    from cratehouse import flows
 
-    def post(path, **body):
-        return Api(server.address).post(path, body)
+    def recorded(api, data):
+        [run] = api.runs(data)
+        tasks = sorted((task["name"], task["state_type"]) for task in api.tasks(run))
+        assets = api.events(event={"name": [MATERIALIZED]}, resource={"id_prefix": [f"cratehouse:/{data}/"]})
+        tables = sorted(event["resource"]["prefect.resource.id"].rpartition("/")[2] for event in assets)
+        return run["state_type"], tasks, tables, len(api.logs(run))
 
-    def left(query):
-        with closing(sqlite3.connect(tmp_path / "prefect.db", timeout=60)) as db, db:
-            return sorted(name for (name,) in db.execute(query) if name[-1].isdigit() and " " not in name)
+    tables = flows.build([SOURCE], tmp_path / "yardstick").changed_tables
+    expected = recorded(api, tmp_path / "yardstick")
+    assert (expected[0], expected[2]) == ("COMPLETED", sorted(tables))
 
-    shutil.copy(migrated_database, tmp_path)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PREFECT_HOME", str(tmp_path))
-        server = OwnServer(None)
-    try:
-        for flow, days in [("theirs", 100), ("cratehouse-build", 100), ("cratehouse-build", 80)]:
-            name, time = f"{flow}-{days}", (datetime.now(UTC) - timedelta(days)).isoformat()
-            flow_id = post("flows/", name=flow)["id"]
-            run = post("flow_runs/", flow_id=flow_id, name=name, state={"type": "RUNNING"})["id"]
-            post(f"flow_runs/{run}/set_state", state={"type": "COMPLETED"}, force=True)
-            post("artifacts/", flow_run_id=run, key=name, data="text")
-            log = {"name": name, "level": 20, "message": name, "timestamp": time, "flow_run_id": run}
-            Api(server.address).post("logs/", [log])
-            left(f"UPDATE flow_run SET end_time = datetime('now', '-{days} days') WHERE id = '{run}'")
-    finally:
-        server.stop()
-    environment = os.environ | {"PREFECT_HOME": str(tmp_path), "PREFECT_SERVER_SERVICES_DB_VACUUM_LOOP_SECONDS": "1"}
-    assert cli("build", SOURCE, "--data", warehouse.data, env=environment).returncode == 0
-    for query in ("SELECT name FROM flow_run", "SELECT key FROM artifact", "SELECT message FROM log"):
-        assert left(query) == ["cratehouse-build-80", "theirs-100"]
+    monkeypatch.delenv("PREFECT_API_URL")
+    monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect"))
+    unset = ("CI", "DO_NOT_TRACK", "PREFECT_SERVER_ANALYTICS_ENABLED", "NO_PROXY")
+    plain = {name: value for name, value in os.environ.items() if name.upper() not in unset}
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        proxies = {f"{scheme}_proxy": f"http://127.0.0.1:{proxy.getsockname()[1]}" for scheme in ("http", "https")}
+        with (
+            start_build(tmp_path / "first", env=plain | proxies) as first,
+            start_build(tmp_path / "second", env=plain | proxies) as second,
+        ):
+            server = server_of(first)
+            assert server.environ()["PREFECT_SERVER_ANALYTICS_ENABLED"] == "false"
+            assert server.environ()["DO_NOT_TRACK"] == "1"
+            for build in (first, second):
+                output, messages = build.communicate()
+                assert (build.returncode, output.startswith("Published snapshot")) == (0, True), messages
+                assert "Traceback" not in messages
+        # Nothing tried to leave the machine.
+        proxy.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            proxy.accept()
+    assert not server.is_running()
+
+    with serving(SOURCE, "--data", tmp_path / "served", "--cron", "0 0 1 1 *", "--port", 0) as (service, address):
+        own = Api(address)
+        assert [recorded(own, tmp_path / name) for name in ("first", "second")] == [expected, expected]
+        assert list((tmp_path / "prefect" / "ui").rglob("index.html"))
+        eventually(lambda: own.runs(tmp_path / "served")[0]["state_type"] == "COMPLETED")
+        stop(service, service.terminate)
 
 
-def test_an_older_prefects_database_is_migrated_only_if_it_is_ours(tmp_path):
-    from prefect.settings import PREFECT_API_DATABASE_CONNECTION_URL, temporary_settings
+def test_a_server_that_is_killed_is_a_message(warehouse, database):
+    with start_build(warehouse.data) as build:
+        server_of(build).kill()
+        messages = build.communicate(timeout=180)[1]
+    assert build.returncode == 1
+    assert messages.splitlines()[-1].startswith("error: Prefect's server stopped")
 
-    from cratehouse.orchestration.server_database import database_settings
 
-    with (
-        closing(sqlite3.connect(tmp_path / "prefect.db")) as db,
-        temporary_settings({PREFECT_API_DATABASE_CONNECTION_URL: f"sqlite+aiosqlite:///{tmp_path}/prefect.db"}),
-    ):
-        # This is the revision of Prefect's first migration.
-        db.executescript("CREATE TABLE alembic_version AS SELECT '9725c1cbee35' AS version_num")
-        db.executescript("CREATE TABLE flow AS SELECT 'cratehouse-build' AS name")
-        assert database_settings(tmp_path) == {}
-        db.executescript("INSERT INTO flow VALUES ('theirs')")
-        assert "cratehouse-prefect-" in database_settings(tmp_path)["PREFECT_API_DATABASE_CONNECTION_URL"]
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "SIGKILL"])
+def test_a_build_that_is_cut_off_leaves_no_server(warehouse, database, tmp_path, number):
+    endless = "CREATE TABLE endless AS SELECT sum(hash(range)) AS total FROM range(10000000000000)"
+    models = write_files(tmp_path / "models", {"endless.sql": endless})
+    with start_build(warehouse.data, "--models", models, start_new_session=True) as build:
+        try:
+            server = server_of(build)
+            eventually(lambda: column(database, "SELECT id FROM task_run"))
+            started = [server, *server.children()]
+            os.killpg(build.pid, number)
+            messages = build.communicate(timeout=180)[1]
+        finally:
+            if build.poll() is None:
+                build.kill()
+    assert eventually(lambda: all(map(has_ended, started)), 60)
+    assert "Traceback" not in messages
+    if number == signal.SIGINT:
+        assert (build.returncode, column(database, "SELECT state_type FROM flow_run")) == (130, ["CRASHED"])
+
+
+@pytest.mark.parametrize("is_ours", [True, False], ids=["our database", "the user's database"])
+def test_a_build_removes_old_runs_from_our_own_database_only(warehouse, database, monkeypatch, is_ours):
+    if not is_ours:
+        database = database.rename(database.with_name("theirs.db"))
+        monkeypatch.setenv("PREFECT_API_DATABASE_CONNECTION_URL", f"sqlite+aiosqlite:///{database}")
+
+    def insert(table, **row):
+        row["id"] = str(uuid4())
+        db.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", [*row.values()])
+        return row["id"]
+
+    # The API cannot make a run that ended long ago.
+    with closing(sqlite3.connect(database)) as db, db:
+        flow = insert("flow", name="cratehouse-build")
+        for days in (100, 80):
+            name, time = f"aged-{days}", f"{datetime.now(UTC) - timedelta(days):%Y-%m-%d %H:%M:%S.%f}"
+            run = insert("flow_run", flow_id=flow, name=name, state_type="COMPLETED", end_time=time)
+            insert("artifact", flow_run_id=run, key=name)
+            insert("log", flow_run_id=run, name=name, level=20, message=name, timestamp=time)
+    assert cli("build", SOURCE, "--data", warehouse.data).returncode == 0
+    for table, name in {"flow_run": "name", "artifact": "key", "log": "message"}.items():
+        left = column(database, f"SELECT {name} FROM {table} WHERE {name} LIKE 'aged-%'")
+        assert left == (["aged-80"] if is_ours else ["aged-100", "aged-80"])
+    assert len(column(database, "SELECT name FROM flow_run WHERE name LIKE 'published %'")) == 1
+
+
+def test_a_flow_with_other_options_keeps_its_hooks_and_the_callers_signal_handlers(api):
+    from cratehouse.orchestration.guarded_flow import guarded_flow
+
+    @guarded_flow("echo")
+    def echo(url):
+        return url
+
+    ended = []
+    echo.on_completion(lambda flow, run, state: ended.append((flow.name, flow.retries, run.parameters)))
+    handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+    echo.with_options(name="mine").with_options(retries=2)("https://me:hooked@host/index")
+    assert ended == [("mine", 2, {"url": "https://host/index"})]
+    assert [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)] == handlers
 
 
 def test_a_token_in_a_query_is_sent_and_not_kept(api, warehouse, stored, capfd, monkeypatch):

@@ -36,8 +36,8 @@ def test_a_worker_runs_the_deployment_of_the_manual(api, warehouse, tmp_path):
     run("-c", example, folder="author")
     (tmp_path / "author").rmdir()
     [deployment] = api.find("deployments", deployments={"name": {"any_": ["hourly"]}})
-    assert [each["schedule"]["cron"] for each in deployment["schedules"]] == ["0 * * * *"]
+    assert [entry["schedule"]["cron"] for entry in deployment["schedules"]] == ["0 * * * *"]
     api.post(f"deployments/{deployment['id']}/create_flow_run", {"state": {"type": "SCHEDULED"}})
     output = run("-c", WORKER, folder="worker")
-    assert [each["state_type"] for each in api.runs(warehouse.data)] == ["COMPLETED"], output
+    assert [flow_run["state_type"] for flow_run in api.runs(warehouse.data)] == ["COMPLETED"], output
     assert warehouse.releases() == ["pooled 1.0.0"]

@@ -10,7 +10,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar, get_args
 
-from pydantic import ByteSize, TypeAdapter, ValidationError
+from pydantic import ByteSize, Field, TypeAdapter, ValidationError
 
 from cratehouse.common import credentials
 from cratehouse.common.durations import parse_duration
@@ -37,9 +37,11 @@ Location = str | Path
 DEFAULT_MEMORY = "3GB"
 _LEAST_MEMORY = 10**9
 DEFAULT_MIN_AGE, MOST_DAYS = 3, 36_500
+_SOURCE_SCHEMES = GIT + SPARSE
 
 
 def memory_bytes(size: str | None) -> int:
+    """Returns the value of `--memory`, or its default, in bytes."""
     try:
         budget = int(TypeAdapter(ByteSize).validate_python(size or DEFAULT_MEMORY))
     except ValidationError:
@@ -50,26 +52,29 @@ def memory_bytes(size: str | None) -> int:
 
 
 def kept_for(duration: str | None) -> timedelta:
+    """Returns how long `--keep` keeps the last snapshot of each day. Without the option that is no time."""
     return parse_duration(duration) if duration else timedelta()
 
 
 def min_age_days(days: int | str | None) -> int:
+    """Returns the value of `--min-age`, or its default, as a number of days."""
     if days is not None and not (re.fullmatch(r"[0-9]{1,5}", str(days)) and int(days) <= MOST_DAYS):
         raise CratehouseError(f"--min-age {days} is not a number of days. Write it like 3.")
     return DEFAULT_MIN_AGE if days is None else int(days)
 
 
 def _check_pairs(pairs: list[str] | None) -> None:
+    """Raises `CratehouseError` for a value of `--registry` that is not URL=SOURCE."""
     for url, _, source in (pair.partition("=") for pair in pairs or ()):
         if not (is_remote(url) and source):
             raise CratehouseError(
                 f"--registry {credentials.redact(url)} is not URL=SOURCE. Write it like sparse+https://host/=folder."
             )
-        refuse_url(source, "The SOURCE of --registry", OPTIONS["sources"].opens)
+        refuse_url(source, "The SOURCE of --registry", _SOURCE_SCHEMES)
 
 
 def _forgotten(flags: list[str] | None) -> list[str]:
-    """The fields of the options that `--forget` names."""
+    """Returns the fields of `BuildOptions` that the values of `--forget` name, such as `crates` for `crate`."""
     known = {option.flag: name for name, option in OPTIONS.items() if option.remembered and option.flag}
     for flag in flags or ():
         if flag.removeprefix("--") not in known:
@@ -79,7 +84,9 @@ def _forgotten(flags: list[str] | None) -> list[str]:
 
 @dataclass(frozen=True)
 class Option:
-    # As it is typed, such as `--memory SIZE`. Without a leading dash it is the command's argument.
+    """The declaration of one build option: its flag, its help text, and how its value is checked and kept."""
+
+    # The option as it is typed, such as `--memory SIZE`. Without a leading dash it is the command's argument.
     usage: str
     help: str
     # Whether a successful build stores the value, so that later builds use it too.
@@ -88,17 +95,18 @@ class Option:
     check: Callable[[Any], object] = lambda value: None
     # Whether it is a decision about one build, which a schedule must not repeat.
     once: bool = False
-    # For a `Location`, the schemes of the URLs that it takes beside paths. Any other URL is refused.
-    opens: Schemes = ()
+    # The schemes of the URLs that it takes beside paths. Any other URL is refused. None if its value is no location.
+    opens: Schemes | None = None
 
     @property
     def flag(self) -> str | None:
+        """The flag without its dashes, such as `memory`. None for the command's argument."""
         return self.usage.split()[0].removeprefix("--") if self.usage.startswith("--") else None
 
 
 @dataclass(frozen=True)
 class BuildOptions:
-    """The flow takes these in this order, so a new one goes last."""
+    """The options that were given to one build. The flow takes them in this order, so a new one goes last."""
 
     sources: Annotated[
         list[Location] | None,
@@ -107,10 +115,12 @@ class BuildOptions:
             "A file, folder or archive, a Cargo home, a git index, a `sparse+https://` registry, `crates.io`, "
             "or `sample`. Default: the sources of the last build, or DATA/raw.",
             remembered=True,
-            opens=(*GIT, *SPARSE),
+            opens=_SOURCE_SCHEMES,
         ),
     ] = None
-    data: Annotated[Location | None, Option("--data DIR", "The data folder. Default: CRATEHOUSE_DATA or ./data")] = None
+    data: Annotated[
+        Location | None, Option("--data DIR", "The data folder. Default: CRATEHOUSE_DATA or ./data", opens=())
+    ] = None
     crates: Annotated[
         list[str] | None, Option("--crate NAME", "With a sparse registry: a crate to start from.", remembered=True)
     ] = None
@@ -124,7 +134,7 @@ class BuildOptions:
         Location | None, Option("--dump PATH|URL", "The crates.io database dump.", remembered=True, opens=HTTP)
     ] = None
     models: Annotated[
-        Location | None, Option("--models DIR", "Your own SQL models, built after ours.", remembered=True)
+        Location | None, Option("--models DIR", "Your own SQL models, built after ours.", remembered=True, opens=())
     ] = None
     memory: Annotated[
         str | None,
@@ -181,12 +191,15 @@ class BuildOptions:
 
     @property
     def starts_with_the_sample(self) -> bool:
-        """Whether nothing is named and nothing is there. An empty data folder that was named may be a lost volume."""
+        """Whether the build reads the packaged sample, because no source or data folder is named and ./data is empty.
+
+        An empty data folder that was named does not get the sample, since it may be a volume that failed to mount.
+        """
         is_named = self.sources or self.data is not None or os.environ.get(DATA_VARIABLE)
         return not (is_named or self.folder.has_raw or snapshots.retained(self.folder))
 
     def with_absolute_paths(self) -> Self:
-        """The same options with absolute paths, and with passwords taken out of URLs.
+        """Returns these options with absolute paths, and with passwords taken out of URLs.
 
         The data folder is left out where naming it would keep the build from starting with the sample.
         """
@@ -194,39 +207,40 @@ class BuildOptions:
         return replace(self, **_with_locations(asdict(self) | {"data": data}, _absolute, SAMPLE))
 
     def settings(self, remembered: Settings) -> Settings:
-        """What this build uses and remembers. An option that is given replaces its own remembered value only."""
+        """Merges these options with those that the last build remembered, into what this build uses and remembers.
+
+        An option that is given replaces its own remembered value and no other.
+        """
         given = asdict(self)
         given |= _with_locations(given, lambda text: self.folder.portable(_absolute(text)), SAMPLE_IN_MANIFEST)
-        # As a text, zero is told from no value.
+        # A text, because the number 0 would be dropped below as an empty value.
         given["min_age"] = None if self.min_age is None else str(min_age_days(self.min_age))
-        kept = _beside(given["sources"], remembered) if self.sources else remembered
+        kept = _still_applying(given["sources"], remembered) if self.sources else remembered
         kept = {name: value for name, value in kept.items() if name not in _forgotten(self.forget)}
-        values = ((name, given[name] or kept.get(name)) for name, option in OPTIONS.items() if option.remembered)
-        values = ((name, [each] if name == "advisories" and isinstance(each, str) else each) for name, each in values)
+        values = {name: given[name] or kept.get(name) for name, option in OPTIONS.items() if option.remembered}
+        if isinstance(values["advisories"], str):
+            values["advisories"] = [values["advisories"]]
         return {
-            name: [*dict.fromkeys(each)] if isinstance(each, list | tuple) else each for name, each in values if each
+            name: [*dict.fromkeys(value)] if isinstance(value, list | tuple) else value
+            for name, value in values.items()
+            if value
         }
 
 
-_TYPES = {field.name: field.type for field in fields(BuildOptions)}
-OPTIONS: dict[str, Option] = {name: get_args(declared)[1] for name, declared in _TYPES.items()}
+OPTIONS: dict[str, Option] = {field.name: get_args(field.type)[1] for field in fields(BuildOptions)}
 
 
 def check(name: str, value: Any) -> None:
-    """Raises `CratehouseError` if the option with this field's name cannot take the value."""
+    """Raises `CratehouseError` if the value is wrong for the option whose field in `BuildOptions` is `name`."""
     option = OPTIONS[name]
     option.check(value)
-    if value and _is_location(name):
-        for each in [value] if isinstance(value, str | os.PathLike) else value:
-            refuse_url(each, f"--{option.flag}" if option.flag else "SOURCE", option.opens)
-
-
-def _is_location(name: str) -> bool:
-    return bool({Path, list[Location]} & {*get_args(get_args(_TYPES[name])[0])})
+    if value and option.opens is not None:
+        for location in [value] if isinstance(value, str | os.PathLike) else value:
+            refuse_url(location, f"--{option.flag}" if option.flag else "SOURCE", option.opens)
 
 
 def as_typed(settings: Settings) -> list[str]:
-    """Each remembered value as it stands on the command line."""
+    """Returns each remembered value as it would be typed on the command line, such as `--memory 2GB`."""
     return [
         f"--{option.flag} {value}" if option.flag else value
         for name, option in OPTIONS.items()
@@ -235,10 +249,19 @@ def as_typed(settings: Settings) -> list[str]:
     ]
 
 
+def _with_description(declared: Any, name: str) -> Any:
+    """Adds an option's help text to its type, from where Prefect takes it for the form that starts a run."""
+    return Annotated[declared, Field(description=OPTIONS[name].help)]
+
+
 def with_each_option_as_a_parameter(
-    function: Callable[..., Result], annotation: Callable[[Any, str], Any] = lambda type, name: type
+    function: Callable[..., Result], annotation: Callable[[Any, str], Any] = _with_description
 ) -> Callable[..., Result]:
-    """`function` takes `BuildOptions` first. Typer and Prefect read signatures, so each option gets a parameter."""
+    """Wraps a function whose first parameter is `BuildOptions` in one that has a parameter for each option.
+
+    Typer and Prefect learn the options from that signature. `annotation` is given an option's type and name, and
+    returns its parameter's annotation.
+    """
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     signature = inspect.signature(function)
     parameters = [
@@ -259,8 +282,11 @@ def with_each_option_as_a_parameter(
     return call
 
 
-def _beside(sources: list[str], remembered: Settings) -> Settings:
-    """What still holds with these sources. `--crate` and `--registry` describe a source, and go when it goes."""
+def _still_applying(sources: list[str], remembered: Settings) -> Settings:
+    """Returns the remembered settings that still apply when a build names these sources.
+
+    `--crate` and `--registry` describe a source, and are dropped when that source is no longer named.
+    """
     has_sparse = any(source.startswith("sparse+") for source in sources)
     kept = remembered | {
         "crates": remembered.get("crates") if has_sparse else None,
@@ -273,7 +299,10 @@ def _beside(sources: list[str], remembered: Settings) -> Settings:
 
 
 def _with_locations(values: dict[str, Any], spell: Callable[[str], str], sample: str) -> dict[str, Any]:
-    """The options that hold locations, each checked and then spelled anew. `sample` is the sample's spelling."""
+    """Checks all the options in `values`, and returns those that hold paths or URLs, with `spell` applied to each.
+
+    The source `sample` is no path, and is replaced by the argument `sample`.
+    """
 
     def spelled(name: str, location: str | os.PathLike[str]) -> str:
         if name != "sources" or location != SAMPLE:
@@ -290,15 +319,16 @@ def _with_locations(values: dict[str, Any], spell: Callable[[str], str], sample:
     pairs = (pair.partition("=") for pair in values["registries"] or ())
     registries = [f"{credentials.redact(url)}={spelled('sources', source)}" for url, _, source in pairs]
     return {"registries": registries or None} | {
-        name: spelled(name, value) if isinstance(value, str | os.PathLike) else [spelled(name, each) for each in value]
+        name: spelled(name, value) if isinstance(value, str | os.PathLike) else [spelled(name, item) for item in value]
         for name, value in values.items()
-        if value and _is_location(name)
+        if value and OPTIONS[name].opens is not None
     }
 
 
 def _absolute(location: str) -> str:
+    """Returns a path as an absolute one, and a URL without its secrets."""
     if is_remote(location):
         return credentials.hide(location)
     path = Path(location).expanduser().absolute()
-    # The last link is kept, because it may be pointed at a newer file before each refresh.
+    # A symbolic link at the end is not followed, because it may be pointed at a newer file before each refresh.
     return str(path.resolve() if path.name == ".." else path.parent.resolve() / path.name)

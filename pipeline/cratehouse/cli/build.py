@@ -1,3 +1,5 @@
+"""The `build` command."""
+
 import os
 from dataclasses import asdict
 from typing import Annotated
@@ -33,6 +35,7 @@ def build(
 
 
 def _run(options: BuildOptions, direct: bool) -> Summary:
+    """Runs the build as a flow run, or without a Prefect server if `direct` is set."""
     from cratehouse.builder.build import recording_failure_to_start, run_build
 
     if direct:
@@ -44,10 +47,8 @@ def _run(options: BuildOptions, direct: bool) -> Summary:
     with recording_failure_to_start(options.folder), server.configured_or_own() as own:
         # Imported here, so that it loads while the server starts.
         from cratehouse import flows
-        from cratehouse.orchestration.old_runs import remove_old_runs
 
         if own:
-            server.require_answer()
-            remove_old_runs()
+            own.wait_until_started()
         summary: Summary = flows.build(**asdict(options))
     return summary

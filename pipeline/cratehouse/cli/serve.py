@@ -1,3 +1,5 @@
+"""The `serve` command."""
+
 from typing import Annotated
 
 import typer

@@ -27,31 +27,34 @@ _URL = re.compile(r"(?P<scheme>[A-Za-z][\w+.:-]+):/(?P<second_slash>/?)(?P<rest>
 
 
 def advisory_databases(settings: Mapping[str, Any]) -> list[str]:
-    """The official index comes with the official databases, unless others are named. Format 2 remembers one text."""
-    named = settings.get("advisories") or [each for each in settings.get("sources") or () if each == OFFICIAL]
+    """Returns the paths and URLs of the advisory databases that a build with these settings reads.
+
+    The source `crates.io` brings the official databases, unless others are named. Format 2 remembers one text.
+    """
+    named = settings.get("advisories") or [source for source in settings.get("sources") or () if source == OFFICIAL]
     meanings = {OFFICIAL: [crates_io.ADVISORIES, crates_io.OSV_RECORDS]}
     names = [named] if isinstance(named, str) else named
     return [*dict.fromkeys(location for name in names for location in meanings.get(name, [name]))]
 
 
 def is_remote(location: str) -> bool:
-    """True for `crates.io`, for `scheme://...` and for git's `user@host:path`."""
+    """Tells whether a location is an address and not a path: `crates.io`, `scheme://...` or git's `user@host:path`."""
     return location == OFFICIAL or bool(re.match(r"[A-Za-z][\w+.-]*://|[\w.-]+@[\w.-]+:", location))
 
 
 def refuse_url(location: str | os.PathLike[str], what: str, opens: Schemes = ()) -> None:
-    """Raises unless `location` is a path, or a URL with one of the schemes that the option `what` opens.
+    """Raises `CratehouseError` unless `location` is a path, or a URL with one of the schemes in `opens`.
 
-    A URL that is taken for a path names a local folder such as `s3:`, and writing there succeeds.
+    `what` names the option in the message. Without this check, `s3://bucket` would be written to a local folder `s3:`.
     """
     text = os.fspath(location)
     if url := _URL.fullmatch(text):
         scheme, text = url["scheme"], f"{url['scheme']}://{url['rest']}"
         can_open = (
             scheme.lower() in opens
-            # git leaves a scheme that it does not know to a program of this name.
+            # git opens any other scheme for which a remote helper is installed.
             or (set(GIT) <= set(opens) and shutil.which(f"git-remote-{scheme}"))
-            # The client of sparse registries has its own message for the others of its kind.
+            # The client of sparse registries refuses any other `sparse+` scheme with a message of its own.
             or (set(SPARSE) <= set(opens) and scheme.startswith("sparse+"))
         )
         if can_open and url["second_slash"]:
@@ -60,5 +63,5 @@ def refuse_url(location: str | os.PathLike[str], what: str, opens: Schemes = ())
             raise CratehouseError(f"{what} lacks a slash of {credentials.redact(text)}. Give it as text, with both.")
     elif text == OFFICIAL or not is_remote(text) or "ssh" in opens:
         return
-    others = f", or a URL that starts with one of {', '.join(f'{each}://' for each in opens)}" if opens else ""
+    others = f", or a URL that starts with one of {', '.join(f'{name}://' for name in opens)}" if opens else ""
     raise CratehouseError(f"{what} cannot open {credentials.redact(text)}. Give a path on this machine{others}.")

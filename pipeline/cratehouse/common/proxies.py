@@ -1,6 +1,6 @@
-"""The proxy variables, read as curl reads them, and so as Cargo and git do.
+"""Reads `https_proxy`, `no_proxy` and the other proxy variables as curl does, and so as Cargo and git do.
 
-httpx fails on some of their values even for a request that needs no proxy, and Prefect's clients are httpx's. So those
+httpx, which Prefect uses too, fails on some of their values even for a request that needs no proxy. So those
 values are moved to a variable of our own, where our requests and git still get them and scheduled runs inherit them.
 """
 
@@ -17,23 +17,28 @@ _MOVED = "CRATEHOUSE_PROXY_SETTINGS"
 
 
 def proxy_for(url: httpx.URL) -> str | None:
+    """Returns the address of the proxy for a request to this URL, or None if the request goes directly."""
     settings = _moved() | getproxies()
     proxy = settings.get(url.scheme) or settings.get("all")
     return None if not proxy or is_exempt(url) else _with_scheme(proxy)
 
 
 def is_exempt(url: httpx.URL) -> bool:
+    """Tells whether `no_proxy` covers this URL."""
     return any(_covers(entry, url) for entry in _exemptions())
 
 
 def variables_for_git() -> dict[str, str]:
-    """The variables that were changed, as the user meant them."""
+    """Returns the proxy variables that git needs in its environment to see the values that were hidden from httpx."""
     restored = {f"{scheme}_proxy": getproxies().get(scheme, proxy) for scheme, proxy in _moved().items()}
     return restored | {"no_proxy": ",".join(_exemptions())} if restored else {}
 
 
 def hide_from_httpx_what_it_cannot_read() -> None:
-    """Only the lower-case variables are set, since Python prefers them, even when they are empty."""
+    """Moves the proxy addresses and `no_proxy` entries on which httpx fails into a variable of our own.
+
+    Only the lower-case variables are overwritten, since Python prefers them, even when they are empty.
+    """
     settings, moved = getproxies(), _moved()
     for scheme in {"http", "https", "all"} & settings.keys():
         try:
@@ -49,7 +54,7 @@ def hide_from_httpx_what_it_cannot_read() -> None:
 
 
 def exempt(url: httpx.URL) -> None:
-    """Makes every library reach this address without a proxy."""
+    """Adds the URL's host to `no_proxy`, so that every library reaches it without a proxy."""
     entry = url.host if ":" in url.host or not url.port else f"{url.host}:{url.port}"
     entries = getproxies().get("no", "").split(",")
     if entries != ["*"] and entry not in entries:
@@ -57,6 +62,7 @@ def exempt(url: httpx.URL) -> None:
 
 
 def _moved() -> dict[str, str]:
+    """Returns the values that were hidden from httpx, by scheme. The key `no` has the entries of `no_proxy`."""
     return dict(json.loads(os.environ.get(_MOVED, "{}")))
 
 
@@ -69,7 +75,10 @@ def _exemptions() -> list[str]:
 
 
 def _covers(entry: str, url: httpx.URL) -> bool:
-    """An entry is `*`, a domain, an address or a network. A domain or an address may have a port."""
+    """Tells whether an entry of `no_proxy` matches the URL.
+
+    An entry is `*`, a domain, an IP address or a network. A domain or an address may have a port.
+    """
     name = entry.lower().rpartition("://")[2].rstrip("/")
     if with_port := re.fullmatch(r"(\[.*\]|[^:]*):(\d+)", name):
         if int(with_port[2]) != (url.port or (443 if url.scheme == "https" else 80)):
@@ -81,6 +90,7 @@ def _covers(entry: str, url: httpx.URL) -> bool:
 
 
 def _httpx_reads(entry: str) -> bool:
+    """Tells whether httpx accepts this entry of `no_proxy`."""
     with suppress(ValueError):
         return bool(ip_address(entry))
     with suppress(httpx.InvalidURL):

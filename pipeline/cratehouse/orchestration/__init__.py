@@ -1,6 +1,7 @@
-"""What a flow run needs of Prefect: a server, tasks, run logs, a schedule and a Dask cluster.
+"""Support for running a build with Prefect: a server, the log of a run, a schedule and a Dask cluster.
 
-Importing this puts the settings below into the environment, where Prefect reads them. The user's own values win.
+Importing this package puts the settings below into the environment, where Prefect reads them.
+The user's own values win.
 """
 
 import os
@@ -13,7 +14,8 @@ DEFAULTS = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "DO_NOT_TRACK": "1",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-    # Called from Python with no server configured, Prefect starts a temporary one. A busy machine needs over its 20 s.
+    # If the flow is called from Python and no server is configured, Prefect starts a temporary one. On a busy machine
+    # that takes longer than the default limit of 20 s.
     "PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "true",
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
 }

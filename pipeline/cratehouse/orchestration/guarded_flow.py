@@ -14,7 +14,11 @@ R = TypeVar("R")
 
 
 class GuardedFlow(Flow[P, R]):
-    """Prefect stores the parameters of runs and deployments, so URLs lose their secrets before it sees them."""
+    """A flow that takes the secrets out of the URLs in its parameters, before Prefect stores those parameters."""
+
+    def __init__(self, function: Callable[P, R], **options: Any) -> None:
+        super().__init__(function, **options)
+        self.options = options
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         server.require_answer()
@@ -32,16 +36,20 @@ class GuardedFlow(Flow[P, R]):
         return await super().ato_deployment(*_hidden(args), **_hidden(kwargs))
 
     def with_options(self, **options: Any) -> Flow[P, R]:
-        changed = super().with_options(**options)
-        changed.__class__ = type(self)
-        return changed
+        """Returns a guarded copy with other options. Prefect's own method returns a plain flow, which hides nothing."""
+        # Hooks can also be added after a flow is made, by decorators such as `@build.on_failure`.
+        events = ("on_running", "on_completion", "on_failure", "on_cancellation", "on_crashed")
+        hooks = {event: list(getattr(self, f"{event}_hooks")) for event in events}
+        return GuardedFlow(self.fn, **self.options | hooks | options)
 
 
 def guarded_flow(name: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
+    """Returns a decorator that makes a `GuardedFlow` of a function, as `@flow` makes a plain one."""
     return lambda function: GuardedFlow(function, name=name, persist_result=False)
 
 
 def _hidden(value: Any) -> Any:
+    """Returns the value without the secrets of the URLs in it, however deep in lists and dicts they are."""
     if isinstance(value, dict):
         # Job variables are the user's own way to hand a worker its secrets.
         return {key: item if key == "job_variables" else _hidden(item) for key, item in value.items()}

@@ -13,6 +13,8 @@ from cratehouse.common.terminal import log, printable_lines
 
 
 class _ToRun(logging.Handler):
+    """A handler that writes each message, without secrets, to the log of the current task run or flow run."""
+
     def __init__(self) -> None:
         super().__init__()
         self.flow_log = get_run_logger()
@@ -21,27 +23,21 @@ class _ToRun(logging.Handler):
         try:
             run_log = get_run_logger()
         except MissingContextError:
-            # A stage's worker threads do not know their task.
+            # A thread that a task starts for itself has no Prefect context.
             run_log = self.flow_log
         run_log.log(record.levelno, printable_lines(credentials.redact(record.getMessage())))
 
 
 def _without_traceback(record: logging.LogRecord) -> bool:
-    """The state that a run finishes in is logged too, and repeats the message."""
+    """Drops Prefect's traceback of an expected failure. Prefect logs the error's message again when the run ends."""
     return not (record.exc_info and isinstance(record.exc_info[1], CratehouseError))
-
-
-def _without_plain_success(record: logging.LogRecord) -> bool:
-    """Each stage logs its own result, so this line would only double the log."""
-    return record.msg != "Finished in state Completed()"
 
 
 @contextmanager
 def forwarded() -> Iterator[None]:
+    """Sends Cratehouse's messages to the log of the current flow run too, for the length of the block."""
     for name in ("prefect.flow_runs", "prefect.task_runs"):
         logging.getLogger(name).addFilter(_without_traceback)
-    task_log = logging.getLogger("prefect.task_runs")
-    task_log.addFilter(_without_plain_success)
     handler, level, propagate = _ToRun(), log.level, log.propagate
     log.addHandler(handler)
     log.setLevel(level or logging.INFO)
@@ -53,7 +49,6 @@ def forwarded() -> Iterator[None]:
         handler.flow_log.error(printable_lines(str(error)))
         raise
     finally:
-        task_log.removeFilter(_without_plain_success)
         log.removeHandler(handler)
         log.setLevel(level)
         log.propagate = propagate

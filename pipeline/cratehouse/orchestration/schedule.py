@@ -6,9 +6,7 @@ import os
 import re
 import signal
 import socket
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict
 from typing import Any
 from uuid import UUID
@@ -32,14 +30,11 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.common.locations import SAMPLE
 from cratehouse.common.terminal import log
 from cratehouse.orchestration import cluster, server
-from cratehouse.orchestration.old_runs import remove_old_runs
 from cratehouse.warehouse.layout import DataFolder
-
-_CLEAN_UP_SECONDS = 3600
 
 
 def is_cron(expression: str) -> bool:
-    """False also for one that is well formed and never falls due, such as the 30th of February."""
+    """Tells whether the text is a cron expression that ever falls due. One for the 30th of February does not."""
     try:
         return bool(asyncio.run(CronSchedule(cron=expression, timezone="UTC").get_dates(n=1)))
     except ValueError:
@@ -47,14 +42,19 @@ def is_cron(expression: str) -> bool:
 
 
 def serve(flow: Flow[..., Any], options: BuildOptions, cron: str, port: int) -> None:
-    """The paths in `options` must be absolute, because each run is a new process."""
+    """Runs the flow now and then at the times of `cron`, until Ctrl-C or SIGTERM.
+
+    The paths in `options` must be absolute, because each run is a new process.
+    """
     if options.dask:
         cluster.require_extra()
     data = options.folder
     given = {name: value for name, value in asdict(options).items() if value} | {"data": str(data.root)}
     # Each run names its data folder, and so does not get the sample by default. The first one has to name it.
     first = given | {"sources": [SAMPLE]} if options.starts_with_the_sample else given
-    with _only_service(data), server.configured_or_own(port) as own:
+    with _service_lock(data), server.configured_or_own(port) as own:
+        if own:
+            own.wait_until_started()
         server.require_answer()
         runner = Runner(name="cratehouse", pause_on_shutdown=True)
         deployment = runner.add_flow(
@@ -75,22 +75,24 @@ def serve(flow: Flow[..., Any], options: BuildOptions, cron: str, port: int) -> 
 
 
 async def _run(runner: Runner, own: server.OwnServer | None) -> None:
-    # On SIGTERM the runner cancels its run and pauses the schedule. Ctrl-C would skip both.
-    signal.signal(signal.SIGINT, runner.handle_sigterm)
-    running = asyncio.create_task(runner.start())
-    clean_up_at = time.monotonic()
-    while not running.done():
-        if own:
+    """Executes the runs that fall due, until a signal stops the runner or our own server dies."""
+    with ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            stack.callback(signal.signal, number, signal.getsignal(number))
+        # On SIGTERM the runner cancels its run and pauses the schedule. Ctrl-C would skip both.
+        signal.signal(signal.SIGINT, lambda *_: signal.raise_signal(signal.SIGTERM))
+        running = asyncio.create_task(runner.start())
+        while own and not running.done():
             own.require_running()
-            if time.monotonic() >= clean_up_at:
-                clean_up_at += _CLEAN_UP_SECONDS
-                await asyncio.to_thread(remove_old_runs)
-        await asyncio.wait([running], timeout=1)
-    await running
+            await asyncio.wait([running], timeout=1)
+        await running
 
 
 def _start_afresh(deployment: UUID, parameters: dict[str, Any]) -> None:
-    """A run cut off by a power failure would hold the one slot for ever, and every later run would be cancelled."""
+    """Marks the deployment's unfinished runs as crashed, frees its concurrency slot, and creates the first run.
+
+    A run cut off by a power failure would hold the one slot for ever, and every later run would be cancelled.
+    """
     cut_off = FlowRunFilter.model_validate(
         {"deployment_id": {"any_": [deployment]}, "state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
     )
@@ -102,18 +104,16 @@ def _start_afresh(deployment: UUID, parameters: dict[str, Any]) -> None:
         client.create_flow_run_from_deployment(deployment, parameters=parameters)
 
 
-@contextmanager
-def _only_service(data: DataFolder) -> Iterator[None]:
+def _service_lock(data: DataFolder) -> AbstractContextManager[object]:
+    """Takes the lock that allows one `serve` for a data folder. Use the result in `with`, which releases it."""
     data.state.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(data.state / "serve.lock").acquire(timeout=0)
+        return FileLock(data.state / "serve.lock").acquire(timeout=0)
     except Timeout:
         raise CratehouseError(f"Another `cratehouse serve` is running for {data.root}. Stop it first.") from None
-    with lock:
-        yield
 
 
 def _deployment_name(data: DataFolder) -> str:
-    """Each data folder has its own deployment, also where several machines share a server."""
+    """Returns a name that is unique to this data folder on this machine, since machines may share a server."""
     place = hashlib.sha256(os.fsencode(f"{socket.gethostname()}:{data.root}")).hexdigest()[:8]
     return "-".join([*re.findall(r"\w+", data.root.name), place])

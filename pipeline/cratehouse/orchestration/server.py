@@ -5,58 +5,65 @@ import re
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import httpx
-from prefect.settings import PREFECT_API_URL, PREFECT_UI_URL, get_current_settings, temporary_settings
+import prefect
+from filelock import FileLock
+from prefect.settings import PREFECT_API_URL, PREFECT_UI_URL, Settings, get_current_settings, temporary_settings
 
 from cratehouse.common import credentials, proxies
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log
-from cratehouse.orchestration.server_database import database_settings
 
 _HOST = "127.0.0.1"
-_STOP_SECONDS = 20
+_START_SECONDS, _STOP_SECONDS = 180, 20
+# The shell becomes the command in its arguments, and leaves a child that sends SIGTERM to both of them when standard
+# input is closed. The kernel closes it when we end, so the server stops even if we are killed with SIGKILL.
+_UNTIL_INPUT_CLOSES = 'exec 3<&0; (read line <&3; kill 0) & exec "$@"'
 
 
 class OwnServer:
-    """The port listens from the start, so a request made while the server is loading waits for its answer."""
+    """A `prefect server start` process. With a `port` it has a UI and a scheduler. Otherwise it only records runs.
+
+    Creating this object launches the process. Call `wait_until_started` before the first request.
+    """
 
     def __init__(self, port: int | None) -> None:
-        home = get_current_settings().home
-        home.mkdir(parents=True, exist_ok=True)
-        try:
-            listener = socket.create_server((_HOST, port or 0))
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno else error
-            raise CratehouseError(
-                f"Cannot listen on {_HOST}:{port}: {cause}. Choose another --port, or set PREFECT_API_URL to use a "
-                "Prefect server that is already running."
-            ) from error
-        self.port: int = listener.getsockname()[1]
+        settings = get_current_settings()
+        settings.home.mkdir(parents=True, exist_ok=True)
+        # Servers start one at a time, because two that create the database at once both fail.
+        self.start_lock = FileLock(settings.home / "cratehouse-server.lock")
+        self.start_lock.acquire()
+        self.port = _free_port(port or 0)
         self.address = f"http://{_HOST}:{self.port}"
-        self.log = home / "cratehouse-server.log"
-        command = [sys.executable, "-P", "-m", "cratehouse.orchestration.server_process", str(listener.fileno())]
-        with listener, self.log.open("ab") as output:
-            self.log_start = output.tell()
+        self.log = settings.home / "cratehouse-server.log"
+        command = [sys.executable, "-P", "-m", "prefect", "--no-prompt", "server", "start"]
+        command += [f"--host={_HOST}", f"--port={self.port}"]
+        with self.log.open("ab") as errors:
+            self.log_start = errors.tell()
             # In a session of its own it does not get Ctrl-C, and so can still record how the run ended.
             self.process = subprocess.Popen(
-                [*command, "temporary" if port is None else "full"],
+                ["/bin/sh", "-c", _UNTIL_INPUT_CLOSES, "sh", *command],
                 stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=output,
-                pass_fds=[listener.fileno()],
-                env=self._environment(home, with_ui=port is not None),
+                stdout=subprocess.DEVNULL,
+                stderr=errors,
+                env=self._environment(settings, only_records=port is None),
                 start_new_session=True,
             )
 
+    def wait_until_started(self) -> None:
+        _wait_until(lambda: self.process.poll() is not None or self._is_listening(), _START_SECONDS)
+        self.start_lock.release()
+        self.require_running()
+
     def require_running(self) -> None:
+        """Raises `CratehouseError` if the process has ended, with the last exception in its log as the cause."""
         if self.process.poll() is not None:
-            errors = re.findall(
-                r"^[\w.]+Error: .*", self.log.read_bytes()[self.log_start :].decode(errors="replace"), re.MULTILINE
-            )
+            output = self.log.read_bytes()[self.log_start :].decode(errors="replace")
+            errors = re.findall(r"^[\w.]+Error: .*", output, re.MULTILINE)
             cause = credentials.redact(f" ({errors[-1]})") if errors else ""
             raise CratehouseError(
                 f"Prefect's server stopped{cause}. Its log is {self.log}. Set PREFECT_HOME to a new folder, or use "
@@ -64,82 +71,134 @@ class OwnServer:
             )
 
     def stop(self) -> None:
+        """Ends the process, once it has all that this process still had to send."""
+        try:
+            if self._is_listening():
+                deliver_logs_and_events()
+        except httpx.HTTPError as error:
+            log.warning(f"Prefect's record of the run may be incomplete: {error}")
         try:
             self.process.communicate(timeout=_STOP_SECONDS)
         except subprocess.TimeoutExpired:
             self.process.kill()
-            self.process.wait()
 
-    def _environment(self, home: Path, with_ui: bool) -> dict[str, str]:
-        # By default any web page may call the API, and the UI is unpacked into site-packages.
-        origins = f"{self.address},http://localhost:{self.port}"
+    def _is_listening(self) -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex((_HOST, self.port)) == 0
+
+    def _environment(self, settings: Settings, only_records: bool) -> dict[str, str]:
+        """Returns the environment of the server's process, in which the user's settings win over our defaults."""
         defaults = {
-            "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": origins,
-            "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
+            # By default any web page may call the API, and the UI is unpacked into site-packages.
+            "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": f"{self.address},http://localhost:{self.port}",
+            "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(settings.home / "ui"),
             "PREFECT_SERVER_UI_API_URL": "/api",
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+            # A server that stops writes the batches that it has begun, and drops the events that wait behind them.
+            # So a batch has room for a whole run, and is written after a short time.
+            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "10000",
+            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+            "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "10000",
+            "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "0.25",
         }
-        return defaults | dict(os.environ) | {"PREFECT_SERVER_UI_ENABLED": str(with_ui)} | database_settings(home)
+        if only_records:
+            defaults |= {
+                "PREFECT_SERVER_UI_ENABLED": "false",
+                "PREFECT_SERVER_SERVICES_SCHEDULER_ENABLED": "false",
+                "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+                "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
+            }
+        # Prefect's clean-up removes the old runs of every flow, so it stays off in a database that the user chose.
+        if settings.server.database.model_fields_set.isdisjoint({"connection_url", "driver", "password"}):
+            # A Prefect cannot open a database that a newer one has migrated, so each version has its own.
+            database = settings.home / f"cratehouse-prefect-{prefect.__version__}.db"
+            defaults |= {
+                "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{database}",
+                "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",
+            }
+        return defaults | settings.server.to_environment_variables(exclude_unset=True) | dict(os.environ)
 
 
 @contextmanager
 def configured_or_own(port: int | None = None) -> Iterator[OwnServer | None]:
-    """Our own server has a UI and a scheduler only if it is given a `port`."""
+    """Yields None if the user has configured a server. Otherwise launches one, points Prefect at it, and yields it."""
     if get_current_settings().api.url:
         yield None
         return
     log.info("Starting Prefect." + (" --direct skips this." if port is None else ""))
     server = OwnServer(port)
-    try:
-        # Scheduled runs are new processes, which read the environment.
-        os.environ["PREFECT_API_URL"] = api = f"{server.address}/api"
-        proxies.exempt(httpx.URL(api))
-        with temporary_settings({PREFECT_API_URL: api, PREFECT_UI_URL: server.address}):
-            try:
-                yield server
-            except Unreachable:
-                server.require_running()
-                raise
-            finally:
-                if server.process.poll() is None:
-                    _deliver_logs_and_events()
-    finally:
-        server.stop()
-
-
-class Unreachable(CratehouseError):
-    """The Prefect server does not answer, or refuses us."""
+    # Scheduled runs are new processes, which read the environment.
+    os.environ["PREFECT_API_URL"] = api = f"{server.address}/api"
+    proxies.exempt(httpx.URL(api))
+    with temporary_settings({PREFECT_API_URL: api, PREFECT_UI_URL: server.address}):
+        try:
+            yield server
+        except CratehouseError:
+            # If the server has died, that is the cause to report.
+            server.require_running()
+            raise
+        finally:
+            server.stop()
 
 
 def require_answer() -> None:
-    """Passes where no server is configured, because Prefect then starts a temporary one."""
-    from prefect.client.orchestration import get_client
+    """Raises `CratehouseError` if the configured Prefect server does not answer, or refuses us.
 
+    Without a configured server there is nothing to check, because Prefect then starts a temporary one.
+    """
     proxies.hide_from_httpx_what_it_cannot_read()
-    settings = get_current_settings()
-    if not settings.api.url:
+    address = get_current_settings().api.url
+    if not address:
         return
-    timeout = httpx.Timeout(settings.server.ephemeral.startup_timeout_seconds, connect=10)
     try:
-        if proxies.is_exempt(url := httpx.URL(settings.api.url)):
+        if proxies.is_exempt(url := httpx.URL(address)):
             proxies.exempt(url)  # Prefect's clients do not know that NO_PROXY may name a whole network.
-        with get_client({"timeout": timeout}, sync_client=True) as client:
+        with prefect.get_client({"timeout": httpx.Timeout(_START_SECONDS, connect=10)}, sync_client=True) as client:
             client.read_flows(limit=1)
     except OSError as error:
         raise CratehouseError(f"Cannot read the certificates in SSL_CERT_FILE: {error}. Correct or unset it.") from None
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         cause = f"HTTP {error.response.status_code}" if isinstance(error, httpx.HTTPStatusError) else error
-        raise Unreachable(
+        raise CratehouseError(
             credentials.redact(
-                f"Cannot use the Prefect server at {settings.api.url}: {cause}. Start it, or correct or unset "
+                f"Cannot use the Prefect server at {address}: {cause}. Start it, or correct or unset "
                 "PREFECT_API_URL in the environment or your Prefect profile. `build --direct` needs no server."
             )
         ) from None
 
 
-def _deliver_logs_and_events() -> None:
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
+def deliver_logs_and_events() -> None:
+    """Waits until the server has the logs and events that Prefect sends in the background. Task runs travel as events.
 
-    for worker in (APILogWorker, EventsWorker):
-        worker.drain_all(timeout=_STOP_SECONDS)
+    Events are sent in order, so all have arrived once the server shows one more that we send after them.
+    """
+    # Imported here, so that the server can be launched before these have loaded.
+    from prefect.events import emit_event
+    from prefect.events.filters import EventFilter, EventIDFilter
+    from prefect.logging.handlers import APILogHandler
+
+    last = emit_event("cratehouse.events.sent", {"prefect.resource.id": "cratehouse"})
+    APILogHandler().flush()
+    if last:
+        with prefect.get_client(sync_client=True) as client:
+            wanted = EventFilter(id=EventIDFilter(id=[last.id]))
+            _wait_until(lambda: client.read_events(wanted, limit=1).events, _STOP_SECONDS)
+
+
+def _free_port(port: int) -> int:
+    """Returns `port` if nothing listens on it, or any free port if it is 0."""
+    try:
+        with socket.create_server((_HOST, port)) as listener:
+            return int(listener.getsockname()[1])
+    except OSError as error:
+        raise CratehouseError(
+            f"Cannot listen on {_HOST}:{port}: {os.strerror(error.errno or 0)}. Choose another --port, or set "
+            "PREFECT_API_URL to use a Prefect server that is already running."
+        ) from error
+
+
+def _wait_until(condition: Callable[[], object], seconds: float) -> None:
+    """Returns when `condition` gives a true value, or after `seconds` at the latest."""
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
