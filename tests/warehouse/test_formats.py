@@ -19,6 +19,12 @@ from support import in_process, read_only, release, write_files, write_index
 pytestmark = pytest.mark.slow
 
 EVENTS = ["deleted gone 1.0.0", "yanked log 1.0.0", "published log 1.1.0"]
+PLAN = (
+    *("mine", 2, 1),
+    [{"crate": "libc", "from": None, "to": "0.2.150"}, {"crate": "log", "from": "1.0.0", "to": "1.1.0"}],
+    [["cargo", "update", "--workspace"], ["cargo", "update", "-p", "log@1.0.0", "--precise", "1.1.0"]],
+    *([], True),
+)
 # What the manual's commands leave to the reader. `{data}` is the folder under test.
 PLACEHOLDERS = {"$PROJECTS": ".", "/new/place": "{data}", ".venv/bin/cratehouse": "cratehouse"}
 
@@ -60,7 +66,7 @@ def contents(db):
         # Only a build reads the projects. It finds the stored lockfile stale, which adds a command to each fix.
         left_out = "REPLACE (fix.kind AS fix)" if name == "project_findings" else left_out
         only = "WHERE kind <> 'stale_lockfile'" if name in ("project_findings", "project_events") else only
-        only = {"project_changes": "WHERE change LIKE 'Raise%'", "project_plans": "WHERE false"}.get(name, only)
+        only = "WHERE change LIKE 'Raise%'" if name == "project_changes" else only
         rows = db.sql(f"SELECT * {left_out} FROM {name} {only} ORDER BY ALL")
         found[name] = (rows.columns, rows.types, rows.fetchall())
     return found
@@ -88,10 +94,15 @@ def expected(built):
         return contents(db), answers(db, built.data.parent)
 
 
-def test_every_table_and_documented_query_gives_what_a_build_gives(stored, built, expected):
+def test_every_table_and_documented_query_gives_what_a_build_gives(commit, stored, built, expected):
+    # The first release watched no projects. The second stored no plans, and only a build can make them.
+    lacks_plans = commit == "ab84310" and stored is not built
     with connect(stored.data) as db:
+        assert db.sql("FROM project_plans").fetchall() == ([] if lacks_plans or commit == "9b31492" else [PLAN])
         if stored is not built:
-            assert differences(contents(db), expected[0]) == []
+            held = contents(db)
+            assert differences(held, expected[0]) == (["project_plans"] if lacks_plans else [])
+            assert held["project_plans"][:2] == expected[0]["project_plans"][:2]
             assert answers(db, stored.data.parent) == expected[1]
         assert db.execute("SELECT severity FROM advisories WHERE score = 9.8").fetchall() == [("critical",)]
         assert db.execute("SELECT dependency FROM lockfile_edges WHERE root = 'app'").fetchall() == [("log",)]
@@ -144,10 +155,11 @@ def test_every_documented_command_works(stored, tmp_path, monkeypatch):
             shutil.rmtree(exported, ignore_errors=True)
 
 
-def test_an_earlier_snapshot_answers_too(built, expected):
+def test_an_earlier_snapshot_answers_too(commit, built, expected):
     with connect(built.data, snapshot="2") as db:
+        made_by_a_build = ["project_plans"] if commit == "ab84310" else []
         # What was made by hand lies in the published catalog.
-        assert differences(contents(db), expected[0]) == ["names", "notes"]
+        assert sorted(differences(contents(db), expected[0])) == ["names", "notes", *made_by_a_build]
         assert db.sql("SELECT version FROM resolve('app') WHERE crate = 'log'").fetchall() == [("1.1.0",)]
         assert db.sql("SELECT internal.snapshot_id()[:6]").fetchall() == [("000002",)]
 
