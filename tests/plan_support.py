@@ -33,11 +33,18 @@ def fix_json(warehouse, *arguments):
 
 
 def graph_in(folder):
-    """What a lockfile holds, whatever its version."""
-    document = tomllib.loads((folder / "Cargo.lock").read_text())
+    """Each package of a lockfile with the packages that it depends on, however the lockfile's version spells them."""
+    packages = tomllib.loads((folder / "Cargo.lock").read_text())["package"]
+    ids = [(package["name"], package["version"], package.get("source", "")) for package in packages]
+    # Cargo leaves out the source and the version where they tell nothing apart. A path package has no source to give.
+    spellings = {
+        f"{name} {version} ({source.partition('#')[0]})": (name, version, source) for name, version, source in ids
+    }
+    for name, version, source in sorted(ids, key=lambda package: not package[2]):
+        spellings[name] = spellings[f"{name} {version}"] = (name, version, source)
     return Counter(
-        (each["name"], each["version"], each.get("source"), len(each.get("dependencies", ())))
-        for each in document["package"]
+        (package_id, *sorted(spellings[dependency] for dependency in package.get("dependencies", ())))
+        for package_id, package in zip(ids, packages, strict=True)
     )
 
 
@@ -58,6 +65,8 @@ def check_plans(warehouse, attempt, folders, scratch, *options):
         ):
             wrong.append((name, "findings", flaws(after, name), flaws(plan["remains"], name)))
         if not plan["written"]:
+            if plan["commands"] or graph_in(copy) != graph_in(folder):
+                wrong.append((name, "not written", plan["commands"]))
             continue
         if (done := attempt(folder, "cargo", "update", "--workspace", "--locked")).returncode:
             wrong.append((name, "not locked", done.stderr))
