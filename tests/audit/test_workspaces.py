@@ -8,7 +8,7 @@ from itertools import chain, count
 
 import pytest
 
-from advisory_support import write_advisories
+from advisory_support import advisory, write_advisories
 from plan_support import check_plans, fix_json
 from project_support import Cargo, audit_json, findings
 from random_workspaces import RandomWorkspace, random_advisories
@@ -66,20 +66,22 @@ def test_a_lockfile_is_stale_exactly_when_cargo_says_so(registry, workspaces):
     assert 0 < len(cargos) < len(workspaces)
 
 
-def test_without_a_lockfile_we_lock_what_cargo_locks(registry, copies, monkeypatch):
-    # Without a step of its own, a plan writes the lockfile that it starts from.
-    monkeypatch.setattr("cratehouse.audit.fixes.plan.Planner._fixable", lambda _: [])
+def test_without_a_lockfile_we_lock_what_cargo_locks(registry, copies, warehouse, tmp_path):
+    # No advisory affects these releases, so a plan has nothing to fix and writes the lockfile that it starts from.
+    unrelated = write_advisories(tmp_path / "db", advisory("RUSTSEC-2099-0001", "unrelated"))
+    warehouse.build(registry.data.with_name("data-index"), advisories=unrelated)
     differing = []
     for folder in copies:
         (lockfile := folder / "Cargo.lock").unlink()
         if registry.cargo.attempt(folder, "cargo", "generate-lockfile").returncode:
             with pytest.raises(AssertionError, match="none could be made"):
-                fix_json(registry, folder / "Cargo.toml")
+                fix_json(warehouse, folder / "Cargo.toml")
             continue
         expected = lockfile.read_text()
         lockfile.unlink()
-        fix_json(registry, folder / "Cargo.toml", "--write")
-        differing += [folder.name] * (lockfile.read_text() != expected)
+        fix_json(warehouse, folder / "Cargo.toml", "--write")
+        if lockfile.read_text() != expected:
+            differing.append(folder.name)
     assert differing == []
 
 
