@@ -30,17 +30,19 @@ _WRITING_A_CATALOG = threading.Lock()
 
 
 class CatalogFile(NamedTuple):
+    """A DuckDB file that a reader can open, with the manifest of the snapshot that it shows."""
+
     path: Path
     manifest: Manifest
-    # By default DuckDB would spill a large query beside the catalog, which is inside the snapshot.
+    # The folder for DuckDB's temporary files. By default they would lie beside the catalog, inside the snapshot.
     spill: Path
 
 
 def connect(data: str | os.PathLike[str] | None = None, *, snapshot: str | None = None) -> Connection:
-    """A read-only DuckDB connection to the warehouse in `data`: by default `CRATEHOUSE_DATA`, or `./data`.
+    """Opens a read-only DuckDB connection to the warehouse in `data`: by default `CRATEHOUSE_DATA`, or `./data`.
 
-    `data` is a data folder, or a file that `cratehouse export warehouse` wrote. The connection sees one snapshot for
-    as long as it is open. `snapshot` names an earlier one, as listed by `cratehouse status`.
+    `data` is a data folder, or a file that `cratehouse export warehouse` wrote. The connection sees one snapshot for as
+    long as it is open. `snapshot` names an earlier one, as listed by `cratehouse status`.
     """
     with catalog_file(data, snapshot) as file:
         try:
@@ -56,7 +58,11 @@ def connect(data: str | os.PathLike[str] | None = None, *, snapshot: str | None 
 
 @contextmanager
 def catalog_file(data: str | os.PathLike[str] | None, snapshot: str | None = None) -> Iterator[CatalogFile]:
-    """It may be a temporary one. A connection that opens it within the block keeps it afterwards."""
+    """Yields the DuckDB file to open for a data folder or an exported file.
+
+    The file may be a temporary one that is deleted after the block. A connection that opened it in the block goes on
+    working.
+    """
     folder = DataFolder.at(data)
     # The folder is made only if it is needed, so that a full or read-only disk stops no reader.
     private = Path(tempfile.gettempdir()) / f"cratehouse-{uuid4().hex}"
@@ -71,6 +77,10 @@ def catalog_file(data: str | os.PathLike[str] | None, snapshot: str | None = Non
 
 
 def _of_folder(folder: DataFolder, snapshot: str | None, private: Path) -> CatalogFile:
+    """Returns the catalog of a snapshot in a data folder.
+
+    If the snapshot's own catalog names files at another place, a temporary one is written into the folder `private`.
+    """
     published = published_snapshot(folder)
     if not published:
         raise CratehouseError(f"There is no warehouse in {folder.root}. Run `cratehouse build`, or pass --data.")
@@ -93,17 +103,16 @@ def _of_folder(folder: DataFolder, snapshot: str | None, private: Path) -> Catal
         _write_catalog(path := private / "warehouse.duckdb", chosen, users_catalog, chosen.manifest.entries)
         return CatalogFile(path, chosen.manifest, Path(f"{private}.spill"))
     if chosen.path == published and catalog.log_of(folder.catalog).exists():
-        # Only this name of the file leads to the writes that are not saved yet.
+        # DuckDB finds the write-ahead log, which holds the user's latest writes, only under this name of the file.
         path = folder.catalog
-    parent = folder.state if folder.is_own and os.access(folder.state, os.W_OK) else Path(tempfile.gettempdir())
+    parent = folder.state if folder.is_own and os.access(folder.state, os.W_OK) else tempfile.gettempdir()
     # All connections of one process to one file must have the same settings.
-    return CatalogFile(
-        path, chosen.manifest, parent / f"spill.{chosen.path.name}.{path.stem}.{_THIS_RUN}-{os.getpid()}"
-    )
+    spill = Path(parent, f"spill.{chosen.path.name}.{path.stem}.{_THIS_RUN}-{os.getpid()}")
+    return CatalogFile(path, chosen.manifest, spill)
 
 
 def load_snapshot(path: Path) -> Snapshot:
-    """Its manifest lists each file, whichever release wrote it."""
+    """Loads a snapshot with a manifest that lists all its files, even if the release that wrote it listed none."""
     snapshot = Snapshot.load(path)
     if not snapshot.manifest.is_outdated:
         return snapshot
@@ -113,7 +122,10 @@ def load_snapshot(path: Path) -> Snapshot:
 
 
 def published_snapshot(data: DataFolder) -> Path | None:
-    """Brings it up to date first, if another release wrote it and the folder is this user's and can be written to."""
+    """Returns the folder of the published snapshot, or None if there is no warehouse.
+
+    A snapshot that another release wrote is upgraded first, if this user owns the data folder and can write to it.
+    """
     snapshot = _recovered(data)
     if snapshot and data.is_own and Manifest.load(snapshot).is_outdated:
         from cratehouse.upgrading.readers import publish_upgraded
@@ -125,7 +137,7 @@ def published_snapshot(data: DataFolder) -> Path | None:
 
 
 def _recovered(data: DataFolder) -> Path | None:
-    """Repairs the folder first, if it was moved or a build was killed while publishing."""
+    """Returns the published snapshot, after repairing a data folder that was moved or whose build was killed."""
     while True:
         snapshot = snapshots.linked(data)
         if snapshot and snapshots.is_current(data, snapshot):
@@ -147,19 +159,24 @@ def _recovered(data: DataFolder) -> Path | None:
 
 
 def _find(data: DataFolder, name: str) -> Path:
+    """Returns the folder of the snapshot that `--snapshot` names, or fails with a list of those that exist."""
     available = snapshots.retained(data)
     for snapshot in available:
         if _names(name, snapshot.name):
             return snapshot
-    raise CratehouseError(f"No snapshot {name} is retained. There are: {', '.join(each.name for each in available)}.")
+    raise CratehouseError(f"No snapshot {name} is retained. There are: {', '.join(path.name for path in available)}.")
 
 
 def _names(typed: str, snapshot_id: str) -> bool:
+    """Tells whether the value of `--snapshot` is this snapshot's id or its serial number."""
     return typed == snapshot_id or (typed.isdecimal() and int(typed) == int(snapshot_id.partition("-")[0]))
 
 
 def _report_damage(snapshot: Snapshot, depth: integrity.Depth, is_fatal: bool) -> None:
-    """A catalog that names its files fails only the queries that need a damaged one."""
+    """Warns of a missing or damaged Parquet file, or fails if `is_fatal`.
+
+    A warning is enough where the catalog exists already, since only the queries that read the damaged file will fail.
+    """
     if damage := integrity.find_damage(snapshot, depth):
         message = f"The warehouse is damaged: {damage[0]}. Run `cratehouse build` to repair it."
         if is_fatal:
@@ -168,13 +185,11 @@ def _report_damage(snapshot: Snapshot, depth: integrity.Depth, is_fatal: bool) -
 
 
 def _of_exported(path: Path, snapshot: str | None) -> CatalogFile:
-    spill = (
-        Path(tempfile.gettempdir()) / f"cratehouse-spill.{zlib.crc32(os.fsencode(path)):x}.{_THIS_RUN}-{os.getpid()}"
-    )
-    with exported.open_exported(path, spill) as db:
-        manifest = exported.manifest_in(db)
-        if snapshot and not _names(snapshot, manifest.id):
-            raise CratehouseError(f"{path} holds only the snapshot {manifest.id}. Leave out --snapshot.")
+    """Returns an exported file itself as the catalog, or a temporary upgraded copy if another release wrote it."""
+    spill = Path(tempfile.gettempdir(), f"cratehouse-spill.{zlib.crc32(bytes(path)):x}.{_THIS_RUN}-{os.getpid()}")
+    manifest = exported.read_manifest(path, spill)
+    if snapshot and not _names(snapshot, manifest.id):
+        raise CratehouseError(f"{path} holds only the snapshot {manifest.id}. Leave out --snapshot.")
     if not manifest.is_outdated:
         return CatalogFile(path, manifest, spill)
     from cratehouse.upgrading.readers import upgrade_exported
@@ -183,6 +198,7 @@ def _of_exported(path: Path, snapshot: str | None) -> CatalogFile:
 
 
 def _of_upgraded(snapshot: Snapshot, original: Path | None, ours: list[Entry]) -> CatalogFile:
+    """Returns the catalog of a temporary upgraded snapshot, and writes it on first use."""
     path = snapshots.catalog_link(snapshot.path)
     with _WRITING_A_CATALOG:
         if not path.exists():
@@ -192,7 +208,10 @@ def _of_upgraded(snapshot: Snapshot, original: Path | None, ours: list[Entry]) -
 
 
 def _write_catalog(path: Path, snapshot: Snapshot, original: Path | None, ours: list[Entry]) -> None:
-    """It takes over all objects of the catalog `original` that are not among `ours`."""
+    """Writes a temporary catalog for `snapshot`, with the objects that the user made in the catalog `original`.
+
+    `ours` lists the objects that Cratehouse put into `original`. They are replaced.
+    """
     if original and original.exists():
         with locks.without_writers(original) as descriptor:
             catalog.copy(descriptor, path)

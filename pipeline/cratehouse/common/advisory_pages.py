@@ -1,4 +1,4 @@
-"""Where people read about an advisory. The address is made from its id, so a record cannot choose it."""
+"""Links an advisory to its web page. The URL is made from the id alone, so an advisory's text cannot choose it."""
 
 import re
 
@@ -10,6 +10,7 @@ _PAGES = {
 
 
 def page_of(advisory: str) -> str | None:
+    """Returns the URL of the page for an advisory id, or None if the id is of no database that we know."""
     return next(
         (start + advisory for pattern, start in _PAGES.items() if re.fullmatch(pattern, advisory, re.ASCII)), None
     )

@@ -1,4 +1,4 @@
-"""Arrow files in a build's work folder. They are not compressed, so reading a part of one costs only that part."""
+"""Writes and reads a build's temporary Arrow files. They are not compressed, so a part of one can be read alone."""
 
 from pathlib import Path
 
@@ -15,5 +15,6 @@ def write_arrow(rows: pa.Table, path: Path) -> None:
 
 
 def map_arrow(path: Path) -> pa.Table:
+    """Opens an Arrow file as a memory-mapped table, whose rows are read from the disk only when they are used."""
     with pa.memory_map(str(path)) as file:
         return pa.ipc.open_file(file).read_all()

@@ -1,4 +1,4 @@
-"""Ages are measured by the clock. A stamp that a wrong clock left in the future tells nothing of an age."""
+"""Detects a timestamp that a wrong clock left in the future, from which no age can be worked out."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -7,4 +7,5 @@ _TOLERANCE = timedelta(minutes=10)
 
 
 def is_in_the_future(time: datetime) -> bool:
+    """Tells whether a time lies further ahead than two correct clocks can differ."""
     return time > datetime.now(UTC) + _TOLERANCE

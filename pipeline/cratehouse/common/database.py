@@ -1,11 +1,10 @@
-"""DuckDB connections, and text made safe to stand in SQL."""
+"""Opens DuckDB connections, and quotes values, names and paths for use in SQL."""
 
 import re
 import signal
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +12,14 @@ import duckdb
 
 from cratehouse.common.errors import WriteError
 from cratehouse.common.files import refused_write, writing
+from cratehouse.common.signals import handled_by
 
 Connection = duckdb.DuckDBPyConnection
 
-# With these optimizers disabled, each join runs as written and hashes its right side.
-JOIN_PLANNERS = "join_order,build_side_probe_side"
-
 
 def open_database(path: Path | str = ":memory:", *, read_only: bool = False, **settings: Any) -> Connection:
-    # By default an internal error in one query, such as a user's model, ends the database. That guards a file's writes.
+    """Opens a DuckDB database that works in UTC and never downloads an extension. `settings` are DuckDB's options."""
+    # After an internal error in one query, DuckDB refuses all others. Only a file that is being written needs that.
     settings["disable_database_invalidation"] = read_only or path == ":memory:"
     db = duckdb.connect(path, read_only=read_only, config={"autoinstall_known_extensions": False, **settings})
     # DuckDB would take the zone and the calendar from the machine. Cursors inherit only global settings.
@@ -29,14 +27,24 @@ def open_database(path: Path | str = ":memory:", *, read_only: bool = False, **s
     return db
 
 
+@cache
+def _scratch_database() -> Connection:
+    return open_database(threads=1)
+
+
+def scratch_cursor() -> Connection:
+    """Returns a cursor for queries that create nothing. It shares one database, as opening another takes 15 ms."""
+    return _scratch_database().cursor()
+
+
 @contextmanager
 def interruptible(db: Connection) -> Iterator[Connection]:
-    """Closes the connection at the end, and lets Ctrl-C and SIGTERM stop its query.
+    """Lets Ctrl-C and SIGTERM stop the connection's running query within the block, and closes the connection after it.
 
-    When a signal's handler merely raises, DuckDB often waits for its threads to finish the query first.
+    When a signal's handler only raises an exception, DuckDB often waits for its threads to finish the query first.
     """
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if in_main_thread}
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    raised: list[BaseException] = []
 
     def interrupt(handler: Callable[..., object], *arguments: object) -> None:
         db.interrupt()
@@ -46,30 +54,19 @@ def interruptible(db: Connection) -> Iterator[Connection]:
             raised.append(error)
             raise
 
-    raised: list[BaseException] = []
-    with db:
+    with db, handled_by({number: partial(interrupt, old) for number, old in handlers.items() if callable(old)}):
         try:
-            for number, handler in handlers.items():
-                if callable(handler):
-                    signal.signal(number, partial(interrupt, handler))
             yield db
-        except Exception:
-            # DuckDB puts an error of its own in the place of the handler's.
+        finally:
+            # DuckDB replaces the handler's exception by its own, which the block may take for one query's failure.
             if raised:
                 raise raised[-1] from None
-            raise
-        else:
-            # The block may have taken that error for the failure of one query, and gone on.
-            if raised:
-                raise raised[-1]
-        finally:
-            for number, handler in handlers.items():
-                signal.signal(number, handler)
 
 
 @contextmanager
 def joins_as_written(db: Connection) -> Iterator[None]:
-    db.execute(f"SET disabled_optimizers = '{JOIN_PLANNERS}'")
+    """Makes DuckDB run joins in the order in which they are written and hash their right sides, within the block."""
+    db.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
     try:
         yield
     finally:
@@ -77,32 +74,38 @@ def joins_as_written(db: Connection) -> Iterator[None]:
 
 
 def is_no_fault_of_the_query(error: Exception) -> bool:
-    """Ctrl-C and a full disk are no fault of a model. DuckDB wraps an interruption that arrives inside the solver."""
+    """Tells whether an error comes from Ctrl-C, a refused write or a dead database, and not from the query's SQL.
+
+    An interruption that arrives inside the solver reaches us only as text in another error of DuckDB's.
+    """
     is_stopped = isinstance(error, duckdb.InterruptException) or "KeyboardInterrupt" in str(error)
     return is_stopped or isinstance(error, WriteError | duckdb.FatalException) or bool(refused_write(error))
 
 
 def literal(text: object) -> str:
-    """SQL text cannot hold a NUL, so one is spelled `chr(0)`."""
+    """Returns a text as a SQL string literal. SQL cannot hold a NUL character, so that is spelled `chr(0)`."""
     pieces = ["'" + piece.replace("'", "''") + "'" for piece in str(text).split("\0")]
     return pieces[0] if len(pieces) == 1 else f"({' || chr(0) || '.join(pieces)})"
 
 
 def quoted(name: str) -> str:
+    """Returns a name as a quoted SQL identifier."""
     return '"' + name.replace('"', '""') + '"'
 
 
 def qualified(name: str) -> str:
+    """Quotes a name that may have a schema, such as `internal.records`, part by part."""
     return ".".join(map(quoted, name.split(".")))
 
 
 def read_files(files: Iterable[Path]) -> str:
-    """A table function over these Parquet files, whatever characters their folders' names hold."""
+    """Returns a call of `read_parquet` that reads exactly these files, whatever characters their paths hold."""
     paths = ", ".join(literal(unglobbed(file)) for file in files)
     return f"read_parquet([{paths}], hive_partitioning = false)"
 
 
 def copy_to(db: Connection, query: str, path: Path, *more_options: str) -> None:
+    """Writes a query's rows to a Parquet file. `more_options` are further options of DuckDB's COPY."""
     options = ", ".join(
         ["FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, WRITE_BLOOM_FILTER false", *more_options]
     )
@@ -111,14 +114,16 @@ def copy_to(db: Connection, query: str, path: Path, *more_options: str) -> None:
 
 
 def scalar(db: Connection, query: str, parameters: object = None) -> Any:
+    """Runs a query and returns the first value of its first row."""
     return db.execute(query, parameters).fetchall()[0][0]
 
 
 def records(db: Connection, query: str, parameters: object = None) -> list[dict[str, Any]]:
-    """Each row by the names of its columns."""
+    """Runs a query and returns each row as a dictionary keyed by column name."""
     rows = db.execute(query, parameters).fetchall()
     return [dict(zip((column[0] for column in db.description), row, strict=True)) for row in rows]
 
 
 def unglobbed(path: Path) -> str:
+    """Escapes `*`, `?` and `[` in a path, which DuckDB would take for a glob pattern."""
     return re.sub(r"[*?\[]", r"[\g<0>]", str(path))

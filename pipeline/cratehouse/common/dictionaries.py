@@ -1,4 +1,7 @@
-"""Arrow columns that hold each distinct text once. Repeating their rows copies only numbers, and so does writing."""
+"""Helpers for dictionary-encoded Arrow columns, which hold each distinct text once and an integer for each row.
+
+Repeating or writing the rows of such a column copies only the integers.
+"""
 
 from typing import Any
 
@@ -12,22 +15,23 @@ Array = NDArray[Any]
 
 
 def dictionary_of(values: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The distinct values, and the place of each value among them."""
+    """Returns the distinct values of a column, and for each row the index of its value among them."""
     encoded = values.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode()
     return pl.Series(encoded.dictionary), pl.Series(encoded.indices)
 
 
 def repeated(rows: pl.DataFrame, places: Array) -> dict[str, pa.Array]:
-    """The columns of `rows[places]`."""
+    """Returns the columns of the rows at the indices `places`, which may repeat, with texts dictionary-encoded."""
     return {column.name: encoded(column.rechunk().to_arrow()).take(places) for column in rows}
 
 
 def with_dictionaries(rows: pa.Table) -> pa.Table:
+    """Returns the table with its text columns dictionary-encoded."""
     return pa.table(list(map(encoded, rows.columns)), rows.column_names)
 
 
 def encoded(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """One array, whose texts are in one dictionary that holds no others."""
+    """Returns a column as one array, with its texts in a dictionary that has no unused entries."""
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
@@ -42,18 +46,18 @@ def encoded(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def ranks(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Integers that sort as the texts of a dictionary do, from 1 up, and NULL for NULL."""
+    """Returns for each row of a dictionary-encoded column the rank of its text, from 1 up, or NULL for NULL."""
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     return pc.rank(column.dictionary, tiebreaker="dense").cast(pa.int32()).take(column.indices)
 
 
 def owners_of(counts: Array) -> Array:
-    """For lists of these lengths, the number of the list that each item is in."""
+    """Returns the index of the list that each item belongs to, given the lists' lengths: `[2, 1]` gives `[0, 0, 1]`."""
     return np.repeat(np.arange(len(counts), dtype=np.int32), counts)
 
 
 def spans(starts: Array, counts: Array) -> Array:
-    """`range(start, start + count)` for each pair, one after another."""
+    """Concatenates `range(start, start + count)` for each start and its count."""
     shifts: Array = np.repeat(starts - (np.cumsum(counts) - counts), counts)
     return shifts + np.arange(len(shifts))

@@ -1,4 +1,4 @@
-"""Lengths of time as a user types them, such as `90m` or `7d`."""
+"""Parses lengths of time as a user types them, such as `90m` or `7d`."""
 
 import re
 from datetime import timedelta

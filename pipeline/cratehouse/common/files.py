@@ -20,16 +20,16 @@ _REMEDIES = {
 
 
 def refused_write(error: BaseException) -> int | None:
-    """The system's reason for refusing a write, if that is what `error` is about.
+    """Returns the `errno` if the error is a write that the system refused, as on a full disk, or else None.
 
-    DuckDB, Polars and Arrow each raise exceptions of their own for it, and all quote the system's text.
+    DuckDB, Polars and Arrow each raise exceptions of their own for that, and all quote the system's text.
     """
     return next((number for number in _REMEDIES if os.strerror(number) in str(error)), None)
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
-    """Turns a refused write into a message that names `path`, which not every library does."""
+    """Turns a write that the system refuses within the block into a `WriteError` that names `path` and a remedy."""
     try:
         yield path
     except WriteError:
@@ -42,7 +42,7 @@ def writing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a path to write to. That file takes the place of `path` only if the block ends without an error."""
+    """Yields a temporary path to write to. That file replaces `path` only if the block ends without an error."""
     if path.exists() and not path.is_file():
         # A device or a pipe, such as /dev/stdout, cannot be replaced.
         yield path
@@ -54,7 +54,10 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def replace_together(contents: Mapping[Path, bytes], last_check: Callable[[], None]) -> None:
-    """Writes all of the files or none, if the caller holds signals back. `last_check` may raise to write none."""
+    """Replaces the contents of all of these files, or of none if a step fails.
+
+    `last_check` runs just before the first file is replaced, and may raise to stop. The caller must hold back signals.
+    """
     with ExitStack() as drafts, ExitStack() as undoing:
 
         def drafted(path: Path, content: bytes, mark: str) -> Path:
@@ -63,7 +66,7 @@ def replace_together(contents: Mapping[Path, bytes], last_check: Callable[[], No
             return draft
 
         new = {path: drafted(path, content, "draft") for path, content in contents.items()}
-        # Even a rename can fail, and the way back must then need no more space.
+        # Even a rename can fail. The old contents are copied first, so that restoring them needs no more space.
         old = {path: drafted(path, path.read_bytes(), "before") for path in contents if path.exists()}
         last_check()
         for path, draft in new.items():
@@ -75,11 +78,12 @@ def replace_together(contents: Mapping[Path, bytes], last_check: Callable[[], No
 
 @contextmanager
 def _drafting(path: Path, mark: str) -> Iterator[Path]:
+    """Yields a temporary path beside `path`, with `mark` in its name, and deletes that file after the block."""
     target = path.resolve()
     draft = target.with_name(f".{target.stem}.{os.getpid()}.{mark}{target.suffix}")
     try:
         with _explaining(path):
-            # Replacing a file needs no right to it, and root has every right, so the mode itself is asked.
+            # A rename ignores the file's permissions, and so does root, so we check its mode ourselves.
             if target.exists() and not target.stat().st_mode & 0o222:
                 raise CratehouseError(f"Cannot write {path}: it is read-only.")
             yield draft
@@ -89,7 +93,7 @@ def _drafting(path: Path, mark: str) -> Iterator[Path]:
 
 
 def _finish(draft: Path, path: Path) -> None:
-    """Gives the draft the mode of the file that it is to replace, and its owner and group as far as we may."""
+    """Flushes the draft, and gives it the mode of the file at `path` and, where permitted, its owner and group."""
     if path.exists():
         before = path.stat()
         for owner, group in ((-1, before.st_gid), (before.st_uid, -1)):
@@ -101,6 +105,7 @@ def _finish(draft: Path, path: Path) -> None:
 
 @contextmanager
 def _explaining(path: Path) -> Iterator[None]:
+    """Turns any I/O error within the block into a message that `path` cannot be written."""
     try:
         with writing(path):
             yield
@@ -109,7 +114,7 @@ def _explaining(path: Path) -> Iterator[None]:
 
 
 def flush(path: Path, shown: Path | None = None) -> None:
-    """Waits until the file or folder is on the disk. Some failed writes are reported only here."""
+    """Waits until a file or folder is on the disk. Some failed writes show only here; their message names `shown`."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         with writing(shown or path):

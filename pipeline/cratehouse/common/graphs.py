@@ -7,11 +7,11 @@ Node = TypeVar("Node")
 
 
 def distances(starts: Iterable[Node], neighbours: Mapping[Node, Iterable[Node]]) -> dict[Node, int]:
-    """The nodes that can be reached, the nearest first, each with the length of a shortest path to it."""
+    """Returns each node that can be reached from `starts` with the length of its shortest path, the nearest first."""
     found = dict.fromkeys(starts, 0)
     for node in (pending := list(found)):
-        for other in neighbours.get(node, ()):
-            if other not in found:
-                found[other] = found[node] + 1
-                pending.append(other)
+        for neighbour in neighbours.get(node, ()):
+            if neighbour not in found:
+                found[neighbour] = found[node] + 1
+                pending.append(neighbour)
     return found

@@ -1,4 +1,4 @@
-"""Where a registry keeps a crate's index file and its downloads."""
+"""Works out the path of a crate's file in a registry index, and the address from which a release is downloaded."""
 
 import re
 
@@ -14,17 +14,19 @@ _CRATES_IO_SPELLINGS = {
 
 
 def download_template(dl: str | None) -> str:
-    """The download address with its markers, from the `dl` of a `config.json`."""
+    """Returns the download URL with markers such as `{crate}`, given the `dl` field of an index's `config.json`."""
     if dl is None or is_crates_io(dl):
         return CRATES_IO_DOWNLOADS + "/{crate}/{crate}-{version}.crate"
     return dl if _MARKER.search(dl) else dl.rstrip("/") + "/{crate}/{version}/download"
 
 
 def is_crates_io(dl: str) -> bool:
+    """Tells whether the `dl` field of an index's `config.json` is that of crates.io."""
     return dl.rstrip("/") in _CRATES_IO_SPELLINGS
 
 
 def prefix(crate: pl.Expr) -> pl.Expr:
+    """Returns the folders under which an index keeps a crate, such as `se/rd` for `serde`, in the name's own case."""
     length = crate.str.len_chars()
     return (
         pl.when(length < 3)
@@ -36,19 +38,22 @@ def prefix(crate: pl.Expr) -> pl.Expr:
 
 
 def index_path(crate: pl.Expr) -> pl.Expr:
+    """Returns the path of each crate's file in an index, such as `se/rd/serde`."""
     return (prefix(crate) + "/" + crate).str.to_lowercase()
 
 
 def index_path_of(crate: str) -> str:
+    """Returns the path of one crate's file in an index, such as `se/rd/serde`."""
     return str(pl.select(index_path(pl.lit(crate))).item())
 
 
 def crate_file(crate: pl.Expr, version: pl.Expr) -> pl.Expr:
+    """Returns the name of each release's archive, such as `serde-1.0.0.crate`."""
     return crate + "-" + version + ".crate"
 
 
 def crate_url(dl: str | None) -> pl.Expr:
-    """The address of each row's release."""
+    """Returns an expression for a release's download URL, from the columns `crate`, `version` and `checksum`."""
     return pl.concat_str(_MARKERS.get(piece, pl.lit(piece)) for piece in _MARKER.split(download_template(dl)))
 
 

@@ -1,4 +1,4 @@
-"""Takes a query's types and values through Parquet, which lacks some of DuckDB's types.
+"""Writes a query's rows to Parquet and reads them back with the same types, though Parquet lacks some of DuckDB's.
 
 Such a column is stored in a type that holds each of its values. The file's metadata names the query's own type, and
 `read_rows` casts the column back.
@@ -26,11 +26,14 @@ _METADATA = "cratehouse_types"
 
 
 def write_rows(db: Connection, query: str, path: Path, *more_options: str) -> None:
-    """Like `copy_to`, but `read_rows` gives back the query's types and values. A column that cannot be kept fails."""
+    """Writes a query's rows to a Parquet file from which `read_rows` gives back the same types and values.
+
+    A column whose type cannot be restored is an error.
+    """
     relation = db.sql(f"FROM ({query}\n)")
     types = dict(zip(relation.columns, relation.types, strict=True))
     for name, dtype in types.items():
-        if lost := next((each for each in types_within(dtype) if each.id in _NOT_KEPT), None):
+        if lost := next((inner for inner in types_within(dtype) if inner.id in _NOT_KEPT), None):
             raise CratehouseError(
                 f"A table cannot keep the {lost} in the column `{name}`. Cast it, as in `{quoted(name)}::JSON`."
             )
@@ -42,7 +45,10 @@ def write_rows(db: Connection, query: str, path: Path, *more_options: str) -> No
 
 
 def read_rows(db: Connection, files: list[Path]) -> str:
-    """Like `read_files`, with the types that `write_rows` was given. The files must all have the same columns."""
+    """Returns a SQL table expression that reads files of `write_rows` with their original types.
+
+    The files must all have the same columns.
+    """
     query = f"SELECT decode(value) FROM parquet_kv_metadata(?) WHERE key = '{_METADATA}'"
     for (changed,) in db.execute(query, [unglobbed(files[0])]).fetchall() if files else []:
         values = (f"CAST({quoted(name)} AS {dtype}) AS {quoted(name)}" for name, dtype in json.loads(changed).items())
@@ -51,11 +57,14 @@ def read_rows(db: Connection, files: list[Path]) -> str:
 
 
 def stored_value(value: str, column: str, dtype: DuckDBPyType) -> str:
-    """An expression for `value` in a type that Parquet holds without loss."""
+    """Returns SQL that casts the expression `value` to a type that Parquet holds without loss.
+
+    A number that is too large for Parquet makes the SQL fail with a message that names `column`.
+    """
     if (stored := _stored_type(dtype)) == str(dtype):
         return value
     cast = f"CAST({value} AS {stored})"
-    if "hugeint" not in (each.id for each in types_within(dtype)):
+    if "hugeint" not in (inner.id for inner in types_within(dtype)):
         return cast
     as_text = str(dtype).replace("UHUGEINT", "VARCHAR").replace("HUGEINT", "VARCHAR")
     problem = (
@@ -65,8 +74,8 @@ def stored_value(value: str, column: str, dtype: DuckDBPyType) -> str:
 
 
 def types_within(dtype: DuckDBPyType) -> list[DuckDBPyType]:
-    """The type itself, and those of its elements, fields, keys and values at any depth."""
-    return [dtype, *(each for _, child in _children(dtype) for each in types_within(child))]
+    """Lists a type and the types of its elements, fields, keys and values, at any depth."""
+    return [dtype, *(inner for _, child in _children(dtype) for inner in types_within(child))]
 
 
 def _children(dtype: DuckDBPyType) -> list[tuple[str, DuckDBPyType]]:
@@ -75,6 +84,7 @@ def _children(dtype: DuckDBPyType) -> list[tuple[str, DuckDBPyType]]:
 
 
 def _stored_type(dtype: DuckDBPyType) -> str:
+    """Returns the SQL type in which values of `dtype` are stored in Parquet."""
     children = _children(dtype)
     stored = [_stored_type(child) for _, child in children]
     if dtype.id != "array" and stored == [str(child) for _, child in children]:
@@ -82,5 +92,5 @@ def _stored_type(dtype: DuckDBPyType) -> str:
     if dtype.id in ("list", "array"):
         return f"{stored[0]}[]"
     if dtype.id == "struct":
-        stored = [f"{quoted(name)} {each}" for (name, _), each in zip(children, stored, strict=True)]
+        stored = [f"{quoted(name)} {field_type}" for (name, _), field_type in zip(children, stored, strict=True)]
     return f"{dtype.id.upper()}({', '.join(stored)})" if dtype.id in ("struct", "map") else str(dtype)

@@ -1,4 +1,4 @@
-"""The name of a registry, from any spelling of its index's address."""
+"""Gives a registry one name, however the URL of its index is spelled."""
 
 import re
 
@@ -9,7 +9,7 @@ _ADDRESS = re.compile(r"(?:[\w+.-]+://)?(?:[^/]*@)?(?P<host>(?:\[[^\]]*\]|[^/:]*
 
 
 def registry_at(url: str) -> str:
-    """`crates.io`, or the host and path of another registry."""
+    """Returns the name of the registry whose index is at `url`: `crates.io`, or else the URL's host and path."""
     place = _host_and_path(url)
     return OFFICIAL if place in map(_host_and_path, crates_io.SOURCE_IDS) else place
 

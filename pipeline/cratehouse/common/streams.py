@@ -6,6 +6,8 @@ from typing import Any
 
 
 class ChunkStream(io.RawIOBase):
+    """A readable binary file whose content comes from an iterator of byte strings."""
+
     def __init__(self, chunks: Iterable[bytes]) -> None:
         self.chunks, self.rest = filter(None, chunks), memoryview(b"")
 

@@ -1,4 +1,4 @@
-"""What a statement creates, and what its query names according to DuckDB's own parser."""
+"""Finds what a SQL statement creates, and which tables and functions its query names, with DuckDB's own parser."""
 
 import json
 import re
@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
-from cratehouse.common.database import Connection, open_database, qualified, scalar
+from cratehouse.common.database import literal, qualified, scalar, scratch_cursor
 
 Node = dict[str, Any]
-# A stretch of a query in bytes, which is how DuckDB's parser counts.
+# The start and the end of a part of a query, in bytes, which is how DuckDB's parser counts.
 Span = tuple[int, int]
 
 _COMMENTS = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*", re.DOTALL)
@@ -25,6 +25,8 @@ _LAST_SEMICOLON = re.compile(r";(?:\s|--[^\n]*)*\Z")
 
 @dataclass(frozen=True)
 class Statement:
+    """A CREATE statement, split into the opening that names the object and the query that defines it."""
+
     name: str
     kind: Literal["table", "view", "macro", "table macro"]
     # The statement up to its query.
@@ -33,29 +35,32 @@ class Statement:
 
     @property
     def select(self) -> str:
-        """The query as the parser takes it. That of a scalar macro is only an expression."""
+        """Returns the query as a whole SELECT statement. The body of a scalar macro is only an expression."""
         return f"SELECT {self.query}" if self.kind == "macro" else self.query
 
     def query_of(self, select: str) -> str:
-        """Undoes `select`, for a text that was made from it."""
+        """Turns an edited copy of `self.select` back into the text that follows `self.opening`."""
         return select.removeprefix("SELECT ") if self.kind == "macro" else select
 
 
 class Name(NamedTuple):
+    """The name of a table or a function that a query uses."""
+
     text: str
-    # The table function that gets it as a quoted text. None where it stands as a name.
+    # The table function to which the name is passed as a string literal. None if it is written as an identifier.
     passed_to: str | None = None
     is_called: bool = False
 
 
 def leading_comments(text: str) -> str:
+    """Returns the comments and white space at the start of a SQL text."""
     found = _COMMENTS.match(text)
     assert found
     return found[0]
 
 
 def statement_in(text: str, bare_name: str) -> Statement:
-    """Finds what a text creates, even if its query is wrong. A bare query creates the view `bare_name`."""
+    """Splits a SQL text into a `Statement`, even if its query is invalid. A bare query becomes the view `bare_name`."""
     text = _LAST_SEMICOLON.sub("", text[len(leading_comments(text)) :])
     kind: Literal["table", "view", "macro", "table macro"]
     if created := _CREATE_MACRO.match(text):
@@ -70,36 +75,36 @@ def statement_in(text: str, bare_name: str) -> Statement:
 
 
 def replaced(query: str, replacements: Iterable[tuple[Span, str]]) -> str:
+    """Returns the query with each span of bytes replaced by the text that is given for it."""
     content = query.encode()
     for (start, end), text in sorted(replacements, reverse=True):
         content = content[:start] + text.encode() + content[end:]
     return content.decode()
 
 
-@cache
-def _parser() -> Connection:
-    return open_database(threads=1)
-
-
 # A build parses each of our statements for its inputs, and again to seal it.
 @lru_cache(maxsize=256)
 def parsed(query: str) -> Node:
-    """The tree has `error`, and either `error_message` or `statements`. Callers share it, so none may change it."""
-    with _parser().cursor() as db:
-        tree: Node = json.loads(scalar(db, "SELECT json_serialize_sql(?::VARCHAR)", [query]))
+    """Returns DuckDB's syntax tree of a query: `error`, and either `error_message` or `statements`.
+
+    The tree is cached, so a caller must not change it.
+    """
+    with scratch_cursor() as db:
+        tree: Node = json.loads(scalar(db, f"SELECT json_serialize_sql({literal(query)})"))
     return tree
 
 
 @cache
 def built_in_functions() -> frozenset[str]:
-    with _parser().cursor() as db:
+    """Returns the names of DuckDB's own functions, in lower case."""
+    with scratch_cursor() as db:
         return frozenset(scalar(db, "SELECT list(DISTINCT lower(function_name)) FROM duckdb_functions()"))
 
 
 def nodes(tree: Any) -> Iterator[tuple[Node, frozenset[str]]]:
-    """Each node, with the names that CTEs hide there.
+    """Yields each node of a syntax tree, with the names of the CTEs that are in scope there.
 
-    A CTE hides a table from the CTEs after it and from the query, but not from its own definition.
+    A CTE hides a table of the same name from the later CTEs and from the query, but not from its own definition.
     """
     pending: list[tuple[Any, frozenset[str]]] = [(tree, frozenset())]
     while pending:
@@ -119,7 +124,7 @@ def nodes(tree: Any) -> Iterator[tuple[Node, frozenset[str]]]:
 
 
 def free_names(tree: Node) -> Iterator[Name]:
-    """The tables and functions that a query names, and the texts that it passes to table functions."""
+    """Yields the tables and functions that a query names, but not its CTEs, and texts passed to table functions."""
     for node, hidden in nodes(tree):
         is_called = "function_name" in node
         if (name := name_of(node)) and (name not in hidden or node.get("schema_name") or is_called):
@@ -132,6 +137,7 @@ def free_names(tree: Node) -> Iterator[Name]:
 
 
 def name_of(node: Node) -> str:
+    """Returns the lower-case name of a node's table or function, with its schema unless that is `main`."""
     name = (node.get("table_name") or node.get("function_name") or "").lower()
     schema = (node.get("schema_name") or node.get("schema") or "").lower()
     return name if schema in ("", "main") else f"{schema}.{name}"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import duckdb
 
+from cratehouse.common import shipped
 from cratehouse.common.database import (
     Connection,
     is_no_fault_of_the_query,
@@ -16,6 +17,7 @@ from cratehouse.common.database import (
     quoted,
     read_files,
     scalar,
+    scratch_cursor,
 )
 from cratehouse.common.errors import WriteError
 from cratehouse.common.files import writing
@@ -28,21 +30,13 @@ from cratehouse.warehouse.manifest import Entry, Kind, Snapshot
 # DuckDB 1.x cannot open the default format.
 STORAGE_VERSION = "v1.4.0"
 KEYWORDS: dict[Kind, str] = {"table": "VIEW", "view": "VIEW", "macro": "MACRO", "table macro": "MACRO TABLE"}
-_OBJECTS = """
-    SELECT DISTINCT lower(if(schema_name = 'main', name, schema_name || '.' || name)), keyword, comment
-    FROM (
-        SELECT database_name, schema_name, table_name AS name, 'TABLE' AS keyword, comment FROM duckdb_tables()
-        UNION ALL SELECT database_name, schema_name, view_name, 'VIEW', comment FROM duckdb_views() WHERE NOT internal
-        UNION ALL SELECT database_name, schema_name, function_name,
-            if(function_type = 'macro', 'MACRO', 'MACRO TABLE'), comment
-            FROM duckdb_functions() WHERE NOT internal
-    )
-    WHERE database_name = current_database()
-"""
 
 
 def definition(entry: Entry, snapshot: Path) -> str:
-    """The statements that create the entry. One of ours is sealed, and comes with its twin if it has one."""
+    """Returns the SQL that creates the entry's view or macro. A table becomes a view of its Parquet files.
+
+    For an entry of ours, the SQL is sealed and also creates the copy in `internal` that `sealing` describes.
+    """
     if entry.kind == "table":
         statement = f"CREATE VIEW {qualified(entry.name)} AS SELECT * FROM {files_of(entry, snapshot)}"
     else:
@@ -51,11 +45,12 @@ def definition(entry: Entry, snapshot: Path) -> str:
 
 
 def twin_of_stored(entry: Entry) -> str:
-    """The statements, if any, that create the twin of a table whose rows are in the database itself."""
+    """Returns the SQL that gives a table of an exported file its second name in `internal`, if it needs one."""
     return _twin(entry, f"CREATE VIEW {qualified(entry.name)} AS FROM main.{qualified(entry.name)}")
 
 
 def _twin(entry: Entry, statement: str) -> str:
+    """Returns the SQL to append to `statement` that creates the entry's copy in `internal`, or "" if it needs none."""
     if entry.is_users or not sealing.has_twin(entry.name):
         return ""
     about = f"`{entry.name}` for our own views and macros, under a name that nothing of yours can hide."
@@ -63,19 +58,22 @@ def _twin(entry: Entry, statement: str) -> str:
 
 
 def files_of(entry: Entry, snapshot: Path) -> str:
-    # Files are named one by one, so that a query fails if one is gone. An entry lists them once it is published.
+    """Returns a SQL table expression that reads the Parquet files of a table in this snapshot."""
+    # Files are named one by one, so that a query fails if one is gone. Only a published entry lists its files.
     files = [snapshot / part.file for part in entry.parts] or parts(snapshot, entry.name)
     if not entry.is_users:
         return read_files(files)
-    with open_database(threads=1) as db:
+    with scratch_cursor() as db:
         return read_rows(db, files)
 
 
 def define(db: Connection, entries: list[Entry], snapshot: Path) -> None:
-    """Leaves out a model of the user's that no longer binds, for instance because a server that it reads is down."""
+    """Creates the entries' views and macros in `db`, with their comments.
+
+    A user's model that can no longer be created, as when a server that it reads is down, is left out with a warning.
+    """
     db.execute("CREATE SCHEMA IF NOT EXISTS internal")
-    db.execute(f"CREATE OR REPLACE MACRO internal.snapshot_id() AS {literal(snapshot.name)}")
-    db.execute("COMMENT ON MACRO internal.snapshot_id IS 'The snapshot whose files this catalog names.'")
+    _define_constant(db, "snapshot_id", snapshot.name, "The snapshot whose files this catalog names.")
     for entry in entries:
         if not entry.is_users:
             _define(db, entry, snapshot)
@@ -89,7 +87,10 @@ def define(db: Connection, entries: list[Entry], snapshot: Path) -> None:
 
 
 def define_alone(db: Connection, entry: Entry, snapshot: Path) -> None:
-    """Uses a transaction of its own, because DuckDB finds out only at the commit what its format cannot store."""
+    """Creates one entry in a transaction of its own, and raises if that fails.
+
+    DuckDB finds out only at the commit that the file's storage format cannot hold a definition.
+    """
     db.begin()
     try:
         _define(db, entry, snapshot)
@@ -104,7 +105,14 @@ def _define(db: Connection, entry: Entry, snapshot: Path) -> None:
     comment_on(db, entry, KEYWORDS[entry.kind])
 
 
+def _define_constant(db: Connection, name: str, value: object, comment: str) -> None:
+    """Creates the macro `internal.NAME()`, which gives `value` as a text."""
+    db.execute(f"CREATE OR REPLACE MACRO internal.{name}() AS {literal(value)}")
+    db.execute(f"COMMENT ON MACRO internal.{name} IS {literal(comment)}")
+
+
 def comment_on(db: Connection, entry: Entry, keyword: str) -> None:
+    """Stores the descriptions of an entry and its columns as comments. `keyword` is its kind, such as VIEW."""
     name = qualified(entry.name)
     comments = [f"COMMENT ON {keyword} {name} IS {literal(entry.description)}"]
     comments += [
@@ -116,36 +124,34 @@ def comment_on(db: Connection, entry: Entry, keyword: str) -> None:
 
 
 def write(path: Path, snapshot: Snapshot, previous: list[Entry]) -> list[str]:
-    """Makes `path`, which is absent or a copy of the last catalog, name `snapshot`.
+    """Writes the catalog of `snapshot` to `path`, which is either absent or a copy of the last catalog.
 
-    Returns the names of the user's objects that were dropped because one of ours has the same name.
+    `previous` lists our entries in that copy. They are replaced, and the user's own objects stay. Returns the names of
+    the user's objects that were dropped because one of ours has the same name.
     """
-    entries = snapshot.manifest.entries
-    with writing(path), open_database(path, storage_compatibility_version=STORAGE_VERSION) as db:
+    entries, is_copy = snapshot.manifest.entries, path.exists()
+    # Defining objects reads no rows. DuckDB's threads and its optimizer would add half to the time that it takes.
+    with (
+        writing(path),
+        open_database(path, storage_compatibility_version=STORAGE_VERSION, threads=1, enable_optimizer=False) as db,
+    ):
+        objects = db.execute(shipped.query("warehouse/catalog_objects")).fetchall() if is_copy else []
         # Replacing an object drops its comment, which tells the user's version of it from ours.
         ours = {(entry.name, KEYWORDS[entry.kind], entry.description) for entry in previous}
-        wanted = {(entry.name, KEYWORDS[entry.kind].startswith("MACRO")) for entry in entries}
-        order = {entry.name: place for place, entry in enumerate(previous)}
-        displaced, unchanged = [], _unchanged(db, snapshot, previous)
-        kept, twins = set(), []
+        wanted = {(entry.name, "macro" in entry.kind) for entry in entries}
+        kept = {name for name, _, _ in ours.intersection(objects)} & _unchanged(db, snapshot, previous)
+        displaced = []
         db.begin()
-        for name, keyword, comment in sorted(db.execute(_OBJECTS).fetchall(), key=lambda row: -order.get(row[0], 0)):
-            is_ours = (name, keyword, comment) in ours
-            if name.startswith(sealing.TWIN):
-                twins.append((name, keyword))
-            elif is_ours and name in unchanged:
-                kept.add(name)
-            elif is_ours or (name, keyword.startswith("MACRO")) in wanted:
-                db.execute(f"DROP {keyword} IF EXISTS {qualified(name)} CASCADE")
-                displaced += [] if is_ours else [name]
-        for name, keyword in twins:
-            if name.removeprefix(sealing.TWIN) not in kept:
-                db.execute(f"DROP {keyword} {qualified(name)} CASCADE")
+        for name, keyword, comment in objects:
+            is_ours = (name, keyword, comment) in ours or name.startswith(sealing.TWIN)
+            if not is_ours and (name, "MACRO" in keyword) in wanted:
+                displaced.append(name)
+            elif not is_ours or name.removeprefix(sealing.TWIN) in kept:
+                continue
+            db.execute(f"DROP {keyword} IF EXISTS {qualified(name)} CASCADE")
         define(db, [entry for entry in entries if not (entry.is_users or entry.name in kept)], snapshot.path)
-        db.execute(f"CREATE OR REPLACE MACRO internal.defined_by() AS {literal(_definer(snapshot))}")
-        db.execute("COMMENT ON MACRO internal.defined_by IS 'What defined the shipped views and macros.'")
-        db.execute(f"CREATE OR REPLACE MACRO internal.snapshot_folder() AS {literal(snapshot.path)}")
-        db.execute("COMMENT ON MACRO internal.snapshot_folder IS 'Where the files that this catalog names lie.'")
+        _define_constant(db, "defined_by", _definer(snapshot), "What defined the shipped views and macros.")
+        _define_constant(db, "snapshot_folder", snapshot.path, "Where the files that this catalog names lie.")
         db.commit()
         define(db, [entry for entry in entries if entry.is_users], snapshot.path)
         # Closing would also move the changes from the log into the file, but would say nothing if that failed.
@@ -156,37 +162,43 @@ def write(path: Path, snapshot: Snapshot, previous: list[Entry]) -> list[str]:
 
 
 def _definer(snapshot: Snapshot) -> str:
+    """Returns a text that changes whenever our SQL, the sealing code or the version of DuckDB does."""
     sealed_by = zlib.crc32(Path(sealing.__file__).read_bytes())
     return f"{snapshot.manifest.shipped} {sealed_by:x} duckdb {duckdb.__version__}"
 
 
 def _unchanged(db: Connection, snapshot: Snapshot, previous: list[Entry]) -> set[str]:
-    """The shipped views and macros that the catalog may keep. They name no file, and DuckDB is slow to define them."""
+    """Returns the names of our views and macros that the open catalog already defines as `snapshot` needs them.
+
+    They name no Parquet file, so they can stay. Defining them again would double the time for writing a catalog.
+    """
     with suppress(duckdb.CatalogException):
         if scalar(db, "SELECT internal.defined_by()") == _definer(snapshot):
-            shipped = (entry for entry in snapshot.manifest.entries if entry.kind != "table" and not entry.is_users)
-            return {entry.name for entry in shipped if entry in previous}
+            ours = (entry for entry in snapshot.manifest.entries if entry.kind != "table" and not entry.is_users)
+            return {entry.name for entry in ours if entry in previous}
     return set()
 
 
 def copy(descriptor: int, target: Path) -> None:
-    """Reads by position, because the descriptor may be one that DuckDB is using."""
+    """Copies an open file to `target` without moving the descriptor's position, since DuckDB may be using it."""
     with writing(target), target.open("wb") as file:
         while block := os.pread(descriptor, 1 << 20, file.tell()):
             file.write(block)
 
 
 def log_of(database: Path) -> Path:
-    return database.with_name(database.name + ".wal")
+    """Returns the path of a DuckDB file's write-ahead log."""
+    return Path(f"{database}.wal")
 
 
 def snapshot_named_by(path: Path) -> str:
-    with open_database() as db:
+    """Opens a catalog file and returns the id of the snapshot whose files it reads."""
+    with open_database(threads=1) as db:
         db.execute(f"ATTACH {literal(path)} AS published (READ_ONLY)")
         return str(scalar(db, "SELECT published.internal.snapshot_id()"))
 
 
 def count_rows(db: Connection, entries: list[Entry]) -> dict[str, int]:
-    """Those of each public table. The entries must be defined in `db`."""
+    """Counts the rows of each public table among the entries, which must be defined in `db`."""
     public = [entry.name for entry in entries if entry.kind == "table" and "." not in entry.name]
     return {name: scalar(db, f"SELECT count(*) FROM {qualified(name)}") for name in public}

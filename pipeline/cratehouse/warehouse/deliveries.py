@@ -1,4 +1,7 @@
-"""What each address of `--notify` was told, and what still waits. It lies outside `state/`, which may be deleted."""
+"""Records which notifications each address of `--notify` has been sent, and which still wait.
+
+The record lies outside `state/`, because users may delete that folder.
+"""
 
 from contextlib import suppress
 from datetime import datetime
@@ -13,7 +16,7 @@ _MOST_KEPT = 100
 
 
 class News(msgspec.Struct):
-    """What one message is to say."""
+    """The content of one notification: changes to findings, failures, and projects that cannot be read."""
 
     # Ranges of rows of `project_events`, each from its first row to the one after its last.
     events: list[tuple[int, int]] = []
@@ -31,28 +34,33 @@ class News(msgspec.Struct):
 
 
 class Refusal(msgspec.Struct):
-    # The address's place and service, such as `address 1 (Slack)`. The address itself is a secret.
+    """The reason why notifications cannot be delivered to an address, and since when."""
+
+    # The address's position among those of `--notify`, and its service, such as `address 1 (Slack)`. The URL is secret.
     address: str
     since: datetime
     cause: str
 
 
 class Delivery(msgspec.Struct):
+    """What has been sent to one address of `--notify`, and what is still to be sent."""
+
     # How many rows of `project_events` were sent, or wait in `waiting`.
     events: int
-    # The news that no message has been tried for yet, beside the later events.
+    # The failures and unreadable projects that no message has included yet.
     failures: list[str] = []
     unread: list[str] = []
+    # The content of the messages that could not be delivered, to be sent again.
     waiting: News = msgspec.field(default_factory=News)
     refusal: Refusal | None = None
-    # The troubles of the last build that may last. Each is told again only after a build without it.
+    # The last build's failures that may recur. Each is reported again only after a build that did not have it.
     lasting: list[str] = []
     # When the running build began. The next build finds it here only if that one was killed.
     running_since: datetime | None = None
 
 
 def load(data: DataFolder) -> dict[str, Delivery]:
-    """By a hash of the address. Raises `msgspec.DecodeError` if the file is damaged."""
+    """Reads the record of each address, keyed by a hash of the address. A damaged file raises `msgspec.DecodeError`."""
     with suppress(FileNotFoundError):
         return msgspec.json.decode(path(data).read_bytes(), type=dict[str, Delivery])
     return {}
@@ -64,8 +72,9 @@ def save(data: DataFolder, deliveries: dict[str, Delivery]) -> None:
 
 
 def refusals(data: DataFolder) -> list[Refusal]:
+    """Lists the addresses to which the last notification could not be delivered, each with the cause."""
     with suppress(OSError, msgspec.DecodeError):
-        return [each.refusal for each in load(data).values() if each.refusal]
+        return [delivery.refusal for delivery in load(data).values() if delivery.refusal]
     return []
 
 

@@ -1,4 +1,7 @@
-"""How the last build ended, for `status` and `audit`. It lies outside the snapshots, as a failed build makes none."""
+"""Records how the last build ended, for `status` and `audit`.
+
+The record lies outside the snapshots, because a failed build makes no snapshot.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,26 +20,32 @@ _UNRECORDED = "A build could not record how it ended, most likely because the di
 
 
 class Outcome(msgspec.Struct):
+    """When and how a build ended, with what is still worth knowing about the builds before it."""
+
     time: datetime
     error: str | None = None
-    # When the last build before this one that succeeded ended.
+    # The end of the last successful build before this one.
     succeeded_before: datetime | None = None
     has_ended: bool = True
-    # While a build has not ended, the error of the one before it.
+    # The error of the previous build. It is set only while this build has not ended.
     error_before: str | None = None
-    # When a build last began that read the index and brought the tables up to date, whatever else failed in it.
+    # The start of the last build that read the index and brought the tables up to date, even if a part of it failed.
     read_at: datetime | None = None
-    # Whether the last build that ended was such a one.
+    # Whether the last build that ended read the index and brought the tables up to date.
     has_read: bool = False
 
     @property
     def last_success(self) -> datetime | None:
+        """Returns when the last successful build ended, which is this one unless it failed."""
         return self.succeeded_before if self.error else self.time
 
 
 @contextmanager
 def recorded(data: DataFolder) -> Iterator[Callable[[], None]]:
-    """Yields the function that the build calls once the tables are up to date."""
+    """Records that a build is running, and afterwards how it ended.
+
+    Yields a function for the build to call once it has read the sources and brought the tables up to date.
+    """
     began, before = datetime.now(UTC), last_outcome(data)
     outcome = _following(before, began)
     running = replace(
@@ -59,12 +68,14 @@ def recorded(data: DataFolder) -> Iterator[Callable[[], None]]:
 
 
 def cause_of(error: BaseException) -> str:
+    """Returns the text by which an exception is reported as the cause of a failed build."""
     if isinstance(error, Exception):
         return str(error) or type(error).__name__
     return f"The build was cancelled or stopped ({type(error).__name__})."
 
 
 def last_outcome(data: DataFolder) -> Outcome | None:
+    """Reads the record of the last build, which may still be running. Returns None if there is no record."""
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode(_path(data).read_bytes(), type=Outcome)
     with suppress(OSError):
@@ -77,7 +88,7 @@ def last_outcome(data: DataFolder) -> Outcome | None:
 
 
 def last_ended(data: DataFolder) -> Outcome | None:
-    """A build that is still running does not count yet, and one that was killed has failed."""
+    """Returns the outcome of the last build that is no longer running. A build that was killed counts as failed."""
     outcome = last_outcome(data)
     if outcome and not outcome.has_ended:
         if locks.is_building(data):
@@ -90,19 +101,29 @@ def last_ended(data: DataFolder) -> Outcome | None:
 
 
 def last_read(data: DataFolder, published: Manifest) -> datetime | None:
-    """When the sources were last read. That may be after the snapshot, as a build that finds no change makes none."""
+    """Returns when a build last read the sources.
+
+    That may be later than the published snapshot, because a build that finds no change makes no snapshot.
+    """
     outcome = last_outcome(data)
     times = [published.read_at or published.created_at, outcome and (outcome.read_at or outcome.last_success)]
-    return max((each for each in times if each and not is_in_the_future(each)), default=None)
+    return max((time for time in times if time and not is_in_the_future(time)), default=None)
 
 
 def mark_unrecorded(data: DataFolder) -> None:
-    """Keeps the last record from passing for that of a build which can write nothing. A rename needs no free space."""
+    """Notes that a build could not write its record, so that the previous record is not taken for its outcome.
+
+    It renames the previous record, which works even on a full disk.
+    """
     with suppress(OSError):
-        _path(data).replace(_outdated_path(data)) if _path(data).exists() else _outdated_path(data).touch()
+        if _path(data).exists():
+            _path(data).replace(_outdated_path(data))
+        else:
+            _outdated_path(data).touch()
 
 
 def _following(before: Outcome | None, time: datetime) -> Outcome:
+    """Starts the record of a new build, with the times of the last success and the last read taken from `before`."""
     return Outcome(time, succeeded_before=before.last_success, read_at=before.read_at) if before else Outcome(time)
 
 

@@ -1,8 +1,8 @@
-"""The writer lock of a data folder, and the locks by which readers keep their snapshots.
+"""The lock that allows one build at a time in a data folder, and the locks by which readers keep their snapshots.
 
-DuckDB locks a catalog with a POSIX lock. A process cannot see its own, and loses them when it closes any descriptor of
-the file. So a catalog that this process already has open, as in a notebook that starts a build, is never opened a
-second time. Our readers add a lock of `flock`, which lasts as long as its own descriptor.
+DuckDB locks a catalog file with a POSIX lock. A process cannot see its own POSIX locks, and loses them when it closes
+any descriptor of the file. So we never open a catalog again that this process has open, as in a notebook that starts a
+build. Our readers also take an `flock` lock, which lasts until its own descriptor is closed.
 """
 
 import fcntl
@@ -26,21 +26,21 @@ class Busy(CratehouseError):
 
 @contextmanager
 def writer_lock(data: DataFolder, wait: float = 0) -> Iterator[None]:
-    """The system releases the lock when its process dies, however it dies."""
+    """Holds the data folder's writer lock, or raises `Busy` after `wait` seconds.
+
+    The system releases the lock when its process dies, however it dies.
+    """
     data.state.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(data.state / "writer.lock", timeout=wait, thread_local=False)
     try:
-        lock.acquire()
+        lock = FileLock(data.state / "writer.lock", timeout=wait, thread_local=False).acquire()
     except Timeout:
         raise Busy(f"Another build is running in {data.root}. Wait for it to finish.") from None
-    try:
+    with lock:
         yield
-    finally:
-        lock.release()
 
 
 def is_building(data: DataFolder) -> bool:
-    """Needs no right to write, so that a monitor can ask."""
+    """Tells whether a process holds the writer lock. Asking needs no write permission, so a monitor can do it."""
     try:
         with (data.state / "writer.lock").open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -51,9 +51,12 @@ def is_building(data: DataFolder) -> bool:
 
 @contextmanager
 def without_writers(catalog: Path) -> Iterator[int]:
-    """A descriptor of the catalog, under a reader's lock. A writer would lose its later writes when we replace it."""
+    """Yields a file descriptor of the catalog and keeps writers out, or fails if it is open for writing.
+
+    A connection that went on writing after we replaced the file would lose those writes.
+    """
     if own := own_descriptors(catalog):
-        if any(fcntl.fcntl(each, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY for each in own):
+        if any(fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY for descriptor in own):
             raise open_for_writing(catalog)
         yield own[0]
         return
@@ -64,7 +67,7 @@ def without_writers(catalog: Path) -> Iterator[int]:
 
 
 def is_open(catalog: Path) -> bool:
-    """Whether a DuckDB connection of any process has the file open."""
+    """Tells whether a DuckDB connection of any process has the catalog file open."""
     if own_descriptors(catalog):
         return True
     with catalog.open("r+b") as file:
@@ -73,7 +76,10 @@ def is_open(catalog: Path) -> bool:
 
 
 def keep_while_open(catalog: Path) -> None:
-    """Locks the descriptors by which DuckDB has the file open, so that the lock ends with the last connection."""
+    """Keeps builds from deleting the catalog's snapshot until this process closes its last connection to it.
+
+    The lock is put on DuckDB's own file descriptors, so it ends when DuckDB closes them.
+    """
     with suppress(OSError):
         for descriptor in own_descriptors(catalog):
             # Only `is_kept` takes the exclusive lock, and for no more than a moment.
@@ -82,13 +88,16 @@ def keep_while_open(catalog: Path) -> None:
 
 @cache
 def keep_until_exit(snapshot: Path) -> None:
-    """For a reader whose catalog lies outside the snapshot, where no build would look."""
+    """Keeps builds from deleting the snapshot until this process ends.
+
+    A reader needs this when it uses a temporary catalog outside the snapshot, whose lock no build would find.
+    """
     with suppress(OSError):
         fcntl.flock(os.open(snapshot, os.O_RDONLY), fcntl.LOCK_SH)
 
 
 def is_kept(path: Path) -> bool:
-    """Whether a reader of any process has asked to keep this catalog or snapshot."""
+    """Tells whether a reader in any process has locked this catalog or snapshot to keep it from being deleted."""
     descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -100,9 +109,10 @@ def is_kept(path: Path) -> bool:
 
 
 def _is_open_without_a_lock(catalog: Path) -> bool:
-    """Finds a connection of plain DuckDB that has lost its lock. Linux gives no lease on a file that is open elsewhere.
+    """Tells whether another process has the catalog open, even a plain DuckDB connection that lost its lock.
 
-    NFS refuses a lease in the same way for any file, so the refusal counts only if a new file gets one.
+    Linux refuses a lease on a file that is open elsewhere. NFS refuses a lease on any file, so the refusal counts only
+    if a new file does get one.
     """
     with suppress(OSError), catalog.open("rb") as file:
         if not _try_lease(file.fileno()):
@@ -112,7 +122,7 @@ def _is_open_without_a_lock(catalog: Path) -> bool:
 
 
 def _try_lease(descriptor: int) -> bool:
-    """The lease ends when the descriptor is closed."""
+    """Asks Linux for a write lease on a file, and tells whether it was granted. Closing the descriptor ends it."""
     if not hasattr(fcntl, "F_SETLEASE"):
         return False
     # Whoever opens the file meanwhile sends us a signal. The usual SIGIO would end the process, and SIGURG is ignored.
@@ -125,6 +135,7 @@ def _try_lease(descriptor: int) -> bool:
 
 
 def own_descriptors(catalog: Path) -> list[int]:
+    """Lists the file descriptors by which this process has the catalog open."""
     wanted, found = catalog.stat(), []
     for entry in Path("/dev/fd").glob("[0-9]*"):
         with suppress(OSError):
@@ -134,11 +145,12 @@ def own_descriptors(catalog: Path) -> list[int]:
 
 
 def is_conflict(error: Exception) -> bool:
-    """Whether DuckDB could not open a file because another process is writing to it."""
+    """Tells whether DuckDB failed to open a file because another process has it open for writing."""
     return "Could not set lock" in str(error)
 
 
 def open_for_writing(catalog: Path) -> CratehouseError:
+    """Returns the error that asks the user to close a connection which has the catalog open for writing."""
     return CratehouseError(
         f"A connection has {catalog} open for writing. Close it and try again. "
         "Opened with `duckdb -readonly`, it never gets in the way."

@@ -1,4 +1,4 @@
-"""The one commit point: replacing `warehouse.duckdb` with a catalog that names a new snapshot."""
+"""Publishes a snapshot. Readers see it from the moment a new catalog file replaces `warehouse.duckdb`."""
 
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
@@ -20,6 +20,7 @@ _FLUSHES_AT_ONCE = 8
 
 
 def publish(data: DataFolder, staged: Path, manifest: Manifest, previous: Snapshot | None) -> None:
+    """Flushes the `staged` folder to the disk, moves it among the snapshots, and makes it the published one."""
     manifest.save(staged)
     (staged / snapshots.UNCOMMITTED).touch()
     new = [path for path in (*staged.rglob("*"), staged) if path.is_dir() or path.stat().st_nlink == 1]
@@ -39,6 +40,7 @@ def publish(data: DataFolder, staged: Path, manifest: Manifest, previous: Snapsh
 
 
 def commit(data: DataFolder, snapshot: Snapshot, previous: Snapshot | None) -> None:
+    """Writes a catalog for `snapshot` and renames it to `warehouse.duckdb`, keeping the objects that the user made."""
     data.scratch.mkdir(exist_ok=True)
     draft = data.scratch / "catalog.duckdb"
     _replay_log(data)
@@ -68,7 +70,10 @@ def commit(data: DataFolder, snapshot: Snapshot, previous: Snapshot | None) -> N
 
 
 def _replay_log(data: DataFolder) -> None:
-    """A write-ahead log holds a user's writes, and would make the next catalog unopenable."""
+    """Saves the user's writes that are still in the catalog's write-ahead log into the catalog.
+
+    A log that stayed behind would not match the next catalog, which DuckDB would then refuse to open.
+    """
     leftover = catalog.log_of(data.catalog)
     if not leftover.exists():
         return
@@ -87,6 +92,7 @@ def _replay_log(data: DataFolder) -> None:
 
 
 def _keep_aside(data: DataFolder, why: str) -> Path:
+    """Keeps the old catalog under a second name, warns the user why, and returns that name."""
     aside = data.root / f"warehouse.kept-{datetime.now(UTC):%Y%m%dT%H%M%S%f}.duckdb"
     if data.catalog.exists():
         aside.hardlink_to(data.catalog)

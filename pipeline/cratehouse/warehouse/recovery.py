@@ -1,4 +1,4 @@
-"""Finds the published snapshot, and finishes what a killed build, a move or a damaged catalog left undone."""
+"""Finds the published snapshot, and repairs the data folder after a killed build, a move or a damaged catalog."""
 
 import shutil
 from contextlib import suppress
@@ -16,7 +16,10 @@ HOW_TO_ACCEPT_LOSS = "Restore it from a backup, or build with --accept-history-l
 
 
 def recover(data: DataFolder, accept_loss: bool = False) -> Snapshot | None:
-    """Returns the published snapshot. Needs the writer lock."""
+    """Repairs the catalog and the `current` link, removes what a killed build left, and returns the published snapshot.
+
+    The caller must hold the writer lock.
+    """
     shutil.rmtree(data.scratch, ignore_errors=True)
     path = snapshots.linked(data) or find_published(data, accept_loss)
     snapshot = Snapshot.load(path) if path else None
@@ -28,19 +31,20 @@ def recover(data: DataFolder, accept_loss: bool = False) -> Snapshot | None:
             log.info(f"Linking the catalog to the files in {data.root}.")
             publishing.commit(data, snapshot, snapshot)
         snapshots.point_current(data, snapshot.path)
-    for each in snapshots.retained(data):
-        if (each / snapshots.UNCOMMITTED).exists():
-            if each == path:
-                (each / snapshots.UNCOMMITTED).unlink()
-            else:
-                snapshots.discard(data, each)
+        (snapshot.path / snapshots.UNCOMMITTED).unlink(missing_ok=True)
+    for folder in snapshots.retained(data):
+        if (folder / snapshots.UNCOMMITTED).exists():
+            snapshots.discard(data, folder)
     return snapshot
 
 
 def find_published(data: DataFolder, accept_loss: bool = False) -> Path | None:
-    """Asks the catalog. If that was deleted or damaged, the newest snapshot that was ever published stands in."""
-    committed = [each for each in snapshots.retained(data) if not (each / snapshots.UNCOMMITTED).exists()]
-    names = [each.name for each in committed]
+    """Returns the snapshot that the catalog names, or the newest one ever published if the catalog is lost or damaged.
+
+    A snapshot that is gone is an error, unless `accept_loss` allows going back to the newest that is left.
+    """
+    committed = [folder for folder in snapshots.retained(data) if not (folder / snapshots.UNCOMMITTED).exists()]
+    names = [folder.name for folder in committed]
     if data.current.is_symlink():
         names.append(data.current.readlink().name)
     if data.catalog.exists():
@@ -57,6 +61,7 @@ def find_published(data: DataFolder, accept_loss: bool = False) -> Path | None:
 
 
 def _catalog_is_sound(data: DataFolder, snapshot: Path) -> bool:
+    """Tells whether `warehouse.duckdb` can be opened and names the files of this snapshot at their present place."""
     if snapshots.linked(data) != snapshot:
         return False
     if locks.own_descriptors(data.catalog):

@@ -1,4 +1,4 @@
-"""Keeps the three newest snapshots, the last of each day for as long as `--keep` says, and any that is in use."""
+"""Deletes old snapshots. The three newest stay, as do those in use and the last of each day within `--keep`."""
 
 import shutil
 from datetime import datetime, timedelta
@@ -12,11 +12,14 @@ KEPT = 3
 
 
 def prune(data: DataFolder, published: str, now: datetime, keep: timedelta) -> None:
-    """The build has succeeded by now, so a failure here is only a warning. The next build tries again."""
+    """Deletes the snapshots that are no longer kept, and the temporary files of readers that were killed.
+
+    The build has succeeded by now, so a failure here is only a warning. The next build tries again.
+    """
     try:
         retained = snapshots.retained(data)
-        last_of_day = {_time_of(each).date(): each for each in retained}
-        daily = [each for each in last_of_day.values() if keep and now - _time_of(each) <= keep]
+        last_of_day = {_time_of(snapshot).date(): snapshot for snapshot in retained}
+        daily = [snapshot for snapshot in last_of_day.values() if keep and now - _time_of(snapshot) <= keep]
         for snapshot in retained[:-KEPT]:
             if snapshot.name != published and snapshot not in daily and not _is_in_use(snapshot):
                 snapshots.discard(data, snapshot)
@@ -33,4 +36,5 @@ def _time_of(snapshot: Path) -> datetime:
 
 
 def _is_in_use(snapshot: Path) -> bool:
+    """Tells whether a reader in any process still needs the snapshot's files."""
     return snapshot.exists() and (locks.is_kept(snapshot) or any(map(locks.is_open, snapshot.glob("catalog-*.duckdb"))))

@@ -20,22 +20,26 @@ UNCOMMITTED = ".uncommitted"
 
 
 def new_id(data: DataFolder, time: datetime) -> str:
-    """Ids sort by age even if the clock is set back."""
+    """Returns the id of the next snapshot: a serial number and the time.
+
+    The number comes first, so that ids sort by age even if the clock is set back.
+    """
     last = max((int(snapshot.name.partition("-")[0]) for snapshot in retained(data)), default=0)
     return f"{last + 1:06}-{time:%Y%m%dT%H%M%SZ}"
 
 
 def retained(data: DataFolder) -> list[Path]:
-    """Oldest first."""
+    """Lists the folders of the snapshots that are on the disk, oldest first."""
     return sorted(data.snapshots.glob("[0-9]*-*Z"))
 
 
 def catalog_link(snapshot: Path) -> Path:
+    """Returns the path of a snapshot's hard link to its catalog. The name changes when the snapshot is moved."""
     return snapshot / f"catalog-{hashlib.sha256(os.fsencode(snapshot)).hexdigest()[:12]}.duckdb"
 
 
 def linked(data: DataFolder) -> Path | None:
-    """The published snapshot, if the catalog names this folder's own files."""
+    """Returns the published snapshot, or None if the catalog is missing or was written before the folder moved."""
     with suppress(FileNotFoundError):
         published = data.catalog.stat()
         for snapshot in reversed(retained(data)):
@@ -46,16 +50,18 @@ def linked(data: DataFolder) -> Path | None:
 
 
 def is_current(data: DataFolder, snapshot: Path) -> bool:
+    """Tells whether the link `parquet/current` points at this snapshot."""
     return data.current.is_symlink() and data.current.resolve() == snapshot
 
 
 def discard(data: DataFolder, snapshot: Path) -> None:
-    """Renames first, so that no half-deleted snapshot passes for a whole one."""
+    """Deletes a snapshot. It is renamed first, so that a half-deleted one is never taken for a whole one."""
     data.scratch.mkdir(exist_ok=True)
     shutil.rmtree(snapshot.rename(data.scratch / f"discarded-{snapshot.name}"), ignore_errors=True)
 
 
 def point_current(data: DataFolder, snapshot: Path) -> None:
+    """Points the link `parquet/current` at this snapshot, in one atomic step."""
     if is_current(data, snapshot):
         return
     if data.current.is_dir() and not data.current.is_symlink():
