@@ -5,6 +5,7 @@ CRATEHOUSE_LOCKFILES sets their number.
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tomllib
@@ -16,6 +17,7 @@ import jsonschema
 import pytest
 
 from cargo_projects import cargo_environment, write_projects
+from cratehouse.common.index_layout import index_path_of
 from plan_support import check_plans
 from project_support import audit_json, findings, locked_packages, raise_requirements, run_audit
 
@@ -72,16 +74,18 @@ def test_the_findings_equal_those_of_cargo_audit(reference, projects, report, en
     print(f"{len(ours)} findings in {len(projects)} lockfiles")
 
 
-def test_cargo_confirms_every_fix(whole, projects, report, environment, tmp_path):
-    affected = set(whole.rows("SELECT advisory, crate, version FROM affected_versions"))
-    wrong = []
+def key_of(finding):
+    """Findings with the same key have the same fix in the same project."""
+    return finding["project"], json.dumps([finding["fix"]["changes"], finding["fix"]["commands"]])
 
-    def key_of(finding):
-        return finding["project"], json.dumps([finding["fix"]["changes"], finding["fix"]["commands"]])
+
+@pytest.fixture(scope="module")
+def locked_after(projects, report, environment, tmp_path_factory):
+    """What Cargo locks after each fix, or after a full update where there is none. Cargo's error if it fails."""
+    copies = tmp_path_factory.mktemp("fixed")
 
     def after(number, finding):
-        """What is locked after the fix, or after a full update where there is none. Cargo's error if it fails."""
-        folder = shutil.copytree(projects[finding["project"]], tmp_path / str(number))
+        folder = shutil.copytree(projects[finding["project"]], copies / str(number))
         raise_requirements(folder, finding["fix"])
         for command in finding["fix"]["commands"] or [["cargo", "update"]]:
             done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
@@ -89,37 +93,72 @@ def test_cargo_confirms_every_fix(whole, projects, report, environment, tmp_path
                 return done.stderr
         return locked_packages(folder)
 
-    distinct = {key_of(each): each for each in findings(report)}
+    distinct = {key_of(finding): finding for finding in findings(report)}
     with ThreadPoolExecutor(2) as pool:
-        outcomes = dict(zip(distinct, pool.map(after, count(), distinct.values()), strict=True))
-    for each in findings(report):
-        locked, fix = outcomes[key_of(each)], each["fix"]
+        return dict(zip(distinct, pool.map(after, count(), distinct.values()), strict=True))
+
+
+@pytest.fixture(scope="module")
+def affected(whole):
+    return set(whole.rows("SELECT advisory, crate, version FROM affected_versions"))
+
+
+def test_cargo_confirms_every_fix(projects, report, locked_after, affected):
+    wrong = []
+    for finding in findings(report):
+        locked, fix, advisory = locked_after[key_of(finding)], finding["fix"], finding["advisory"]
         # Another locked version of the crate is a finding of its own.
-        others = locked_packages(projects[each["project"]]) - {(each["crate"], each["version"])}
-        left = set() if isinstance(locked, str) else {one for one in locked if (each["advisory"], *one) in affected}
-        # The advisories are newer than the index, so some name a release that it lacks.
-        is_sure = fix["certain"] or "which the warehouse lacks" in fix["summary"]
-        if isinstance(locked, str) or (bool(left - others) if fix["commands"] else not left) or not is_sure:
-            wrong.append((each["project"], each["advisory"], each["crate"], each["version"], fix, left or locked))
-    kinds = Counter(each["fix"]["kind"] for each in findings(report))
+        others = locked_packages(projects[finding["project"]]) - {(finding["crate"], finding["version"])}
+        left = set() if isinstance(locked, str) else {package for package in locked if (advisory, *package) in affected}
+        if isinstance(locked, str) or (bool(left - others) if fix["commands"] else not left):
+            wrong.append((finding["project"], advisory, finding["crate"], finding["version"], fix, left or locked))
+    kinds = Counter(finding["fix"]["kind"] for finding in findings(report))
     print(kinds, *wrong, sep="\n")
     assert not wrong
     assert {"update", "manifest", "none"} <= kinds.keys() <= {"update", "manifest", "blocked", "none"}
 
 
-@pytest.mark.parametrize("options", [[], ["--manifests"]], ids=["lockfile", "manifests"])
-def test_cargo_confirms_every_plan(whole, projects, environment, tmp_path, options):
+def test_a_fix_is_uncertain_exactly_where_the_index_lacks_the_patched_releases(reference, report):
+    """The advisories are newer than the index. The index's own files say what it lacks, and not the product."""
+
+    def lacks_every_patch(finding):
+        lines = (reference / "index" / index_path_of(finding["crate"])).read_text().splitlines()
+        first_patched = set(re.findall(r">=\s*(\d+\.\d+\.[\w.-]+)", " ".join(finding["patched"])))
+        return bool(first_patched) and first_patched.isdisjoint(json.loads(line)["vers"] for line in lines)
+
+    uncertain = [finding for finding in findings(report) if not finding["fix"]["certain"]]
+    without_a_fix = [finding for finding in findings(report) if not finding["fix"]["commands"]]
+    assert uncertain == list(filter(lacks_every_patch, without_a_fix))
+    assert uncertain
+
+
+@pytest.mark.parametrize(
+    ("options", "fixable"),
+    [([], {"update"}), (["--manifests"], {"update", "manifest"})],
+    ids=["lockfile", "manifests"],
+)
+def test_cargo_confirms_every_plan(whole, projects, environment, locked_after, affected, tmp_path, options, fixable):
     def attempt(folder, *command):
         return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
+    def brings_a_new_advisory(finding):
+        before, after = locked_packages(projects[finding["project"]]), locked_after[key_of(finding)]
+        advisories = [{row[:2] for row in affected if row[1:] in locked} for locked in (before, after)]
+        return not advisories[0] >= advisories[1]
+
     # Each kind of plan takes half of the projects, with every version of the lockfile.
-    some = [folder for number, folder in enumerate(projects.values()) if number // 4 % 2 == len(options)]
-    copies = [shutil.copytree(folder, tmp_path / "copies" / folder.name) for folder in some]
+    half = [folder for number, folder in enumerate(projects.values()) if number // 4 % 2 == len(options)]
+    copies = [shutil.copytree(folder, tmp_path / "copies" / folder.name) for folder in half]
     plans, wrong = check_plans(whole, attempt, copies, tmp_path / "commands", *options)
-    closed, left = (sum(len(plan[key]) for plan in plans) for key in ("closes", "remains"))
-    print(f"{closed} findings closed and {left} left in {len(plans)} lockfiles", *wrong, sep="\n")
+    closed, left = ([finding for plan in plans for finding in plan[key]] for key in ("closes", "remains"))
+    print(f"{len(closed)} findings closed and {len(left)} left in {len(plans)} lockfiles", *wrong, sep="\n")
     assert not wrong
     assert closed
+    assert [plan["doubt"] for plan in plans] == [None] * len(plans)
+    # A plan may leave a finding that has a fix only if Cargo, given that fix, locks a release with another advisory.
+    assert [
+        finding for finding in left if finding["fix"]["kind"] in fixable and not brings_a_new_advisory(finding)
+    ] == []
 
 
 def test_the_sarif_is_valid(whole, answers, projects):
