@@ -3,19 +3,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OLD_DUCKDB := $(VENV)/duckdb-1.4
 DBT := $(VENV)/dbt
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: run test test-fast lint conformance bench
+.PHONY: run test test-all lint conformance bench
 
 run: $(VENV)/installed
 	$(BIN)/cratehouse build data/raw --data data
 	$(BIN)/cratehouse sql --data data -f docs/tour.sql
 
-test: $(VENV)/installed-test $(OLD_DUCKDB)/installed $(DBT)/installed
-	CRATEHOUSE_OLD_PYTHON=$(abspath $(OLD_DUCKDB))/bin/python CRATEHOUSE_DBT=$(abspath $(DBT)) \
-		$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+# The quick tests, and one real run each of Prefect, git and HTTP. tests/selection.py says which those are.
+test: $(VENV)/installed-test
+	$(PYTEST) -m "not slow or everyday or real_run"
 
-test-fast: $(VENV)/installed-test
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder -m "not slow"
+test-all: $(VENV)/installed-test $(OLD_DUCKDB)/installed $(DBT)/installed
+	CRATEHOUSE_OLD_PYTHON=$(abspath $(OLD_DUCKDB))/bin/python CRATEHOUSE_DBT=$(abspath $(DBT)) $(PYTEST)
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

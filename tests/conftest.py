@@ -1,3 +1,4 @@
+import compileall
 import gc
 import os
 import shutil
@@ -12,7 +13,9 @@ import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
+import selection
 from cratehouse import orchestration
+from cratehouse.common import shipped
 from cratehouse.common.parallel import cores
 from support import SAMPLE, Warehouse, release, write_index
 
@@ -40,6 +43,8 @@ def pytest_configure(config):
     # Without bytecode, each process that a test starts would compile all that it imports.
     patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     patch.setattr(sys, "dont_write_bytecode", False)
+    # A process whose files a test limits in size would write half of a module's bytecode, and break every later import.
+    compileall.compile_dir(shipped.PACKAGE, quiet=1)
     os.environ.update(orchestration.DEFAULTS)
 
 
@@ -50,17 +55,24 @@ def pytest_xdist_auto_num_workers():
 
 
 def pytest_collection_modifyitems(items):
-    """A test that builds a warehouse of its own, or needs a Prefect server, takes seconds.
+    """Adds the markers by which `make test` chooses, as `selection.py` says.
 
     The slowest files go first, so that no worker starts one while the others are finishing.
     """
     weights = Counter()
     for item in items:
-        if {"warehouse", "outdated", "prefect_home"} & set(item.fixturenames):
+        name = item.nodeid.removeprefix("tests/").partition("[")[0]
+        if name in selection.SLOW_TESTS or not selection.SLOW_FIXTURES.isdisjoint(item.fixturenames):
             item.add_marker(pytest.mark.slow)
             weights[item.path] += 10 if "prefect_home" in item.fixturenames else 1
         elif item.get_closest_marker("slow"):
             weights[item.path] += 0.5
+        is_slow_itself = any(marker.name == "slow" for marker in item.own_markers)
+        is_in_an_everyday_file = name.partition("::")[0] in selection.EVERYDAY_FILES
+        if name in selection.REAL_RUNS:
+            item.add_marker(pytest.mark.real_run(selection.REAL_RUNS[name]))
+        elif name in selection.EVERYDAY_TESTS or (is_in_an_everyday_file and not is_slow_itself):
+            item.add_marker(pytest.mark.everyday)
     items.sort(key=lambda item: (-weights[item.path], item.path))
 
 

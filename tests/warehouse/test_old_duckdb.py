@@ -1,4 +1,4 @@
-"""The catalog in DuckDB 1.4, which `make test` installs beside the current release."""
+"""The catalog in DuckDB 1.4, which `make test-all` installs beside the current release."""
 
 import duckdb
 import pytest
