@@ -1,1 +1,1 @@
-"""`cratehouse report`: queries on the public views, drawn as one HTML page."""
+"""Makes the HTML page of `cratehouse report` from queries on the public tables and macros."""

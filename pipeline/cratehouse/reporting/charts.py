@@ -1,9 +1,12 @@
-"""Charts of a query's columns, as SVG to stand inside a page."""
+"""Draws the result of a query as a chart, in SVG that can stand inside an HTML page."""
 
 import io
 import re
 import warnings
+from collections.abc import Callable
 from datetime import date, timedelta
+from pathlib import Path
+from typing import Any
 
 from matplotlib import dates, style
 from matplotlib.axes import Axes
@@ -11,9 +14,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from cratehouse.common.terminal import printable
-from cratehouse.reporting.outline import Chart, Columns
+from cratehouse.reporting.outline import Section
 
-_BLUE, _AMBER, _RED, _GREY, _FAINT = "#2f6690", "#d9922e", "#c0392b", "#55606b", "#e3e7eb"
+# The values of each column of a result, by the column's name.
+Columns = dict[str, list[Any]]
+
+_BLUE, _AMBER, _RED = "#2f6690", "#d9922e", "#c0392b"
 _LEVEL_COLOURS = {
     "critical": "#7b1d14",
     "high": _RED,
@@ -25,35 +31,16 @@ _LEVEL_COLOURS = {
 _WIDTH_INCHES = 9.6
 _MOST_BARS, _MOST_TICKS, _LONGEST_LABEL = 15, 18, 44
 _DAYS = (date(1970, 1, 1).toordinal(), date(2200, 1, 1).toordinal())
-_STYLE = {
-    # Text stays text, so it can be searched, and a `$` in it is not a formula.
-    "svg.fonttype": "none",
-    "text.parse_math": False,
-    "font.size": 9.5,
-    "text.color": _GREY,
-    "figure.constrained_layout.use": True,
-    "axes.axisbelow": True,
-    "axes.edgecolor": _FAINT,
-    "axes.labelcolor": _GREY,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.titlelocation": "left",
-    "axes.titlesize": 10,
-    "grid.color": _FAINT,
-    "legend.frameon": False,
-    "xtick.color": _FAINT,
-    "ytick.color": _FAINT,
-    "xtick.labelcolor": _GREY,
-    "ytick.labelcolor": _GREY,
-}
+_STYLE = Path(__file__).with_name("charts.mplstyle")
 
 
-def as_svg(chart: Chart, rows: Columns, salt: str) -> str:
-    """`salt` keeps the identifiers of one chart apart from those of the page's others."""
-    with style.context(["default", _STYLE | {"svg.hashsalt": salt}]), warnings.catch_warnings():
+def as_svg(section: Section, rows: Columns) -> str:
+    """Draws a section's chart, and returns it as an `<svg>` element."""
+    # The salt keeps the identifiers of one chart apart from those of the page's other charts.
+    with style.context(["default", _STYLE, {"svg.hashsalt": section.title}]), warnings.catch_warnings():
         # The browser draws the text, with its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure = chart(rows)
+        figure = _CHARTS[section.chart](rows, **section.chart_columns)
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     svg = text.getvalue()
@@ -61,27 +48,24 @@ def as_svg(chart: Chart, rows: Columns, salt: str) -> str:
 
 
 def bars(rows: Columns, label: str, value: str, flag: str | None = None) -> Figure:
-    """The first rows as horizontal bars. Those with the column `flag` set have another colour."""
-    values, labels = rows[value][:_MOST_BARS], rows[label][:_MOST_BARS]
+    """Draws the first rows as horizontal bars. A row in which the column `flag` is true gets another colour."""
+    values = rows[value][:_MOST_BARS]
     figure, axes = _figure(0.55 + 0.25 * len(values))
     flags = rows[flag] if flag else [False] * len(values)
     for flagged, colour in ((False, _BLUE), (True, _AMBER)):
         if places := [place for place in range(len(values)) if bool(flags[place]) == flagged]:
             chosen = [values[place] for place in places]
             drawn = axes.barh(places, chosen, height=0.68, color=colour, label=flag if flagged else None)
-            axes.bar_label(drawn, [f"{each:,}" for each in chosen], padding=4)
+            axes.bar_label(drawn, fmt="{:,.0f}", padding=4)
     if any(flags[:_MOST_BARS]):
         figure.legend(loc="outside upper right")
-    axes.set_yticks(range(len(labels)), [_label(each) for each in labels])
-    part = f", in the first {len(values)} of {len(rows[value]):,} rows" if len(rows[value]) > len(values) else ""
-    axes.set(xticks=[], ylim=(len(values) - 0.5, -0.5), title=_words(value) + part)
     axes.margins(x=0.08)
-    axes.spines["bottom"].set_visible(False)
+    _label_bars(axes, rows[label], _words(value))
     return figure
 
 
 def bars_by_severity(rows: Columns, label: str) -> Figure:
-    """The first rows as horizontal bars, each made of its counts of findings."""
+    """Draws the first rows as horizontal bars, each stacked from its counts of findings by severity."""
     labels = rows[label][:_MOST_BARS]
     figure, axes = _figure(0.85 + 0.27 * len(labels))
     ends = [0] * len(labels)
@@ -90,15 +74,14 @@ def bars_by_severity(rows: Columns, label: str) -> Figure:
         drawn = axes.barh(range(len(labels)), counts, left=ends, height=0.68, color=colour, label=_words(level))
         ends = [end + count for end, count in zip(ends, counts, strict=True)]
     axes.bar_label(drawn, [f"{end:,}" for end in ends], padding=4)
-    axes.set_yticks(range(len(labels)), [_label(each) for each in labels])
-    part = f", in the first {len(labels)} of {len(rows[label]):,} rows" if len(rows[label]) > len(labels) else ""
-    axes.set(xticks=[], xlim=(0, max(*ends, 1) * 1.08), ylim=(len(labels) - 0.5, -0.5), title="Open findings" + part)
-    axes.spines["bottom"].set_visible(False)
+    axes.set_xlim(0, max(*ends, 1) * 1.08)
+    _label_bars(axes, rows[label], "Open findings")
     figure.legend(loc="outside upper right", ncols=len(_LEVEL_COLOURS), handlelength=1, columnspacing=1.2)
     return figure
 
 
 def columns(rows: Columns, label: str, value: str) -> Figure:
+    """Draws every row as a vertical bar, whose height is the column `value`."""
     figure, axes = _figure(2.8)
     count = len(rows[label])
     axes.bar(range(count), rows[value], width=0.8, color=_BLUE)
@@ -111,37 +94,32 @@ def columns(rows: Columns, label: str, value: str) -> Figure:
     return figure
 
 
-def by_month(rows: Columns, values: tuple[str, ...]) -> Figure:
-    """One panel for each of `values`, from rows that are newest first."""
-    figure = Figure(figsize=(_WIDTH_INCHES, 2.8))
+def by_month(rows: Columns, values: list[str]) -> Figure:
+    """Draws a step chart over the column `month` for each of the columns `values`. The rows come newest first."""
     # The latest month needs an end to have a width.
-    starts = [rows["month"][0] + timedelta(days=30), *rows["month"]][::-1]
-    for axes, value in zip(figure.subplots(1, len(values), squeeze=False)[0], values, strict=True):
-        counts = [rows[value][0], *rows[value]][::-1]
-        axes.fill_between(starts, counts, step="post", color=_BLUE, alpha=0.14, linewidth=0)
-        axes.step(starts, counts, where="post", color=_BLUE, linewidth=1.6)
-        axes.set(title=_words(value))
-        _count_upwards(axes)
+    starts = [rows["month"][0] + timedelta(days=30), *rows["month"]]
+    figure = _steps(starts, {value: [rows[value][0], *rows[value]] for value in values})
+    for axes in figure.axes:
         _dates_across(axes, starts)
     return figure
 
 
-def by_day(rows: Columns, values: tuple[str, ...]) -> Figure:
-    """The axis ends on the latest day, since nothing is known of any later one."""
-    figure, days = Figure(figsize=(_WIDTH_INCHES, 2.8)), rows["day"][::-1]
-    for axes, value in zip(figure.subplots(1, len(values), squeeze=False)[0], values, strict=True):
-        counts = rows[value][::-1]
-        axes.fill_between(days, counts, step="post", color=_BLUE, alpha=0.14, linewidth=0)
-        axes.step(days, counts, where="post", color=_BLUE, linewidth=1.6, marker="o", markersize=3.5, clip_on=False)
-        axes.set(title=_words(value))
-        _count_upwards(axes)
-        _dates_across(axes, [days[0] - timedelta(days=2), days[-1]])
-        axes.set_xlim(right=days[-1])
+def by_day(rows: Columns, values: list[str]) -> Figure:
+    """Draws a step chart over the column `day` for each of the columns `values`. The rows come newest first."""
+    days = rows["day"]
+    figure = _steps(days, {value: rows[value] for value in values}, marker="o", markersize=3.5, clip_on=False)
+    for axes in figure.axes:
+        _dates_across(axes, [days[-1] - timedelta(days=2), days[0]])
+        # Nothing is known of any later day.
+        axes.set_xlim(right=days[0])
     return figure
 
 
 def timeline(rows: Columns) -> Figure:
-    """Releases, newest first, by publish time. If any lacks one, all are placed in version order."""
+    """Draws a crate's releases as dots by publish time, with one line for each compatible range.
+
+    The rows come newest first. If any lacks a publish time, all are placed in version order.
+    """
     count = len(rows["version"])
     dated = None not in rows["published_at"]
     across = rows["published_at"] if dated else list(range(count - 1, -1, -1))
@@ -153,7 +131,9 @@ def timeline(rows: Columns) -> Figure:
         for yanked, early in zip(rows["yanked"], rows["prerelease"], strict=True)
     ]
     for kind, marker, colour in (("release", "o", _BLUE), ("pre-release", "D", _AMBER), ("yanked", "X", _RED)):
-        if points := [(x, y) for x, y, each in zip(across, upwards, kinds, strict=True) if each == kind]:
+        if points := [
+            (x, y) for x, y, release_kind in zip(across, upwards, kinds, strict=True) if release_kind == kind
+        ]:
             xs, ys = zip(*points, strict=True)
             size = 5.5 if marker == "D" else 7
             axes.plot(xs, ys, marker, color=colour, markersize=size, markeredgewidth=0, alpha=0.85, label=kind)
@@ -175,6 +155,27 @@ def _figure(height: float) -> tuple[Figure, Axes]:
     return figure, figure.add_subplot()
 
 
+def _steps(times: list[Any], panels: Columns, **line_style: Any) -> Figure:
+    """Draws each column of `panels` as a filled step chart, side by side. The values come newest first."""
+    figure = Figure(figsize=(_WIDTH_INCHES, 2.8))
+    for place, (name, counts) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(1, len(panels), place, title=_words(name))
+        axes.fill_between(times, counts, step="pre", color=_BLUE, alpha=0.14, linewidth=0)
+        axes.step(times, counts, where="pre", color=_BLUE, linewidth=1.6, **line_style)
+        _count_upwards(axes)
+    return figure
+
+
+def _label_bars(axes: Axes, labels: list[str], title: str) -> None:
+    """Labels a chart of horizontal bars, from the top down. The title says so if only the first rows are drawn."""
+    shown = list(map(_label, labels[:_MOST_BARS]))
+    if len(labels) > len(shown):
+        title += f", in the first {len(shown)} of {len(labels):,} rows"
+    axes.set_yticks(range(len(shown)), shown)
+    axes.set(xticks=[], ylim=(len(shown) - 0.5, -0.5), title=title)
+    axes.spines["bottom"].set_visible(False)
+
+
 def _count_upwards(axes: Axes) -> None:
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
@@ -193,7 +194,7 @@ def _dates_across(axes: Axes, times: list[date]) -> None:
 
 
 def _thinned(count: int, most: int = _MOST_TICKS) -> range:
-    """Evenly spaced places that include the last."""
+    """Picks at most `most` evenly spaced positions out of `count`, for the labels of an axis. The last is one."""
     step = -(-count // most)
     return range((count - 1) % step, count, step)
 
@@ -205,3 +206,8 @@ def _label(text: str, longest: int = _LONGEST_LABEL) -> str:
 
 def _words(column: str) -> str:
     return column.replace("_count", "s").replace("_", " ").capitalize()
+
+
+_CHARTS: dict[str, Callable[..., Figure]] = {
+    chart.__name__: chart for chart in (bars, bars_by_severity, columns, by_month, by_day, timeline)
+}

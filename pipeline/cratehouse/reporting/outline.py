@@ -1,52 +1,47 @@
-"""What a report consists of, before any query has run."""
+"""Reads the sections of a report from `outlines.toml`, and their queries from `sql/queries/report/`."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
-from matplotlib.figure import Figure
+import msgspec
 
-Columns = dict[str, list[Any]]
-Chart = Callable[[Columns], Figure]
+from cratehouse.common import shipped
+from cratehouse.common.database import literal
+from cratehouse.common.syntax import leading_comments
 
-NO_TIMES = "The index gives no publish times. Build from an index that has `pubtime`, or add `--dump`."
-NO_ADVISORIES = "No advisories are loaded. Build with `--advisories crates.io`."
+ReportKind = Literal["registry", "crate", "projects"]
 
 
-@dataclass(frozen=True)
-class Section:
-    """Its texts are ours, never an input's, and mark code with backquotes."""
+class Section(msgspec.Struct, forbid_unknown_fields=True):
+    """One section of a report. Its texts are ours, never an input's, and mark code with backquotes."""
 
     title: str
-    lead: str
-    sql: str
+    # The name of its SQL file.
+    query: str
+    # If the warehouse has no publish times, or no advisories, the query is shown and not run.
+    needs: Literal["times", "advisories"] | None = None
+    # A sentence for a section that is still shown without publish times.
+    without_times: str = ""
     # What a result without rows means, or what would supply them.
     when_empty: str = ""
-    # The input that the warehouse lacks. The query is then shown and not run.
-    lacking: str | None = None
-    chart: Chart | None = None
+    # The function of `charts` that draws the rows, and its other arguments.
+    chart: str = ""
+    chart_columns: dict[str, Any] = {}
     most_rows: int = 15
 
 
-@dataclass(frozen=True)
-class Outline:
-    title: str
-    # One row, with a column for each figure at the top of the page.
-    headline_sql: str
-    sections: list[Section]
+def sections_of(kind: ReportKind) -> list[Section]:
+    outlines = Path(__file__).with_name("outlines.toml").read_bytes()
+    return msgspec.toml.decode(outlines, type=dict[ReportKind, list[Section]])[kind]
 
 
-@dataclass(frozen=True)
-class Inputs:
-    """Which of the optional inputs the warehouse was built with."""
+def read_query(kind: ReportKind, name: str, crate: str | None) -> tuple[str, str]:
+    """Returns the comment that opens a report's SQL file, and the query below it.
 
-    has_times: bool
-    has_advisories: bool
-
-    @property
-    def lacking_times(self) -> str | None:
-        return None if self.has_times else NO_TIMES
-
-    @property
-    def lacking_advisories(self) -> str | None:
-        return None if self.has_advisories else NO_ADVISORIES
+    The crate's name is written into the query in place of `$crate`, so that a reader can copy the query and run it.
+    """
+    text = shipped.query(f"report/{kind}/{name}")
+    comment = leading_comments(text)
+    return " ".join(comment.replace("-- ", "").split()), text.removeprefix(comment).strip().replace(
+        "$crate", literal(crate)
+    )

@@ -1,0 +1,13 @@
+-- Advisories about a package in that lockfile, and about the crate's other releases.
+SELECT advisory, exposure.kind, title, exposure.crate || ' ' || version AS affects, depth
+FROM exposure
+JOIN advisories USING (advisory, crate)
+WHERE root = $crate
+UNION ALL
+SELECT advisory, advisories.kind, title, count(*) || ' of its other releases', NULL
+FROM affected_versions
+JOIN advisories USING (advisory, crate)
+JOIN crates USING (crate)
+WHERE crate = $crate AND version <> default_version
+GROUP BY advisory, advisories.kind, title
+ORDER BY depth NULLS LAST, advisory DESC, affects;

@@ -1,0 +1,9 @@
+-- The Rust versions declared by the crates whose lockfile holds the newest range. Needing more than one of them breaks
+-- the promise of `broken_above` crates.
+SELECT
+    array_to_string(rust_version_key(rust_version)[:2], '.') AS declared,
+    count(*) AS crates,
+    (sum(count(*)) OVER (ORDER BY min(rust_version_key(rust_version))))::BIGINT AS broken_above
+FROM rust_version_impact($crate, '2')
+GROUP BY declared
+ORDER BY broken_above;
