@@ -2,11 +2,13 @@ import csv
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 from importlib import metadata
 
 import pytest
+from typer.main import get_command
 from typer.testing import CliRunner
 
 from cratehouse import CratehouseError
@@ -134,6 +136,25 @@ def test_version_and_shell_completion():
     assert cli("--version").stdout == f"cratehouse {metadata.version('cratehouse')}\n"
     typed = {"_CRATEHOUSE_COMPLETE": "complete_bash", "COMP_WORDS": "cratehouse build --adv", "COMP_CWORD": "2"}
     assert cli(env=os.environ | typed).stdout.split() == ["--advisories"]
+
+
+def command_lines(command, words=()):
+    yield words
+    for name, below in getattr(command, "commands", {}).items():
+        yield from command_lines(below, (*words, name))
+
+
+@pytest.mark.parametrize("words", list(command_lines(get_command(app))), ids=" ".join)
+def test_help_describes_every_parameter_and_shows_no_python_type(words):
+    command = get_command(app)
+    for word in words:
+        command = command.commands[word]
+    done = CliRunner().invoke(app, [*words, "--help"])
+    assert done.exit_code == 0
+    # Angle brackets stand only around choices, as in `<table|json>`.
+    assert [shown for shown in re.findall(r"<\w[^>]*>", done.stdout) if not re.fullmatch(r"<\w+(\|\w+)+>", shown)] == []
+    for parameter in command.params:
+        assert "".join(parameter.help.split()) in "".join(done.stdout.split())
 
 
 def test_no_warehouse(tmp_path):

@@ -6,13 +6,14 @@ from typing import Annotated
 
 import typer
 
-from cratehouse.cli.arguments import with_local_paths
+from cratehouse.cli.arguments import add_command
 
 app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
-    rich_markup_mode="markdown",
-    context_settings={"help_option_names": ["-h", "--help"]},
+    # The help that Typer draws with Rich shows `<bool>` beside every flag, as if the flag took a value.
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 # A module of this package offers a function, or a group of subcommands, under its own name.
 for module in iter_modules(__path__):
@@ -20,11 +21,7 @@ for module in iter_modules(__path__):
     if isinstance(command, typer.Typer):
         app.add_typer(command, name=module.name)
     elif command:
-        app.command()(command)
-# This is done here for all commands, so that a new parameter cannot be without the check.
-for group in (app, *(each.typer_instance for each in app.registered_groups if each.typer_instance)):
-    for registered in group.registered_commands:
-        registered.callback = registered.callback and with_local_paths(registered.callback)
+        add_command(app, command)
 
 
 @app.callback(invoke_without_command=True)

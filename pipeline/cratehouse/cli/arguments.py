@@ -1,4 +1,4 @@
-"""Values that several commands take."""
+"""Parses the values that several commands take, and registers a command."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperArgument, TyperCommand, TyperOption
 
 from cratehouse.common.durations import parse_duration
 from cratehouse.common.errors import CratehouseError
@@ -22,24 +23,37 @@ class TextFormat(StrEnum):
 
 @contextmanager
 def as_wrong_usage() -> Iterator[None]:
+    """Turns a `CratehouseError` into a usage error, which exits with code 2."""
     try:
         yield
     except CratehouseError as error:
         raise typer.BadParameter(str(error)) from None
 
 
-def with_local_paths(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Makes the command refuse a URL in each of its parameters that is a `Path`, or a list of them."""
+class _Command(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """Lists the arguments and options in `--help`. Typer would add each argument's Python type, such as `<str>`."""
+        parameters = self.get_params(ctx)
+        arguments = [(given.metavar, given.help) for given in parameters if isinstance(given, TyperArgument)]
+        options = [given.get_help_record(ctx) for given in parameters if isinstance(given, TyperOption)]
+        for heading, rows in (("Arguments", arguments), ("Options", options)):
+            if rows:
+                with formatter.section(heading):
+                    formatter.write_dl(filter(None, rows))
 
+
+def add_command(group: typer.Typer, command: Callable[..., None]) -> None:
+    """Adds a subcommand, which then refuses a URL in each of its parameters that is a `Path`, or a list of them."""
+
+    @group.command(cls=_Command, short_help=str(command.__doc__).partition("\n")[0])
     @wraps(command)
-    def checked(**values: Any) -> Any:
-        given = (each for value in values.values() for each in (value if isinstance(value, list) else [value]))
+    def checked(**values: Any) -> None:
         with as_wrong_usage():
-            for path in (each for each in given if isinstance(each, Path)):
-                refuse_url(path, "This command")
-        return command(**values)
-
-    return checked
+            for value in values.values():
+                for path in value if isinstance(value, list) else [value]:
+                    if isinstance(path, Path):
+                        refuse_url(path, "This command")
+        command(**values)
 
 
 def name_and_version(text: str) -> tuple[str, str | None]:

@@ -1,4 +1,4 @@
-"""What `audit` and `fix` have in common."""
+"""The options and exit codes that `audit` and `fix` share."""
 
 import traceback
 from collections.abc import Iterator
@@ -17,9 +17,7 @@ from cratehouse.common.terminal import say
 
 Paths = Annotated[
     list[Path] | None,
-    typer.Argument(
-        metavar="[PATH]...", help="A lockfile, a manifest, or a folder to search. Default: the project here."
-    ),
+    typer.Argument(metavar="PATH", help="A lockfile, a manifest, or a folder to search. Default: the project here."),
 ]
 Excluded = Annotated[
     list[str] | None,
@@ -40,7 +38,7 @@ MinAge = Annotated[int, typer.Option(metavar="DAYS", min=0, max=MOST_DAYS, help=
 
 @contextmanager
 def exit_code_2_on_errors() -> Iterator[None]:
-    """Exit code 1 means a finding, so not even a fault of ours may end in it."""
+    """Prints any exception and exits with code 2. Code 1 means a finding, so not even a crash may end in it."""
     try:
         yield
     except Exception as error:
@@ -50,6 +48,7 @@ def exit_code_2_on_errors() -> Iterator[None]:
 
 
 def finish(text: str | None, errors: list[str], fails: bool) -> NoReturn:
+    """Prints the output and the errors, and exits with 2 on errors, with 1 if a finding `fails`, or with 0."""
     # A reader that leaves early must not turn a finding into success.
     with exit_code_2_on_errors(), suppress(BrokenPipeError):
         if text:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from cratehouse.cli import options
-from cratehouse.cli.arguments import AsOf, name_and_version
+from cratehouse.cli.arguments import AsOf, add_command, name_and_version
 from cratehouse.common.terminal import printable, printable_lines
 
 export = typer.Typer(help="Write an index, sidecars, or the warehouse as one file.", no_args_is_help=True)
@@ -21,7 +21,6 @@ Registry = Annotated[
 ]
 
 
-@export.command()
 def index(
     folder: Folder,
     crates: Crates = None,
@@ -54,11 +53,10 @@ def index(
     from cratehouse.exporting.run import run_export
     from cratehouse.exporting.selection import Wanted
 
-    wanted = Wanted([name_and_version(each) for each in crates or []], as_of, registry, locked, lockfiles or [])
+    wanted = Wanted([name_and_version(crate) for crate in crates or []], as_of, registry, locked, lockfiles or [])
     print(printable(run_export(partial(write_index, dl=dl), folder, data, wanted)))
 
 
-@export.command()
 def sidecars(
     folder: Folder, crates: Crates = None, as_of: AsOf = None, registry: Registry = None, data: options.Data = None
 ) -> None:
@@ -74,7 +72,6 @@ def sidecars(
     print(printable(run_export(write_sidecars, folder, data, wanted)))
 
 
-@export.command()
 def warehouse(
     file: Annotated[Path, typer.Argument(metavar="FILE.duckdb", help="The file to write, or to replace.")],
     snapshot: Annotated[
@@ -100,3 +97,7 @@ def warehouse(
 
     with plain_errors():
         print(printable_lines(export_warehouse(file, data, snapshot, private)))
+
+
+for command in (index, sidecars, warehouse):
+    add_command(export, command)

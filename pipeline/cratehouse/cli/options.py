@@ -1,4 +1,4 @@
-"""Turns the declared options of a build into Typer's."""
+"""Turns the options that `BuildOptions` declares into command-line options."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +15,7 @@ def with_build_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _annotation(declared: Any, name: str) -> Any:
-    """Typer takes no union of types, so a path arrives as text."""
+    """Returns Typer's annotation for one build option. Typer takes no union of types, so a path arrives as text."""
     repeats = any(get_origin(choice) is list for choice in get_args(declared))
     return Annotated[bool if declared is bool else (list[str] if repeats else str) | None, _parameter(name)]
 
@@ -29,12 +29,12 @@ def _parameter(name: str) -> Any:
     option = OPTIONS[name]
     flag, _, metavar = option.usage.partition(" ")
     if not flag.startswith("-"):
-        return typer.Argument(metavar=flag, help=option.help, callback=checked)
+        return typer.Argument(metavar=flag.strip("[]."), help=option.help, callback=checked)
     return typer.Option(flag, metavar=metavar or None, help=option.help, callback=checked)
 
 
 Data = Annotated[Path | None, _parameter("data")]
-# This is no build option, because those are given to Prefect and remembered, and an address is a secret.
+# `--notify` is not among the build options, because those are given to Prefect and stored, and an address is a secret.
 Notify = Annotated[
     list[str] | None,
     typer.Option(

@@ -10,7 +10,7 @@ from cratehouse.common.terminal import log
 def report(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.html", help="Where to write the page.")],
     crate: Annotated[
-        str | None, typer.Argument(metavar="[CRATE]", help="The crate to report on. Default: the whole registry.")
+        str | None, typer.Argument(metavar="CRATE", help="The crate to report on. Default: the whole registry.")
     ] = None,
     projects: Annotated[bool, typer.Option("--projects", help="Report on your own projects' findings.")] = False,
     data: options.Data = None,

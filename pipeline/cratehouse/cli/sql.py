@@ -23,7 +23,7 @@ from cratehouse.querying.running import plain_errors, values_for, watched
 def sql(
     query: Annotated[
         str | None,
-        typer.Argument(metavar="[QUERY]", help="The query, or `-` to read standard input. Without one, a prompt."),
+        typer.Argument(metavar="QUERY", help="The query, or `-` to read standard input. Without one, a prompt."),
     ] = None,
     file: Annotated[
         Path | None, typer.Option("--file", "-f", metavar="FILE", help="Read the query from a file.")
@@ -67,9 +67,9 @@ def sql(
 
 
 def _run(db: Connection, parameters: Mapping[str, str], format: Format, output: Path | None, text: str) -> int:
-    """Returns the number of statements."""
+    """Runs the statements of `text`, prints or saves their results, and returns how many there were."""
     with plain_errors():
-        statements = [(each, values_for(each, parameters)) for each in checked_statements(db, text)]
+        statements = [(statement, values_for(statement, parameters)) for statement in checked_statements(db, text)]
         if re.search(r"(?i)\bever_locked\b", text):
             log.info(since_when_projects_are_known(db))
         gap = ""
@@ -105,7 +105,7 @@ def _parameters(assignments: list[str]) -> dict[str, str]:
 
 
 def _as_typed(argument: str) -> str:
-    """In an ASCII locale, Python hands over an argument's other bytes as surrogates."""
+    """Decodes a command-line argument as UTF-8. In an ASCII locale, Python passes other bytes as surrogates."""
     try:
         return argument.encode(errors="surrogateescape").decode()
     except UnicodeError:
