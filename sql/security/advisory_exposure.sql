@@ -8,7 +8,7 @@ CREATE VIEW advisory_exposure AS
 WITH counts AS (
     SELECT
         advisory,
-        regexp_extract(crate, '[^/]*$') AS name,
+        internal.plain_name(crate) AS name,
         count(DISTINCT root) AS exposed_count,
         count(DISTINCT root) FILTER (depth = 1) AS direct_count
     FROM exposure
@@ -22,7 +22,7 @@ SELECT
     title,
     coalesce(counts.exposed_count, 0)::INTEGER AS exposed_count,
     coalesce(counts.direct_count, 0)::INTEGER AS direct_count
-FROM (SELECT *, regexp_extract(crate, '[^/]*$') AS name FROM advisories)
+FROM (SELECT *, internal.plain_name(crate) AS name FROM advisories)
 LEFT JOIN counts USING (advisory, name)
 WHERE advisory = flaw AND NOT withdrawn AND registry IS NULL
 ORDER BY exposed_count DESC, advisory, crate;

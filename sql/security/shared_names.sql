@@ -2,11 +2,11 @@
 -- manifest that forgets its `registry` key gets the wrong crate: the opening for dependency confusion.
 -- column name: The name that the crates share.
 -- column registries: The registries that have a crate of this name, in the order in which the build names them.
--- column crates: Each one's crate, as every table spells it.
--- column highest_versions: Each one's highest version, yanked or not.
+-- column crates: The crate of each of those registries, as every table spells it.
+-- column highest_versions: The highest version in each of those registries, yanked or not.
 CREATE VIEW shared_names AS
 WITH namesakes AS (
-    SELECT DISTINCT internal.plain_name(crate, registry) AS shared FROM crates WHERE starts_with(crate, registry || '/')
+    SELECT DISTINCT internal.plain_name(crate, registry) AS shared FROM crates WHERE shared <> crate
 ),
 
 highest AS (

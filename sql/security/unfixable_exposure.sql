@@ -27,7 +27,7 @@ fixes AS (
         internal.lowest_fix(exposed.version_key, later.version, later.version_key) AS fixed_version
     FROM exposed
     JOIN safe_releases AS later ON later.advisory = exposed.advisory
-        AND regexp_extract(later.crate, '[^/]*$') = regexp_extract(exposed.crate, '[^/]*$')
+        AND internal.plain_name(later.crate) = internal.plain_name(exposed.crate)
     GROUP BY exposed.advisory, exposed.crate, exposed.version
 ),
 
