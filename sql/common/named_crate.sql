@@ -1,4 +1,4 @@
--- One row for the crate that a question names, or an error. With `or_dependency`, a crate that the index lacks is
+-- One row with the crate's name as `arg_name`, or an error if the index lacks it. With `or_dependency`, such a crate is
 -- accepted if some release depends on it: a partial index can still tell who its dependents are.
 CREATE MACRO internal.named_crate(name, or_dependency := false) AS TABLE
 WITH given AS (

@@ -1,4 +1,4 @@
--- One row for a call's arguments: the release they name, and the `requested` features.
+-- One row with the checked arguments of a macro such as `resolve`: the release they name, and the `requested` features.
 -- An unknown crate, version or feature is an error. A crate that had no release by `arg_as_of` gives no row.
 CREATE MACRO internal.request(arg_name, arg_vers, arg_features, arg_defaults, arg_as_of) AS TABLE
 WITH args AS MATERIALIZED (

@@ -1,4 +1,5 @@
--- What a feature request turns on in a build: rows of a `feature`, and rows of an `alias`, `dependency` and `req`.
+-- What a build of a release turns on, given its requested features. A row has either one enabled `feature`, or the
+-- `alias`, `dependency` and `req` of one dependency that is used.
 CREATE MACRO internal.activation(arg_name, arg_vers, arg_features, arg_defaults) AS TABLE
 WITH RECURSIVE
 asked AS MATERIALIZED (

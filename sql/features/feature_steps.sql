@@ -1,10 +1,10 @@
--- Cargo's rules for features, as steps: where `feature` is on in a release, so is `enables`. That is in the release
--- itself or, where the step has a `dependency` and a `req`, in whichever release satisfies those.
--- `declared` has rows of `dependencies`, and `listed` rows of `feature_values`.
--- Two kinds of name stand beside the real features: '' is on in every release that is used, and `dep:a` wherever the
--- optional dependency `a` is. With `if_defined`, it is no fault if there is no such feature. A `weak` step is taken in
--- a lockfile, and in a build only if something else turns its dependency on. A dependency `is_foreign` if the warehouse
--- lacks its registry.
+-- One row per step of Cargo's feature activation: if `feature` is on in a release, then the feature `enables` is on too.
+-- `enables` belongs to the same release or, if the row has a `dependency` and a `req`, to the release that satisfies them.
+-- `declared` names a table with rows of `dependencies`, and `listed` one with rows of `feature_values`.
+-- There are two made-up features: '' is on in every release that is used, and `dep:a` is on if the optional dependency
+-- `a` is. With `if_defined`, it is no error if `enables` does not exist. A `weak` step, from `a?/b`, always counts for a
+-- lockfile, but for a build only if something else turns `a` on. `is_foreign` says that the warehouse lacks the
+-- dependency's registry.
 CREATE MACRO internal.feature_steps(declared, listed) AS TABLE
 WITH
 followed AS NOT MATERIALIZED (

@@ -1,4 +1,4 @@
--- One row per crate, with what its own releases say of it.
+-- One row per crate, with its default version, its counts of releases, and its first and last publish time.
 -- key: crate
 -- partitioned: true
 CREATE TABLE internal.crate_summaries AS

@@ -1,8 +1,8 @@
--- One row per crate and requirement on this index that any of its releases declares.
+-- One row per crate and distinct requirement that any of its releases has on a crate of this index.
 -- partitioned: true
 -- column in_default: Whether the crate's default version declares it.
 -- column kind_bits: The kinds under which any release declares it, as the sum of their `kind_bit`.
--- column default_kind_bits: The same for the default version.
+-- column default_kind_bits: The kinds under which the default version declares it, as the sum of their `kind_bit`.
 CREATE TABLE internal.uses AS
 WITH
 defaults AS (SELECT hash(crate, default_version) AS release FROM internal.crate_summaries),

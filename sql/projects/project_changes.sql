@@ -10,7 +10,7 @@ WITH fixable AS (
         project, kind, severity, fix,
         internal.worst_first(kind, advisory, severity, score, scope, ignored) AS place,
         -- Fixes that raise the same dependencies differ only in how far they go.
-        list_sort(list_distinct(list_transform(fix.changes, lambda _each: _each.dependency))) AS raised
+        list_sort(list_distinct(list_transform(fix.changes, lambda _change: _change.dependency))) AS raised
     FROM project_findings
     WHERE fix.kind IN ('update', 'manifest') AND NOT ignored
 ),

@@ -1,4 +1,4 @@
--- Whom the removal of a feature would reach: one row per crate whose default version asks for it, by name or through
+-- Which crates the removal of a feature would affect: one row per crate whose default version asks for it, by name or through
 -- another feature, in any declaration that gets `version_range`. That is by default the range of the crate's default
 -- version. Columns: `crate, version, by_name, through, optional, kinds, dependent_count`. One that asks `by_name` can
 -- no longer take the new release, and the others lose the feature. `through` lists the other features that it asks for

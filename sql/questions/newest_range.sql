@@ -1,4 +1,4 @@
--- One row for the crate that a question names: the compatible range of its default version, and the key of that
+-- One row for the crate `name`: the compatible range of its default version, and the key of that
 -- range's lowest release. A release with a lower key is in an older range.
 CREATE MACRO internal.newest_range(name) AS TABLE
 WITH args AS MATERIALIZED (

@@ -1,5 +1,6 @@
--- The other crates that some chain of releases leads from to the crate `wanted`, each with its default version at the
--- time `cutoff`. The other columns are those of `internal.request`.
+-- One row per other crate that may have had the crate `name` in its lockfile at `as_of`, because a chain of declared
+-- dependencies leads there. Each comes with its default version at that time. `wanted` is the name, `cutoff` is the
+-- time, and the other columns are those of `internal.request`.
 CREATE MACRO internal.possible_dependents_at(name, as_of) AS TABLE
 WITH RECURSIVE
 args AS MATERIALIZED (

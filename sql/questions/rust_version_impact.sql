@@ -1,5 +1,6 @@
--- Whose promise would break if the crate's newest range came to need `rust_version`: one row per other crate whose
--- lockfile holds that range, and whose default version declares a lower one. Crates that declare none are not counted.
+-- Whose declared Rust version would be too old if the crate's newest range came to need `rust_version`: one row per other
+-- crate whose lockfile holds that range, and whose default version declares a lower one. Crates that declare none are
+-- not counted.
 -- Columns: `crate, version, rust_version, locked_version, depth, dependent_count`, the most depended-on first.
 CREATE MACRO rust_version_impact(name, rust_version) AS TABLE
 WITH given AS (

@@ -1,4 +1,5 @@
--- The `edges` of `internal.locked_edges` as a list. In the text, character 30 parts the edges and 31 their fields.
+-- Unpacks the text `edges` of `internal.locked_edges` into a list of structs. Character 30 separates the edges, and
+-- character 31 their fields.
 CREATE MACRO internal.edges_in(edges) AS list_transform(
     list_transform(string_split(edges, chr(30)), lambda _edge: string_split(_edge, chr(31))),
     lambda _field: {

@@ -1,5 +1,5 @@
--- What the releases in `offered` hold for each `dependency` and `req` of `wanted`. `offered` has columns of `versions`.
--- The columns are those of `internal.picks`.
+-- One row per `dependency` and `req` of the table `wanted`, with its matches among the releases of the table `offered`.
+-- `offered` has the columns of `versions`, and the result has those of `internal.picks`.
 CREATE MACRO internal.picks_among(wanted, offered) AS TABLE
 WITH
 bounds AS MATERIALIZED (

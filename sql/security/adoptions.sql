@@ -1,5 +1,6 @@
 -- The dependencies on a brand-new crate that an established crate added in a release that appeared after `since`.
--- Established is a year old at that release, and brand-new is at most 30 days old. A crate's own split is left out.
+-- An established crate is at least a year old at that release, and a brand-new one at most 30 days. A new crate with
+-- one of the same owners, or without the dump one whose name starts with the same word, is left out.
 -- Columns: `crate, version, previous_version, appeared_at, yanked, dependency, req, dependency_appeared_at`.
 CREATE MACRO internal.adoptions(since) AS TABLE
 WITH dated AS MATERIALIZED (

@@ -1,9 +1,10 @@
 -- One row per dependency on a brand-new crate that an established crate's newest release adds, the latest first.
--- Established is a year old at that release, and brand-new is at most 30 days old. A crate's own split is left out.
+-- An established crate is at least a year old at that release, and a brand-new one at most 30 days. A new crate with
+-- one of the same owners, or without the dump one whose name starts with the same word, is left out.
 -- column version: The crate's most recently published release.
 -- column previous_version: The next lower release, which does not have the dependency.
 -- column published_at: When the release was published, or else when the warehouse saw it appear, in UTC.
--- column dependency_published_at: The same for the dependency's first release.
+-- column dependency_published_at: When the dependency's first release was published, or else seen, in UTC.
 -- column dependent_count: How many other crates depend directly on the established crate.
 CREATE VIEW new_crate_adoptions AS
 WITH newest AS (

@@ -1,4 +1,4 @@
--- Pairs of a much-used crate and a little-used one whose name is one slip away: a character is added, left out or
+-- Pairs of a much-used crate and a little-used one whose name is one typo away: a character is added, left out or
 -- changed, or two are swapped. With `name`, only that crate's pairs. Columns: `crate, dependent_count, similar_crate,
 -- similar_dependent_count, similar_published_at`. Much-used is 100 dependents, or 10 and among the thousand most used
 -- crates, or being the crate that is named. Little-used is at most a tenth of that crate's dependents, and at most 10.
@@ -19,7 +19,7 @@ much_used AS MATERIALIZED (
     (FROM names WHERE dependent_count >= 10 ORDER BY dependent_count DESC, crate LIMIT 1000)
 ),
 
--- Two names that are one slip apart become equal when each loses at most one character.
+-- Two names that are one typo apart become equal when each loses at most one character.
 ours AS (
     SELECT *, left(spelled, gap) || substr(spelled, gap + 2) AS shortened
     FROM (SELECT *, unnest(range(length(spelled) + 1)) AS gap FROM much_used)

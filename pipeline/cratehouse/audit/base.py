@@ -1,11 +1,11 @@
-"""Compares an audit with the commit that a change started from, as a pull request needs it."""
+"""Compares an audit with the commit that a branch started from, for `audit --base` in a pull request."""
 
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from cratehouse.audit.checks import Problem, plain_fields
+from cratehouse.audit.checks import Problem
 from cratehouse.audit.model import Finding, Fix, SourceChanged
 from cratehouse.common import credentials
 from cratehouse.common.errors import CratehouseError
@@ -20,11 +20,14 @@ _REVIEW = Fix(kind="unknown", summary="Read the code at the new source, or go ba
 
 
 def projects_at_base(projects: Iterable[Project], base: str) -> dict[Project, Project]:
-    """Each project as it was where HEAD and `base` parted. One that did not exist there, or was broken, is left out."""
+    """Maps each project to itself as it was at the merge base of HEAD and `base`.
+
+    A project that did not exist at that commit, or could not be read there, is left out.
+    """
     readers, found = dict[Path, WorkspaceReader](), dict[Project, Project]()
-    for project in (each for each in projects if not each.error):
+    for project in (project for project in projects if not project.error):
         folder = Path(project.workspace.folder)
-        if not (top := next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)):
+        if not (top := next((above for above in (folder, *folder.parents) if (above / ".git").exists()), None)):
             raise CratehouseError(f"--base needs a git repository, and {project.path} is in none.")
         if top not in readers:
             readers[top] = WorkspaceReader(_commit(top, base))
@@ -34,50 +37,64 @@ def projects_at_base(projects: Iterable[Project], base: str) -> dict[Project, Pr
             earlier = read_project(
                 readers[top], place, project.name, None if file in ("Cargo.toml", "Cargo.lock") else file
             )
-            found |= {} if earlier.error else {project: earlier}
+            if not earlier.error:
+                found[project] = earlier
     return found
 
 
 def mark_those_in_base(findings: Sequence[Finding], earlier: Sequence[Finding]) -> None:
-    """A package that moves to another version and keeps its advisory is no news, but a second copy of the crate is."""
+    """Sets `in_base` on each of `findings` that the project already had among the `earlier` ones.
+
+    A package that moves to another version and keeps its advisory does not count as new. A second affected copy of the
+    crate does.
+    """
 
     def exact(finding: Finding) -> tuple[str | None, ...]:
         return finding.crate, finding.kind, finding.advisory, finding.version
 
-    # What was ignored or in no build did not count then.
-    before = {exact(each) for each in earlier if not each.ignored_by and (each.scope != "unused" or each.is_hostile)}
+    # A finding that was ignored at the base, or was in no build there, does not excuse today's.
+    before = {
+        exact(finding)
+        for finding in earlier
+        if not finding.ignored_by and (finding.scope != "unused" or finding.is_hostile)
+    }
     left = Counter(key[:3] for key in before - set(map(exact, findings)))
     for finding in findings:
         key = exact(finding)
         has_moved = key not in before and left[key[:3]] > 0 and bool(finding.advisory) and not finding.is_hostile
-        left[key[:3]] -= has_moved
+        if has_moved:
+            left[key[:3]] -= 1
         finding.in_base = key in before or has_moved or (finding.scope == "unused" and key in map(exact, earlier))
 
 
 def source_changes(before: Sequence[Package], now: Sequence[Package]) -> dict[Package, list[Problem]]:
-    """The packages whose crate the base had too, but only from other sources."""
+    """Finds the packages of `now` whose crate was locked `before` too, but only from other sources."""
     sources: dict[str, list[str | None]] = defaultdict(list)
     for package in before:
         sources[package.crate].append(package.source)
     found = {}
     for package in now:
-        if (old := sources.get(package.crate)) and not any(_is_same(each, package.source) for each in old):
-            source, base_source = (each and credentials.redact(each) for each in (package.source, old[0]))
-            fields = plain_fields("source_changed", source=source, base_source=base_source)
+        if (old := sources.get(package.crate)) and not any(_is_same(old_source, package.source) for old_source in old):
+            source, base_source = (address and credentials.redact(address) for address in (package.source, old[0]))
+            fields = {"kind": "source_changed", "source": source, "base_source": base_source}
             found[package] = [Problem(SourceChanged, fields, advice=_REVIEW)]
     return found
 
 
-def _is_same(one: str | None, other: str | None) -> bool:
-    """A new commit of a git source is no new source, but another branch, tag or `rev` is."""
-    if not (one and other):
-        return one == other
-    if one.startswith("git+") or other.startswith("git+"):
-        return is_same_source(one, other)
-    return registry_at(one) == registry_at(other)
+def _is_same(first: str | None, second: str | None) -> bool:
+    """Tells whether two `source` values of a lockfile name the same source.
+
+    A new commit of a git source is the same source, but another branch, tag or `rev` is not.
+    """
+    if not (first and second):
+        return first == second
+    if first.startswith("git+") or second.startswith("git+"):
+        return is_same_source(first, second)
+    return registry_at(first) == registry_at(second)
 
 
 def _commit(top: Path, base: str) -> Commit:
+    """Opens the merge base of HEAD and `base` in the repository whose root is `top`."""
     repository = Repository(top / ".git")
     if base.startswith("-") or not (commit := repository.commit(base)):
         raise CratehouseError(f"{top} has no commit `{base}`. In CI, fetch the base branch first.")

@@ -1,4 +1,4 @@
-"""Looks the packages of lockfiles up in the warehouse."""
+"""Looks up the packages of lockfiles in the warehouse, and finds what is wrong with each."""
 
 import re
 from collections import defaultdict
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from cratehouse.audit.fixes.holders import Unwanted
 from cratehouse.audit.hazards import Hazards, UnreadableAdvisory
 from cratehouse.audit.model import LOCAL, UNKNOWN, AdvisoryFinding, ChecksumMismatch, Deleted, Finding, Fix, Suspect
+from cratehouse.common import shipped
 from cratehouse.common.crates_io import canonical_name
 from cratehouse.common.database import Connection
 from cratehouse.common.locations import OFFICIAL
@@ -17,23 +18,6 @@ from cratehouse.parsing.lockfile import compatible_range
 from cratehouse.resolution import Lockfile, Package, Platform, Published, Resolver
 from cratehouse.warehouse.registries import Registries, plain_name
 
-# The ranges are matched afresh, because `affected_versions` holds only the releases that the index has.
-_ADVISORIES = """
-    SELECT
-        locked, version, crate, affected_os, affected_arch,
-        len(list_filter(safe, lambda _range: _range.low > version_key)) > 0, reported_on,
-        {advisory: advisory, kind: ranges.kind, title: title, aliases: aliases, cvss: cvss, url: url, patched: patched,
-            unaffected: unaffected, score: score, severity: severity, malicious: list_contains(categories, 'malicious')}
-    FROM (
-        SELECT
-            unnest($1::TEXT[]) AS locked, unnest($2::TEXT[]) AS version, unnest($3::TEXT[]) AS crate,
-            unnest($4::TEXT[]) AS version_key
-    )
-    JOIN internal.advisory_ranges AS ranges USING (crate)
-    JOIN advisories USING (advisory, crate)
-    WHERE internal.is_affected(version_key, safe)
-    ORDER BY advisory
-"""
 _LOWER_BOUND = re.compile(r"(?:^|,)\s*(?:>=|[=^~])?\s*(\d[^,\s]*)")
 _IN_FORCE = "SELECT crate, upper(advisory), upper(flaw) FROM advisories WHERE NOT withdrawn AND registry IS NULL"
 _REMOVED = "SELECT crate, version, max(removed_at) FROM removed_versions WHERE crate IN ? GROUP BY ALL"
@@ -49,8 +33,9 @@ _REFRESH = Fix(
 
 
 class Problem(NamedTuple):
-    """What is wrong with a release, in whichever project."""
+    """One thing that is wrong with a release. It becomes a `Finding` in each project that locks the release."""
 
+    # The class of its finding, and the values for the fields that do not depend on the project.
     shape: type[Finding]
     fields: dict[str, Any]
     # The crate's versions that have the same problem.
@@ -60,26 +45,29 @@ class Problem(NamedTuple):
     arch: Sequence[str] = ()
     # Whether the advisory calls any later version safe, be it published or not.
     has_later_fix: bool = False
-    # The ids, in capitals, of which an ignore needs only one, and the CVEs, of which it needs all.
+    # To ignore it, a user names any one of `ids`, or all of `cves`. Both are in capitals.
     ids: frozenset[str] = frozenset()
     cves: frozenset[str] = frozenset()
     reported_on: date | None = None
-    # What to do where no other release is known to help, so that none is searched for.
+    # A fixed piece of advice, where moving to another release is not known to help. No fix is searched for then.
     advice: Fix | None = None
 
     @property
     def is_hostile(self) -> bool:
-        """Malware and tampering harm whoever builds the project, so no option narrows them away."""
+        """Whether this is malware or tampering. Options such as `--no-dev` never hide those."""
         return self.shape in (Deleted, ChecksumMismatch) or bool(self.fields.get("malicious"))
 
     def concerns(self, platform: Platform) -> bool:
+        """Tells whether the problem applies to the platform's operating system and architecture."""
         return platform.os in (self.os or [platform.os]) and platform.arch in (self.arch or [platform.arch])
 
 
 class Checks:
+    """Checks locked packages for advisories, yanks, deletions and wrong checksums."""
+
     def __init__(self, db: Connection, resolver: Resolver, hazards: Hazards) -> None:
         self.db, self.resolver, self.hazards, self._registries = db, resolver, hazards, Registries(db).urls
-        # By a crate's canonical name: each of its spellings in `advisories`, with the flaw of each record.
+        # The `flaw` of each advisory in force: by the crate's canonical name, its spelling, and the advisory's id.
         self._advised: dict[str, dict[str, dict[str, str]]] = {}
         for crate, advisory, flaw in db.execute(_IN_FORCE).fetchall():
             self._advised.setdefault(canonical_name(plain_name(crate)), {}).setdefault(crate, {})[advisory] = flaw
@@ -88,9 +76,9 @@ class Checks:
         self._removed: dict[tuple[str, str], datetime] = {}
 
     def look_up(self, lockfiles: Iterable[Lockfile]) -> None:
-        """Only packages of lockfiles that were looked up may be asked about."""
-        new = {(crate, package.version) for each in lockfiles for package, crate in each.crates.items()}
-        new.difference_update([each for each in new if each in self._published])
+        """Reads what the warehouse has about these lockfiles' packages. Call it before asking about any of them."""
+        new = {(crate, package.version) for lockfile in lockfiles for package, crate in lockfile.crates.items()}
+        new = {release for release in new if release not in self._published}
         found = self.resolver.published(new)
         self._published |= dict.fromkeys(new) | found
         if asked := [
@@ -99,7 +87,9 @@ class Checks:
             for advised in self._advised.get(self._name_on_crates_io(crate), ())
             if (key := self.resolver.version_key(version))
         ]:
-            rows = self.db.execute(_ADVISORIES, [*map(list, zip(*asked, strict=True))]).fetchall()
+            columns = map(list, zip(*asked, strict=True))
+            parameters = dict(zip(("crates", "versions", "advised_crates", "version_keys"), columns, strict=True))
+            rows = self.db.execute(shipped.query("audit/advisories_of_packages"), parameters).fetchall()
             for crate, version, advised, os, arch, has_later_fix, reported_on, fields in rows:
                 advisory, aliases = fields["advisory"], fields["aliases"]
                 affected = self.hazards.affected[crate].get(advisory, frozenset())
@@ -123,35 +113,35 @@ class Checks:
             }
 
     def problems(self, lockfile: Lockfile, package: Package) -> Iterator[Problem]:
+        """Yields everything that is wrong with one package of a lockfile."""
         if not (crate := lockfile.crates.get(package)):
             return
         key, checksum = (crate, package.version), lockfile.checksums.get(package)
         yield from self._advisories.get(key, ())
-        yield from (_never_read(each) for each in self._unreadable(crate) if not each.has_copy)
+        yield from (_never_read(file) for file in self._unreadable(crate) if not file.has_copy)
         release = self._published.get(key)
         if release and release.yanked:
-            yield Problem(Finding, plain_fields("yanked"))
+            yield Problem(Finding, {"kind": "yanked"})
         if names := self.hazards.suspect_dependencies(*key) if release else []:
-            yield Problem(Suspect, plain_fields("suspect", dependencies=names))
+            yield Problem(Suspect, {"kind": "suspect", "dependencies": names})
         if not release and key in self._removed:
-            yield Problem(Deleted, plain_fields("deleted", removed_at=self._removed[key]))
+            yield Problem(Deleted, {"kind": "deleted", "removed_at": self._removed[key]})
         elif not release and self.resolver.registry_of(crate) in self._registries:
-            yield Problem(Finding, plain_fields("unknown_release"), advice=_REFRESH)
+            yield Problem(Finding, {"kind": "unknown_release"}, advice=_REFRESH)
         if release and release.checksum and checksum and release.checksum.lower() != checksum.lower():
-            fields = plain_fields("checksum_mismatch", lockfile_checksum=checksum, index_checksum=release.checksum)
+            fields = {"kind": "checksum_mismatch", "lockfile_checksum": checksum, "index_checksum": release.checksum}
             yield Problem(ChecksumMismatch, fields)
 
     def gaps(self, lockfile: Lockfile, package: Package, is_fork: bool) -> Iterator[str]:
-        """Why some check could not be made."""
+        """Yields a reason for each check that could not be made on a package, such as `from git`."""
         if not (crate := lockfile.crates.get(package)):
             is_git = (package.source or "").startswith("git+")
             at_path = "a fork at a path, in the place of the registry's crate" if is_fork else LOCAL
             yield "from another registry" if package.is_published else "from git" if is_git else at_path
             return
-        for file in (each for each in self._unreadable(crate) if each.has_copy):
-            yield f"its advisory {file.path} could not be read, so the last good copy was used"
-        for file in (each for each in self._unreadable(crate) if not each.has_copy):
-            yield f"its advisory {file.path} could not be read"
+        for file in sorted(self._unreadable(crate), key=lambda file: not file.has_copy):
+            outcome = ", so the last good copy was used" if file.has_copy else ""
+            yield f"its advisory {file.path} could not be read{outcome}"
         if not (release := self._published.get((crate, package.version))):
             if (crate, package.version) not in self._removed:
                 has_registry = self.resolver.registry_of(crate) in self._registries
@@ -160,62 +150,70 @@ class Checks:
             yield f"the {'lockfile' if release.checksum else 'index'} has no checksum to compare"
 
     def unwanted(self, problem: Problem, package: Package, crate: str, lockfiles: Iterable[Lockfile]) -> Unwanted:
-        """What a fix must get out of the lockfile. Unlike `problems`, this needs all the releases of the crate."""
-        resolver, key, versions = (
-            self.resolver,
-            self.resolver.version_key(package.version),
-            problem.versions | {package.version},
-        )
-        others = frozenset(each.version for lockfile in lockfiles for each in lockfile.packages_of(crate)) - {
-            package.version
-        }
-        stable = [each for each in resolver.candidates(crate) if not each.is_prerelease]
-        last_affected = {each.compatible_range: each.key for each in stable if each.version in versions}
+        """Returns the releases of `crate` that a fix must get out of the lockfile to end the problem.
+
+        Unlike `problems`, this loads all the releases of the crate.
+        """
+        resolver, versions = self.resolver, problem.versions | {package.version}
+        key = resolver.version_key(package.version)
+        locked = frozenset(copy.version for lockfile in lockfiles for copy in lockfile.packages_of(crate))
+        stable = [release for release in resolver.candidates(crate) if not release.is_prerelease]
+        last_affected = {release.compatible_range: release.key for release in stable if release.version in versions}
         early = (
-            each.version
-            for each in stable
-            if key < each.key < last_affected.get(each.compatible_range, "") and each.version not in versions
-            if not any(resolver.matches(req, each.version) for req in problem.fields.get("patched", ()))
+            release.version
+            for release in stable
+            if key < release.key < last_affected.get(release.compatible_range, "") and release.version not in versions
+            if not any(resolver.matches(req, release.version) for req in problem.fields.get("patched", ()))
         )
-        has_later = problem.has_later_fix or any(each.key > key and each.version not in versions for each in stable)
+        has_later = problem.has_later_fix or any(
+            release.key > key and release.version not in versions for release in stable
+        )
         # Malware must go now, whatever may be published later.
         must_go = problem.shape in (Deleted, Suspect) or problem.fields.get("malicious")
-        return Unwanted(crate, versions, others, key if has_later and not must_go else "", frozenset(early))
+        return Unwanted(
+            crate, versions, locked - {package.version}, key if has_later and not must_go else "", frozenset(early)
+        )
 
     def lacking(self, problem: Problem, unwanted: Unwanted) -> str | None:
-        """The lowest later version that the advisory calls patched, if the warehouse has nothing to show for it."""
-        resolver, named = self.resolver, (_LOWER_BOUND.search(each) for each in problem.fields.get("patched", ()))
-        versions = (each[1] + ".0" * (2 - each[1].partition("-")[0].count(".")) for each in named if each)
-        later = [each for each in versions if unwanted.floor and resolver.version_key(each) > unwanted.floor]
+        """Returns the lowest later version that the advisory calls patched, if the warehouse is too old to have it.
+
+        Returns None if the warehouse has that version, or a higher one in its compatible range.
+        """
+        resolver, named = self.resolver, (_LOWER_BOUND.search(req) for req in problem.fields.get("patched", ()))
+        versions = (bound[1] + ".0" * (2 - bound[1].partition("-")[0].count(".")) for bound in named if bound)
+        later = [version for version in versions if unwanted.floor and resolver.version_key(version) > unwanted.floor]
         if not (lowest := min(later, key=resolver.version_key, default=None)):
             return None
         alike = (
-            each
-            for each in resolver.candidates(unwanted.crate)
-            if compatible_range(each.version) == compatible_range(lowest)
+            release
+            for release in resolver.candidates(unwanted.crate)
+            if compatible_range(release.version) == compatible_range(lowest)
         )
-        is_known = any(each.key >= resolver.version_key(lowest) for each in alike) or resolver.has_release(
+        is_known = any(release.key >= resolver.version_key(lowest) for release in alike) or resolver.has_release(
             unwanted.crate, lowest
         )
         return None if is_known else lowest
 
     def details(self, problem: Problem, unwanted: Unwanted, package: Package) -> dict[str, Any]:
-        """The fields of its finding."""
+        """Returns the problem's fields for a finding. For an advisory it adds `fixed_version`."""
         if problem.shape is not AdvisoryFinding:
             return problem.fields
         key = self.resolver.version_key(package.version)
-        # Only a pre-release is pointed to a pre-release: `>= 0.8.6, < 0.9.0` holds 0.9.0-alpha, seldom patched.
+        # A stable version, whose key has a `~`, is never fixed by a pre-release: the patched range
+        # `>= 0.8.6, < 0.9.0` holds 0.9.0-alpha, which seldom has the patch.
         later = [
-            each
-            for each in self.resolver.candidates(unwanted.crate)
-            if each.key > key and each.version not in unwanted.versions and not (each.is_prerelease and "~" in key)
+            release
+            for release in self.resolver.candidates(unwanted.crate)
+            if release.key > key
+            and release.version not in unwanted.versions
+            and not (release.is_prerelease and "~" in key)
         ]
         return problem.fields | {
-            "fixed_version": next((each.version for each in unwanted.best_first(later, key, self.hazards)), None)
+            "fixed_version": next((release.version for release in unwanted.best_first(later, key, self.hazards)), None)
         }
 
     def _name_on_crates_io(self, crate: str) -> str:
-        """An advisory is about no other registry's crate, and for such a crate this is empty."""
+        """Returns the canonical name under which advisories list a crate, or `""` if it is not from crates.io."""
         return canonical_name(plain_name(crate)) if self.resolver.registry_of(crate) == OFFICIAL else ""
 
     def _unreadable(self, crate: str) -> list[UnreadableAdvisory]:
@@ -223,7 +221,10 @@ class Checks:
 
 
 def _ids_of(advisory: str, aliases: list[str], flaws: dict[str, str]) -> frozenset[str]:
-    """The ids that stand for all of a flaw and for no other. `flaws` has the flaw of each record about the crate."""
+    """Returns the ids by which a user can ignore a whole flaw without also ignoring another.
+
+    `flaws` maps the id of each advisory about the crate to its flaw.
+    """
     own = {record for record, flaw in flaws.items() if flaw == advisory.upper()}
     if len(cves_among(aliases)) > 1:
         return frozenset(own)
@@ -231,13 +232,10 @@ def _ids_of(advisory: str, aliases: list[str], flaws: dict[str, str]) -> frozens
 
 
 def _never_read(file: UnreadableAdvisory) -> Problem:
-    fields = plain_fields(
-        "unreadable_advisory", advisory=file.advisory, title=f"{file.path} cannot be read: {file.reason}"
-    )
-    fields |= {"aliases": [], "patched": [], "unaffected": [], "malicious": False}
-    fields |= dict.fromkeys(("cvss", "url", "fixed_version"))
+    """Makes a problem of an advisory whose file has never been readable, and which may affect any version."""
+    fields = {
+        "kind": "unreadable_advisory",
+        "advisory": file.advisory,
+        "title": f"{file.path} cannot be read: {file.reason}",
+    }
     return Problem(AdvisoryFinding, fields, ids=frozenset([file.advisory.upper()]), advice=_READ_THE_ADVISORY)
-
-
-def plain_fields(kind: str, **fields: object) -> dict[str, Any]:
-    return {"kind": kind, "advisory": None, "score": None, "severity": None} | fields

@@ -1,4 +1,4 @@
-"""What an audit reports, and which findings fail it. The JSON output is these structures."""
+"""The results of `audit` and `fix`, and the rule for which findings fail. The JSON output is these structures."""
 
 import json
 from collections.abc import Collection
@@ -12,26 +12,34 @@ from cratehouse.parsing.severity import SEVERITIES
 LOCAL, UNKNOWN = "a path or workspace package", "not in the warehouse, so checked against advisories only"
 # The kinds that fail an audit unless their severity is too low.
 VULNERABILITIES = ("vulnerability", "unreadable_advisory")
+_LISTS = {
+    **dict.fromkeys(VULNERABILITIES, "vulnerabilities"),
+    "yanked": "yanked",
+    "deleted": "deleted",
+    "checksum_mismatch": "checksum_mismatches",
+}
 
 
 class Change(msgspec.Struct, frozen=True):
-    """A requirement to raise, for the project's own `package`."""
+    """A requirement to raise in the manifest of `package`, which is one of the project's own."""
 
     package: str
     dependency: str
     version: str
-    # Where it is written, from the project's folder. None where the manifest could not be read.
+    # The manifest, relative to the project's folder, and its TOML table. None if the manifest could not be read.
     file: str | None = None
     table: str | None = None
 
 
 class Fix(msgspec.Struct, kw_only=True):
+    """What to do about one finding."""
+
     # `update`, `manifest`, `wait`, `blocked` or `none`, or `unknown` where we could not work it out.
     kind: str
     summary: str
-    # To run in order, after any `changes`.
+    # The commands to run, in order, after `changes` were made.
     commands: list[list[str]] = []
-    # The first of `changes`.
+    # The dependency and the version of the first of `changes`.
     dependency: str | None = None
     version: str | None = None
     changes: list[Change] = []
@@ -44,24 +52,26 @@ class Fix(msgspec.Struct, kw_only=True):
         return f"{self.kind}{'' if self.certain else ' (not certain)'}: {self.summary}"
 
 
-class Finding(msgspec.Struct):
+class Finding(msgspec.Struct, kw_only=True):
+    """One thing that is wrong with one locked package of one project."""
+
     crate: str
     version: str
-    # From one of the project's own packages to this one, each as `name version`.
+    # The chain of dependencies from one of the project's own packages to this one, each as `name version`.
     path: list[str]
     project: str
     scope: str
-    # As in `project_findings`, or `source_changed`.
+    # One of the kinds of `project_findings`, or `source_changed`.
     kind: str
-    advisory: str | None
-    score: float | None
-    severity: str | None
+    advisory: str | None = None
+    score: float | None = None
+    severity: str | None = None
     fix: Fix
     # The line of the lockfile that names the package.
-    line: int | None
+    line: int | None = None
     # The option or the file that ignores the finding, and the reason given there.
-    ignored_by: str | None
-    ignore_reason: str | None
+    ignored_by: str | None = None
+    ignore_reason: str | None = None
     # With `--base`: whether the project had it before the change.
     in_base: bool = False
     # The file of cargo-audit or cargo-deny that makes a warning fail the audit.
@@ -69,55 +79,72 @@ class Finding(msgspec.Struct):
 
     @property
     def is_hostile(self) -> bool:
-        """Malware and tampering harm whoever builds the project."""
+        """Whether this is malware or tampering, which harms anyone who builds the project."""
         return isinstance(self, Deleted | ChecksumMismatch) or (isinstance(self, AdvisoryFinding) and self.malicious)
 
     @property
+    def ignored(self) -> bool:
+        return bool(self.ignored_by)
+
+    @property
+    def list_name(self) -> str:
+        """The name of the list of `Audit` that the finding belongs in."""
+        return "ignored" if self.ignored_by else _LISTS.get(self.kind, "warnings")
+
+    @property
     def least_score(self) -> float | None:
-        """GitHub may give a severity and no score."""
+        """The CVSS score, or else the lowest score of its severity. GitHub may give a severity and no score."""
         return self.score if self.score is not None else SEVERITIES.get(self.severity or "")
 
 
 class AdvisoryFinding(Finding, kw_only=True):
+    """A locked package that an advisory affects."""
+
     title: str
-    aliases: list[str]
-    cvss: str | None
-    url: str | None
-    patched: list[str]
-    unaffected: list[str]
-    fixed_version: str | None
-    malicious: bool
+    aliases: list[str] = []
+    cvss: str | None = None
+    url: str | None = None
+    patched: list[str] = []
+    unaffected: list[str] = []
+    fixed_version: str | None = None
+    malicious: bool = False
 
 
 class Deleted(Finding, kw_only=True):
+    """A locked release that has been deleted from its registry."""
+
     removed_at: datetime
 
 
 class ChecksumMismatch(Finding, kw_only=True):
+    """A locked package whose checksum differs from that in the index."""
+
     lockfile_checksum: str
     index_checksum: str
 
 
 class Suspect(Finding, kw_only=True):
+    """A recent release that adds a dependency on a brand-new crate."""
+
     # The new crates that the release adds.
     dependencies: list[str]
 
 
 class SourceChanged(Finding, kw_only=True):
-    """A package at a path has no source."""
+    """A package that comes from another source than it did at `--base`. A source of None is a path."""
 
     source: str | None
     base_source: str | None
 
 
 class StaleLockfile(Finding, kw_only=True):
-    """Its package is the project's first."""
+    """A lockfile that Cargo would change before it builds. `crate` is one of the project's own packages."""
 
     reason: str
 
 
 class Move(msgspec.Struct, rename={"old": "from", "new": "to"}):
-    """A package that is added has no `from`, and one that is removed no `to`."""
+    """A change of one package in a lockfile. An added package has no `old`, and a removed one no `new`."""
 
     crate: str
     old: str | None
@@ -130,6 +157,8 @@ class Move(msgspec.Struct, rename={"old": "from", "new": "to"}):
 
 
 class PackageChange(Move):
+    """A package that was added to a project's lockfile, or changed in it, since `--base`."""
+
     project: str
     source: str | None = None
 
@@ -140,18 +169,21 @@ class PackageChange(Move):
 
 
 class UnusedIgnore(msgspec.Struct, frozen=True):
+    """An `--ignore`, or an entry of a settings file, that matches no finding."""
+
     ignore: str
     origin: str
     # Whether the file makes that fail the audit.
     denied: bool = False
 
     def __str__(self) -> str:
-        return (
-            f"{self.origin} ignores {self.ignore}, which matches nothing." + " It denies unused ignores." * self.denied
-        )
+        sentence = f"{self.origin} ignores {self.ignore}, which matches nothing."
+        return f"{sentence} It denies unused ignores." if self.denied else sentence
 
 
 class NotChecked(msgspec.Struct):
+    """A package of a project on which some check could not be made, with the reason."""
+
     crate: str
     version: str
     source: str | None
@@ -160,7 +192,10 @@ class NotChecked(msgspec.Struct):
 
     @property
     def is_news(self) -> bool:
-        """Nobody expects a check of the project's own packages, and an unknown release is a finding too."""
+        """Whether to list this in the text output.
+
+        Nobody expects a check of the project's own packages, and an unknown release is already listed as a finding.
+        """
         return self.reason not in (LOCAL, UNKNOWN)
 
     def __str__(self) -> str:
@@ -176,6 +211,8 @@ class ProjectState(msgspec.Struct):
 
 
 class Audit(msgspec.Struct):
+    """The result of `cratehouse audit`."""
+
     snapshot: str
     advisory_count: int
     package_count: int
@@ -191,34 +228,28 @@ class Audit(msgspec.Struct):
     # A sentence, if the last build could not refresh the advisories.
     stale_advisories: str | None = None
     unused_ignores: list[UnusedIgnore] = []
-    # What a search passed over, and what we do not check.
+    # Sentences on the folders that the search for projects skipped, and on what we do not check.
     notes: list[str] = []
     # The value of `--base`, and the packages that were added or moved since.
     base: str | None = None
     changes: list[PackageChange] = []
-    # When a build last read them. None if that is not known, or if a database has never been read.
+    # When a build last read the index and the advisories. None if unknown, or if a database has never been read.
     index_read_at: datetime | None = None
     advisories_read_at: datetime | None = None
-    # Sentences on their age, where it is over a day or the last read failed.
+    # Warnings, if the index or the advisories are over a day old or their last read failed.
     out_of_date: list[str] = []
-    # Why the audit does not count, if they are older than `--max-age`.
+    # An error message, if the index or the advisories are older than `--max-age`.
     too_old: str | None = None
 
     def add(self, finding: Finding) -> None:
-        lists = {
-            **dict.fromkeys(VULNERABILITIES, self.vulnerabilities),
-            "yanked": self.yanked,
-            "deleted": self.deleted,
-            "checksum_mismatch": self.checksum_mismatches,
-        }
-        (self.ignored if finding.ignored_by else lists.get(finding.kind, self.warnings)).append(finding)
+        getattr(self, finding.list_name).append(finding)
 
     def open_findings(self) -> list[Finding]:
         return [*self.vulnerabilities, *self.warnings, *self.yanked, *self.deleted, *self.checksum_mismatches]
 
     def errors(self) -> list[str]:
-        """The reasons for exit code 2."""
-        return [*filter(None, [*(each.error for each in self.projects), self.too_old])]
+        """Lists the errors that make the command exit with code 2."""
+        return [*filter(None, [*(state.error for state in self.projects), self.too_old])]
 
 
 class ManifestChange(msgspec.Struct, rename={"old": "from", "new": "to"}):
@@ -230,22 +261,26 @@ class ManifestChange(msgspec.Struct, rename={"old": "from", "new": "to"}):
 
 
 class Plan(msgspec.Struct):
+    """The changes that `cratehouse fix` proposes for one project, and the findings that they close or leave."""
+
     project: str
     path: str
     changes: list[Move]
     manifest_changes: list[ManifestChange]
-    # They arrive at the same lockfile, after the manifests were edited.
+    # The Cargo commands that give the plan's lockfile. They are run after `manifest_changes` were made.
     commands: list[list[str]]
     closes: list[Finding]
     remains: list[Finding]
     notes: list[str] = []
-    # Why Cargo may arrive at another lockfile.
+    # Why Cargo may write another lockfile than the plan's, if it may.
     doubt: str | None = None
     written: bool = False
     written_files: list[str] = []
 
 
 class Plans(msgspec.Struct):
+    """The result of `cratehouse fix`."""
+
     snapshot: str
     projects: list[Plan]
     notes: list[str]
@@ -257,6 +292,8 @@ def as_json(result: Audit | Plans) -> str:
 
 @dataclass(frozen=True)
 class Policy:
+    """The options `--severity` and `--deny`, which decide which findings fail an audit."""
+
     severity: str = "none"
     # Kinds of findings. As in cargo-audit, `warnings` stands for all that are not vulnerabilities.
     denied: Collection[str] = ()

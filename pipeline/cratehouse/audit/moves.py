@@ -1,4 +1,4 @@
-"""What differs between two lockfiles, as `cargo update` lists it."""
+"""Lists the differences between two lockfiles, as `cargo update` prints them."""
 
 from collections import defaultdict
 from collections.abc import Set
@@ -9,7 +9,7 @@ from cratehouse.resolution import Lockfile, Package, Resolver
 
 
 class Moved(NamedTuple):
-    """A package that was added has no `old`, and one that was removed no `new`."""
+    """A package that changes its version. One that was added has no `old`, and one that was removed no `new`."""
 
     crate: str
     old: Package | None
@@ -21,18 +21,21 @@ def moves_between(resolver: Resolver, before: Lockfile, after: Lockfile) -> list
 
 
 def moves_among(resolver: Resolver, before: Set[Package], after: Set[Package]) -> list[Moved]:
-    """By crate. Of several versions, those in the same compatible range make a pair first."""
+    """Pairs the packages that leave with those that come in, crate by crate.
+
+    Where a crate has several versions, those in the same compatible range are paired first.
+    """
     changed: dict[str, tuple[list[Package], list[Package]]] = defaultdict(lambda: ([], []))
     for package in sorted(
         before ^ after,
-        key=lambda each: (each.crate, resolver.version_key(each.version), each.source or ""),
+        key=lambda package: (package.crate, resolver.version_key(package.version), package.source or ""),
     ):
         changed[package.crate][package in after].append(package)
     moves: list[Moved] = []
     for crate, (gone, added) in changed.items():
-        by_range = {compatible_range(each.version): each for each in added}
+        by_range = {compatible_range(package.version): package for package in added}
         paired = {old: by_range.pop(span) for old in gone if (span := compatible_range(old.version)) in by_range}
-        rest = [each for each in added if each not in paired.values()]
+        rest = [package for package in added if package not in paired.values()]
         # The highest versions most likely stand for each other.
         moves += reversed(
             [Moved(crate, old, paired.get(old) or (rest.pop() if rest else None)) for old in reversed(gone)]

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 from cratehouse.audit.base import source_changes
-from cratehouse.audit.checks import Checks, Problem, plain_fields
+from cratehouse.audit.checks import Checks, Problem
 from cratehouse.audit.fixes.causes import unsolvable
 from cratehouse.audit.fixes.fixer import Fixer
 from cratehouse.audit.fixes.holders import Unwanted
 from cratehouse.audit.fixes.plan import Planner
-from cratehouse.audit.fixes.trials import REFRESH, Trial
+from cratehouse.audit.fixes.trials import REFRESH, UpdateTrial
 from cratehouse.audit.model import Finding, Fix, NotChecked, ProjectState, StaleLockfile
 from cratehouse.audit.ranking import places_of_the_worst
 from cratehouse.audit.settings import Settings
@@ -29,7 +29,7 @@ _LONGEST_PATH_TO_AN_UNKNOWN = 32
 
 @dataclass(frozen=True)
 class Choices:
-    """What the options of a command say."""
+    """The options of `audit` or `fix` that decide what is reported and which fixes are allowed."""
 
     # A fix brings in no release that is younger.
     min_age: timedelta
@@ -41,12 +41,14 @@ class Choices:
 
 @dataclass(frozen=True)
 class Locked:
-    """A project's lockfile, and what Cargo would build from."""
+    """A project's lockfile, together with the dependency graph that Cargo would build from."""
 
-    # Where the project has none, this is what Cargo would lock.
+    # The lockfile on disk. For a project without one, what Cargo would lock.
     lockfile: Lockfile
+    # That lockfile, with the requirement behind each of its edges.
     graph: Graph
-    # The same with guesses, or else what Cargo would lock in the place of a stale lockfile.
+    # What Cargo would build from: `graph` with guessed requirements for the packages whose manifests cannot be read,
+    # or, if the lockfile is stale, the one that Cargo would write in its place.
     current: Graph
     staleness: Staleness | None = None
     # Why we could not tell whether it is stale.
@@ -54,7 +56,10 @@ class Locked:
 
     @classmethod
     def of(cls, resolver: Resolver, project: Project, lockfile: Lockfile | None) -> "Locked":
-        """`lockfile` is the project's, once it is identified."""
+        """Works out a project's graph, and whether its lockfile is stale. Solves a project that has none.
+
+        `lockfile` is the project's lockfile after `Resolver.identify`, or None.
+        """
         if not lockfile:
             if isinstance(solved := resolver.lock_workspace(project.workspace), Failure):
                 raise CratehouseError(solved.reason)
@@ -71,12 +76,13 @@ class Locked:
 
     @property
     def is_refreshed(self) -> bool:
+        """Whether the lockfile is stale, and `current` is the one that Cargo would write in its place."""
         return bool(self.staleness and not isinstance(self.staleness.fresh, Failure))
 
 
 @dataclass(frozen=True)
 class Audited:
-    """A project with an `error` has nothing else."""
+    """The result of auditing one project. If the project has an `error`, all other fields are empty."""
 
     project: Project
     lockfile: Lockfile | None = None
@@ -84,9 +90,9 @@ class Audited:
     not_checked: list[NotChecked] = field(default_factory=list)
     used_ignores: set[Ignore] = field(default_factory=set)
     planner: Planner | None = None
-    # Those of its lockfile, and those that Cargo would lock in the place of a stale one.
+    # The packages of its lockfile. If that is stale, also those that Cargo would lock in its place.
     packages: list[Package] = field(default_factory=list)
-    # Ignores that do not hold, and what the audit had to assume.
+    # Sentences on ignores that do not apply, such as expired ones, and on what the audit had to assume.
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -102,7 +108,7 @@ class Audited:
 
 @dataclass(frozen=True)
 class _Use:
-    """How a project uses one package."""
+    """One package of a project, with the way in which the project uses it."""
 
     package: Package
     # The project's lockfile if that has the package, or else what Cargo would lock.
@@ -110,6 +116,7 @@ class _Use:
     scopes: Scopes
     # False where `--no-dev` or `--target` leaves it out.
     is_wanted: bool
+    # Whether it is a copy at a path that takes the place of a registry's crate.
     is_fork: bool
 
     def is_reported(self, problem: Problem, platform: Platform | None) -> bool:
@@ -120,7 +127,10 @@ class _Use:
 def audit_project(
     project: Project, locked: Locked, checks: Checks, choices: Choices, in_base: Sequence[Package] = ()
 ) -> Audited:
-    """`in_base` has the project's packages at the commit that `--base` names."""
+    """Finds what is wrong with each package of a project, and a fix for each finding.
+
+    `in_base` has the project's packages at the commit that `--base` names.
+    """
     resolver, written, scopes = checks.resolver, locked.lockfile, Scopes(locked.graph)
     fixer = Fixer(_start(resolver, project, locked), checks.hazards)
     settings = Settings(resolver, project, choices.ignores, checks.hazards.now.date())
@@ -158,9 +168,9 @@ def audit_project(
     for finding, releases in findings:
         if releases and finding.fix.kind in ("none", "blocked"):
             finding.fix = fixer.borrowed(releases) or finding.fix
-    findings += ((each, None) for each in _stale(project, locked, fixer))
+    findings += ((stale, None) for stale in _stale(project, locked, fixer))
     findings = [findings[at] for at in places_of_the_worst(checks.db, [finding for finding, _ in findings])]
-    was_solved = not project.lockfile or locked.staleness or any(each.fix.commands for each, _ in findings)
+    was_solved = not project.lockfile or locked.staleness or any(finding.fix.commands for finding, _ in findings)
     return Audited(
         project,
         written,
@@ -188,15 +198,19 @@ def _gaps(project: Project, uses: Sequence[_Use], checks: Checks) -> Iterator[No
             yield NotChecked(crate, version, source and credentials.redact(source), gaps, project.name)
 
 
-def _start(resolver: Resolver, project: Project, locked: Locked) -> Trial:
-    """Where the search for each fix begins. A stale lockfile has been refreshed by then."""
+def _start(resolver: Resolver, project: Project, locked: Locked) -> UpdateTrial:
+    """Returns the state that the search for each fix starts from. A stale lockfile is refreshed first."""
     if locked.staleness and locked.is_refreshed:
-        return Trial(resolver, locked.current, {}, (REFRESH,), locked.staleness.on_disk)
-    return Trial(resolver, locked.current, {}, (), locked.current if project.lockfile else None)
+        return UpdateTrial(resolver, locked.current, {}, (REFRESH,), locked.staleness.on_disk)
+    return UpdateTrial(resolver, locked.current, {}, (), locked.current if project.lockfile else None)
 
 
 def _uses(resolver: Resolver, project: Project, locked: Locked, scopes: Scopes, choices: Choices) -> Iterator[_Use]:
-    """Each package once. One that a stale lockfile shares with what Cargo would lock is judged by the latter."""
+    """Yields each package of the project once, with its scope.
+
+    If the lockfile is stale, this includes the packages that Cargo would lock instead, and their scopes take
+    precedence.
+    """
     graphs = [(locked.graph, locked.lockfile, scopes)]
     if locked.is_refreshed:
         fresh = resolver.graph(locked.current.lockfile, project.workspace)
@@ -204,7 +218,7 @@ def _uses(resolver: Resolver, project: Project, locked: Locked, scopes: Scopes, 
     seen: set[Package] = set()
     for graph, lockfile, everywhere in graphs:
         narrowed = Scopes(graph, choices.platform) if choices.platform else everywhere
-        for package in (each for each in lockfile.dependencies if each not in seen):
+        for package in (locked_package for locked_package in lockfile.dependencies if locked_package not in seen):
             seen.add(package)
             chosen = narrowed if narrowed.scope(package) else everywhere
             is_wanted = chosen is narrowed and not (choices.no_dev and chosen.scope(package) == "dev")
@@ -219,14 +233,15 @@ def _fix(fixer: Fixer, locked: Locked, package: Package, unwanted: Unwanted, lac
 
 
 def _stale(project: Project, locked: Locked, fixer: Fixer) -> Iterator[StaleLockfile]:
+    """Yields the finding that the lockfile is out of date, if it is."""
     if staleness := locked.staleness:
         members = project.workspace.members
-        member = next((each for each in members if each.folder == project.workspace.folder), members[0])
+        member = next((member for member in members if member.folder == project.workspace.folder), members[0])
         own, reason = Package(member.name, member.version, None), staleness.reason
         fix = unsolvable(staleness.fresh) if isinstance(staleness.fresh, Failure) else fixer.described(fixer.start)
     elif locked.lockfile.unlisted:
-        # It was cut short or badly merged, and without the manifests we cannot tell what Cargo would add.
-        own, reference = min(locked.lockfile.unlisted, key=lambda each: each[0].is_published)
+        # The lockfile was cut short or badly merged, and without the manifests we cannot tell what Cargo would add.
+        own, reference = min(locked.lockfile.unlisted, key=lambda unlisted: unlisted[0].is_published)
         fix, reason = _LOCK_AGAIN, f"{own} needs {reference}, which it does not list"
     else:
         return
@@ -237,14 +252,13 @@ def _stale(project: Project, locked: Locked, fixer: Fixer) -> Iterator[StaleLock
         project=project.name,
         scope="normal",
         fix=fix,
-        line=None,
-        ignored_by=None,
-        ignore_reason=None,
-        **plain_fields("stale_lockfile", reason=reason),
+        kind="stale_lockfile",
+        reason=reason,
     )
 
 
 def _unlisted(project: Project, locked: Locked) -> Iterator[NotChecked]:
+    """Yields the parts of a project that could not be checked because no locked package stands for them."""
     if project.workspace_error:
         reason = f"the lockfile may be out of date, and every scope counts as `normal`. {project.workspace_error}"
         yield NotChecked("Cargo.toml", "", None, reason.removesuffix("."), project.name)
@@ -268,6 +282,6 @@ def _unlisted(project: Project, locked: Locked) -> Iterator[NotChecked]:
 
 
 def _is_fork(graph: Graph, package: Package) -> bool:
-    """Whether it stands in for a registry's crate, and is not one of the project's members."""
-    names = {each.crate for each in (*graph.workspace.patches, *graph.workspace.replacements)}
+    """Tells whether a package replaces a registry's crate through `[patch]` or `[replace]`, and is no member."""
+    names = {patch.crate for patch in (*graph.workspace.patches, *graph.workspace.replacements)}
     return package not in graph.members and (package.crate in names or package in graph.lockfile.replacements)

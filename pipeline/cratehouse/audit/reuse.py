@@ -18,27 +18,32 @@ _ADVISORIES = "SELECT crate, advisory, sha256(advisories::TEXT) FROM advisories 
 
 
 class Fingerprints:
-    """Of what an audit depends on, other than the lines of the crates that it consulted.
+    """Hashes the inputs of a project's audit, so that a build can tell whether the last audit still holds.
 
-    Crates go by their canonical names here, because a package may turn out to be a release of another registry's crate.
+    The hash covers everything but the index records of the crates that the audit read. Crates are looked up by
+    canonical name, because a package may turn out to be a release of another registry's crate.
     """
 
     def __init__(self, db: Connection, hazards: Hazards) -> None:
         self._min_age, self._today = hazards.min_age, hazards.now.date()
-        # These change with no change to the crate's lines: with its advisories, as time passes, or when a release comes
-        # and goes in between.
+        # What can change for a crate while its index records stay the same: its advisories, the age of its releases,
+        # and a release that came and went between two builds.
         self._facts: dict[str, list[object]] = defaultdict(list)
         advisories, removed = (db.execute(query).fetchall() for query in (_ADVISORIES, _REMOVED))
         for crate, *fact in [*advisories, *hazards.unreadable.items(), *hazards.too_young(), *removed]:
             self._facts[canonical_name(plain_name(crate))].append([crate, *fact])
 
     def of(self, project: Project, location: str, consulted: Iterable[str]) -> str:
+        """Returns the hash for a project whose audit read the crates in `consulted`."""
         facts = [self._facts[crate] for crate in sorted(self._facts.keys() & map(canonical_name, consulted))]
         day = self._today if project.depends_on_the_date else None
         return hashlib.sha256(msgspec.msgpack.encode([project, location, self._min_age, day, facts])).hexdigest()
 
     def unchanged(self, locations: dict[Project, str], audits: pl.DataFrame, changed: Collection[str]) -> set[str]:
-        """The names of those projects. `audits` are the rows of `internal.audits`, and `changed` are crates."""
+        """Returns the names of the projects whose last audit still holds.
+
+        `audits` are the rows of `internal.audits`, and `changed` are the crates whose index records have changed.
+        """
         is_changed = pl.col("crates").list.eval(pl.element().is_in(list(map(plain_name, changed)))).list.any()
         known = {name: rest for name, *rest in audits.filter(~is_changed).iter_rows()}
         return {

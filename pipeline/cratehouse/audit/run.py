@@ -11,19 +11,13 @@ from cratehouse.audit.model import Audit, PackageChange, UnusedIgnore
 from cratehouse.audit.moves import moves_between
 from cratehouse.audit.project import Audited, Choices, Locked, audit_project
 from cratehouse.audit.ranking import worst_first
-from cratehouse.common import credentials
+from cratehouse.common import credentials, shipped
 from cratehouse.common.database import Connection, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.ingest.projects.search import Project
 from cratehouse.querying.ages import Ages
 from cratehouse.resolution import Lockfile, Resolver
 from cratehouse.warehouse.stale_inputs import stale_inputs
-
-_OF_UNKNOWN_CRATES = """
-    SELECT count(*), min(path)
-    FROM internal.unreadable_advisories ANTI JOIN advisories USING (advisory)
-    WHERE crate IS NULL
-"""
 
 
 def audit(
@@ -34,7 +28,10 @@ def audit(
     max_age: timedelta,
     base: str | None = None,
 ) -> tuple[Audit, list[Audited]]:
-    """`base` is a commit of the projects' repository."""
+    """Audits projects for a command. Returns the combined result, and the result of each project.
+
+    With `base`, a git reference, the findings that a project already had at that commit are marked.
+    """
     advisory_count = scalar(db, "SELECT count(DISTINCT flaw) FROM advisories")
     if not advisory_count:
         raise CratehouseError(
@@ -56,23 +53,23 @@ def audit(
     in_base = audit_projects(db, resolver, hazards, [*earlier.values()], replace(choices, with_fixes=False))
     then = dict(zip(earlier, in_base, strict=True)) if earlier else {}
     audited = list(audit_projects(db, resolver, hazards, projects, choices, then))
-    for each in audited:
-        result.projects.append(each.state)
-        result.package_count += each.state.package_count or 0
-        result.not_checked += each.not_checked
-        if base and each.lockfile:
-            before = then.get(each.project) or Audited(each.project)
-            mark_those_in_base(each.findings, before.findings)
-            for crate, old, new in moves_between(resolver, before.lockfile or Lockfile({}), each.lockfile):
+    for report in audited:
+        result.projects.append(report.state)
+        result.package_count += report.state.package_count or 0
+        result.not_checked += report.not_checked
+        if base and report.lockfile:
+            before = then.get(report.project) or Audited(report.project)
+            mark_those_in_base(report.findings, before.findings)
+            for crate, old, new in moves_between(resolver, before.lockfile or Lockfile({}), report.lockfile):
                 if new:
                     source = new.source and credentials.redact(new.source)
                     result.changes.append(
-                        PackageChange(crate, old and old.version, new.version, each.project.name, source)
+                        PackageChange(crate, old and old.version, new.version, report.project.name, source)
                     )
-    for finding in worst_first(db, [finding for each in audited for finding in each.findings]):
+    for finding in worst_first(db, [finding for report in audited for finding in report.findings]):
         result.add(finding)
     result.unused_ignores = _unused_ignores(audited, choices)
-    result.notes = [*dict.fromkeys(note for each in audited for note in each.notes), *_notes(db, projects)]
+    result.notes = [*dict.fromkeys(note for report in audited for note in report.notes), *_notes(db, projects)]
     return result, audited
 
 
@@ -84,19 +81,19 @@ def audit_projects(
     choices: Choices,
     in_base: Mapping[Project, Audited] = {},
 ) -> Iterator[Audited]:
-    """In the order of `projects`. One that fails has an `error`, and stops no other."""
+    """Yields the audit of each project, in order. A project that fails gets an `error` and stops no other."""
     parsed = {project: project.lockfile for project in projects if project.lockfile and not project.error}
     lockfiles = dict(zip(parsed, resolver.identify(list(parsed.values())), strict=True))
     checks = Checks(db, resolver, hazards)
     checks.look_up(lockfiles.values())
     resolver.prepare_updates(
         {
-            each: [
+            lockfile: [
                 package
-                for package in each.crates
-                if any(not problem.advice for problem in checks.problems(each, package))
+                for package in lockfile.crates
+                if any(not problem.advice for problem in checks.problems(lockfile, package))
             ]
-            for each in lockfiles.values()
+            for lockfile in lockfiles.values()
         }
     )
     for project in projects:
@@ -107,51 +104,55 @@ def audit_projects(
         try:
             locked = Locked.of(resolver, project, lockfile)
         except CratehouseError as error:
-            yield Audited(
-                replace(
-                    project, error=f"{project.path} has no lockfile, and none could be made from the warehouse: {error}"
-                )
-            )
+            cause = f"{project.path} has no lockfile, and none could be made from the warehouse: {error}"
+            yield Audited(replace(project, error=cause))
             continue
         checks.look_up([locked.current.lockfile])
         yield audit_project(project, locked, checks, choices, in_base[project].packages if project in in_base else ())
 
 
 def _refusal(resolver: Resolver, project: Project, lockfile: Lockfile | None) -> str | None:
-    """The faults that only the catalog's rules for versions can show."""
+    """Returns an error message if a project has an invalid version or requirement in its lockfile or settings.
+
+    The parsers cannot tell this, because the rules for versions are macros of the catalog.
+    """
     for package in lockfile.crates if lockfile else ():
         if not resolver.version_key(package.version):
             return f"{project.path} gives {package.crate} the version `{package.version}`, which Cargo would refuse."
     for file in project.settings:
-        specs = (spec for each in file.ignores for spec in (each.yanked, *each.allowed_dependents) if spec)
-        for req in (each.req for each in specs if each.req and not resolver.is_requirement(each.req)):
+        specs = (spec for ignore in file.ignores for spec in (ignore.yanked, *ignore.allowed_dependents) if spec)
+        for req in (spec.req for spec in specs if spec.req and not resolver.is_requirement(spec.req)):
             return f"{file.path} has `{req}`, which is no version requirement."
     return None
 
 
 def _unused_ignores(audited: Sequence[Audited], choices: Choices) -> list[UnusedIgnore]:
-    """A file may serve several projects. One that serves all of a user's projects is bound to have spare entries."""
+    """Lists the ignores that match no finding in any project that they apply to.
+
+    A settings file that serves all of a user's projects is skipped, since it is bound to have spare entries.
+    """
     used: dict[UnusedIgnore, bool] = {}
-    for each in audited:
-        files = (file for file in each.project.settings if not file.is_shared)
+    for report in audited:
+        files = (file for file in report.project.settings if not file.is_shared)
         lists = [(file.path, file.ignores, file.denies_unused_ignores) for file in files]
         for origin, ignores, is_denied in [("--ignore", choices.ignores, False), *lists]:
             for ignore in ignores:
                 key = UnusedIgnore(str(ignore), origin, is_denied)
-                # It may be meant for a project that could not be read.
-                used[key] = used.get(key, False) or ignore in each.used_ignores or bool(each.project.error)
+                # An ignore of a project that could not be read may well match something.
+                used[key] = used.get(key, False) or ignore in report.used_ignores or bool(report.project.error)
     return [key for key, is_used in used.items() if not is_used]
 
 
 def _notes(db: Connection, projects: Sequence[Project]) -> Iterator[str]:
-    count, first = db.execute(_OF_UNKNOWN_CRATES).fetchall()[0]
+    """Yields a sentence for each thing that the audit as a whole did not check."""
+    count, first = db.execute(shipped.query("audit/advisories_of_unknown_crates")).fetchall()[0]
     if count:
-        others = f" and {count - 1:,} more" * (count > 1)
+        others = f" and {count - 1:,} more" if count > 1 else ""
         yield f"Nothing was checked against {first}{others}, which cannot be read and may be about any crate."
-    if passed_over := [each for project in projects for each in project.passed_over]:
+    if passed_over := [folder for project in projects for folder in project.passed_over]:
         yield f"Passed over: {', '.join(passed_over)}."
     files = {file.path: file.other_checks for project in projects for file in project.settings if file.other_checks}
     if files:
-        checks = ", ".join(f"[{name}]" for name in sorted({name for some in files.values() for name in some}))
-        others = f" and {len(files) - 1:,} more" * (len(files) > 1)
+        checks = ", ".join(f"[{name}]" for name in sorted({name for names in files.values() for name in names}))
+        others = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
         yield f"We do not check {checks} of {next(iter(files))}{others}. cargo-deny does."

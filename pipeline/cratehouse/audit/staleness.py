@@ -1,4 +1,4 @@
-"""Whether Cargo would change a lockfile before it builds, which is when `cargo update --workspace --locked` fails."""
+"""Tells whether Cargo would change a lockfile before it builds, as when `cargo build --locked` fails."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,8 @@ from cratehouse.resolution import Failure, Graph, Resolver
 
 
 class Staleness(NamedTuple):
+    """Why a lockfile is out of date, and what Cargo would write in its place."""
+
     reason: str
     # The lockfile as Cargo reads it, and what Cargo would lock in its place.
     on_disk: Graph
@@ -14,13 +16,16 @@ class Staleness(NamedTuple):
 
 
 def staleness_of(resolver: Resolver, graph: Graph) -> Staleness | None:
-    """`graph` has its guesses. The members' manifests must all be known."""
+    """Returns why Cargo would change a lockfile, or None if it would not.
+
+    `graph` must come from `Resolver.with_guesses`, and the manifests of all workspace members must be known.
+    """
     on_disk = resolver.with_todays_versions(graph)
     if isinstance(fresh := resolver.update(on_disk, []), Failure):
         return Staleness(f"the manifests have no solution in the warehouse: {fresh.reason}", on_disk, fresh)
     before, after = graph.lockfile, fresh.lockfile
-    # A guessed manifest explains what it can. So below one, what we would drop may well be needed.
-    guessed = [each for each in after.dependencies if each in fresh.own and fresh.own[each].is_guessed]
+    # A guessed manifest may lack requirements, so a package below it that we would drop may well be needed.
+    guessed = [package for package in after.dependencies if package in fresh.own and fresh.own[package].is_guessed]
     in_doubt = before.dependencies.keys() - graph.own.keys() if after.doubt else set()
     in_doubt |= before.below([*guessed, *in_doubt])
 
@@ -30,23 +35,29 @@ def staleness_of(resolver: Resolver, graph: Graph) -> Staleness | None:
             reasons.append(f"{old} would become {new.version}" if old else f"{new} would be added")
         elif old not in in_doubt:
             reasons.append(f"{old} would be removed")
-    for package in before.dependencies.keys() & after.dependencies.keys() if not reasons else ():
-        had, has = set(before.dependencies[package]), set(after.dependencies[package])
-        if not (has <= had if package in in_doubt else has == had):
-            reasons.append(f"the dependencies of {package} have changed")
-    locked_names = {each.crate for each in (*before.dependencies, *before.unused_patches) if not each.is_published}
+    if not reasons:
+        for package in before.dependencies.keys() & after.dependencies.keys():
+            had, has = set(before.dependencies[package]), set(after.dependencies[package])
+            if not (has <= had if package in in_doubt else has == had):
+                reasons.append(f"the dependencies of {package} have changed")
+    locked_names = {
+        package.crate for package in (*before.dependencies, *before.unused_patches) if not package.is_published
+    }
     lacks_a_patch = any(
-        each.crate not in locked_names for each in graph.workspace.patches if (each.source or "").startswith("git+")
+        patch.crate not in locked_names for patch in graph.workspace.patches if (patch.source or "").startswith("git+")
     )
     # Cargo reads past an unused patch at a path that the workspace no longer has.
-    at_paths = {each.name for each in (*graph.workspace.members, *graph.workspace.others)}
+    at_paths = {package.name for package in (*graph.workspace.members, *graph.workspace.others)}
     patched = [
-        ({patch for patch in each.unused_patches if patch.source or patch.crate in at_paths}, set(each.replacements))
-        for each in (before, after)
+        (
+            {patch for patch in lockfile.unused_patches if patch.source or patch.crate in at_paths},
+            set(lockfile.replacements),
+        )
+        for lockfile in (before, after)
     ]
     if not reasons and (lacks_a_patch or patched[0] != patched[1]):
         reasons.append("its patches have changed")
     if not reasons:
         return None
-    more = f", and {len(reasons) - 1:,} more" * (len(reasons) > 1)
-    return Staleness(min(reasons, key=lambda each: "does not lock" not in each) + more, on_disk, fresh)
+    more = f", and {len(reasons) - 1:,} more" if len(reasons) > 1 else ""
+    return Staleness(min(reasons, key=lambda reason: "does not lock" not in reason) + more, on_disk, fresh)

@@ -51,7 +51,10 @@ def audit(
     severity: Annotated[
         Severity | None, typer.Option(help="Only vulnerabilities at or above it fail, and those without a score.")
     ] = None,
-    deny: Annotated[list[Denied] | None, typer.Option(help="Also fail on this. `warnings` is all of them.")] = None,
+    deny: Annotated[
+        list[Denied] | None,
+        typer.Option(metavar="KIND", help=f"Also fail on one of {', '.join(Denied)}. `warnings` is all of them."),
+    ] = None,
     no_dev: Annotated[bool, typer.Option("--no-dev", help="Leave out what only dev-dependencies reach.")] = False,
     target: Annotated[
         str | None, typer.Option(metavar="TRIPLE", help="Leave out what concerns only other targets.")
@@ -83,9 +86,10 @@ def audit(
 
     policy = Policy(severity or "none", deny or ())
     with exit_code_2_on_errors():
-        for wrong in (each for each in ignore or () if not ADVISORY_ID.fullmatch(each)):
-            raise CratehouseError(f"`{wrong}` is not the id of an advisory. Give --ignore once for each id.")
-        ignores = [Ignore("--ignore", advisory=each) for each in ignore or ()]
+        for advisory in ignore or ():
+            if not ADVISORY_ID.fullmatch(advisory):
+                raise CratehouseError(f"`{advisory}` is not the id of an advisory. Give --ignore once for each id.")
+        ignores = [Ignore("--ignore", advisory=advisory) for advisory in ignore or ()]
         choices = Choices(timedelta(days=min_age), ignores, no_dev, None if target is None else find_platform(target))
         projects = projects_at_all(paths or [nearest_project_file()], exclude or [])
         with interruptible(connect(data)) as db:
@@ -94,5 +98,5 @@ def audit(
                 text = as_sarif(result, worst_first(db, result.open_findings()), policy)
             else:
                 text = as_json(result) if format is AuditFormat.json else as_text(result)
-    fails = any(map(policy.fails, result.open_findings())) or any(each.denied for each in result.unused_ignores)
-    finish(None if all(each.error for each in result.projects) else text, result.errors(), fails)
+    fails = any(map(policy.fails, result.open_findings())) or any(unused.denied for unused in result.unused_ignores)
+    finish(None if all(state.error for state in result.projects) else text, result.errors(), fails)

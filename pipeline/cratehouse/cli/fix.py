@@ -43,9 +43,9 @@ def fix(
     """
     from cratehouse.audit.fixes.writing import write_plan
     from cratehouse.audit.model import Plans, Policy, as_json
-    from cratehouse.audit.output.plans import plans_as_markdown, plans_as_text
     from cratehouse.audit.project import Choices
     from cratehouse.audit.run import audit
+    from cratehouse.common.templates import render
     from cratehouse.ingest.projects.search import nearest_project_file, projects_at_all
     from cratehouse.ingest.projects.trees import Disk
     from cratehouse.querying.ages import ages_of
@@ -56,19 +56,20 @@ def fix(
         with interruptible(connect(data)) as db:
             result, audited = audit(db, projects, Choices(timedelta(days=min_age)), ages_of(db, data), max_age)
             errors = result.errors()
-            for project, planner in ((each.project, each.planner) for each in audited if each.planner):
+            for project, planner in ((done.project, done.planner) for done in audited if done.planner):
                 trial = planner.trial(manifests)
                 plans.append(plan := planner.plan(trial, project.name, project.path))
-                # A search through a repository leaves no new lockfile beside a library that needs no fix.
+                # Among several projects, one that has no lockfile and needs no fix is not given a lockfile.
                 if write and not result.too_old and (plan.commands or (not project.lockfile and len(projects) == 1)):
                     try:
                         write_plan(disk, project, plan, trial)
                     except CratehouseError as error:
                         errors.append(str(error))
-        notes = [*(str(each) for each in result.not_checked if each.is_news), *result.notes, *result.out_of_date]
-        writers = {PlanFormat.json: as_json, PlanFormat.markdown: plans_as_markdown, PlanFormat.table: plans_as_text}
-        text = writers[format](Plans(result.snapshot, plans, notes))
-    finish(text if plans else None, errors, any(Policy().fails(each) for plan in plans for each in plan.remains))
+        notes = [*(str(gap) for gap in result.not_checked if gap.is_news), *result.notes, *result.out_of_date]
+        document = Plans(result.snapshot, plans, notes)
+        template = "audit/output/plans.md.jinja" if format is PlanFormat.markdown else "audit/output/plans.txt.jinja"
+        text = as_json(document) if format is PlanFormat.json else render(template, plans=document)
+    finish(text if plans else None, errors, any(Policy().fails(finding) for plan in plans for finding in plan.remains))
 
 
 @contextmanager

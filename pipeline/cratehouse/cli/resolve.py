@@ -60,7 +60,7 @@ def resolve(
     explained = name_and_version(why) if why else None
 
     from cratehouse.exporting.cargo_lock import cargo_lock, for_dependent, lockfile_version
-    from cratehouse.querying.tree import Tree
+    from cratehouse.querying.tree import DependencyTree
     from cratehouse.resolution import Resolver
 
     def give_up(status: str, code: str, reason: str) -> NoReturn:
@@ -85,7 +85,7 @@ def resolve(
             print(printable_lines(cargo_lock(resolver, whole, lockfile_version(rust_version))), end="")
             return
         build = resolver.build(lockfile, request, platform, host_platform or platform) if platform else None
-        tree = Tree.of(resolver, lockfile, build)
+        tree = DependencyTree.of(resolver, lockfile, build)
     if format is ResolveFormat.json:
         status, code = ("approximate", "other_registry") if lockfile.doubt else ("exact", None)
         packages = (tree.leading_to(*explained) if explained else tree).packages()

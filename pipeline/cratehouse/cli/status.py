@@ -1,9 +1,7 @@
-from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import typer
 
 from cratehouse.builder.options import as_typed
@@ -12,9 +10,8 @@ from cratehouse.cli import options
 from cratehouse.cli.arguments import TextFormat, parse_age
 from cratehouse.cli.results import print_json
 from cratehouse.common.errors import CratehouseError
-from cratehouse.common.terminal import printable, time_and_age
 from cratehouse.querying.health import require_recent_success
-from cratehouse.querying.state import Status, status_of
+from cratehouse.querying.state import status_of
 
 
 def status(
@@ -34,16 +31,14 @@ def status(
 
     Example: `cratehouse status --data /srv/cratehouse`
     """
+    from cratehouse.common.templates import render
+
     state = status_of(data, verify)
     if format is TextFormat.json:
-        print_json(msgspec.to_builtins(state))
+        print_json(state)
     else:
-        for label, value in _fields(state):
-            print(f"{label:<12} {printable(value)}")
-        if state.snapshot:
-            print("Rows", *map(printable, count_lines(state.row_counts)), sep="\n")
-        if state.verified:
-            print(state.verified)
+        typed, is_file = as_typed(state.options), Path(state.data).is_file()
+        print(render("cli/status.txt.jinja", status=state, options=typed, is_file=is_file, count_lines=count_lines))
     if not state.snapshot:
         raise CratehouseError("There is no warehouse here yet. Run `cratehouse build`, or pass --data.")
     if state.damaged:
@@ -52,25 +47,3 @@ def status(
         )
     if max_age is not None:
         require_recent_success(state, max_age)
-
-
-def _fields(state: Status) -> Iterator[tuple[str, str]]:
-    yield "File" if Path(state.data).is_file() else "Data folder", state.data
-    if state.built_at:
-        yield "Snapshot", f"{state.snapshot}, format {state.format_version}, built {time_and_age(state.built_at)}"
-    for each in [*state.sources, *state.other_inputs]:
-        commit = each.commit and f"{each.kind} at {each.commit}"
-        content = each.content_hash and f"content {each.content_hash}"
-        yield each.role.capitalize(), f"{each.name} ({commit or ', '.join(filter(None, [each.kind, content]))})"
-    yield from (("Option", option) for option in as_typed(state.options))
-    yield from (("Earlier", name) for name in state.earlier_snapshots)
-    yield from (("Clock", sentence) for sentence in [state.clock_trouble] if sentence)
-    yield from (("Damaged", damage) for damage in state.damaged)
-    yield from (("Out of date", " ".join(sentence.split())) for sentence in state.out_of_date)
-    for refusal in state.refused_messages:
-        since = time_and_age(refusal.since)
-        yield "Not sent", f"A message to {refusal.address} has waited since {since}. {refusal.cause}"
-    if outcome := state.last_build:
-        yield "Last build", f"{'did not succeed' if outcome.error else 'succeeded'}, {time_and_age(outcome.time)}"
-        if outcome.error:
-            yield "Last error", " ".join(outcome.error.split())

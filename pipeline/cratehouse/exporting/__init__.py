@@ -1,1 +1,1 @@
-"""Writes a warehouse back in its input formats."""
+"""Writes a warehouse, or a part of it, to files: an index, sidecars, a lockfile, a DuckDB file or a query's result."""

@@ -15,34 +15,39 @@ _WRITTEN_SINCE = {4: (1, 83, 0), 3: (1, 53, 0), 2: (1, 41, 0), 1: (0, 0, 0)}
 
 
 def lockfile_version(rust_version: str | None) -> int:
-    """That of a new lockfile."""
+    """Returns the format version that Cargo gives a new lockfile, in a project with this `rust-version`."""
     rust = parse_rust_version(rust_version)
     return next(version for version, since in _WRITTEN_SINCE.items() if not rust or rust >= since)
 
 
 def for_dependent(resolver: Resolver, lockfile: Lockfile, own: Package) -> Lockfile:
-    """Adds the package that depends on the release which was asked for."""
+    """Returns the lockfile of a new package, `own`, whose only dependency is the root of `lockfile`."""
     if not resolver.version_key(own.version):
         raise CratehouseError(f"`{own.version}` is not a version. Write --package like my-app@0.1.0.")
     registries = Registries(resolver.cursor)
     # This fails for a registry whose address is not known.
-    for each in resolver.published([(crate, package.version) for package, crate in lockfile.crates.items()]).values():
-        registries.source_id(each.registry)
+    for release in resolver.published(
+        [(crate, package.version) for package, crate in lockfile.crates.items()]
+    ).values():
+        registries.source_id(release.registry)
     return replace(lockfile, dependencies={own: list(lockfile.dependencies)[:1]} | lockfile.dependencies)
 
 
 def cargo_lock(resolver: Resolver, lockfile: Lockfile, version: int, header: str = HEADER) -> str:
+    """Returns the text of a `Cargo.lock` in this format version."""
     packages = sorted(
-        lockfile.dependencies, key=lambda each: (each.crate, resolver.version_key(each.version), _order(each.source))
+        lockfile.dependencies,
+        key=lambda package: (package.crate, resolver.version_key(package.version), _order(package.source)),
     )
-    names, releases = Counter(each.crate for each in packages), Counter(each[:2] for each in packages)
+    names, releases = Counter(package.crate for package in packages), Counter(package[:2] for package in packages)
 
     def reference(package: Package) -> str:
-        """From version 2 on, only as much of the name, version and source as tells the package from the others."""
-        length = 1 + (names[package.crate] > 1) + (releases[package[:2]] > 1) if version > 1 else 3
+        """Names a package in a `dependencies` list. From version 2 on, Cargo omits what is not ambiguous."""
         source = (package.source or "").partition("#")[0]
         source = source.removesuffix("?branch=master") if version < 3 else source
-        return " ".join([package.crate, package.version, *([f"({source})"] if source else [])][:length])
+        if source and (version == 1 or releases[package[:2]] > 1):
+            return f"{package.crate} {package.version} ({source})"
+        return f"{package.crate} {package.version}" if version == 1 or names[package.crate] > 1 else package.crate
 
     def fields(package: Package) -> str:
         values = {"name": package.crate, "version": package.version, "source": package.source}
@@ -52,12 +57,16 @@ def cargo_lock(resolver: Resolver, lockfile: Lockfile, version: int, header: str
     tables = []
     for package in packages:
         children = sorted(
-            lockfile.dependencies[package], key=lambda each: (each.crate, each.version, _order(each.source))
+            lockfile.dependencies[package], key=lambda child: (child.crate, child.version, _order(child.source))
         )
-        lines = "".join(f" {_string(reference(each))},\n" for each in children)
+        lines = "".join(f" {_string(reference(child))},\n" for child in children)
         tables.append(f"[[package]]\n{fields(package)}" + (f"dependencies = [\n{lines}]\n" if lines else ""))
-    tables += [f"[[patch.unused]]\n{fields(each)}" for each in lockfile.unused_patches]
-    sums = {f"checksum {reference(each)}": lockfile.checksums.get(each, "<none>") for each in packages if each.source}
+    tables += [f"[[patch.unused]]\n{fields(patch)}" for patch in lockfile.unused_patches]
+    sums = {
+        f"checksum {reference(package)}": lockfile.checksums.get(package, "<none>")
+        for package in packages
+        if package.source
+    }
     if version == 1:
         lines = "".join(f"{_string(key)} = {_string(sums[key])}\n" for key in sorted(sums))
         tables.append(lines and f"[metadata]\n{lines}")
@@ -65,7 +74,7 @@ def cargo_lock(resolver: Resolver, lockfile: Lockfile, version: int, header: str
 
 
 def _order(source: str | None) -> tuple[int, str]:
-    """Cargo puts a path first, then a registry, a sparse one, and git."""
+    """Returns the sort key of a source. Cargo puts a path first, then a registry, a sparse registry, and git."""
     return {"": 0, "registry": 1, "sparse": 2}.get((source or "").partition("+")[0], 3), source or ""
 
 

@@ -1,4 +1,4 @@
-"""A registry index: `config.json`, and one file of lines per crate."""
+"""Writes a registry index: `config.json`, and one file of JSON lines for each crate."""
 
 import json
 from pathlib import Path
@@ -34,9 +34,9 @@ def write_index(selection: Selection, folder: Path, dl: str | None = None) -> No
 
 
 def _write_downloads(selection: Selection, path: Path, dl: str | None) -> None:
-    """Where each `.crate` file can be had, and where Cargo will ask the mirror for it."""
+    """Writes a CSV file that says where to get each `.crate` file, and where Cargo will ask the mirror for it."""
     query = "SELECT plain_name AS crate, version, crate_file, crate_url, checksum FROM exported WHERE fits ORDER BY ALL"
-    releases = pl.DataFrame(selection.db.sql(query).to_arrow_table())
+    releases = selection.db.sql(query).pl()
     releases.with_columns(mirror_url=crate_url(dl) if dl else pl.col("crate_url")).write_csv(path)
 
 
@@ -52,6 +52,6 @@ def _config(selection: Selection, sources: set[int]) -> dict[str, str]:
     states = Manifest.load(selection.snapshot).sources
     addresses = [states[source].download for source in sorted(sources)]
     first, *others = [{"dl": dl} if dl and not is_crates_io(dl) else _CRATES_IO for dl in addresses]
-    if any(other != first for other in others):
+    if any(config != first for config in others):
         log.warning(f"The sources have different download addresses. config.json names the first: {first['dl']}")
     return first

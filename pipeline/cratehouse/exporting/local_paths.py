@@ -1,4 +1,4 @@
-"""Finds the paths of this machine that a snapshot knows of, and shortens each to its last name."""
+"""Finds the local paths that a snapshot mentions, so that an exported file does not reveal them."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from cratehouse.common.database import literal
 from cratehouse.common.locations import advisory_databases
 from cratehouse.warehouse.manifest import Manifest
 
-# Python and DuckDB read this alike. The group keeps `/data` from matching inside `https://host/data`.
+# Python and DuckDB read this pattern alike. Its group keeps `/data` from matching inside `https://host/data`.
 _BEFORE_A_PATH = r"(^|[^\w/.:%*-])(?:[\w+]*file://)?"
 _LOCATION = re.compile(r"(?:[\w+]*file://)?(/[^{]+)")
 _PATH_IN_PROSE = re.compile(_BEFORE_A_PATH + r"""(/[^\s'"`,;()]+)""")
@@ -19,6 +19,8 @@ _QUOTED_DATA_FILE = re.compile(
 
 
 class LocalPaths:
+    """The local paths that a snapshot mentions. It finds them in a text, or shortens each to its last name."""
+
     def __init__(self, manifest: Manifest, data: Path) -> None:
         found = {*map(_path_of, [str(data), *_locations(manifest)])}
         for entry in (entry for entry in manifest.entries if entry.is_users):
@@ -54,13 +56,16 @@ def _locations(manifest: Manifest) -> Iterable[str]:
 
 
 def _path_of(location: str) -> str:
-    """Empty for a remote address, and for a path that starts at the data folder."""
+    """Returns the absolute path in a location, or `""` if the location is remote or relative."""
     found = _LOCATION.match(location)
     return found[1].rstrip("/") if found else ""
 
 
 def _paths_in(text: str) -> Iterable[str]:
-    """A text such as `/api/v1` is no path. One counts if it names a data file, or its first folders exist."""
+    """Yields the local paths in a model's SQL or descriptions.
+
+    A text such as `/api/v1` is no path, so a text counts only if it names a data file or its first two folders exist.
+    """
     yield from _QUOTED_DATA_FILE.findall(text)
     for _, path in _PATH_IN_PROSE.findall(text):
         if len(names := Path(path).parts) > 2 and os.path.lexists(Path(*names[:3])):

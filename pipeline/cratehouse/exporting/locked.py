@@ -1,4 +1,4 @@
-"""The releases that some crates or lockfiles need: all that an offline mirror has to hold for them."""
+"""Finds the releases that some crates or lockfiles need, which is all that an offline mirror has to hold."""
 
 from datetime import datetime
 from pathlib import Path
@@ -13,7 +13,7 @@ from cratehouse.warehouse.registries import Registries, plain_name
 def locked_releases(
     resolver: Resolver, crates: list[tuple[str, str | None]], lockfiles: list[Path], as_of: datetime | None
 ) -> set[tuple[str, str]]:
-    """Each as its crate and version."""
+    """Returns the crate and version of every release in these lockfiles, and in the lockfiles of these crates."""
     releases: set[tuple[str, str]] = set()
     for crate, version in crates:
         if isinstance(lockfile := resolver.lock(Request(crate, version, as_of=as_of)), Failure):
@@ -27,23 +27,24 @@ def locked_releases(
 
 
 def _releases_in(resolver: Resolver, path: Path) -> set[tuple[str, str]]:
+    """Matches the packages of a `Cargo.lock` with releases of the warehouse, and warns of any from elsewhere."""
     lockfile, registries = read_lockfile(path), Registries(resolver.cursor)
-    packages = [each for each in lockfile.dependencies if each.source]
+    packages = [package for package in lockfile.dependencies if package.source]
     prefixes = ["", *(f"{registry}/" for registry in registries.urls)]
-    spellings = {(prefix + each.crate, each.version) for each in packages for prefix in prefixes}
+    spellings = {(prefix + package.crate, package.version) for package in packages for prefix in prefixes}
     held = {
-        (each.registry, plain_name(crate), version): ((crate, version), each.checksum)
-        for (crate, version), each in resolver.published(spellings).items()
+        (release.registry, plain_name(crate), version): ((crate, version), release.checksum)
+        for (crate, version), release in resolver.published(spellings).items()
     }
     found, elsewhere = set(), []
     for package in packages:
         source, locked = package.source or "", lockfile.checksums.get(package)
         registry = None if source.startswith("git+") else registries.find(source)
-        # An address that we do not know may be a proxy's, whose packages have the checksums of ours.
+        # An unknown address may be a proxy of one of our registries. Its packages then have the same checksums.
         namesakes = (
-            held.get((each, package.crate, package.version)) for each in ([registry] if registry else registries.urls)
+            held.get((name, package.crate, package.version)) for name in ([registry] if registry else registries.urls)
         )
-        alike = [each for each in namesakes if each]
+        alike = [namesake for namesake in namesakes if namesake]
         if same := [release for release, checksum in alike if locked == checksum or (registry and not locked)]:
             found.add(same[0])
         elif not registry:

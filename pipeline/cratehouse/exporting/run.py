@@ -1,4 +1,4 @@
-"""One export: a selection from one snapshot, written to a folder that holds all of it or nothing."""
+"""Runs an export of releases into a folder, which ends up with all of them or none."""
 
 import shutil
 from collections.abc import Callable, Iterator
@@ -15,7 +15,7 @@ from cratehouse.warehouse.exported import is_exported_file
 
 
 def run_export(write: Callable[[Selection, Path], None], folder: Path, data: Path | None, wanted: Wanted) -> str:
-    """Returns the summary."""
+    """Selects the `wanted` releases, has `write` put them into `folder`, and returns a summary for the user."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise CratehouseError(f"{folder} is not an empty folder. Name an absent or empty one.")
     if is_exported_file(data):
@@ -30,7 +30,7 @@ def run_export(write: Callable[[Selection, Path], None], folder: Path, data: Pat
 
 @contextmanager
 def _cleared_on_failure(folder: Path) -> Iterator[None]:
-    """Cargo would take half an index for a whole one."""
+    """Creates the folder, and empties it if the block fails. Cargo would take half an index for a whole one."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
         yield

@@ -1,4 +1,4 @@
-"""Which releases an export holds, and their lines, one partition at a time."""
+"""Chooses the releases that an export holds, and reads their original index lines."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from cratehouse.common import shipped
 from cratehouse.common.database import Connection, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log, progress
@@ -15,16 +16,13 @@ from cratehouse.warehouse.registries import Registries
 from cratehouse.warehouse.schema.index import KEY, RECORDS
 
 ORDER = ["source", "path", "line", *KEY]
-# Cargo allows no other crate name, and such a name cannot leave its folder or outgrow a file name.
-_FITS_A_PATH = r"""regexp_full_match(plain_name, '[\pL\pM\pN_-]+') AND regexp_full_match(version, '[^/\\\pC]*')
-    AND strlen(plain_name || version) <= 240"""
-# As in Cargo's own --publish-time, a release without a time stays.
-_IN_TIME = "coalesce(published_at <= $as_of::TIMESTAMP, true)"
 
 
 @dataclass(frozen=True)
 class Wanted:
-    # Each with its version, if one was named.
+    """The options of `export index` or `export sidecars` that choose releases."""
+
+    # Pairs of a crate's name and its version, which is None unless one was named.
     crates: list[tuple[str, str | None]]
     as_of: datetime | None = None
     registry: str | None = None
@@ -33,52 +31,39 @@ class Wanted:
 
 
 class Selection:
-    """The releases of one registry, in the temporary table `exported`."""
+    """The releases to export, all of one registry. They are held in the temporary table `exported`."""
 
     def __init__(self, db: Connection, snapshot: Path, wanted: Wanted) -> None:
         self.db, self.snapshot, self.locked = db, snapshot, wanted.locked
         registries = Registries(db)
         wanted = _within_registry(db, registries, wanted)
-        condition, parameters = _in_lockfiles(db, wanted) if wanted.locked else _reachable(db, wanted)
-        db.execute(
-            f"""CREATE OR REPLACE TEMP TABLE exported AS
-            SELECT
-                crate, version, index_path, crate_file, crate_url, checksum, registry AS held_in,
-                if(starts_with(crate, held_in || '/'), crate[length(held_in) + 2:], crate) AS plain_name,
-                {_FITS_A_PATH} AS fits
-            FROM versions
-            WHERE {condition}""",
-            parameters,
-        )
+        crates, versions = _in_lockfiles(db, wanted) if wanted.locked else (_reachable(db, wanted), None)
+        as_of = None if wanted.locked else wanted.as_of
+        db.execute(shipped.query("export/exported"), {"as_of": as_of, "crates": crates, "versions": versions})
         _keep_one_registry(db, wanted)
-        [(self.release_count, unfit, example)] = db.execute(
-            "SELECT count() FILTER (fits), count() FILTER (NOT fits), min(crate || ' ' || version) FILTER (NOT fits) "
-            "FROM exported"
-        ).fetchall()
+        [(self.release_count, unfit, example)] = db.execute(shipped.query("export/counts")).fetchall()
         if unfit:
             log.warning(f"Releases whose name cannot stand in a path are left out: {unfit:,}, such as {example!r}.")
         if not self.release_count:
             raise CratehouseError("There is no release to export. Check the options that choose releases.")
-        self.crates = pl.DataFrame(
-            db.sql("SELECT DISTINCT crate, index_path FROM exported WHERE fits").to_arrow_table()
-        )
+        self.crates = db.sql("SELECT DISTINCT crate, index_path FROM exported WHERE fits").pl()
 
     def batches(self) -> Iterator[pl.DataFrame]:
-        """All of a crate's releases are in one batch, in the order in which they were read."""
+        """Yields the releases with their index lines, in the order of their source. No crate spans two batches."""
         files = parts(self.snapshot, RECORDS.name)
         with progress("partitions", len(files)) as advance:
             for file in files:
                 records = pl.scan_parquet(file, glob=False)
                 span = records.select(first=pl.min("crate"), last=pl.max("crate")).collect().row(0)
                 query = "FROM exported WHERE fits AND crate BETWEEN ? AND ?"
-                wanted = pl.DataFrame(self.db.sql(query, params=span).to_arrow_table())
+                wanted = self.db.sql(query, params=span).pl()
                 if len(wanted):
                     yield records.filter("winner").join(wanted.lazy(), on=KEY).sort(ORDER).collect()
                 advance(1)
 
 
 def _within_registry(db: Connection, registries: Registries, wanted: Wanted) -> Wanted:
-    """Gives the chosen registry its name. A crate that has a namesake then means that registry's."""
+    """Returns `wanted` with `--registry` as the warehouse names it, and its crates as `REGISTRY/NAME` if need be."""
     if not wanted.registry:
         return wanted
     if not (registry := registries.find(wanted.registry)):
@@ -89,51 +74,41 @@ def _within_registry(db: Connection, registries: Registries, wanted: Wanted) -> 
 
 
 def _keep_one_registry(db: Connection, wanted: Wanted) -> None:
-    query = (
-        "SELECT held_in, bool_or(list_contains(?::VARCHAR[], crate)) FROM exported GROUP BY held_in ORDER BY held_in"
-    )
-    holds_named = dict(db.execute(query, [[name for name, _ in wanted.crates]]).fetchall())
+    """Deletes all but one registry's releases from `exported`. It is an error if the choice is not clear."""
+    crates = [name for name, _ in wanted.crates]
+    holds_named = dict(db.execute(shipped.query("export/registries"), {"crates": crates}).fetchall())
     choices = (
-        [wanted.registry] if wanted.registry else [each for each in holds_named if holds_named[each]] or holds_named
+        [wanted.registry]
+        if wanted.registry
+        else [registry for registry in holds_named if holds_named[registry]] or holds_named
     )
     if len(choices) > 1:
         raise CratehouseError(f"An export holds one registry. Choose it with --registry: {', '.join(choices)}.")
-    if others := [each for each in holds_named if each not in choices]:
+    if others := [registry for registry in holds_named if registry not in choices]:
         db.execute("DELETE FROM exported WHERE list_contains(?, held_in)", [others])
         if not wanted.registry:
             log.warning(f"Releases of {', '.join(others)} are needed too. Export them apart, with --registry.")
 
 
-def _reachable(db: Connection, wanted: Wanted) -> tuple[str, dict[str, object]]:
-    """A condition on `versions`, and its parameters."""
+def _reachable(db: Connection, wanted: Wanted) -> list[str] | None:
+    """Lists the wanted crates and all that they can come to need. Returns None if no crate was named."""
     crates = [name for name, _ in wanted.crates]
     if wanted.as_of:
         _check_times(db)
     for crate in crates:
         _check_crate(db, crate, wanted.as_of)
-    if not crates:
-        return _IN_TIME, {"as_of": wanted.as_of}
-    needed = f"""
-        WITH RECURSIVE edges AS MATERIALIZED (
-            SELECT DISTINCT crate, dependency FROM dependencies
-            ANTI JOIN (SELECT crate, version FROM versions WHERE NOT {_IN_TIME}) USING (crate, version)
-            WHERE kind <> 'dev' AND dependency_registry IS NOT NULL
-        ),
-        needed (crate) AS (SELECT unnest($crates) UNION SELECT dependency FROM needed JOIN edges USING (crate))
-        FROM needed
-    """
-    return f"{_IN_TIME} AND crate IN ({needed})", {"as_of": wanted.as_of, "crates": crates}
+    return (
+        scalar(db, shipped.query("export/needed_crates"), {"as_of": wanted.as_of, "crates": crates}) if crates else None
+    )
 
 
-def _in_lockfiles(db: Connection, wanted: Wanted) -> tuple[str, dict[str, object]]:
+def _in_lockfiles(db: Connection, wanted: Wanted) -> tuple[list[str], list[str]]:
+    """Returns the releases that `--locked` asks for, as a list of crates and a matching list of versions."""
     from cratehouse.exporting.locked import locked_releases
     from cratehouse.resolution import Resolver
 
     releases = locked_releases(Resolver(db), wanted.crates, wanted.lockfiles, wanted.as_of)
-    return "(crate, version) IN (SELECT unnest($crates::VARCHAR[]), unnest($versions::VARCHAR[]))", {
-        "crates": [crate for crate, _ in releases],
-        "versions": [version for _, version in releases],
-    }
+    return [crate for crate, _ in releases], [version for _, version in releases]
 
 
 def _check_times(db: Connection) -> None:
@@ -147,7 +122,7 @@ def _check_times(db: Connection) -> None:
 
 
 def _check_crate(db: Connection, crate: str, as_of: datetime | None) -> None:
-    query = f"SELECT bool_or({_IN_TIME}) FROM versions WHERE crate = $crate"
+    query = "SELECT bool_or(coalesce(published_at <= $as_of::TIMESTAMP, true)) FROM versions WHERE crate = $crate"
     in_time = scalar(db, query, {"crate": crate, "as_of": as_of})
     if in_time is None:
         raise CratehouseError(f"The warehouse has no crate `{crate}`. Spell it as the index does.")

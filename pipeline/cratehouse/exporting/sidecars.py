@@ -1,4 +1,4 @@
-"""One document per release, laid out as the Mirror-Crates tool does."""
+"""Writes one JSON document for each release, in the folder layout of the Mirror-Crates tool."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""One snapshot as a single DuckDB file, which needs neither the data folder nor Cratehouse."""
+"""Writes one snapshot as a single DuckDB file, which needs neither the data folder nor Cratehouse."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,7 +41,10 @@ _BUILT_FROM = Entry(
 
 
 def export_warehouse(path: Path, data: Path | None, snapshot: str | None, private: bool) -> str:
-    """Returns the summary. With `private`, nothing is left out for being the user's own."""
+    """Writes a snapshot to the file `path`, and returns a summary for the user.
+
+    Unless `private` is set, the user's projects, private registries and local paths are not shared.
+    """
     if is_exported_file(data):
         raise CratehouseError("--data names a file that was exported already. Copy that file.")
     folder = DataFolder.at(data)
@@ -68,7 +71,7 @@ def export_warehouse(path: Path, data: Path | None, snapshot: str | None, privat
         digest = checksum(draft)
     lines = [f"Wrote snapshot {manifest.id} to {path}: {path.stat().st_size / 1e6:,.1f} MB, SHA-256 {digest}."]
     if contents.left_out:
-        lines += ["Left out, unless you pass --private:", *(f"  {each}" for each in contents.left_out)]
+        lines += ["Left out, unless you pass --private:", *(f"  {phrase}" for phrase in contents.left_out)]
     return "\n".join(lines)
 
 
@@ -96,7 +99,7 @@ def _write(path: Path, contents: ExportedContents, snapshot: Path) -> None:
             advance(1)
         rows = "SELECT unnest(from_json(?, ?), recursive := true)"
         shape = [dict.fromkeys(_BUILT_FROM.columns, "VARCHAR")]
-        _store(db, _BUILT_FROM, rows, [msgspec.json.encode(each).decode() for each in (inputs, shape)])
+        _store(db, _BUILT_FROM, rows, [msgspec.json.encode(value).decode() for value in (inputs, shape)])
         shared.row_counts = catalog.count_rows(db, shared.entries)
         db.execute(f"CREATE TABLE {MANIFEST_TABLE} AS SELECT ? AS manifest", [msgspec.json.encode(shared).decode()])
     for entry in entries:
@@ -106,6 +109,7 @@ def _write(path: Path, contents: ExportedContents, snapshot: Path) -> None:
 
 
 def _store_view(db: Connection, entry: Entry) -> None:
+    """Replaces a view with a table of its rows. A view that fails is dropped, with a warning."""
     try:
         db.execute(f"CREATE TEMP TABLE view_rows AS FROM {qualified(entry.name)}")
         db.execute(f"DROP VIEW {qualified(entry.name)}")
@@ -136,7 +140,7 @@ def _store(db: Connection, entry: Entry, query: str, parameters: list[str] | Non
 
 
 def _binds_without_files(path: Path, entry: Entry) -> bool:
-    """A user's view may read a file of theirs, which will not travel with the export. Its rows then do."""
+    """Tells whether a view works without access to other files. If not, the export must store its rows."""
     with open_database(path, read_only=True, enable_external_access=False) as db:
         try:
             db.execute(f"EXPLAIN FROM {qualified(entry.name)}")

@@ -1,4 +1,4 @@
-"""A query's result as an Excel workbook. Text is stored as text, so no value becomes a formula, a link or a date."""
+"""Writes a query's result as an Excel workbook. Text stays text, and never becomes a formula, link or date."""
 
 from datetime import date, datetime
 from pathlib import Path
@@ -18,7 +18,7 @@ _REMEDY = "Narrow the query, or write Parquet, CSV or JSON."
 
 
 def write_workbook(result: DuckDBPyRelation, path: Path) -> int:
-    """Returns the number of rows."""
+    """Writes a result to one sheet of a new workbook, and returns the number of rows."""
     # The cheap refusals come before the slow part.
     kept = result.limit(_MOST_ROWS + 1).materialize()
     if len(kept) > _MOST_ROWS or len(result.columns) > _MOST_COLUMNS:
@@ -64,7 +64,10 @@ def write_workbook(result: DuckDBPyRelation, path: Path) -> int:
 
 
 def _native(column: str, dtype: str) -> str:
-    """Excel's numbers have 15 digits, and its calendar is right from March 1900."""
+    """Returns SQL for a column's value as an Excel number, boolean or date, or NULL if that would change it.
+
+    Excel's numbers have 15 digits, and its calendar is right only from March 1900.
+    """
     if dtype == "boolean":
         return column
     if dtype in ("double", "float"):

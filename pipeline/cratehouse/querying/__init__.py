@@ -1,1 +1,1 @@
-"""What `sql` and `describe` do with an open warehouse."""
+"""Reads an open warehouse for the commands `sql`, `describe`, `status`, `changes` and `resolve`."""

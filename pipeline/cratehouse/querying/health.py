@@ -1,4 +1,4 @@
-"""Whether a data folder is being kept current, for a monitor."""
+"""Checks that builds keep a data folder current, for `status --max-age`."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -11,7 +11,10 @@ from cratehouse.warehouse.layout import DataFolder
 
 
 def require_recent_success(state: Status, max_age: timedelta) -> None:
-    """A build that finds nothing changed counts as a success. A running one does not count yet."""
+    """Raises an error if the last build failed, or if none has succeeded within `max_age`.
+
+    A build that finds nothing changed counts as a success. A running one does not count yet.
+    """
     outcome = last_ended(DataFolder.at(state.data))
     # An exported file has no record of builds, and `state/` may have been deleted. The snapshot knows some of it.
     if error := (outcome and outcome.error) or " ".join(state.out_of_date):

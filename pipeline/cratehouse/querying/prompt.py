@@ -14,33 +14,17 @@ from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.lexers import PygmentsLexer
 from pygments.lexers.sql import SqlLexer
 
-from cratehouse.common.database import Connection, scalar
+from cratehouse.common import shipped
+from cratehouse.common.database import Connection
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log, printable, say
 
 _GREETING = "End a query with `;`. Tab completes, `.describe [NAME]` explains, Ctrl-C stops a query and Ctrl-D leaves."
 _COMMANDS = (".describe", ".help", ".quit")
-# Each name with its description, the warehouse's own first.
-_NAMES = """
-    SELECT name, any_value(about ORDER BY rank) FROM (
-        SELECT view_name AS name, comment AS about, 1 AS rank FROM duckdb_views()
-            WHERE NOT internal AND schema_name = 'main'
-        UNION ALL SELECT table_name, comment, 1 FROM duckdb_tables() WHERE schema_name = 'main'
-        UNION ALL SELECT column_name, 'column', 2 FROM duckdb_columns() WHERE NOT internal AND schema_name = 'main'
-        UNION ALL SELECT upper(keyword_name), 'keyword', 3 FROM duckdb_keywords()
-        UNION ALL SELECT function_name, coalesce(comment, description), if(internal, 4, 1) FROM duckdb_functions()
-            WHERE schema_name = 'main'
-    )
-    GROUP BY name
-    ORDER BY min(rank), name
-"""
-_CRATES = (
-    "SELECT list(crate) FROM (FROM crates WHERE starts_with(crate, ?) ORDER BY dependent_count DESC, crate LIMIT 50)"
-)
 
 
 def run_prompt(db: Connection, run: Callable[[str], object], describe: Callable[[str | None], None]) -> None:
-    """Reads queries until Ctrl-D. A failed or stopped one ends only itself."""
+    """Reads and runs queries until Ctrl-D. A query that fails or is stopped does not end the prompt."""
     session: PromptSession[str] = PromptSession(
         "cratehouse> ",
         history=_history(),
@@ -74,7 +58,7 @@ def run_prompt(db: Connection, run: Callable[[str], object], describe: Callable[
 
 
 def is_complete(text: str) -> bool:
-    """Whether Enter runs the text. A semicolon in a string or a comment ends nothing."""
+    """Tells whether Enter should run the text. A query must end with a `;` that is in no string or comment."""
     if not text.strip() or text.lstrip().startswith("."):
         return True
     starts = [start for start, kind in duckdb.tokenize(text) if kind != duckdb.token_type.comment]
@@ -82,7 +66,7 @@ def is_complete(text: str) -> bool:
 
 
 class WarehouseCompleter(Completer):
-    """Tables, macros, columns, keywords and functions, and inside a string the names of crates."""
+    """Completes the names of tables, macros, columns, keywords and functions, and of crates inside a string."""
 
     def __init__(self, db: Connection) -> None:
         self.db = db
@@ -91,18 +75,18 @@ class WarehouseCompleter(Completer):
         before = document.text_before_cursor
         if before.count("'") % 2:
             typed = before.rpartition("'")[2]
-            names = [(crate, None) for crate in scalar(self.db, _CRATES, [typed]) or []]
+            names = self.db.execute(shipped.query("prompt/crates"), {"typed": typed}).fetchall()
         elif re.fullmatch(r"\.\w*", before):
             typed, names = before, [(command, None) for command in _COMMANDS]
         else:
-            typed, names = re.split(r"\W", before)[-1], self.db.execute(_NAMES).fetchall()
+            typed, names = re.split(r"\W", before)[-1], self.db.execute(shipped.query("prompt/names")).fetchall()
         for name, about in names:
             if name.lower().startswith(typed.lower()):
                 yield Completion(printable(name), -len(typed), display_meta=printable(about or ""))
 
 
 def _history() -> History:
-    """It belongs to the user, not to the data folder, which may be shared or read-only."""
+    """Opens the prompt's history. It is kept with the user, since a data folder may be shared or read-only."""
     path = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "cratehouse" / "sql_history"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

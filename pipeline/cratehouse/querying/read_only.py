@@ -28,7 +28,10 @@ _WRITING_SETTINGS = {
 
 
 def lock_writing_settings(db: Connection) -> None:
-    """The lock also holds for functions that change a setting, such as `enable_profiling`."""
+    """Locks the settings with which a query could make DuckDB write a file.
+
+    The lock also holds for functions that change a setting, such as `enable_profiling`.
+    """
     settings = dict(db.execute("SELECT name, value FROM duckdb_settings()").fetchall())
     if settings.pop("lock_configuration") == "false":
         allowed = settings.keys() - _WRITING_SETTINGS - {"allowed_configs"}
@@ -36,7 +39,7 @@ def lock_writing_settings(db: Connection) -> None:
 
 
 def checked_statements(db: Connection, text: str) -> list[duckdb.Statement]:
-    """The statements of `text`. If one of them would write, none is returned."""
+    """Splits `text` into statements. Raises an error if any of them would write."""
     statements = db.extract_statements(text)
     for statement in statements:
         if refused := _what_writes(statement):
@@ -45,6 +48,7 @@ def checked_statements(db: Connection, text: str) -> list[duckdb.Statement]:
 
 
 def _what_writes(statement: duckdb.Statement) -> str | None:
+    """Returns the name of the part of a statement that would write, such as `COPY`, or None."""
     if statement.type.name not in _HARMLESS:
         return statement.type.name
     words = _words(statement.query)
@@ -65,7 +69,7 @@ def _what_writes(statement: duckdb.Statement) -> str | None:
 
 
 def _words(query: str) -> list[str]:
-    """The start of each token but comments, in capitals: a whole word, or else one character."""
+    """Returns each token of a query in capitals, without comments. A symbol or string gives only its first byte."""
     # The tokenizer counts bytes.
     content = query.encode()
     word = re.compile(rb"\w+|.", re.DOTALL)

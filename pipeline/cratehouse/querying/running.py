@@ -1,4 +1,4 @@
-"""Runs a user's statements: their parameters, their progress, and Ctrl-C."""
+"""Helps to run a user's SQL: fills in its parameters, shows its progress, and stops it on Ctrl-C."""
 
 import select
 import signal
@@ -18,7 +18,7 @@ _SECONDS_BEFORE_A_BAR = 1.0
 
 
 def values_for(statement: duckdb.Statement, parameters: Mapping[str, str]) -> dict[str, str]:
-    """DuckDB refuses a value that the statement does not use. It ignores the case of a parameter's name."""
+    """Picks the `--param` values that a statement uses, in any case. DuckDB refuses one that is not used."""
     given = {name.lower(): value for name, value in parameters.items()}
     for name in sorted(statement.named_parameters):
         if name.lower() not in given:
@@ -28,7 +28,7 @@ def values_for(statement: duckdb.Statement, parameters: Mapping[str, str]) -> di
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """DuckDB's failures become messages, and a query that Ctrl-C stopped becomes a KeyboardInterrupt."""
+    """Turns DuckDB's errors into `CratehouseError`, and an interrupted query into `KeyboardInterrupt`."""
     try:
         yield
     except duckdb.Error as error:
@@ -62,7 +62,10 @@ def watched(db: Connection) -> Iterator[None]:
 
 
 def _watch(db: Connection, signals: socket.socket) -> None:
-    """Each signal arrives as a byte, and the end of the block as the end of the stream."""
+    """Interrupts the query on a signal, and draws its progress. It runs in a thread until `signals` is closed.
+
+    Each signal arrives on that socket as one byte.
+    """
     columns = (BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
     task = bar.add_task("query", total=None)

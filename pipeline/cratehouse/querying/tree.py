@@ -1,4 +1,4 @@
-"""A lockfile, or one target's build, as the tree that `cratehouse resolve` shows."""
+"""Draws a lockfile, or one target's build, as the tree that `cratehouse resolve` shows."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,7 @@ from cratehouse.resolution import Build, Lockfile, Package, Resolver
 
 
 class Unit(NamedTuple):
-    """One compilation of a package, in the order in which they are listed. The crate is spelled as in the warehouse."""
+    """A package as compiled for the target or for the host. Its fields are in the order that units sort by."""
 
     crate: str
     version_key: str
@@ -19,12 +19,14 @@ class Unit(NamedTuple):
     version: str
 
 
-# The units that each leads to, with the kind of the dependency.
+# For each unit, its dependencies as pairs of a kind and a unit.
 _Links = dict[Unit, set[tuple[str, Unit]]]
 
 
 @dataclass(frozen=True)
-class Tree:
+class DependencyTree:
+    """The dependency graph of a lockfile or of one target's build, ready to be drawn or listed."""
+
     # The root comes first.
     links: _Links
     features: dict[Unit, list[str]]
@@ -41,34 +43,34 @@ class Tree:
             links = {(kind, unit(child, for_host or (tree.is_build and kind == "build"))) for kind, child in edges}
             tree.links[unit(package, for_host)], tree.features[unit(package, for_host)] = links, sorted(features)
 
-        for package, links in () if build else lockfile.links.items():
-            add(
-                package,
-                False,
-                lockfile.features[package],
-                [(each.kind, child) for each in links for child in links[each]],
-            )
-        for for_host, compiled in ((False, build.for_target), (True, build.for_host)) if build else ():
-            for package, (features, edges) in compiled.items():
-                add(package, for_host, features, [(edge.declaration.kind, edge.child) for edge in edges])
+        if build:
+            for for_host, compiled in ((False, build.for_target), (True, build.for_host)):
+                for package, (features, edges) in compiled.items():
+                    add(package, for_host, features, [(edge.declaration.kind, edge.child) for edge in edges])
+        else:
+            for package, links in lockfile.links.items():
+                children = [(declaration.kind, child) for declaration in links for child in links[declaration]]
+                add(package, False, lockfile.features[package], children)
         return tree
 
     def lines(self) -> Iterator[str]:
-        """As `cargo tree` draws it."""
+        """Draws the tree from its root, as `cargo tree` does."""
         return self._draw(list(self.links)[:1], self.links)
 
     def inverted_lines(self, crate: str, version: str | None) -> Iterator[str]:
-        """As `cargo tree --invert` draws it."""
+        """Draws what depends on a crate, as `cargo tree --invert` does."""
         return self._draw(self._named(crate, version), self._dependents())
 
     def leading_to(self, crate: str, version: str | None) -> Self:
-        """The part of the graph through which the root reaches the crate."""
+        """Returns the part of the graph through which the root reaches a crate."""
         kept = _depths(self._named(crate, version), self._dependents())
-        links = {unit: {link for link in some if link[1] in kept} for unit, some in self.links.items() if unit in kept}
+        links = {
+            unit: {link for link in edges if link[1] in kept} for unit, edges in self.links.items() if unit in kept
+        }
         return type(self)(links, self.features, self.is_build)
 
     def packages(self) -> list[dict[str, Any]]:
-        """One object per package, by depth and name."""
+        """Lists the packages for `resolve --format json`, sorted by depth and name."""
         depths = _depths(list(self.links)[:1], self.links)
         by_package: dict[tuple[str, str], list[Unit]] = defaultdict(list)
         for unit in sorted(depths, key=lambda unit: (depths[unit], unit)):
@@ -76,7 +78,9 @@ class Tree:
         objects = []
         for (crate, version), units in by_package.items():
             features = {unit.for_host: self.features[unit] for unit in units}
-            needed = {f"{other.crate} {other.version}" for unit in units for _, other in self.links[unit]}
+            needed = {
+                f"{dependency.crate} {dependency.version}" for unit in units for _, dependency in self.links[unit]
+            }
             scope = {"scope": "normal" if False in features else "build", "build_features": features.get(True)}
             objects.append(
                 {
@@ -110,7 +114,8 @@ class Tree:
     def _draw(self, tops: list[Unit], links: _Links) -> Iterator[str]:
         drawn: set[Unit] = set()
         for number, top in enumerate(tops):
-            yield from [""] * (number > 0)
+            if number:
+                yield ""
             # Each entry is the start of a line, the start of the lines below it, and a unit or a heading.
             pending: list[tuple[str, str, Unit | str]] = [("", "", top)]
             while pending:
@@ -126,7 +131,7 @@ class Tree:
 
     def _branches(self, start: str, links: set[tuple[str, Unit]]) -> Iterator[tuple[str, str, Unit | str]]:
         for kind in ("normal", "build"):
-            units = sorted((unit for each, unit in links if each == kind))
+            units = sorted((unit for link_kind, unit in links if link_kind == kind))
             if units and kind == "build":
                 yield start, "", "[build-dependencies]"
             for unit in units:
@@ -139,4 +144,4 @@ class Tree:
 
 
 def _depths(starts: list[Unit], links: _Links) -> dict[Unit, int]:
-    return distances(starts, {unit: [other for _, other in some] for unit, some in links.items()})
+    return distances(starts, {unit: [neighbour for _, neighbour in edges] for unit, edges in links.items()})

@@ -1,5 +1,6 @@
--- Each place where Cargo cannot follow the walk of a `root`, with a `reason_code` and a `reason`. The tables are those of
--- `internal.walk`. At `rank` 0 Cargo fails for certain. At a higher one it would choose again, and may succeed or fail.
+-- One row per reason why Cargo would not accept the lockfile that `internal.walk` found for a `root`, with a
+-- `reason_code` and a `reason`. The arguments name tables of that walk. At `rank` 0 Cargo fails for certain. At a higher
+-- rank it would backtrack, and may succeed or fail.
 CREATE MACRO internal.doubts(packages, features_on, edges, steps_taken) AS TABLE
 WITH RECURSIVE
 titled AS NOT MATERIALIZED (SELECT *, crate || ' ' || version AS title FROM query_table(packages)),

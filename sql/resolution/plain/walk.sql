@@ -1,4 +1,5 @@
--- Walks from each of `roots`, giving every requirement its best version in `picks`. It never goes back on a choice.
+-- Approximates the lockfile of each of `roots` by giving every requirement its best version in `picks`. Unlike Cargo, it
+-- never backtracks.
 -- `roots` has one row of `internal.request` for each crate, with a `compiler`: a Rust version, or NULL.
 -- The columns are `root`, those of `resolve`, and each package's `version_key` and `published_at`.
 CREATE MACRO internal.walk(roots, picks) AS TABLE

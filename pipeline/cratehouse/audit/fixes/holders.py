@@ -1,11 +1,11 @@
-"""Which packages keep an unwanted release in a lockfile, and which of their releases would not."""
+"""Finds the packages that keep an unwanted release in a lockfile, and their releases that would not."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 from cratehouse.audit.fixes.limits import Limits
-from cratehouse.audit.fixes.trials import Trial
+from cratehouse.audit.fixes.trials import UpdateTrial
 from cratehouse.audit.hazards import Hazards
 from cratehouse.parsing.manifest import Declaration
 from cratehouse.resolution import Edge, Features, Lockfile, Package, Release
@@ -18,45 +18,58 @@ _NEAREST_TRIED = 3
 
 @dataclass(frozen=True)
 class Unwanted:
+    """The versions of one crate that a fix must get out of a lockfile."""
+
     crate: str
     versions: frozenset[str]
-    # Other locked versions among them. They are findings of their own, and may stay.
+    # The crate's other locked versions. If they are affected they are findings of their own, so they may stay.
     tolerated: frozenset[str] = frozenset()
     # The key of the version that a fix must not go below. It is empty where a downgrade is the only way.
     floor: str = ""
-    # Releases from before the flaw came into their range. The next `cargo update` would leave one for an affected one.
+    # Safe releases that have an affected release above them in their compatible range. They are a poor fix, since
+    # the next `cargo update` would move to the affected release.
     early: frozenset[str] = frozenset()
 
     def within(self, lockfile: Lockfile) -> list[Package]:
+        """Lists the packages of a lockfile that have to go."""
         return [
-            each
-            for each in lockfile.packages_of(self.crate)
-            if each.version in self.versions and each.version not in self.tolerated
+            package
+            for package in lockfile.packages_of(self.crate)
+            if package.version in self.versions and package.version not in self.tolerated
         ]
 
     def comes_in(self, before: Lockfile, after: Lockfile) -> bool:
+        """Tells whether `after` has an unwanted package that `before` does not have."""
         return not set(self.within(after)) <= set(self.within(before))
 
     def rules_out(self, release: Release) -> bool:
+        """Tells whether a fix must not use a release, because it is unwanted or a needless downgrade."""
         return release.crate == self.crate and (release.version in self.versions or release.key < self.floor)
 
     def best_first(self, releases: list[Release], locked_key: str, hazards: Hazards) -> list[Release]:
-        """The best is stable, has no vulnerability, and is the nearest above the locked. They come in version order."""
-        above = [each for each in releases if each.key > locked_key]
+        """Sorts releases, which are given in version order, by how good a replacement for the locked one they are.
+
+        The best is stable, has no vulnerability, and is the nearest above the locked version.
+        """
+        above = [release for release in releases if release.key > locked_key]
         return sorted(
-            above + [each for each in reversed(releases) if each.key < locked_key],
-            key=lambda each: (
-                each.is_prerelease,
-                each.version in hazards.vulnerable.get(each.crate, ()),
-                each.key < locked_key,
-                each.crate == self.crate and each.version in self.early,
+            above + [release for release in reversed(releases) if release.key < locked_key],
+            key=lambda release: (
+                release.is_prerelease,
+                release.version in hazards.vulnerable.get(release.crate, ()),
+                release.key < locked_key,
+                release.crate == self.crate and release.version in self.early,
             ),
         )
 
 
 class Holders:
-    def __init__(self, trial: Trial, unwanted: Unwanted, limits: Limits, crates: frozenset[str] = frozenset()) -> None:
-        """Looks at the crates above the unwanted packages, and at `crates`. Any other is taken not to lead to one."""
+    """Walks up from the unwanted packages to find what holds them in the lockfile, and what can be updated."""
+
+    def __init__(
+        self, trial: UpdateTrial, unwanted: Unwanted, limits: Limits, crates: frozenset[str] = frozenset()
+    ) -> None:
+        """Does the walk. Only `crates`, and the crates above an unwanted package, are assumed to lead to one."""
         self.graph, self.lockfile, self.resolver = trial.graph, trial.lockfile, trial.resolver
         self.unwanted, self.limits, self.targets = unwanted, limits, unwanted.within(trial.lockfile)
         self.above = self.lockfile.above(self.targets)
@@ -64,58 +77,59 @@ class Holders:
         self.crates = crates.union(filter(None, map(self.lockfile.crates.get, self.above)))
         self._free: dict[tuple[int, Features], bool] = {}
         self._held: dict[tuple[str, str, Features], bool] = {}
-        # What can move, the highest in the graph last.
+        # The packages whose parents allow a better release. The one nearest to the project comes last.
         self.movable: list[Package] = []
-        # The requirements that no release declares, and that allow nothing better.
+        # The requirements that allow no better release, and belong to a path or git package, which cannot be updated.
         self.stuck: list[Edge] = []
-        # Each package that cannot move, with its edge to the one below it that it holds back.
+        # Each package that has to move, with its edge to the dependency that it holds back. None for an unwanted one.
         self.holding: dict[Package, Edge | None] = dict.fromkeys(self.targets)
         self._climb()
 
     def others(self, package: Package, req: str | None = None) -> list[Release]:
-        """The releases that it may move to, from the lowest up. Only an unwanted package may move down."""
+        """Lists the releases that a package may move to, from the lowest up. Only an unwanted one may move down."""
         key, is_target = self.resolver.version_key(package.version), package in self.targets
         candidates = self.resolver.candidates(self.lockfile.crates[package], req)
-        return [each for each in candidates if each.key > key or (is_target and each.key < key)]
+        return [release for release in candidates if release.key > key or (is_target and release.key < key)]
 
     def later(self, package: Package) -> list[Release]:
-        """Only a pre-release is pointed to a pre-release."""
+        """Lists the higher releases that a package may move to. A stable version never moves to a pre-release."""
         key = self.resolver.version_key(package.version)
-        return [each for each in self.others(package) if each.key > key and not (each.is_prerelease and "~" in key)]
+        return [
+            release
+            for release in self.others(package)
+            if release.key > key and not (release.is_prerelease and "~" in key)
+        ]
 
     def asked_of(self, package: Package) -> Features:
+        """Returns all the features that the package's parents ask of it."""
         return frozenset(name for edge in self.incoming[package] for name in edge.features)
 
     def moves_of(self, package: Package) -> Iterator[Release]:
-        """The best releases that all its parents allow. There is none if they need different ones."""
+        """Yields the few best releases to update a package to, among those that all its parents allow."""
         common = self.others(package)
         for req in {edge.declaration.req for edge in self.incoming[package]}:
-            allowed = {each.number for each in self.others(package, req)}
-            common = [each for each in common if each.number in allowed]
+            allowed = {release.number for release in self.others(package, req)}
+            common = [release for release in common if release.number in allowed]
         asked = [self.asked_of(package), *{edge.features for edge in self.incoming[package]}]
-        yield from (
-            nearest := list(islice(self.usable(self.best_first(common, package), package, *asked), _NEAREST_TRIED))
-        )
+        nearest = list(islice(self.usable(self.best_first(common, package), package, *asked), _NEAREST_TRIED))
+        yield from nearest
         # The nearest releases may conflict with another package, where the highest does not.
-        yield from (
-            each
-            for each in islice(self.usable(reversed(common), package, *asked), bool(nearest))
-            if each not in nearest
-        )
+        if nearest and (highest := next(self.usable(reversed(common), package, *asked))) not in nearest:
+            yield highest
 
     def best_first(self, releases: list[Release], locked: Package) -> list[Release]:
         return self.unwanted.best_first(releases, self.resolver.version_key(locked.version), self.limits.hazards)
 
     def usable(self, releases: Iterable[Release], locked: Package, *asked: Features) -> Iterator[Release]:
-        """Those that are free under each set of features, and do no harm in the place of `locked`."""
+        """Yields the releases that can replace `locked` without harm, and pass `is_free` for each feature set."""
         return (
-            each
-            for each in releases
-            if all(self.is_free(each, some) for some in asked) and self.limits.allow(each, [locked])
+            release
+            for release in releases
+            if all(self.is_free(release, features) for features in asked) and self.limits.allow(release, [locked])
         )
 
     def is_free(self, release: Release, features: Features, depth: int = 0) -> bool:
-        """Whether it has these features, and Cargo would lock it without an unwanted release."""
+        """Tells whether a release has these features, and Cargo would lock it without any unwanted release."""
         if (is_free := self._free.get(key := (release.number, features))) is not None:
             return is_free
         is_free = not self.unwanted.rules_out(release) and not (manifest := self.resolver.manifest(release)).lacks(
@@ -124,7 +138,7 @@ class Holders:
         if is_free and depth < _DEEPEST and not self.crates.isdisjoint(manifest.crates):
             needs = manifest.activate(features).needs
             is_free = not any(
-                each.crate in self.crates and self._is_held(each, asked, depth + 1) for each, asked in needs
+                need.crate in self.crates and self._is_held(need, asked, depth + 1) for need, asked in needs
             )
         self._free[key] = is_free
         return is_free
@@ -147,16 +161,20 @@ class Holders:
         return any(self.usable(reversed(self.others(edge.child, edge.declaration.req)), edge.child, edge.features))
 
     def _is_held(self, declaration: Declaration, features: Features, depth: int) -> bool:
-        """Cargo takes the highest release that has the features. Only the unwanted crate is worth holding lower."""
+        """Tells whether a requirement would make Cargo lock an unwanted release.
+
+        Cargo takes the highest release that has the features, so only that one is looked at. For the unwanted crate
+        itself, lower releases count too, since a fix can pin one.
+        """
         if (key := (declaration.crate, declaration.req, features)) not in self._held:
             # A cycle holds nothing back by itself.
             self._held[key] = False
             is_held = True
-            for each in reversed(self.resolver.candidates(declaration.crate, declaration.req)):
-                if self.is_free(each, features, depth):
+            for release in reversed(self.resolver.candidates(declaration.crate, declaration.req)):
+                if self.is_free(release, features, depth):
                     is_held = False
                     break
-                if declaration.crate != self.unwanted.crate and not self.resolver.manifest(each).lacks(features):
+                if declaration.crate != self.unwanted.crate and not self.resolver.manifest(release).lacks(features):
                     break
             self._held[key] = is_held
         return self._held[key]

@@ -1,4 +1,4 @@
-"""What a fix must not bring into a lockfile."""
+"""Decides which releases a fix must not bring into a lockfile."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -12,6 +12,8 @@ from cratehouse.resolution import Package, Release, Resolver
 
 
 class Harm(Enum):
+    """A reason not to bring a release into a lockfile."""
+
     MALWARE = auto()
     NEW_FINDING = auto()
     NEWER_RUST = auto()
@@ -20,22 +22,28 @@ class Harm(Enum):
 
 @dataclass(frozen=True)
 class Limits:
+    """Judges the releases that a fix would bring in, and remembers why it refused any."""
+
     resolver: Resolver
     hazards: Hazards
     workspace: Workspace
-    # False where a release may need any Rust.
+    # False if it does not matter which Rust version a release needs.
     minds_rust: bool = True
+    # The harms that the search puts up with.
     accepted: frozenset[Harm] = frozenset()
     # The first example of each harm that made a search pass a release over.
     met: dict[Harm, str] = field(default_factory=dict)
 
     def harms(self, release: Release, replaced: Collection[Package]) -> dict[Harm, str]:
-        """A sentence for each. `replaced` are the packages of the same crate that leave the lockfile."""
+        """Returns the harms of bringing in a release, each with a sentence for the user.
+
+        `replaced` are the packages of the same crate that leave the lockfile. An advisory that they had too is no harm.
+        """
         hazards, crate, title, found = self.hazards, release.crate, f"{release.crate} {release.version}", {}
         own = hazards.advisories_of(crate, release.version)
-        before = {each: hazards.advisories_of(crate, each.version) for each in replaced}
+        before = {package: hazards.advisories_of(crate, package.version) for package in replaced}
         if new := sorted(own.difference(*before.values())):
-            is_malware = any((crate, each) in hazards.malicious for each in new)
+            is_malware = any((crate, advisory) in hazards.malicious for advisory in new)
             found[Harm.MALWARE if is_malware else Harm.NEW_FINDING] = f"{title} has {' and '.join(new)}."
         if self.minds_rust and release.rust_version and self._rust and release.rust_version > self._rust:
             needed = ".".join(map(str, release.rust_version)).removesuffix(".0")
@@ -62,6 +70,7 @@ class Limits:
         return self.accept(self.harms(release, replaced))
 
     def accept(self, harms: dict[Harm, str]) -> bool:
+        """Tells whether all these harms are accepted. Records any other in `met`."""
         refused = {harm: text for harm, text in harms.items() if harm not in self.accepted}
         self.met.update(refused | self.met)
         return not refused
@@ -71,6 +80,11 @@ class Limits:
         return self.workspace.oldest_rust
 
     def _is_lowest_patched(self, release: Release, old: Package, advisory: str) -> bool:
+        """Tells whether `release` is the first stable release above `old` that the advisory does not affect."""
         affected, key = self.hazards.affected[release.crate][advisory], self.resolver.version_key(old.version)
-        between = (each for each in self.resolver.candidates(release.crate) if key < each.key < release.key)
-        return key < release.key and all(each.version in affected or each.is_prerelease for each in between)
+        between = (
+            candidate for candidate in self.resolver.candidates(release.crate) if key < candidate.key < release.key
+        )
+        return key < release.key and all(
+            candidate.version in affected or candidate.is_prerelease for candidate in between
+        )

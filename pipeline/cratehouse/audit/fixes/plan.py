@@ -1,4 +1,4 @@
-"""One plan for all the findings of a project. It brings in no new finding, and nothing that is too young."""
+"""Makes one plan for all the findings of a project. It brings in no new finding and no release that is too young."""
 
 import re
 from collections.abc import Mapping
@@ -7,38 +7,46 @@ from dataclasses import dataclass, replace
 from cratehouse.audit.fixes.fixer import Fixer, Searches, commands_of
 from cratehouse.audit.fixes.holders import Unwanted
 from cratehouse.audit.fixes.limits import Harm
-from cratehouse.audit.fixes.search import Search
+from cratehouse.audit.fixes.search import FixSearch
 from cratehouse.audit.fixes.tidying import tidied
-from cratehouse.audit.fixes.trials import REFRESH, Raises, Trial, place_of
+from cratehouse.audit.fixes.trials import REFRESH, Raises, UpdateTrial, place_of
 from cratehouse.audit.model import Finding, ManifestChange, Move, Plan
 from cratehouse.audit.moves import moves_between
 from cratehouse.resolution import Lockfile
 
-_UPDATES = (Search.by_update, Search.by_updating_all)
+_UPDATES = (FixSearch.by_update, FixSearch.by_updating_all)
 
 
 @dataclass(frozen=True)
 class Planner:
+    """Combines the fixes of a project's findings into one plan."""
+
     fixer: Fixer
     # The lockfile as it is written, which is empty where there is none.
     written: Lockfile
-    # The findings, the worst first, each with the releases that have it. A stale lockfile's has none.
+    # The findings, the worst first, each with the releases to get rid of. None for a finding that no other release
+    # is known to fix, such as a stale lockfile.
     findings: list[tuple[Finding, Unwanted | None]]
 
-    def trial(self, with_manifests: bool) -> Trial:
+    def trial(self, with_manifests: bool) -> UpdateTrial:
+        """Applies the fixes one after another, the worst finding's first, and returns the resulting project.
+
+        Only `with_manifests` may it raise the project's own requirements.
+        """
         trial = self._raised() if with_manifests else None
         trial = trial or self._refreshed()
         for unwanted in self._fixable():
             trial = self._cleared(trial, unwanted) or trial
         return trial
 
-    def plan(self, trial: Trial, project: str, path: str) -> Plan:
+    def plan(self, trial: UpdateTrial, project: str, path: str) -> Plan:
+        """Describes the changes that lead to `trial`, and which findings they close."""
         closes, remains = self._outcomes(trial)
         old, changes = self._requirements(), self.fixer.changes(trial.raises)
         edits = [
-            ManifestChange(each.file, each.table, each.dependency, old[place], each.version)
+            ManifestChange(change.file, change.table, change.dependency, old[place], change.version)
             for place in trial.raises
-            if (each := changes.get(place))
+            if (change := changes.get(place))
         ]
         moves = [
             Move(crate, old and old.version, new and new.version)
@@ -51,14 +59,19 @@ class Planner:
         notes = list(self.fixer.notes(trial))
         return Plan(project, path, moves, edits, commands_of(trial), closes, remains, notes, doubt)
 
-    def _outcomes(self, trial: Trial) -> tuple[list[Finding], list[Finding]]:
-        """Those that close, and those that remain. Where two copies of a crate become one, one of the two closes."""
+    def _outcomes(self, trial: UpdateTrial) -> tuple[list[Finding], list[Finding]]:
+        """Splits the findings into those that `trial` closes and those that remain.
+
+        Where two affected copies of a crate become one, one of the two findings closes.
+        """
         closes, remains, counted = list[Finding](), list[Finding](), set[object]()
-        for finding, unwanted in (each for each in self.findings if not each[0].ignored_by):
+        for finding, unwanted in self.findings:
+            if finding.ignored_by:
+                continue
             affected = unwanted.within(trial.lockfile) if unwanted else []
-            unmoved = [each for each in affected if each.version == finding.version]
-            left = ((finding.kind, finding.advisory, each) for each in unmoved or affected)
-            counted.add(still_open := next((each for each in left if each not in counted), None))
+            unmoved = [package for package in affected if package.version == finding.version]
+            left = ((finding.kind, finding.advisory, package) for package in unmoved or affected)
+            counted.add(still_open := next((copy for copy in left if copy not in counted), None))
             (remains if still_open or not (unwanted or finding.fix.kind == "update") else closes).append(finding)
         return closes, remains
 
@@ -70,50 +83,63 @@ class Planner:
         )
         return list(filter(None, wanted))
 
-    def _refreshed(self) -> Trial:
-        """What Cargo adds to a stale lockfile, or to none, must not be too young either."""
+    def _refreshed(self) -> UpdateTrial:
+        """Returns the plan's starting point, in which nothing that Cargo newly locks is too young, if possible.
+
+        Cargo locks new packages when the lockfile is stale or absent.
+        """
         start = self.fixer.start
         limits = replace(self.fixer.limits, minds_rust=False, accepted=frozenset(Harm), met={})
-        is_young = any(Harm.TOO_YOUNG in each for each in start.new_since(self.written, limits).harms.values())
+        is_young = any(Harm.TOO_YOUNG in harms for harms in start.new_since(self.written, limits).harms.values())
         if is_young and not start.commands:
             start = replace(start, commands=(REFRESH,))
         return (is_young and tidied(self.written, start, limits)) or self.fixer.start
 
-    def _cleared(self, trial: Trial, unwanted: Unwanted) -> Trial | None:
+    def _cleared(self, trial: UpdateTrial, unwanted: Unwanted) -> UpdateTrial | None:
+        """Returns `trial` after the updates that remove the `unwanted` releases, or None if none do."""
         return (
             Searches(trial, unwanted, self.fixer.limits).first(_UPDATES) if unwanted.within(trial.lockfile) else trial
         )
 
-    def _raised(self) -> Trial | None:
-        """The edits are all made before the first command, so they are chosen first."""
+    def _raised(self) -> UpdateTrial | None:
+        """Chooses the requirements to raise, for the findings that no update alone can fix. None if there are none.
+
+        They are chosen before any update, because all manifests are edited before the first command runs.
+        """
         start, trial = self.fixer.start, None
         for unwanted in self._fixable():
             if self._cleared(trial or start, unwanted):
                 continue
             searches = Searches(start, unwanted, self.fixer.limits)
-            if alone := searches.first([Search.by_manifest]):
+            if alone := searches.first([FixSearch.by_manifest]):
                 joined = self._with(trial.raises if trial else {}, alone.raises, unwanted)
                 trial = joined if joined and self._cleared(joined, unwanted) else trial
         return trial
 
-    def _with(self, earlier: Raises, versions: Raises, unwanted: Unwanted) -> Trial | None:
-        """Each raised requirement keeps its operator, and gets the lowest release that it allows."""
+    def _with(self, earlier: Raises, versions: Raises, unwanted: Unwanted) -> UpdateTrial | None:
+        """Returns the project with both the `earlier` requirements and those of `versions` raised, or None.
+
+        Each raised requirement keeps its operator, and gets the lowest release that it allows.
+        """
         start, resolver, old = self.fixer.start, self.fixer.start.resolver, self._requirements()
         raises = dict(earlier)
         for place, version in versions.items():
             if resolver.version_key(version) > resolver.version_key(_version_in(raises.get(place, ""))):
-                raises[place] = "".join(re.findall(r"^[=~^](?=[^,]*$)", old[place].strip())) + version
+                operator = re.match(r"[=~^](?=[^,]*$)", old[place].strip())
+                raises[place] = operator[0] + version if operator else version
         if not (trial := start.raised(raises)):
             return None
         crates = {place: change.dependency for place, change in self.fixer.changes(raises).items()}
-        lowest = [each for place, req in raises.items() for each in resolver.candidates(crates[place], req)[:1]]
+        lowest = [release for place, req in raises.items() for release in resolver.candidates(crates[place], req)[:1]]
         limits = replace(self.fixer.limits, accepted=frozenset([Harm.NEWER_RUST]), met={})
-        return tidied(start.lockfile, Search(start, unwanted, limits).nearest(trial, lowest), limits)
+        return tidied(start.lockfile, FixSearch(start, unwanted, limits).nearest(trial, lowest), limits)
 
     def _requirements(self) -> Mapping[object, str]:
         own = self.fixer.start.graph.own
         return {
-            place_of(package, each): each.req for package, manifest in own.items() for each in manifest.declarations
+            place_of(package, declaration): declaration.req
+            for package, manifest in own.items()
+            for declaration in manifest.declarations
         }
 
 

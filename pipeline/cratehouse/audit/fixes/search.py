@@ -1,4 +1,4 @@
-"""Tries the smallest changes first: the package, then its parents, then the project's own requirements."""
+"""Searches for a fix, smallest change first: the package, then its parents, then the project's requirements."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -6,7 +6,7 @@ from functools import cached_property
 from cratehouse.audit.fixes.holders import Holders, Unwanted
 from cratehouse.audit.fixes.limits import Limits
 from cratehouse.audit.fixes.tidying import tidied
-from cratehouse.audit.fixes.trials import Trial, place_of
+from cratehouse.audit.fixes.trials import UpdateTrial, place_of
 from cratehouse.audit.moves import is_downgrade, moves_between
 from cratehouse.parsing.lockfile import compatible_range
 from cratehouse.resolution import Edge, Failure, Package, Release, Update
@@ -15,32 +15,40 @@ _MOST_COMMANDS = 16
 _MOST_RAISES = 8
 
 
-class Search:
-    """For a way from `start` to a lockfile without the `unwanted` releases. Each method gives None if it finds none."""
+class FixSearch:
+    """Searches for a way from `start` to a lockfile without the `unwanted` releases.
 
-    def __init__(self, start: Trial, unwanted: Unwanted, limits: Limits) -> None:
+    Each `by_` method tries one kind of change, and returns the changed project, or None if it finds no way.
+    """
+
+    def __init__(self, start: UpdateTrial, unwanted: Unwanted, limits: Limits) -> None:
         self.start, self.unwanted, self.limits = start, unwanted, limits
-        # Why a way that Cargo would go was not taken, where the limits do not say it.
+        # A sentence, if a fix was rejected because it would downgrade a package.
         self.moved_down: str | None = None
 
     @cached_property
     def holders(self) -> Holders:
         return Holders(self.start, self.unwanted, self.limits)
 
-    def by_update(self) -> Trial | None:
+    def by_update(self) -> UpdateTrial | None:
+        """Tries `cargo update` on the unwanted packages and the packages that hold them."""
         cleared, _ = self._clear(self.start)
         return cleared or (None if self.holders.stuck else self._clear_at_once(self.start))
 
-    def by_manifest(self) -> Trial | None:
+    def by_manifest(self) -> UpdateTrial | None:
+        """Tries raising the project's own requirements."""
         return self._raise(self.unwanted) or next(filter(None, map(self._raise, self._rivals())), None)
 
-    def by_updating_all(self) -> Trial | None:
-        """Cargo may find a way that the requirements alone do not show, as when it has to backtrack."""
+    def by_updating_all(self) -> UpdateTrial | None:
+        """Tries updating everything, and then narrows that down to the packages that matter.
+
+        Cargo may find a way that the requirements alone do not show, as when it has to backtrack.
+        """
         updated = self.start.updated()
         return self._fewest(self.start, updated) if updated and not self.unwanted.within(updated.lockfile) else None
 
-    def nearest(self, trial: Trial, wanted: list[Release]) -> Trial:
-        """Moves the packages that Cargo took further up back to the `wanted` releases, where that works."""
+    def nearest(self, trial: UpdateTrial, wanted: list[Release]) -> UpdateTrial:
+        """Moves packages back down to the `wanted` releases, where Cargo chose higher ones and that works."""
         for release in wanted:
             for package in trial.lockfile.packages_of(release.crate):
                 is_further = trial.resolver.version_key(package.version) > release.key
@@ -54,8 +62,13 @@ class Search:
                         trial = moved
         return trial
 
-    def _clear(self, trial: Trial, crates: frozenset[str] = frozenset()) -> tuple[Trial | None, Holders | None]:
-        """Updates one package at a time. Where that fails, gives what held the unwanted release last."""
+    def _clear(
+        self, trial: UpdateTrial, crates: frozenset[str] = frozenset()
+    ) -> tuple[UpdateTrial | None, Holders | None]:
+        """Updates one package at a time until the unwanted releases are gone.
+
+        Returns the changed project and None, or on failure None and what last held an unwanted release.
+        """
         holders = None
         for _ in range(_MOST_COMMANDS):
             if not self.unwanted.within(trial.lockfile):
@@ -67,17 +80,20 @@ class Search:
             trial = moved
         return None, holders
 
-    def _moved(self, trial: Trial, holders: Holders) -> Iterator[Trial | None]:
+    def _moved(self, trial: UpdateTrial, holders: Holders) -> Iterator[UpdateTrial | None]:
         for package in reversed(holders.movable):
-            versions: list[str | None] = [each.version for each in holders.moves_of(package)]
+            versions: list[str | None] = [release.version for release in holders.moves_of(package)]
             for precise in versions or [None]:
                 moved = trial.updated(Update(package, precise))
                 if moved and package not in moved.lockfile.crates:
                     # A step on the way may hold a harmful release that a later step takes out again.
                     yield moved if self.unwanted.within(moved.lockfile) else self._harmless(moved)
 
-    def _clear_at_once(self, trial: Trial) -> Trial | None:
-        """For packages that can only move together: updates all that lead to the unwanted one, or else everything."""
+    def _clear_at_once(self, trial: UpdateTrial) -> UpdateTrial | None:
+        """Updates all the packages that lead to an unwanted one in one command, or else everything.
+
+        This is for packages that can only move together.
+        """
         lockfile = trial.lockfile
         above = sorted(
             package for package in lockfile.above(self.unwanted.within(lockfile)) if package in lockfile.crates
@@ -89,9 +105,9 @@ class Search:
                     return cleared
         return None
 
-    def _fewest(self, trial: Trial, cleared: Trial) -> Trial | None:
-        """`cleared` follows from `trial` by one wide update. Finds few packages whose update does as well."""
-        packages = sorted(each for each in trial.lockfile.crates if each not in cleared.lockfile.dependencies)
+    def _fewest(self, trial: UpdateTrial, cleared: UpdateTrial) -> UpdateTrial | None:
+        """Narrows a wide update from `trial` to `cleared` down to few packages whose update fixes as much."""
+        packages = sorted(package for package in trial.lockfile.crates if package not in cleared.lockfile.dependencies)
         size = len(packages)
         while size := size // 2:
             for end in range(len(packages), 0, -size):
@@ -102,13 +118,16 @@ class Search:
         cleared = narrow if narrow and not self.unwanted.within(narrow.lockfile) else cleared
         holders, targets = self.holders, self.holders.targets
         best = (
-            next(holders.usable(holders.best_first(holders.later(each), each), each, holders.asked_of(each)), None)
-            for each in targets
+            next(
+                holders.usable(holders.best_first(holders.later(target), target), target, holders.asked_of(target)),
+                None,
+            )
+            for target in targets
         )
         return self._harmless(self.nearest(cleared, list(filter(None, best))))
 
-    def _raise(self, held: Unwanted) -> Trial | None:
-        """Raises the requirements that hold the `held` releases, each to the lowest version that lets go of them."""
+    def _raise(self, held: Unwanted) -> UpdateTrial | None:
+        """Raises the project's requirements that hold the `held` releases, each as little as gets rid of them."""
         chosen: dict[Edge, Release] = {}
         failed: set[tuple[str, int]] = set()
         first = self.holders if held is self.unwanted else Holders(self.start, held, self.limits)
@@ -116,16 +135,21 @@ class Search:
         for _ in range(_MOST_RAISES if edges else 0):
             for edge in edges:
                 later = first.best_first(first.later(edge.child), edge.child) if is_editable(edge) else []
-                untried = (each for each in later if (each.crate, each.compatible_range) not in failed)
+                untried = (
+                    candidate for candidate in later if (candidate.crate, candidate.compatible_range) not in failed
+                )
                 # Requirements that share a package now should share one afterwards.
-                asked = {each.features for each in edges if each.child == edge.child}
+                asked = {sibling.features for sibling in edges if sibling.child == edge.child}
                 if not (release := next(first.usable(untried, edge.child, *asked), None)):
                     return None
                 chosen[edge] = release
             # Members that inherit a requirement share it, and the highest of their versions serves them all.
             by_version = sorted(chosen.items(), key=lambda item: item[1].key)
             trial = self.start.raised(
-                {place_of(edge.parent, edge.declaration): each.version.partition("+")[0] for edge, each in by_version}
+                {
+                    place_of(edge.parent, edge.declaration): wanted.version.partition("+")[0]
+                    for edge, wanted in by_version
+                }
             )
             cleared, last = self._clear(trial, first.crates) if trial else (None, None)
             if trial and last and not last.stuck:
@@ -138,30 +162,36 @@ class Search:
                 edges = list(dict.fromkeys(edges + first.stuck))
             else:
                 still_stuck = {edge.declaration.crate for edge in last.stuck} if last else set()
-                blamed = [each for edge, each in chosen.items() if edge.declaration.crate in still_stuck]
-                failed |= {(each.crate, each.compatible_range) for each in blamed or chosen.values()}
+                blamed = [tried for edge, tried in chosen.items() if edge.declaration.crate in still_stuck]
+                failed |= {(tried.crate, tried.compatible_range) for tried in blamed or chosen.values()}
         return None
 
     def _rivals(self) -> Iterator[Unwanted]:
-        """The locked packages that a better release has conflicted with. They must move too."""
+        """Yields the locked packages that a better release has conflicted with, as releases to get rid of too."""
         resolver, lockfile = self.start.resolver, self.start.lockfile
-        conflicts = [each for each in self.start.refusals if isinstance(each, Failure)]
-        for crate in dict.fromkeys(each.crate for failure in conflicts for each in failure.requirements):
+        conflicts = [refusal for refusal in self.start.refusals if isinstance(refusal, Failure)]
+        for crate in dict.fromkeys(requirement.crate for failure in conflicts for requirement in failure.requirements):
             # A `links` value may pass to another crate, and then no requirement on this one is unmet.
-            reqs = [each.req for failure in conflicts for each in failure.requirements if each.crate == crate]
+            reqs = [
+                requirement.req
+                for failure in conflicts
+                for requirement in failure.requirements
+                if requirement.crate == crate
+            ]
             for package in lockfile.packages_of(crate):
                 unmet = next((req for req in reqs if not resolver.matches(req, package.version)), None)
                 alike = (
-                    each.version
-                    for each in resolver.candidates(crate)
-                    if compatible_range(each.version) == compatible_range(package.version)
+                    release.version
+                    for release in resolver.candidates(crate)
+                    if compatible_range(release.version) == compatible_range(package.version)
                 )
                 versions = {version for version in alike if not (unmet and resolver.matches(unmet, version))}
                 yield Unwanted(
                     crate, frozenset({*versions, package.version}), floor=resolver.version_key(package.version)
                 )
 
-    def _harmless(self, trial: Trial | None) -> Trial | None:
+    def _harmless(self, trial: UpdateTrial | None) -> UpdateTrial | None:
+        """Returns `trial` with its harmful new packages replaced, or None if a harm or a needless downgrade remains."""
         before = self.start.lockfile
         if not (trial := trial and tidied(before, trial, self.limits, self.unwanted)):
             return None

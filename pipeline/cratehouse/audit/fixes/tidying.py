@@ -1,4 +1,4 @@
-"""Cargo gives whatever it must change its highest release. Where that does harm, another command goes lower."""
+"""Replaces the harmful packages that an update brings in with lower releases. Cargo always picks the highest."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -6,18 +6,23 @@ from itertools import islice
 from cratehouse.audit.fixes.holders import Unwanted
 from cratehouse.audit.fixes.limits import Limits
 from cratehouse.audit.fixes.new_packages import NewPackages
-from cratehouse.audit.fixes.trials import Trial
+from cratehouse.audit.fixes.trials import UpdateTrial
 from cratehouse.resolution import Lockfile, Package, Update
 
 # How many packages are tried for one harmful release, itself and its new parents, and how many releases of each.
 _MOST_PACKAGES, _MOST_RELEASES = 3, 4
 
 
-def tidied(before: Lockfile, trial: Trial, limits: Limits, unwanted: Unwanted | None = None) -> Trial | None:
-    """None if a harm remains that the limits do not accept."""
+def tidied(
+    before: Lockfile, trial: UpdateTrial, limits: Limits, unwanted: Unwanted | None = None
+) -> UpdateTrial | None:
+    """Adds `cargo update --precise` commands to `trial` that replace its harmful new packages.
+
+    Returns None if a harm remains that `limits` do not accept.
+    """
     given_up: set[Package] = set()
     new = trial.new_since(before, limits)
-    while package := next((each for each in new.harms if each not in given_up), None):
+    while package := next((harmful for harmful in new.harms if harmful not in given_up), None):
         # A release that comes back with a later command is not worth another try.
         given_up.add(package)
         if better := next(_without(package, trial, new, unwanted), None):
@@ -27,9 +32,11 @@ def tidied(before: Lockfile, trial: Trial, limits: Limits, unwanted: Unwanted | 
     return trial if all(map(limits.accept, new.harms.values())) else None
 
 
-def _without(harmful: Package, trial: Trial, new: NewPackages, unwanted: Unwanted | None) -> Iterator[Trial]:
+def _without(
+    harmful: Package, trial: UpdateTrial, new: NewPackages, unwanted: Unwanted | None
+) -> Iterator[UpdateTrial]:
     for package in islice(new.above(harmful), _MOST_PACKAGES):
-        options = (each for each in new.lower(package, harmful) if not (unwanted and unwanted.rules_out(each)))
+        options = (lower for lower in new.lower(package, harmful) if not (unwanted and unwanted.rules_out(lower)))
         for release in islice(options, _MOST_RELEASES):
             moved = trial.updated(Update(package, release.version))
             if (

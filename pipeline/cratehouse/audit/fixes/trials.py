@@ -1,4 +1,4 @@
-"""A project as it would be after some changes to its manifests and some runs of `cargo update`."""
+"""Simulates edits to a project's manifests and runs of `cargo update`."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -14,23 +14,25 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.parsing.manifest import Declaration, Place
 from cratehouse.resolution import Failure, Graph, Lockfile, Package, Resolver, Update
 
-# The new text of each requirement.
+# Requirements to raise in the project's manifests: the new text for each place.
 Raises = Mapping[Place, str]
 REFRESH = ("cargo", "update", "--workspace")
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class UpdateTrial:
+    """A project as it would be after raising the requirements in `raises` and running `commands`."""
+
     resolver: Resolver
     graph: Graph
     raises: Raises = field(default_factory=dict)
     commands: tuple[tuple[str, ...], ...] = ()
-    # Manifests are edited before any command runs, so Cargo then starts from this. None where there is no lockfile.
+    # The lockfile before any command, which Cargo starts from once manifests are edited. None without a lockfile.
     on_disk: Graph | None = None
     # Why steps failed: Cargo would refuse them, or we could not work them out. A project's trials share the list.
     refusals: list[Failure | CratehouseError] = field(default_factory=list)
-    # Several findings often share a command.
-    _next: dict[object, "Trial | Failure | CratehouseError"] = field(default_factory=dict, init=False)
+    # The outcome of each command that was tried on this trial, since several findings often need the same one.
+    _next: dict[object, "UpdateTrial | Failure | CratehouseError"] = field(default_factory=dict, init=False)
     _new: dict[tuple[Lockfile, bool], NewPackages] = field(default_factory=dict, init=False)
 
     @property
@@ -38,30 +40,33 @@ class Trial:
         return self.graph.lockfile
 
     def new_since(self, before: Lockfile, limits: Limits) -> NewPackages:
+        """Returns the packages that this trial locks and `before` does not, with their harms."""
         if (key := (before, limits.minds_rust)) not in self._new:
             self._new[key] = NewPackages(before, self.graph, limits)
         return self._new[key]
 
-    def updated(self, *updates: Update) -> "Trial | None":
-        """After one `cargo update`, of these packages or else of all. None if that fails."""
+    def updated(self, *updates: Update) -> "UpdateTrial | None":
+        """Returns the project after one `cargo update` of these packages, or of all. None if Cargo would fail."""
         return self._after(updates, self.graph, updates or None, self._command(updates), self.raises)
 
-    def later(self) -> "Trial":
-        """The same project, once every release has reached its minimum publish age."""
+    def later(self) -> "UpdateTrial":
+        """Returns the project as it will be once every release has reached Cargo's minimum publish age."""
 
         def aged(graph: Graph) -> Graph:
             return replace(graph, workspace=replace(graph.workspace, min_publish_ages={}))
 
         return replace(self, graph=aged(self.graph), on_disk=self.on_disk and aged(self.on_disk), refusals=[])
 
-    def raised(self, raises: Raises) -> "Trial | None":
-        def edited(package: Package, each: Declaration) -> Declaration:
-            return msgspec.structs.replace(each, req=raises.get(place_of(package, each), each.req))
+    def raised(self, raises: Raises) -> "UpdateTrial | None":
+        """Returns the project after these edits and `cargo update --workspace`. None if Cargo would fail."""
+
+        def edited(package: Package, declaration: Declaration) -> Declaration:
+            return msgspec.structs.replace(declaration, req=raises.get(place_of(package, declaration), declaration.req))
 
         start = self.on_disk or self.graph
         own = {
             package: msgspec.structs.replace(
-                manifest, declarations=[edited(package, each) for each in manifest.declarations]
+                manifest, declarations=[edited(package, declaration) for declaration in manifest.declarations]
             )
             for package, manifest in start.own.items()
         }
@@ -69,25 +74,25 @@ class Trial:
         return self._after(frozenset(raises.items()), start.declaring(own), updates, REFRESH, raises)
 
     def doubt_since(self, before: Lockfile) -> str | None:
-        """Why Cargo may not arrive at this lockfile."""
+        """Returns why Cargo, starting from `before`, may write another lockfile than this trial's, or None."""
         after, own = self.lockfile, self.graph.own
-        guessed = [each for each in after.dependencies if each in own and own[each].is_guessed]
-        for package in (each for each in guessed if each in after.crates):
+        guessed = [package for package in after.dependencies if package in own and own[package].is_guessed]
+        if package := next((package for package in guessed if package in after.crates), None):
             return f"The warehouse lacks {package}, so it is older than the lockfile."
         moves = moves_between(self.resolver, before, after)
         for move in moves:
-            if any(each.crate == move.crate and each.source for each in after.unused_patches):
+            if any(patch.crate == move.crate and patch.source for patch in after.unused_patches):
                 return f"The patch of {move.crate} comes from git, and may come into use."
         above = before.above(move.old for move in moves if move.old) | after.above(
             move.new for move in moves if move.new
         )
-        for package in (each for each in guessed if each in above):
+        if package := next((package for package in guessed if package in above), None):
             return f"The manifest of {package} cannot be read, so its requirements were guessed."
         return after.doubt and f"The warehouse cannot tell all: {after.doubt}."
 
     def _command(self, updates: tuple[Update, ...]) -> tuple[str, ...]:
         words = ["cargo", "update"]
-        namesakes = Counter(each[:2] for each in (*self.lockfile.dependencies, *self.lockfile.unused_patches))
+        namesakes = Counter(locked[:2] for locked in (*self.lockfile.dependencies, *self.lockfile.unused_patches))
         for package, precise in updates:
             source = f"{credentials.redact(package.source or '')}#" if namesakes[package[:2]] > 1 else ""
             words += ["-p", f"{source}{package.crate}@{package.version}", *(["--precise", precise] if precise else [])]
@@ -95,7 +100,7 @@ class Trial:
 
     def _after(
         self, key: object, graph: Graph, updates: tuple[Update, ...] | None, command: tuple[str, ...], raises: Raises
-    ) -> "Trial | None":
+    ) -> "UpdateTrial | None":
         if key not in self._next:
             try:
                 solved = self.resolver.update(graph, updates)
@@ -106,12 +111,12 @@ class Trial:
                 )
             except CratehouseError as error:
                 self._next[key] = error
-        if isinstance(outcome := self._next[key], Trial):
+        if isinstance(outcome := self._next[key], UpdateTrial):
             return outcome
         self.refusals.append(outcome)
         return None
 
 
 def place_of(package: Package, declaration: Declaration) -> Place:
-    """A guessed declaration stands in no file."""
+    """Returns where a dependency is declared. A guessed declaration is in no file, and gets a made-up place."""
     return declaration.place or Place(str(package), (), declaration.alias)

@@ -1,7 +1,6 @@
 """Makes a plan's changes in a project's files: all of them, or none."""
 
 import os
-import re
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from cratehouse.audit.fixes.trials import Trial
+from cratehouse.audit.fixes.trials import UpdateTrial
 from cratehouse.audit.model import Plan
 from cratehouse.common import signals
 from cratehouse.common.errors import CratehouseError
@@ -21,17 +20,18 @@ from cratehouse.ingest.projects.trees import Disk
 from cratehouse.parsing.manifest import Place
 
 
-def write_plan(disk: Disk, project: Project, plan: Plan, trial: Trial) -> None:
-    """Notes the files in `plan`. `disk` is what read the project.
+def write_plan(disk: Disk, project: Project, plan: Plan, trial: UpdateTrial) -> None:
+    """Writes a plan's lockfile and manifests, and records their names in `plan`.
 
-    Raises `CratehouseError`, and changes nothing, where we cannot vouch that Cargo would write the same.
+    `disk` is the reader that read the project, and knows whether a file has changed since. Raises `CratehouseError`,
+    and changes nothing, unless we are sure that Cargo would write the same.
     """
     if reason := plan.doubt or _obstacle(project, trial):
         raise CratehouseError(f"{project.path} was not written. {reason} Run the plan's commands with Cargo instead.")
 
     def refuse_changed_files() -> None:
         workspace = project.workspace
-        folders = {workspace.folder, *(each.folder for each in (*workspace.members, *workspace.others))}
+        folders = {workspace.folder, *(package.folder for package in (*workspace.members, *workspace.others))}
         for file in (*sorted(f"{folder}/Cargo.toml" for folder in folders), project.lockfile_path):
             if disk.has_changed(file):
                 raise CratehouseError(
@@ -54,13 +54,17 @@ def write_plan(disk: Disk, project: Project, plan: Plan, trial: Trial) -> None:
 
 
 def _refuse_another_users(file: Path) -> None:
-    """Only root can give a new file to another user, or to a group that it is not in."""
+    """Raises an error if the file is read-only, or if replacing it would change its owner or group.
+
+    Only root can give a new file to another user, or to a group that it is not in.
+    """
     found, groups = file.stat(), {os.getegid(), *os.getgroups()}
     if os.geteuid() and not (found.st_uid == os.geteuid() and found.st_gid in groups and os.access(file, os.W_OK)):
         raise CratehouseError(f"{file} is read-only for you, or would lose its owner or group, so nothing was written.")
 
 
-def _obstacle(project: Project, trial: Trial) -> str | None:
+def _obstacle(project: Project, trial: UpdateTrial) -> str | None:
+    """Returns why we cannot write this lockfile exactly as Cargo would, or None if we can."""
     lockfile, workspace = trial.lockfile, project.workspace
     if not workspace.is_whole or Path(project.lockfile_path).name != "Cargo.lock":
         return "It is not the lockfile of a workspace whose manifests can all be read."
@@ -68,7 +72,7 @@ def _obstacle(project: Project, trial: Trial) -> str | None:
         return "It has a `[replace]`, or entries of an early Cargo."
     for patch in workspace.patches:
         if patch.crate not in {
-            each.crate for each in (*lockfile.dependencies, *lockfile.unused_patches) if not each.is_published
+            locked.crate for locked in (*lockfile.dependencies, *lockfile.unused_patches) if not locked.is_published
         }:
             return f"The patch of {patch.crate} is not locked yet."
     checksums = trial.resolver.with_checksums(lockfile).checksums
@@ -80,12 +84,12 @@ def _obstacle(project: Project, trial: Trial) -> str | None:
     return None
 
 
-def _lockfile_text(project: Project, trial: Trial, before: str) -> str:
-    """The file keeps its version, its opening comments and its line endings, so that it differs only by the plan."""
+def _lockfile_text(project: Project, trial: UpdateTrial, before: str) -> str:
+    """Returns the new text of `Cargo.lock`, which keeps the version, comments and line endings of `before`."""
     lockfile, old = trial.resolver.with_checksums(trial.lockfile), project.lockfile
     if old and set(old.unused_patches) == set(lockfile.unused_patches):
         lockfile = replace(lockfile, unused_patches=old.unused_patches)
-    mark = "\ufeff" * before.startswith("\ufeff")
+    mark = _byte_order_mark(before)
     comments = takewhile(lambda line: line.startswith("#"), before.removeprefix(mark).splitlines())
     version = (old and old.format) or lockfile_version(project.workspace.rust_version)
     text = mark + cargo_lock(trial.resolver, lockfile, version, "".join(f"{line}\n" for line in comments))
@@ -93,16 +97,20 @@ def _lockfile_text(project: Project, trial: Trial, before: str) -> str:
 
 
 def _edited(text: str, path: Path, place: Place, req: str) -> str:
-    mark = "\ufeff" * text.startswith("\ufeff")
+    mark = _byte_order_mark(text)
     try:
         table: Any = (document := tomlkit.parse(text.removeprefix(mark)))
         for key in place.table:
             table = table[key]
         table, key = (table, place.key) if isinstance(table[place.key], str) else (table[place.key], "version")
-        table[key] = tomlkit.string(req, literal=bool(re.match("'", table[key].as_string())))
+        table[key] = tomlkit.string(req, literal=table[key].as_string().startswith("'"))
     except (TOMLKitError, KeyError) as error:
         raise CratehouseError(f"{path} cannot be edited, so nothing was written: {error}") from None
     return mark + tomlkit.dumps(document)
+
+
+def _byte_order_mark(text: str) -> str:
+    return "\ufeff" if text.startswith("\ufeff") else ""
 
 
 def _text(path: Path) -> str:

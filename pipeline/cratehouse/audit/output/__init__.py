@@ -1,1 +1,1 @@
-"""An audit as a table, JSON or SARIF, and as rows of the `project_*` tables."""
+"""Turns an audit into text, SARIF, or rows of the `project_*` tables. The templates of `fix` are here too."""

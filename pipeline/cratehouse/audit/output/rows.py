@@ -32,33 +32,36 @@ AUDITED = (PROJECTS, PROJECT_PACKAGES, PROJECT_EDGES, AUDITS, PROJECT_FINDINGS, 
 def audited_rows(
     db: Connection, staged: Partitions, locations: Mapping[Project, str], hazards: Hazards, fingerprints: Fingerprints
 ) -> list[pl.DataFrame]:
-    """Those of each table in `AUDITED`."""
+    """Audits the projects, and returns one frame of rows for each table of `AUDITED`, in that order."""
     projects, packages, edges, audits = list[Row](), list[Row](), list[Row](), list[Row]()
     findings, plans = list[dict[str, Any]](), list[dict[str, Any]]()
     resolver = Resolver(db, staged)
     with progress("projects", len(locations)) as advance:
         audited = audit_projects(db, resolver, hazards, list(locations), Choices(min_age=hazards.min_age))
-        for each, location in zip(audited, locations.values(), strict=True):
-            projects.append((*msgspec.structs.astuple(each.state), location))
-            findings += _finding_rows(each)
-            if each.planner and (plan := each.planner.plan(each.planner.trial(False), each.project.name, "")).commands:
+        for result, location in zip(audited, locations.values(), strict=True):
+            projects.append((*msgspec.structs.astuple(result.state), location))
+            findings += _finding_rows(result)
+            if (
+                result.planner
+                and (plan := result.planner.plan(result.planner.trial(False), result.project.name, "")).commands
+            ):
                 counts = {"closes": len(plan.closes), "remains": len(plan.remains), "certain": not plan.doubt}
                 plans.append(
                     {"project": plan.project, "changes": plan.changes, "commands": plan.commands, "notes": plan.notes}
                     | counts
                 )
-            if each.lockfile and each.scopes:
-                name, depths = each.project.name, each.scopes.depths()
-                for package, children in each.lockfile.dependencies.items():
+            if result.lockfile and result.scopes:
+                name, depths = result.project.name, result.scopes.depths()
+                for package, children in result.lockfile.dependencies.items():
                     crate, version, source = package
-                    newest = _newest(resolver, each.lockfile.crates.get(package), version)
-                    place = depths[package], each.scopes.scope(package)
+                    newest = _newest(resolver, result.lockfile.crates.get(package), version)
+                    place = depths[package], result.scopes.scope(package)
                     packages.append((name, crate, version, source and credentials.redact(source), *place, *newest))
                     edges += [(name, crate, version, child.crate, child.version) for child in children]
                 consulted = sorted(
-                    resolver.take_consulted() | {package.crate for package in each.lockfile.dependencies}
+                    resolver.take_consulted() | {package.crate for package in result.lockfile.dependencies}
                 )
-                audits.append((name, fingerprints.of(each.project, location, consulted), consulted))
+                audits.append((name, fingerprints.of(result.project, location, consulted), consulted))
             advance(1)
     frames = [(PROJECTS, projects), (PROJECT_PACKAGES, packages), (PROJECT_EDGES, edges), (AUDITS, audits)]
     return [
@@ -72,20 +75,23 @@ def audited_rows(
 
 def _finding_rows(audited: Audited) -> Iterator[dict[str, Any]]:
     for finding in audited.findings:
-        fields = msgspec.to_builtins(finding) | {"ignored": bool(finding.ignored_by), "first_seen_at": None}
+        fields = msgspec.to_builtins(finding) | {"ignored": finding.ignored, "first_seen_at": None}
         yield {name: fields[name] for name in PROJECT_FINDINGS.columns}
 
 
 def _newest(resolver: Resolver, crate: str | None, version: str) -> tuple[str | None, str | None]:
-    """In the version's compatible range, and in all."""
+    """Returns a crate's newest stable version in the compatible range of `version`, and its newest of all.
+
+    Neither is lower than `version`. Both are None for a crate that the warehouse lacks.
+    """
     if not (crate and resolver.has_crate(crate)):
         return None, None
     key, span, newest = resolver.version_key(version), compatible_range(version), None
-    for each in reversed(resolver.candidates(crate)):
-        if each.key <= key:
+    for release in reversed(resolver.candidates(crate)):
+        if release.key <= key:
             break
-        if not each.is_prerelease:
-            newest = newest or each.version
-            if compatible_range(each.version) == span:
-                return each.version, newest
+        if not release.is_prerelease:
+            newest = newest or release.version
+            if compatible_range(release.version) == span:
+                return release.version, newest
     return version, newest or version

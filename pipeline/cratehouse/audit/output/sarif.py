@@ -1,4 +1,4 @@
-"""An audit as SARIF 2.1.0, as GitHub's code scanning reads it."""
+"""Writes an audit as SARIF 2.1.0, which GitHub's code scanning reads."""
 
 import hashlib
 import json
@@ -43,14 +43,17 @@ MOST_RESULTS = 25_000
 
 
 def as_sarif(audit: Audit, open_findings: Sequence[Finding], policy: Policy) -> str:
-    """`open_findings` come the worst first. GitHub does not honour `suppressions`, so ignored ones are left out."""
-    findings, uris = open_findings[:MOST_RESULTS], {each.project: _uri(each.path) for each in audit.projects}
+    """Returns the SARIF document for an audit. `open_findings` must be sorted with the worst first.
+
+    GitHub does not honour `suppressions`, so ignored findings are left out.
+    """
+    findings, uris = open_findings[:MOST_RESULTS], {state.project: _uri(state.path) for state in audit.projects}
     # One advisory may be about several crates.
     by_rule: dict[str, dict[str, Finding]] = {}
     for finding in findings:
         by_rule.setdefault(finding.advisory or finding.kind, {})[finding.crate] = finding
-    rules = [_rule([*each.values()]) for each in by_rule.values()]
-    warnings = [*audit.out_of_date, *(str(each) for each in audit.not_checked if each.is_news)]
+    rules = [_rule([*by_crate.values()]) for by_crate in by_rule.values()]
+    warnings = [*audit.out_of_date, *(str(gap) for gap in audit.not_checked if gap.is_news)]
     if left_out := open_findings[MOST_RESULTS:]:
         failing = sum(map(policy.fails, left_out))
         warnings.insert(
@@ -107,7 +110,7 @@ def _result(finding: Finding, uri: str, policy: Policy) -> dict[str, Any]:
 
 
 def _uri(path: str) -> str:
-    """A file in a git repository is named from the repository's root, wherever the command runs."""
+    """Returns a file's URI. In a git repository it is relative to the root, wherever the command runs."""
     file = Path(path).absolute()
     if root := next((folder for folder in file.parents if (folder / ".git").exists()), None):
         return quote(file.relative_to(root).as_posix())
@@ -134,5 +137,5 @@ def _help(finding: Finding) -> str:
 
 
 def _message(text: str) -> dict[str, str]:
-    """Even in plain text SARIF reads `[a](b)` as a link and `{0}` as a placeholder."""
+    """Makes a SARIF message of a text. SARIF would read `[a](b)` as a link and `{0}` as a placeholder."""
     return {"text": re.sub(r"[{}]", r"\g<0>\g<0>", re.sub(r"[\[\]]", r"\\\g<0>", printable(text)))}

@@ -1,4 +1,4 @@
-"""The Apprise URLs to send to. Each is a secret, so it lives only in the environment, which scheduled runs inherit."""
+"""Reads the Apprise URLs to notify. They are secrets, so they are kept only in an environment variable."""
 
 import logging
 import os
@@ -15,14 +15,17 @@ VARIABLE = "CRATEHOUSE_NOTIFY"
 
 
 def use(urls: Sequence[str] | None) -> None:
-    """The values of `--notify` replace the variable's. A wrong one is refused here, before anything runs."""
+    """Puts the values of `--notify` into `CRATEHOUSE_NOTIFY`, which scheduled runs inherit, and checks them.
+
+    A URL that Apprise does not know is an error here, before anything runs.
+    """
     if urls:
         os.environ[VARIABLE] = " ".join(url.strip().replace(" ", "%20") for url in urls)
     services()
 
 
 def services() -> dict[str, "Apprise"]:
-    """By URL."""
+    """Returns an Apprise sender for each URL in `CRATEHOUSE_NOTIFY`, by URL."""
     urls = os.environ.get(VARIABLE, "").split()
     if not urls:
         return {}
@@ -42,7 +45,10 @@ def services() -> dict[str, "Apprise"]:
 
 @contextmanager
 def apprise_warnings() -> Iterator[list[str]]:
-    """Collects them, and lets nothing of Apprise's log through. It quotes addresses, and Prefect may keep it."""
+    """Collects Apprise's warnings in a list, and keeps all its records out of the log.
+
+    They quote the secret URLs, and Prefect may store the log.
+    """
     logger, warnings = logging.getLogger("apprise"), list[str]()
 
     def collect(record: logging.LogRecord) -> bool:

@@ -16,9 +16,9 @@ _REFUSED_TEXT = re.compile(r"\b(400|413|414|422)\b")
 
 
 def send(url: str, service: "Apprise", versions: Iterable[Message]) -> str | None:
-    """Sends the first of the ever shorter `versions` that fits. Returns the cause if the service took none.
+    """Sends the first of the ever shorter `versions` that fits. Returns None, or the cause if that failed.
 
-    Apprise cannot know the limit of a server of the user's own, so a refused text is tried again at half its length.
+    Apprise cannot know the limit of a user's own server, so a refused text is tried again at half its length.
     """
     from apprise import OverflowMode
 
@@ -29,7 +29,7 @@ def send(url: str, service: "Apprise", versions: Iterable[Message]) -> str | Non
         plugin.overflow_mode = OverflowMode.TRUNCATE
     *longer, shortest = versions
     while True:
-        message = next((each for each in longer if _size(plugin, each) <= room), shortest)
+        message = next((version for version in longer if _size(plugin, version) <= room), shortest)
         with apprise_warnings() as warnings:
             if service.notify(message.body, message.title, message.type, body_format="text"):
                 return None
@@ -40,7 +40,7 @@ def send(url: str, service: "Apprise", versions: Iterable[Message]) -> str | Non
 
 
 def _size(plugin: Any, message: Message) -> int:
-    """Some services count the title too, or count bytes, and all count the escapes of HTML or Markdown."""
+    """Measures a message as the strictest service would: in bytes, with its title, and after escaping."""
     from apprise.conversion import convert_between
 
     text = f"# {message.title}\r\n{message.body}"
@@ -48,7 +48,7 @@ def _size(plugin: Any, message: Message) -> int:
 
 
 def _without_address(text: str, url: str) -> str:
-    """Any part of an address may be its secret. Parts as short as a status are left."""
+    """Masks every part of `url` in a text, since any may be its secret. Parts of up to three characters stay."""
     parts = re.split(r"[/:@?&=,#]", url.partition("://")[2])
     for part in sorted({*parts, *map(unquote, parts)}, key=len, reverse=True):
         text = text.replace(part, "***") if len(part) > 3 else text
