@@ -241,9 +241,6 @@ class Audit(msgspec.Struct):
     # An error message, if the index or the advisories are older than `--max-age`.
     too_old: str | None = None
 
-    def add(self, finding: Finding) -> None:
-        getattr(self, finding.list_name).append(finding)
-
     def open_findings(self) -> list[Finding]:
         return [*self.vulnerabilities, *self.warnings, *self.yanked, *self.deleted, *self.checksum_mismatches]
 

@@ -67,7 +67,7 @@ def audit(
                         PackageChange(crate, old and old.version, new.version, report.project.name, source)
                     )
     for finding in worst_first(db, [finding for report in audited for finding in report.findings]):
-        result.add(finding)
+        getattr(result, finding.list_name).append(finding)
     result.unused_ignores = _unused_ignores(audited, choices)
     result.notes = [*dict.fromkeys(note for report in audited for note in report.notes), *_notes(db, projects)]
     return result, audited

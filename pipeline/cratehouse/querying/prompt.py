@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import duckdb
 from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
@@ -18,6 +17,7 @@ from cratehouse.common import shipped
 from cratehouse.common.database import Connection
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log, printable, say
+from cratehouse.querying.read_only import tokens_of
 
 _GREETING = "End a query with `;`. Tab completes, `.describe [NAME]` explains, Ctrl-C stops a query and Ctrl-D leaves."
 _COMMANDS = (".describe", ".help", ".quit")
@@ -61,8 +61,7 @@ def is_complete(text: str) -> bool:
     """Tells whether Enter should run the text. A query must end with a `;` that is in no string or comment."""
     if not text.strip() or text.lstrip().startswith("."):
         return True
-    starts = [start for start, kind in duckdb.tokenize(text) if kind != duckdb.token_type.comment]
-    return bool(starts) and text.encode()[starts[-1] :].startswith(b";")
+    return tokens_of(text)[-1:] == [";"]
 
 
 class WarehouseCompleter(Completer):

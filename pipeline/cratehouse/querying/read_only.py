@@ -51,7 +51,7 @@ def _what_writes(statement: duckdb.Statement) -> str | None:
     """Returns the name of the part of a statement that would write, such as `COPY`, or None."""
     if statement.type.name not in _HARMLESS:
         return statement.type.name
-    words = _words(statement.query)
+    words = tokens_of(statement.query)
     # A COPY can also follow EXPLAIN and its options, or be the body of a CTE. A column may be named `copy` too.
     for place, (before, word) in enumerate(pairwise(words)):
         if (
@@ -68,7 +68,7 @@ def _what_writes(statement: duckdb.Statement) -> str | None:
     return indirect[0] if indirect else None
 
 
-def _words(query: str) -> list[str]:
+def tokens_of(query: str) -> list[str]:
     """Returns each token of a query in capitals, without comments. A symbol or string gives only its first byte."""
     # The tokenizer counts bytes.
     content = query.encode()

@@ -37,18 +37,11 @@ def compose(events: Sequence[dict[str, Any]], news: News, delayed_since: datetim
     from cratehouse.common.templates import render
 
     lists = {event: [row for row in events if row["event"] == event] for event in _EVENT_NAMES}
-    counts = [f"{len(rows):,} {event}" for event, rows in lists.items() if rows]
-    parts = [
-        _counted(len(news.failures), "a build failed", "builds failed"),
-        counts and f"findings: {', '.join(counts)}",
-        _counted(len(news.unread), "a project could not be read", "projects could not be read"),
-    ]
-    title = f"Cratehouse: {'; '.join(str(part) for part in parts if part)}"
     type = (
         "failure" if news.failures else "warning" if lists["opened"] or lists["unwatched"] or news.unread else "success"
     )
     for most in range(_MOST_LISTED, -1, -1):
-        body = render(
+        text = render(
             "builder/notifying/message.txt.jinja",
             news=news,
             delayed_since=delayed_since,
@@ -56,13 +49,8 @@ def compose(events: Sequence[dict[str, Any]], news: News, delayed_since: datetim
             line=_line,
             **lists,
         )
+        title, _, body = text.partition("\n\n")
         yield Message(title, body, type)
-
-
-def _counted(count: int, singular: str, plural: str) -> str:
-    if count > 1:
-        return f"{count:,} {plural}"
-    return singular if count else ""
 
 
 def _line(text: str) -> str:
