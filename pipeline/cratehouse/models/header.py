@@ -1,13 +1,11 @@
-"""The comments above a model's statement: its description, and the lines that `docs/models.md` lists.
+"""Reads the comments above a model's statement: its description, and the header lines that `docs/models.md` lists.
 
-A mistyped line would be taken for prose, and its test would never run. So a line is an error if its label is close to
-one of ours and its value has the form that ours takes. `-- keys: team` is such a line, and `-- Keys: see the wiki` not.
+A mistyped header line would pass for prose, and its test would never run. So any other comment that starts with a label
+is an error, unless a sentence follows the label. `-- keys: team` is an error, and `-- Keys: see the wiki` is prose.
 """
 
 import re
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
 from cratehouse.common.errors import CratehouseError
@@ -17,13 +15,25 @@ Level = Literal["error", "warn"]
 
 _REFERENCE = re.compile(r"\((?P<columns>.+)\) *-> *(?P<table>[\w.]+) *\((?P<targets>.+)\)")
 _FIELD = re.compile(
-    r"(key|references|not null|check|warn|test|history|partitioned|joins|one row per|column \w+): *(.*)"
+    r"(key|references|not null|check|warn|partitioned|joins|one row per|column \w+"
+    r"|test(?=: *(?:error|warn)\s*$)|history(?=: *(?:true|false)\s*$)): *(.*)"
 )
-_LABELLED = re.compile(r"[\s/*-]*(?P<label>[A-Za-z][\w. -]{0,40}?)\s*[:=]\s*(?P<value>.*?)[\s*/]*")
-_CHOICES = {"test": ("error", "warn"), "history": ("true", "false")}
+# A label is the name of a test in any spelling, before `:` or `=`, or else one or two words in lower case before `:`.
+_LABELLED = re.compile(
+    r"[\s/*-]*(?:(?P<test>(?i:(?:primary|foreign|unique)?[ _-]?keys?|unique|no[nt][ _-]?null|references|checks?|warn"
+    r"|tests?|history|pk|required|assert|expect|relationships|accepted[ _](?:values|range)))\s*[:=]"
+    r"|[a-z]\w*(?:[.-]\w+)*(?: [a-z]\w*)?\s*:)(?![:/])\s*(?P<value>.*?)[\s*/]*"
+)
+_HEADER_LINES = (
+    "The header lines are `-- column NAME: text`, `-- key: a, b`, `-- not null: a, b`, "
+    "`-- references: (a) -> table (b)`, `-- check: EXPRESSION`, `-- warn: EXPRESSION`, `-- test: error`, "
+    "`-- test: warn` and `-- history: true`. If the line is part of the description, reword it without the label."
+)
 
 
 class Reference(NamedTuple):
+    """A header line `references: (a, b) -> table (c, d)`, taken apart."""
+
     text: str
     columns: str
     table: str
@@ -38,11 +48,13 @@ class Reference(NamedTuple):
 
 @dataclass(frozen=True)
 class Header:
+    """A model's description, and the label and value of each of its header lines."""
+
     description: str
     fields: list[tuple[str, str]]
 
     def all(self, label: str) -> tuple[str, ...]:
-        return tuple(value for each, value in self.fields if each == label)
+        return tuple(value for name, value in self.fields if name == label)
 
     def last(self, label: str) -> str | None:
         return dict(self.fields).get(label)
@@ -61,7 +73,7 @@ class Header:
 
     @property
     def test_level(self) -> Level | None:
-        """None unless the file is a test."""
+        """The level of a file that is a test, `error` or `warn`. It is None for a model."""
         return None if not (level := self.last("test")) else "warn" if level == "warn" else "error"
 
 
@@ -70,99 +82,35 @@ def column_names(value: str) -> list[str]:
 
 
 def read_header(comments: str, statement: str) -> Header:
-    """A line that is indented further continues the field before it."""
+    """Reads the description and the header lines from the comments above a statement.
+
+    A comment that is indented further continues the header line before it. A mistyped header line is an error, and so
+    is a test's line inside the `statement`.
+    """
     description: list[str] = []
     fields: list[tuple[str, str]] = []
     for number, whole in enumerate(comments.split("\n"), 1):
         is_comment = whole.lstrip().startswith("--")
         line = whole.lstrip().removeprefix("--").removeprefix(" ")
-        field = _FIELD.fullmatch(line) if is_comment else None
-        # `history` and `test` take one word, so more than one is a sentence.
-        if field and not (field[1] in _CHOICES and len(field[2].split()) > 1):
-            _check_value(number, field[1], field[2].strip())
+        if is_comment and (field := _FIELD.fullmatch(line)):
             fields.append((field[1], field[2].strip()))
-        elif remedy := _meant(line):
-            raise CratehouseError(f"Line {number}, `{whole.strip()}`, is no header line of ours. {remedy}")
+        elif _label_in(line):
+            raise CratehouseError(f"Line {number}, `{whole.strip()}`, is not a header line. {_HEADER_LINES}")
         elif is_comment and fields and line.startswith(" "):
             fields[-1] = (fields[-1][0], f"{fields[-1][1]} {line.strip()}".strip())
         elif is_comment and line.strip():
             description.append(line.strip())
-    _refuse_late_fields(enumerate(statement.split("\n"), comments.count("\n") + 1))
+    for number, line in enumerate(statement.split("\n"), comments.count("\n") + 1):
+        if line.startswith("-- ") and _FIELD.fullmatch(line[3:]) and (label := _label_in(line)) and label["test"]:
+            raise CratehouseError(f"Line {number}, `{line}`, has no effect there. Move it above the statement.")
     return Header(" ".join(description), fields)
 
 
-def _check_value(number: int, label: str, value: str) -> None:
-    if label in _CHOICES and value not in _CHOICES[label]:
-        choices = " or ".join(f"`-- {label}: {choice}`" for choice in _CHOICES[label])
-        raise CratehouseError(f"Line {number} has `{label}: {value}`. Write {choices}.")
-
-
-def _refuse_late_fields(lines: Iterable[tuple[int, str]]) -> None:
-    for number, line in lines:
-        field = line.startswith("-- ") and _FIELD.fullmatch(line[3:])
-        if field and _meant(field[0]):
-            raise CratehouseError(f"Line {number}, `{line}`, has no effect there. Move it above the statement.")
-
-
-def _is_columns(value: str) -> bool:
-    return bool(re.fullmatch(r'[(\[]? *(\w+|"[^"]+")( *, *(\w+|"[^"]+"))* *[)\]]?', value))
-
-
-def _is_condition(value: str) -> bool:
-    tree = parsed(f"SELECT ({value}\n)")
-    if tree["error"] or not (selected := tree["statements"][0]["node"].get("select_list")):
-        return False
-    # Prose such as `long-running` parses as arithmetic.
-    return selected[0]["class"] not in ("COLUMN_REF", "CONSTANT") and not re.fullmatch(
-        r"[\w\s./+-]*[-/+][\w\s.]*", value
-    )
-
-
-def _matches(pattern: str) -> Callable[[str], bool]:
-    return lambda value: bool(re.fullmatch(pattern, value, re.IGNORECASE))
-
-
-_HISTORY = "Write `-- history: true`."
-_DBT_TESTS = "Write `-- key: a, b`, `-- not null: a, b`, `-- check: EXPRESSION` or `-- references: (a) -> table (b)`."
-# Labels as they are once case and punctuation are gone, each with the form of its value and with what to write.
-_MEANINGS: dict[str, tuple[Callable[[str], bool], str]] = {
-    label: (has_form, remedy)
-    for labels, has_form, remedy in (
-        ("key primarykey pk unique uniquekey uniquecombinationofcolumns", _is_columns, "Write `-- key: a, b`."),
-        ("notnull nonnull required", _is_columns, "Write `-- not null: a, b`."),
-        ("check assert expect expressionistrue", _is_condition, "Write `-- check: EXPRESSION`."),
-        ("warn warning", _is_condition, "Write `-- warn: EXPRESSION`."),
-        (
-            "references ref foreignkey relationships",
-            _matches(r".*(->|\bref\(|\bto *[:=]).*|\(?\w+\)?( +to)? +\w+ *(\(\w+\)|\.\w+)|\w+(\.\w+| *\(\w+\))"),
-            "Write `-- references: (a) -> table (b)`.",
-        ),
-        ("acceptedvalues", _matches(".*"), "Write `-- check: a IN ('x', 'y')`."),
-        ("acceptedrange", _matches(".*"), "Write `-- check: a BETWEEN 1 AND 9`."),
-        ("history snapshot", _matches("true|yes|on"), _HISTORY),
-        ("strategy", _matches("check|timestamp"), _HISTORY),
-        ("severity", _matches("error|warn(ing)?"), "Write `-- test: error` or `-- test: warn`."),
-        (
-            "test datatests",
-            _matches(r"error|warn(ing)?|true|\W*(unique|not.null|accepted_values|relationships)\b.*"),
-            f"Write `-- test: error` or `-- test: warn` in a file that is a test. Otherwise w{_DBT_TESTS[1:]}",
-        ),
-        ("materialized", _matches("table|view|incremental"), "Begin with `CREATE TABLE name AS` or `CREATE VIEW`."),
-    )
-    for label in labels.split()
-}
-
-
-def _meant(line: str) -> str | None:
-    """What to write instead, if the line was meant as a field."""
-    if not (found := _LABELLED.fullmatch(line)):
-        return None
-    package, _, label = found["label"].lower().rpartition(".")
-    label = re.sub(r"[^a-z]", "", label)
-    # Comparing the sorted letters also finds two that are swapped in a short word.
-    swapped = [each for each in _MEANINGS if sorted(each) == sorted(label)]
-    for close in [*swapped, *get_close_matches(label, _MEANINGS, cutoff=0.8)]:
-        has_form, remedy = _MEANINGS[close]
-        if has_form(found["value"]):
-            return remedy
-    return _DBT_TESTS if package.startswith("dbt_") else None
+def _label_in(line: str) -> re.Match[str] | None:
+    """Matches a comment that starts with a label, unless a sentence follows: three plain words that are not SQL."""
+    found = _LABELLED.fullmatch(line)
+    if not (found and re.match(r"(?:[^\W\d_]+\W?(?: |$)){3}", found["value"])):
+        return found
+    # `added in March` is valid SQL, but `history` takes none.
+    is_sentence = (found["test"] or "").lower() == "history" or parsed(f"SELECT ({found['value']}\n)")["error"]
+    return None if is_sentence else found
