@@ -48,7 +48,10 @@ def rows(run):
 
 def test_a_damaged_cache_is_made_again_and_the_compiled_solver_gives_the_same(run, rows, tmp_path):
     assert run("compiled")[2] == rows
-    cache = shutil.copytree(Path(os.environ["XDG_CACHE_HOME"]) / "cratehouse", tmp_path / "cratehouse")
+    # The tests' cache may also hold the solver as it was before an edit. Each run writes its checksum again.
+    checksums = Path(os.environ["XDG_CACHE_HOME"]).glob("cratehouse/solver-*/checksum")
+    folder = max(checksums, key=lambda path: path.stat().st_mtime_ns).parent
+    cache = shutil.copytree(folder, tmp_path / "cratehouse" / folder.name)
     assert run("compiled", XDG_CACHE_HOME=str(tmp_path)) == ["cached", True, rows]
     for file in cache.rglob("*.nbc"):
         # The file stays a pickle, which Numba would load and run.
