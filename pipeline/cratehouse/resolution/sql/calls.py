@@ -1,6 +1,5 @@
-"""Lends one `Resolver` to the calls that a connection's queries make, and lets an interruption reach it."""
+"""Connects a DuckDB connection's SQL functions to one `Resolver`, and lets `interrupt` stop that resolver."""
 
-import signal
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -14,25 +13,30 @@ if TYPE_CHECKING:
 
 
 class Calls:
-    """DuckDB calls from any of its threads, and they take turns."""
+    """Answers the solver's SQL functions for one connection.
+
+    DuckDB calls them from any of its threads, and they take turns at one `Resolver`.
+    """
 
     def __init__(
         self, db: Connection, cursor: Connection, partitions: Partitions | None, install: Callable[[Connection], None]
     ) -> None:
-        """The resolver reads through `cursor`. `install` gives a new cursor of `db` the same macros."""
+        """Takes over `db`.
+
+        The resolver will read through `cursor`, and `install` gives a new cursor the same macros.
+        """
         self._cursor, self._partitions, self.install = cursor, partitions, install
         self._turn = threading.Lock()
         self._resolver: Resolver | None = None
         # How often the connection was interrupted, and how often it had been when the running call began.
         self._interruptions = self._interruptions_before = 0
-        # DuckDB has no way to make a connection of a subclass, and no hook for a new cursor.
+        # A cursor must get the solver too, and `interrupt` must reach it. DuckDB has no hook for either, its methods
+        # cannot be replaced on one connection, and `attach` is handed a connection that already exists.
         db.__class__ = _ConnectionWithSolver
         _calls[db] = self
-        in_main_thread = threading.current_thread() is threading.main_thread()
-        if in_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-            signal.signal(signal.SIGINT, _on_ctrl_c)
 
     def answer(self, macro: str, arguments: Any) -> Any:
+        """Returns the rows of `macro` for a column of arguments. The first call loads the solver."""
         from cratehouse.resolution.resolver import Resolver
         from cratehouse.resolution.sql.functions import answer
 
@@ -47,6 +51,7 @@ class Calls:
         return rows
 
     def interrupt(self) -> None:
+        """Stops the call that is running, and those that wait for their turn."""
         self._interruptions += 1
 
     def _check(self) -> None:
@@ -55,10 +60,12 @@ class Calls:
 
 
 class _ConnectionWithSolver(Connection):
+    """A DuckDB connection whose cursors have the solver too, and whose `interrupt` reaches the solver."""
+
     __slots__ = ()
 
     def cursor(self) -> Connection:
-        """A cursor is a connection of its own, and would not see the temporary macros of this one."""
+        """Returns a cursor with the solver's macros. They are temporary, so a plain cursor would not see them."""
         _calls[self].install(cursor := super().cursor())
         return cursor
 
@@ -70,10 +77,3 @@ class _ConnectionWithSolver(Connection):
 
 
 _calls: WeakKeyDictionary[Connection, Calls] = WeakKeyDictionary()
-
-
-def _on_ctrl_c(number: int, frame: Any) -> None:
-    """Python's own handler reaches only the main thread, and DuckDB would wait for the solver in another."""
-    for calls in list(_calls.values()):
-        calls.interrupt()
-    signal.default_int_handler(number, frame)
