@@ -38,17 +38,20 @@ def attach(connection: Connection, data: str | os.PathLike[str] | None = None, a
 
 
 def add_to_path(connection: Connection, alias: str) -> None:
-    """Makes the names of an attached warehouse need no prefix again, after the search path was set."""
+    """Puts an attached warehouse back on the search path, so that its names need no prefix."""
     own, ours = _schemas(connection, alias)
     _set_path(connection, [*own, *ours])
 
 
 def _schemas(connection: Connection, alias: str) -> tuple[list[str], list[str]]:
-    """The user's part of the search path, and ours. The first schema is where a new table goes, so theirs leads."""
+    """Returns the user's schemas on the search path, and the warehouse's schemas.
+
+    The user's must come first on the path, because a new table goes into the first schema.
+    """
     ours = [f"{quoted(alias)}.main", f"{quoted(alias)}.internal"]
     current = scalar(connection, "SELECT [current_database(), current_schema()]")
     listed = re.findall(r'(?:"[^"]*"|[^,])+', scalar(connection, "SELECT current_setting('search_path')"))
-    own = [each for each in listed if each.replace('"', "") not in [name.replace('"', "") for name in ours]]
+    own = [schema for schema in listed if schema.replace('"', "") not in [name.replace('"', "") for name in ours]]
     return own or [".".join(map(quoted, current))], ours
 
 

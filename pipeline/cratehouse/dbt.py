@@ -1,4 +1,4 @@
-"""A plugin for dbt-duckdb that attaches a warehouse. Its `config` has the `data` and `alias` of `attach`."""
+"""A plugin for dbt-duckdb that attaches a warehouse. Its `config` takes `data` and `alias`, as `attach` does."""
 
 from typing import Any
 
@@ -13,16 +13,16 @@ _OPTIONS = {"data", "alias"}
 
 class Plugin(BasePlugin):  # type: ignore[misc]
     def initialize(self, plugin_config: dict[str, Any]) -> None:
-        """dbt merges the `settings` of the profile into the `config` of each plugin."""
+        """Checks the plugin's `config`. dbt merges the profile's `settings` into it, so those keys are allowed too."""
         settings = (self.creds and self.creds.settings) or {}
         if unknown := plugin_config.keys() - _OPTIONS - settings.keys():
             raise CratehouseError(f"The plugin cratehouse.dbt takes `data` and `alias`, and not `{min(unknown)}`.")
         self._options = {name: plugin_config[name] for name in plugin_config.keys() & _OPTIONS}
 
     def configure_connection(self, conn: Connection) -> None:
-        """dbt runs each model on a cursor of this connection."""
+        """Attaches the warehouse to dbt's connection. dbt runs each model on a cursor of that connection."""
         attach(conn, **self._options)
 
     def configure_cursor(self, cursor: Connection) -> None:
-        """The settings have just been applied to the cursor, and may have replaced its search path."""
+        """Puts the warehouse back on a cursor's search path, which the profile's settings may have replaced."""
         add_to_path(cursor, self._options.get("alias", ALIAS))

@@ -91,7 +91,7 @@ def assert_paths_agree(texts):
 @given(st.lists(st.lists(st.sampled_from([*'{}[],"a \0|~é🦀', '{"name":"a"', "},{"])).map("".join)), st.integers(1, 9))
 def test_any_lines_are_cut_into_pieces_that_give_them_back(texts, slice_size):
     content = "".join(f"{text}\n" for text in texts).encode()
-    with patch.object(pieces, "_CACHED", slice_size):
+    with patch.object(pieces, "SLICE_SIZE", slice_size):
         distinct, numbers, line_ends = pieces.cut(content)
     # This checks that every offset lies within its buffer, and that no character was cut in two.
     distinct.to_arrow().validate(full=True)
@@ -186,6 +186,6 @@ def scan_in_blocks(content, data):
     size = data.draw(st.integers(8, 600))
     with (
         patch.multiple(scanner, BLOCK_SIZE=size, BATCH_SIZE=data.draw(st.integers(300, 5000))),
-        patch.object(splitter, "_FIRST_WINDOW", data.draw(st.sampled_from([64, 1 << 14]))),
+        patch.object(splitter, "FIRST_WINDOW", data.draw(st.sampled_from([64, 1 << 14]))),
     ):
         return scan(content)

@@ -1,4 +1,4 @@
-"""Reads a CSV file however it was saved, and refuses one that DuckDB's guess at its form would silently misread."""
+"""Reads a user's CSV file however it was saved, and refuses one that DuckDB would silently misread."""
 
 import filecmp
 import re
@@ -20,9 +20,9 @@ _REMEDY = "Correct the file, or give `read_csv` the options that describe it."
 
 
 def checked_source(db: Connection, read: FileRead, work: Path) -> str:
-    """The text that stands for the read in a query.
+    """Checks the CSV files that a model reads, and returns the SQL to put in the place of that read.
 
-    Options are the user's own word on the form of the file. The types that they leave open are still a guess.
+    If the user gave `read_csv` any option, the form of the file is taken on trust. Guessed types are always checked.
     """
     if not ((csv := read.csv) and (files := read.files())):
         return read.source
@@ -33,8 +33,8 @@ def checked_source(db: Connection, read: FileRead, work: Path) -> str:
             raise CratehouseError(f"{originals[str(copy)]} {problem}. {_REMEDY}")
     source = read.source
     if plain != files:
-        csv = replace(csv, paths=f"[{', '.join(literal(unglobbed(each)) for each in plain)}]")
-        source = csv.call() + " WITH ORDINALITY" * source.upper().endswith("ORDINALITY")
+        csv = replace(csv, paths=f"[{', '.join(literal(unglobbed(path)) for path in plain)}]")
+        source = f"{csv.call()} WITH ORDINALITY" if source.upper().endswith("ORDINALITY") else csv.call()
     if found := first_misread(db, csv):
         file = originals.get(found.file, found.file)
         raise CratehouseError(f"Row {found.row} of the values in {file} {found.problem}. {_REMEDY}")
@@ -42,7 +42,7 @@ def checked_source(db: Connection, read: FileRead, work: Path) -> str:
 
 
 def _as_plain_text(file: Path, work: Path) -> Path:
-    """The file in UTF-8 with one kind of line end, which is all that DuckDB's guess can take."""
+    """Returns the file, or else a copy of it, in UTF-8 with one kind of line end. DuckDB can guess at no other."""
     if file.suffix in (".gz", ".zst"):
         return file
     # DuckDB takes columns from folders that are named `a=b`, so the copy keeps them.
@@ -59,6 +59,7 @@ def _as_plain_text(file: Path, work: Path) -> Path:
 
 
 def _problem(db: Connection, file: Path) -> str | None:
+    """Returns why DuckDB would misread the file, as the end of a sentence about it, or None if it would not."""
     if not file.stat().st_size:
         return "is empty"
     path = literal(unglobbed(file))

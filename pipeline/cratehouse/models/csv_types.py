@@ -1,4 +1,4 @@
-"""Compares the rows of a CSV file, in the types that DuckDB guessed, with the text of their cells."""
+"""Finds the cells of a CSV file that the types which DuckDB guesses would change, such as `1.70` read as 1.7."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,8 @@ from cratehouse.models.input_files import Csv
 
 
 class Misread(NamedTuple):
+    """A cell of a CSV file that DuckDB's guess at its column's type gets wrong."""
+
     file: str
     # Counts from the first row of values in that file.
     row: int
@@ -58,7 +60,7 @@ _NO_ODD_CELL = _Rule(
 
 
 def first_misread(db: Connection, csv: Csv) -> Misread | None:
-    """Finds a cell that the guess changes, or that keeps a column of numbers from being numbers."""
+    """Returns the first cell that a guessed type changes, or that turns a column of numbers into text."""
     if not (texts := _as_text(db, csv)):
         return None
     typed, in_file = db.sql(f"FROM {csv.call()}"), db.sql(f"FROM {texts}").columns
@@ -85,14 +87,15 @@ def first_misread(db: Connection, csv: Csv) -> Misread | None:
 
 
 def _as_text(db: Connection, csv: Csv) -> str | None:
-    """The same rows as text, or None if an option such as `ignore_errors` lets the types decide which rows there are.
+    """Returns a call of `read_csv` that gives the same rows as `csv`, with every column as text.
 
-    DuckDB tells a header from a row by their types, so with text alone it must be told which the first line is.
+    The result is None if an option such as `ignore_errors` lets the types decide which rows there are. DuckDB tells a
+    header from a row by their types, so with text alone it must be told which the first line is.
     """
     count = scalar(db, f"SELECT count(*) FROM {csv.call()} AS whole_row WHERE whole_row IS NOT NULL")
     headers = [csv.options["header"]] if "header" in csv.options else ["true", "false"]
     reads = (csv.call(all_varchar="true", filename="'in file'", header=header) for header in headers)
-    return next((each for each in reads if scalar(db, f"SELECT count(*) FROM {each}") == count), None)
+    return next((read for read in reads if scalar(db, f"SELECT count(*) FROM {read}") == count), None)
 
 
 def _rules(dtype: str, csv: Csv) -> list[_Rule]:

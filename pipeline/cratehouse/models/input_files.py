@@ -19,7 +19,7 @@ _TABLE_NAME = re.compile(rb"""'(?:[^']|'')*'|"(?:[^"]|"")*"|[\w.\x80-\xff]+""")
 
 @dataclass(frozen=True)
 class Csv:
-    """A read of CSV files, in the parts from which another read of them can be made."""
+    """A call of `read_csv` in a user's model, taken apart so that the same files can be read with other options."""
 
     # The SQL for the path or the list of paths, and for the value of each option.
     paths: str
@@ -50,7 +50,7 @@ class FileRead:
     csv: Csv | None
 
     def files(self) -> list[Path]:
-        found = (Path(each) for pattern in self.patterns for each in glob.glob(pattern, recursive=True))  # noqa: PTH207
+        found = (Path(name) for pattern in self.patterns for name in glob.glob(pattern, recursive=True))  # noqa: PTH207
         return sorted(path for path in found if path.is_file())
 
     def as_table(self, name: str) -> str:
@@ -58,7 +58,10 @@ class FileRead:
 
 
 def file_reads(query: str, tree: Node, folder: Path) -> list[FileRead]:
-    """In the order of the text. An address such as `s3://` is no file, and is left to DuckDB."""
+    """Returns the places where a query reads local files, in the order of its text.
+
+    An address such as `s3://` is no local file, and is left to DuckDB.
+    """
     reads = {read.span: read for read in _reads(query, tree, folder)}
     return [reads[span] for span in sorted(reads)]
 
@@ -73,24 +76,25 @@ def _reads(query: str, tree: Node, folder: Path) -> Iterator[FileRead]:
             paths, alias = {span: path}, Path(path).name.partition(".")[0]
             is_csv = bool(re.search(r"\.[ct]sv(\.gz|\.zst)?$", path, re.IGNORECASE))
         elif node.get("type") == "TABLE_FUNCTION" and _READER.fullmatch(alias := name_of(node["function"])):
-            arguments = [each["expression"] for each in node["function"]["arguments"]]
+            arguments = [argument["expression"] for argument in node["function"]["arguments"]]
             span, paths = _call_at(query, node["query_location"]), _paths_in(alias, arguments)
             is_csv = alias.startswith("read_csv")
         else:
             continue
         patterns = {at: _absolute(path, folder) for at, path in paths.items() if "://" not in path}
         if patterns:
-            moved = (((start - span[0], end - span[0]), literal(each)) for (start, end), each in patterns.items())
+            moved = (((start - span[0], end - span[0]), literal(pattern)) for (start, end), pattern in patterns.items())
             source = replaced(content[slice(*span)].decode(), moved)
             csv = _csv_of(source) if is_csv else None
             yield FileRead(span, source, None if node.get("alias") else alias, (*patterns.values(),), csv)
 
 
 def _csv_of(source: str) -> Csv | None:
+    """Takes apart a quoted path or a call of `read_csv`. Returns None if its options leave no type to guess."""
     if source.startswith("'"):
         return Csv(source, {})
     paths, *others = _arguments_of(source)
-    named = (re.fullmatch(r'"?(\w+)"?\s*(?::=|=>|=)(.*)', each, re.DOTALL) for each in others)
+    named = (re.fullmatch(r'"?(\w+)"?\s*(?::=|=>|=)(.*)', argument, re.DOTALL) for argument in others)
     options = {found[1].lower(): found[2] for found in named if found}
     if options.keys() & {"columns", "auto_type_candidates"} or re.search("(?i)true|1", options.get("all_varchar", "")):
         return None
@@ -98,18 +102,24 @@ def _csv_of(source: str) -> Csv | None:
     for name in options.keys() & {"types", "dtypes", "column_types"}:
         [types] = parsed(f"SELECT {options[name]}")["statements"][0]["node"]["select_list"]
         listed = enumerate(types.get("arguments", []))
-        declared |= {(each["name"] or each["expression"]["alias"]).lower() or place for place, each in listed}
+        declared |= {
+            (argument["name"] or argument["expression"]["alias"]).lower() or place for place, argument in listed
+        }
     return Csv(paths, options, frozenset(declared))
 
 
 def _arguments_of(call: str) -> list[str]:
-    """The text of each argument, from its first token on. It ends in a line end, because a comment may be last."""
+    """Returns the SQL text of each argument of a function call.
+
+    Each gets a line end, because it may end in a comment.
+    """
     content, depth, arguments = call.encode(), 0, []
     starts: list[int] = []
     for place, _ in duckdb.tokenize(call):
         sign = content[place : place + 1]
         if depth == 1 and sign in b",)":
-            arguments += [content[start:place].decode() + "\n" for start in starts[:1]]
+            if starts:
+                arguments.append(content[starts[0] : place].decode() + "\n")
             starts = []
         elif depth:
             starts.append(place)
@@ -118,28 +128,29 @@ def _arguments_of(call: str) -> list[str]:
 
 
 def _is_file(table: Node) -> bool:
-    """DuckDB takes `'teams.csv'`, `"teams.csv"` and `teams.csv` alike."""
+    """Whether a name after FROM is a file's. DuckDB takes `'teams.csv'`, `"teams.csv"` and `teams.csv` alike."""
     name, schema = table["table_name"], table.get("schema_name", "")
     return "." in name or (name.lower() in _EXTENSIONS and schema.lower() not in ("", "main", "internal"))
 
 
 def _paths_in(function: str, arguments: list[Node]) -> dict[Span, str]:
+    """Returns the paths in the first argument of a function that reads files, by their places in the query."""
     texts = arguments[:1]
     if texts and name_of(texts[0]) == "list_value":
-        texts = [each["expression"] for each in texts[0]["arguments"]]
-    if any(each.get("literal", {}).get("kind") != "STRING" for each in texts):
+        texts = [argument["expression"] for argument in texts[0]["arguments"]]
+    if any(text.get("literal", {}).get("kind") != "STRING" for text in texts):
         raise CratehouseError(
             f"The path that `{function}` gets is computed, so a build cannot tell when the file changes. "
             "Write it as one quoted text, which may hold `*`, or as a list of such texts."
         )
     return {
-        (each["query_location"], each["query_location"] + each["query_location_length"]): each["literal"]["text"]
-        for each in texts
+        (text["query_location"], text["query_location"] + text["query_location_length"]): text["literal"]["text"]
+        for text in texts
     }
 
 
 def _call_at(query: str, start: int) -> Span:
-    """The parser's own span includes the alias."""
+    """Returns the span of the function call at the byte `start`. The parser's own span would include its alias."""
     content, depth = query.encode(), 0
     for place, _ in duckdb.tokenize(query):
         if place >= start and (sign := content[place : place + 1]) in (b"(", b")"):

@@ -1,1 +1,1 @@
-"""Turns bytes into records or rejects. It knows no file and no table."""
+"""Parses index records, advisories and Cargo's TOML files from bytes. It opens no file and knows no table."""

@@ -1,4 +1,4 @@
-"""One advisory file: a fenced TOML block, then Markdown whose first heading is the title."""
+"""Parses an advisory in RustSec's format: a fenced TOML block, then Markdown whose first heading is the title."""
 
 import datetime
 import re
@@ -26,8 +26,10 @@ _Name = Annotated[str, msgspec.Meta(min_length=1)]
 
 
 class Unreadable(Exception):
+    """Raised for an advisory file that cannot be read. The message is the reason."""
+
     def __init__(self, reason: str, line: int = 1, near: str | None = None) -> None:
-        """`near` is a value that stands in quotes on the line, where its number is not known."""
+        """Takes the number of the faulty line or, where that is not known, a value `near` that is quoted on it."""
         super().__init__(reason)
         self.line, self.near = line, near
 
@@ -71,7 +73,7 @@ class _FrontMatter(msgspec.Struct):
 
 
 def parse_advisory(content: bytes) -> dict[str, Any]:
-    """The file's row of `internal.advisory_records`. Its ranges are not checked here."""
+    """Parses a RustSec advisory into its row of `internal.advisory_records`. Its ranges are not checked here."""
     text = decode(content)
     block = _FRONT_MATTER.match(text)
     if not block:
@@ -111,13 +113,13 @@ def parse_advisory(content: bytes) -> dict[str, Any]:
 
 
 def id_of_unreadable(path: str, text: str) -> str:
-    """The id of an advisory whose file cannot be read, in either format: that in its text, or else the file's name."""
+    """Returns the id of an advisory whose file cannot be parsed: the id in its text, or else the file's name."""
     found = _ID.search(text)
     return found[1] if found else PurePosixPath(path).stem
 
 
 def cves_among(ids: Iterable[str]) -> frozenset[str]:
-    return frozenset(each for each in map(str.upper, ids) if each.startswith("CVE-"))
+    return frozenset(name for name in map(str.upper, ids) if name.startswith("CVE-"))
 
 
 def database_of(advisory: str) -> str:

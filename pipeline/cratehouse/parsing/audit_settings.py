@@ -1,4 +1,4 @@
-"""What the settings of cargo-audit (`audit.toml`) and of cargo-deny (`deny.toml`) ignore and deny."""
+"""Parses what the settings of cargo-audit (`audit.toml`) and of cargo-deny (`deny.toml`) ignore and deny."""
 
 import re
 from contextlib import suppress
@@ -38,9 +38,9 @@ class PackageSpec:
 
 @dataclass(frozen=True)
 class Ignore:
-    """Either an advisory's id or alias, or the releases that are accepted although they are yanked."""
+    """An entry of an ignore list: an advisory's id or alias, or releases that are accepted although yanked."""
 
-    # The file or the option that says so.
+    # The file or the option that holds the entry.
     origin: str
     advisory: str | None = None
     yanked: PackageSpec | None = None
@@ -60,7 +60,7 @@ class AuditSettings:
     path: str
     origin: str
     ignores: list[Ignore]
-    # By the kind of finding. It has only what the file itself says, and none of its tool's defaults.
+    # The kinds of finding that the file itself denies. The defaults of its tool are left out.
     denied: dict[str, Reach]
     denies_unused_ignores: bool
     # The checks of cargo-deny that it sets up, and that we do not make.
@@ -85,7 +85,7 @@ class _Entry(_Package, forbid_unknown_fields=True):
 
 class _Advisories(msgspec.Struct, rename="kebab"):
     ignore: list[str | _Entry] = []
-    # The others are cargo-deny's. Its early releases took a level for each kind of advisory.
+    # Only cargo-deny has the fields below. Its early releases took a level for each kind of advisory.
     ignore_expiry: Any = None
     unmaintained: Literal[Reach, "none", _Level] | None = None
     unsound: Literal[Reach, "none", _Level] | None = None
@@ -111,7 +111,7 @@ class _File(msgspec.Struct):
 
 
 def parse_audit_settings(content: bytes, origin: str, path: str, is_shared: bool) -> AuditSettings:
-    """Raises `Invalid`."""
+    """Parses an `audit.toml` or a `deny.toml`. Raises `Invalid` if it cannot be read."""
     fields = toml_file.parse(toml_file.decode(content))
     if "ignore" in fields:
         raise Invalid("`ignore` must stand under [advisories]")
@@ -136,9 +136,9 @@ def parse_audit_settings(content: bytes, origin: str, path: str, is_shared: bool
 
 
 def _refuse_misspellings(keys: tuple[str, ...], table: dict[str, Any]) -> None:
-    for other in table.keys() - keys:
-        for key in get_close_matches(other.lower(), keys, 1, cutoff=0.75):
-            raise Invalid(f"`{other}` is not a setting, though `{key}` is")
+    for unknown in table.keys() - keys:
+        for key in get_close_matches(unknown.lower(), keys, 1, cutoff=0.75):
+            raise Invalid(f"`{unknown}` is not a setting, though `{key}` is")
 
 
 def _denied(file: _File) -> dict[str, Reach]:

@@ -1,7 +1,8 @@
-"""The fast path: lines spelled exactly as crates.io spells them.
+"""Parses *canonical* index lines quickly: those that are spelled exactly as crates.io spells them.
 
-No string of such a line holds a bracket, a brace or a quote, so it can be cut at its braces with no JSON parser. A
-regular expression proves each distinct piece, and another one their order. Every line of the real index is one.
+No string of such a line holds a bracket, a brace or a quote, so it can be cut into pieces at its braces with no JSON
+parser. One regular expression checks each distinct piece, and another one their order. Every line of the real index is
+canonical.
 """
 
 from typing import NamedTuple
@@ -55,14 +56,19 @@ _DEPENDENCY_FIELDS = (
 
 
 class Lines(NamedTuple):
+    """Index lines that were cut into pieces at their braces, and the distinct pieces."""
+
     # Each line's `record`, whether it is `canonical`, and the numbers of its `pieces`.
     rows: pl.DataFrame
-    # The `text` of each piece, and the code of the letter of its `kind`. That of any other text is 0.
+    # The `text` of each piece, and its `kind`: the code of its letter in `_KINDS`, or 0 if it matches none.
     pieces: pl.DataFrame
 
 
 def prove(content: bytes) -> Lines:
-    """`content` is UTF-8, and each of its lines ends with a line feed."""
+    """Cuts index lines into pieces, and checks which lines are spelled exactly as crates.io spells them.
+
+    `content` is UTF-8, and each of its lines ends with a line feed.
+    """
     texts, numbers, line_ends = cut(content)
     kinds, unknown = np.zeros(len(texts), np.uint8), texts.to_frame().with_row_index()
     for letter, pattern in _KINDS.items():
@@ -84,12 +90,15 @@ def is_canonical(lines: pl.Series) -> pl.Series:
 
 
 def identify(line: pl.Expr) -> pl.Expr:
-    """The `crate` and `version` of a canonical line."""
+    """Extracts the columns `crate` and `version` from lines in the spelling of crates.io."""
     return line.str.extract_groups(r'^\{"name":"(?<crate>[^"]*)","vers":"(?<version>[^"]*)').struct.unnest()
 
 
 def parse(lines: pl.DataFrame, pieces: pl.DataFrame) -> Parsed:
-    """`lines` are canonical, and have the columns `release` and `pieces`."""
+    """Takes lines in the spelling of crates.io apart into releases, dependencies and features.
+
+    `lines` has the columns `release` and `pieces`, whose numbers are rows of the frame `pieces`.
+    """
     (flat, offsets), texts = flattened(lines["pieces"]), pieces["text"]
     kinds, starts, ends = pieces["kind"].to_numpy(), offsets[:-1], offsets[1:]
     # See `_ORDER` for the place of each piece in its line.
@@ -138,7 +147,11 @@ def _declarations(texts: pl.Series) -> pl.DataFrame:
 
 
 def _features(texts: pl.Series, pairs: pl.Series) -> pl.DataFrame:
-    """The low half of a pair is the piece of `features`. The high half is one more than that of `features2`, or 0."""
+    """Returns a row for each feature in some distinct pairs of a `features` and a `features2` table.
+
+    The low 32 bits of a pair number the piece of `texts` that holds `features`. The high bits are one more than the
+    number of the piece that holds `features2`, or 0.
+    """
     pair, entry = pl.col("pair"), pl.col("entry")
     numbered = pl.DataFrame({"feature_tables": pl.int_range(len(pairs), dtype=pl.Int32, eager=True), "pair": pairs})
     tables = pl.concat(

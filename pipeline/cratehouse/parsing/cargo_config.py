@@ -1,4 +1,4 @@
-"""A `.cargo/config.toml`: the settings that steer what Cargo locks. Its other settings are passed over."""
+"""Parses the settings in a `.cargo/config.toml` that steer what Cargo locks, and ignores the others."""
 
 import re
 from datetime import timedelta
@@ -19,7 +19,7 @@ class _Resolver(msgspec.Struct, rename="kebab"):
     lockfile_path: str | None = None
 
 
-class Source(msgspec.Struct, rename="kebab"):
+class _Source(msgspec.Struct, rename="kebab"):
     replace_with: str | None = None
     directory: str | None = None
 
@@ -35,7 +35,7 @@ class _AllRegistries(msgspec.Struct, rename="kebab"):
 
 class CargoConfig(msgspec.Struct):
     resolver: _Resolver = msgspec.field(default_factory=_Resolver)
-    source: dict[str, Source] = {}
+    source: dict[str, _Source] = {}
     registry: _AllRegistries = msgspec.field(default_factory=_AllRegistries)
     registries: dict[str, _Registry] = {}
     patch: dict[str, dict[str, Any]] = {}
@@ -43,17 +43,20 @@ class CargoConfig(msgspec.Struct):
     include: list[str | dict[str, Any]] = []
 
     def min_publish_ages(self) -> dict[str, timedelta]:
-        """By the registry's name. The empty name stands for every other registry. Raises `Invalid`."""
-        texts = {name: each.min_publish_age for name, each in self.registries.items()}
+        """Returns the minimum publish age of each registry by its name, or raises `Invalid`.
+
+        The empty name stands for every other registry.
+        """
+        texts = {name: registry.min_publish_age for name, registry in self.registries.items()}
         texts[""] = self.registry.global_min_publish_age
         return {name: _time_span(text) for name, text in texts.items() if text is not None}
 
 
 def parse_config(content: bytes) -> CargoConfig:
-    """Raises `Invalid`."""
+    """Parses one `.cargo/config.toml`. Raises `Invalid` if it cannot be read."""
     fields = toml_file.parse(toml_file.decode(content))
     config = toml_file.convert(fields, CargoConfig)
-    if not all(isinstance(each, str) or isinstance(each.get("path"), str) for each in config.include):
+    if not all(isinstance(entry, str) or isinstance(entry.get("path"), str) for entry in config.include):
         raise Invalid("an entry of `include` has no `path`")
     path = config.resolver.lockfile_path
     if path is not None and not re.fullmatch(r"([^{}]*/)?Cargo\.lock", path):

@@ -18,6 +18,7 @@ _RECORD_START = re.compile(r"[\s\[]*\{")
 
 
 def is_companion(path: str, head: str) -> bool:
+    """Whether a file, whose text begins with `head`, is a README or the like and holds no release."""
     name = path.rpartition("/")[2]
     if not _COMPANION.fullmatch(name) or _RECORD_START.match(head):
         return False
@@ -26,7 +27,7 @@ def is_companion(path: str, head: str) -> bool:
 
 
 def is_named_for_a_crate(path: str) -> bool:
-    """Whether an index keeps a crate's lines at this path, or a mirror the sidecar of a release."""
+    """Whether this is the path of a crate's file in an index, or of a release's `.crate.json` in a mirror."""
     return path.endswith(".crate.json") or f"/{path}".endswith(f"/{index_path_of(path.rpartition('/')[2])}")
 
 
@@ -39,6 +40,7 @@ class _Config(msgspec.Struct):
 
 
 def download_address(path: str, content: str) -> str | None:
+    """Returns the `dl` of a registry's `config.json`, which says where its crates are downloaded from."""
     try:
         return msgspec.json.decode(content, type=_Config).dl
     except (msgspec.DecodeError, UnicodeEncodeError) as error:

@@ -1,4 +1,7 @@
-"""Compares two columns of lines. crates.io rewrites lines in bulk, so those in its spelling are not parsed."""
+"""Compares the index lines of releases before and after a change.
+
+crates.io rewrites lines in bulk, so lines in its spelling are compared without parsing them.
+"""
 
 import polars as pl
 
@@ -10,7 +13,7 @@ _PART = r'\{"name":"[^"]*","req":[^}]*\}|"[^"]*":\[[^\]{]*\]|"(?:name|vers|cksum
 
 
 def modified(before: pl.Series, after: pl.Series) -> pl.Series:
-    """`differ_beyond_yanked` for each pair of lines."""
+    """Returns, for each pair of index lines, whether the release changed by more than a yank or a new spelling."""
     old, new = pl.col("before"), pl.col("after")
     old_time, new_time = (line.str.extract(r',"pubtime":"([^"]*)"') for line in (old, new))
     surely_same = (old == new) | (

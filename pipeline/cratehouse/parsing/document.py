@@ -1,11 +1,12 @@
-"""What a source hands to the scanner."""
+"""The files that a source yields and the scanner reads."""
 
 from typing import IO, NamedTuple
 
 
 class Document(NamedTuple):
-    """A file's content. `stream` is valid until the next document is taken."""
+    """One file from a source, or one member of an archive. `stream` is valid until the next document is taken."""
 
+    # The file that the source lists. For a member of an archive, that is the archive.
     unit: str
     path: str
     stream: IO[bytes]

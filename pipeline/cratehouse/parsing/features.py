@@ -1,4 +1,4 @@
-"""Cargo's feature table of each release: merged, completed with implicit features, and taken apart."""
+"""Builds each release's feature table as Cargo does, with `features2` and the implicit features of dependencies."""
 
 import polars as pl
 
@@ -8,13 +8,19 @@ _KEY = ["release", "feature"]
 
 
 def is_among(column: str, others: pl.DataFrame, other_column: str) -> pl.Expr:
-    """Whether `others` has this name for the same release. A 64-bit hash is much quicker to look up than the pair."""
+    """Whether the name in `column` also stands in `other_column` of `others`, for the same release.
+
+    A 64-bit hash is much quicker to look up than the pair of release and name.
+    """
     known = others.select((pl.col(other_column).hash() + pl.col("release")).implode()).to_series()
     return (pl.col(column).hash() + pl.col("release")).is_in(known)
 
 
 def merge_tables(declared: pl.DataFrame) -> pl.DataFrame:
-    """Within one table the last entry of a name counts. `features2` then adds its values to those of `features`."""
+    """Merges each release's `features` and `features2` into one row for each feature.
+
+    Within one table the last entry of a name counts. `features2` then adds its values to those of `features`.
+    """
     declared = declared.sort(_KEY, maintain_order=True)
     if not declared.select(pl.all_horizontal(pl.col(_KEY) == pl.col(_KEY).shift()).any()).item():
         return declared
@@ -27,6 +33,7 @@ def merge_tables(declared: pl.DataFrame) -> pl.DataFrame:
 
 
 def values_of(features: pl.DataFrame) -> pl.DataFrame:
+    """Returns a row for each value that a feature enables, taken apart into its kind, dependency and feature."""
     value, head = pl.col("value"), pl.col("head")
     has_slash = pl.col("slash").is_not_null()
     is_dependency = ~has_slash & value.str.starts_with("dep:")
@@ -52,7 +59,10 @@ def values_of(features: pl.DataFrame) -> pl.DataFrame:
 
 
 def implicit_features(dependencies: pl.DataFrame, declared: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
-    """An optional dependency makes a feature, unless one has its name or some value says `dep:` of it."""
+    """Returns the features that Cargo makes for optional dependencies.
+
+    It makes none if a feature has the dependency's name, or if some feature names the dependency with `dep:`.
+    """
     named_explicitly = values.filter(pl.col("kind") == "dependency")
     return (
         dependencies.filter("optional")

@@ -1,4 +1,4 @@
-"""A `Cargo.lock` of version 1 to 4, as a graph of packages."""
+"""Parses a `Cargo.lock` of version 1 to 4 into a graph of packages."""
 
 import re
 from collections import defaultdict
@@ -31,7 +31,7 @@ class Package(NamedTuple):
 
     @property
     def is_published(self) -> bool:
-        """Whether it comes from a registry."""
+        """Whether the package comes from a registry, and not from git or a path."""
         return self.source is not None and not self.source.startswith(("git+", "path+"))
 
     def sort_key(self) -> tuple[str, str, str]:
@@ -40,7 +40,7 @@ class Package(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Lockfile:
-    """A parsed `Cargo.lock`, or the solver's answer."""
+    """A graph of locked packages: a parsed `Cargo.lock`, or one that the solver made."""
 
     dependencies: dict[Package, list[Package]]
     checksums: dict[Package, str] = field(default_factory=dict)
@@ -81,11 +81,11 @@ class Lockfile:
         return packages
 
     def above(self, packages: Iterable[Package]) -> Set[Package]:
-        """These packages, and all that lead to them."""
+        """Returns these packages, and all that depend on them directly or indirectly."""
         return distances(packages, self.parents).keys()
 
     def below(self, packages: Iterable[Package]) -> Set[Package]:
-        """These packages, and all that they lead to."""
+        """Returns these packages, and all that they depend on directly or indirectly."""
         return distances(packages, self.dependencies).keys()
 
 
@@ -115,18 +115,21 @@ class _Document(msgspec.Struct):
 
 
 def compatible_range(version: str) -> tuple[str, ...]:
-    """The numbers up to the first that is not zero. A lockfile holds one release of a crate for each such range."""
+    """Returns a version's numbers up to the first that is not zero, which compatible versions share.
+
+    A lockfile holds one release of a crate for each such range.
+    """
     numbers = re.split("[-+]", version)[0].split(".")
     return tuple(numbers[: 1 if numbers[0] != "0" else 2 if numbers[1:2] != ["0"] else 3])
 
 
 def is_same_source(one: str, other: str) -> bool:
-    """Whatever commit a git source is locked to."""
+    """Whether two `source` values name the same registry or git reference, whatever commit they are locked to."""
     return _loosely(one) == _loosely(other)
 
 
 def parse_lockfile(content: bytes, name: str) -> Lockfile:
-    """`name` is what an error calls the file."""
+    """Parses a `Cargo.lock`. An error calls the file `name`."""
     try:
         text = toml_file.decode(content)
         fields = toml_file.parse(text)
@@ -173,8 +176,8 @@ def _graph(fields: dict[str, Any], text: str) -> Lockfile:
         entry = entries[package]
         lockfile.dependencies[package] = children = list[Package]()
         for reference in entry.dependencies:
-            found = [replaced.get(each, each) for each in _find(reference, named)]
-            children += (each for each in found if each not in children and each not in replaced)
+            found = [replaced.get(child, child) for child in _find(reference, named)]
+            children += (child for child in found if child not in children and child not in replaced)
             if not found:
                 lockfile.unlisted.append((package, reference))
         checksum = entry.checksum or document.metadata.get(f"checksum {package} ({package.source})")
@@ -184,14 +187,20 @@ def _graph(fields: dict[str, Any], text: str) -> Lockfile:
 
 
 def _format(fields: dict[str, Any], document: _Document) -> int | None:
-    """Before version 3 a lockfile does not state its version."""
+    """Returns the version of a lockfile's format, or None if it has parts that we cannot write.
+
+    Before version 3 a lockfile does not state its version.
+    """
     if document.root or not all(key.startswith("checksum ") for key in document.metadata):
         return None
     return int(fields.get("version", 1 if document.metadata else 2))
 
 
 def _find(reference: str, named: dict[tuple[str, str], list[Package]]) -> list[Package]:
-    """A reference is `name`, `name version` or `name version (source)`. After a bad merge it may fit several."""
+    """Returns the packages that a `name`, `name version` or `name version (source)` in `dependencies` refers to.
+
+    After a bad merge there may be several, or none.
+    """
     name, version, source = [*reference.split(" ", 2), "", ""][:3]
     found = named.get((name, version), [])
     if source:
@@ -205,13 +214,16 @@ def _find(reference: str, named: dict[tuple[str, str], list[Package]]) -> list[P
 
 
 def _loosely(source: str) -> str:
-    """Cargo compares addresses in a canonical form, and versions 1 and 2 leave `?branch=master` out of references."""
+    """Returns a `source` in the form in which Cargo compares it: without the commit, `.git` or capitals.
+
+    Lockfiles of versions 1 and 2 also leave `?branch=master` out of references.
+    """
     address, _, query = source.partition("#")[0].partition("?")
     return f"{address.rstrip('/').removesuffix('.git').lower()}?{'' if query == 'branch=master' else unquote(query)}"
 
 
 def _lines(text: str, packages: list[Package]) -> dict[Package, int]:
-    """`packages` are in the order of the file."""
+    """Returns the number of the line that names each package. `packages` are in the order of the file."""
     places: dict[str, list[int]] = defaultdict(list)
     parts, line = _NAME_LINE.split(f"\n{text}"), 0
     for before, name in zip(parts[::2], parts[1::2], strict=False):

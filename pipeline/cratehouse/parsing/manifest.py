@@ -1,4 +1,4 @@
-"""A `Cargo.toml`: what it says about dependencies, features and its workspace."""
+"""Parses what a `Cargo.toml` says about dependencies, features and its workspace."""
 
 import posixpath
 import re
@@ -63,6 +63,8 @@ class OwnManifest(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Workspace:
+    """A project's manifests and Cargo configuration, as far as they decide what Cargo locks."""
+
     folder: str = ""
     members: list[OwnManifest] = field(default_factory=list)
     # Packages at paths that are not members. Cargo leaves out their dev-dependencies and unused features.
@@ -90,13 +92,16 @@ class Workspace:
 
     @property
     def oldest_rust(self) -> RustVersion | None:
-        """The Rust that must be able to build it. To rustup, `1.80` is the last release of 1.80."""
+        """The oldest Rust that must be able to build the workspace: its `rust-version`, or else its toolchain.
+
+        To rustup, the toolchain `1.80` is the last release of 1.80.
+        """
         is_partial = self.toolchain and self.toolchain.count(".") == 1
         return parse_rust_version(self.rust_version or (f"{self.toolchain}.999" if is_partial else self.toolchain))
 
     @property
     def rust_version(self) -> str | None:
-        """The oldest that a member declares."""
+        """The oldest `rust-version` that a member declares."""
         declared = [member.rust_version for member in self.members if member.rust_version]
         return min(declared, key=lambda text: parse_rust_version(text) or (), default=None)
 
@@ -157,7 +162,10 @@ class _Document(msgspec.Struct):
 
 
 class ManifestFile:
-    """Raises `Invalid`. `folder` is where the file lies: paths in it start there."""
+    """One parsed `Cargo.toml`. Making or reading it raises `Invalid` where Cargo would refuse the file.
+
+    `folder` is where the file lies, and its relative paths start there.
+    """
 
     def __init__(self, content: bytes, folder: str) -> None:
         self.folder = folder
@@ -172,15 +180,17 @@ class ManifestFile:
         return parse_patches(self._document.patch, self.folder)
 
     def replacements(self) -> list[Declaration]:
-        """A key is a package's spec, such as `leaf:1.0.0`, `leaf@1.0.0` or `URL#leaf:1.0.0`."""
-        names = (re.split("[:@]", spec.rpartition("#")[2])[0] for spec in self._document.replace)
+        """Returns the entries of `[replace]`, whose keys are like `leaf:1.0.0`, `leaf@1.0.0` or `URL#leaf:1.0.0`."""
         return [
-            _declaration(name, entry, self.folder)
-            for name, entry in zip(names, self._document.replace.values(), strict=True)
+            _declaration(re.split("[:@]", spec.rpartition("#")[2])[0], entry, self.folder)
+            for spec, entry in self._document.replace.items()
         ]
 
     def own(self, find_root: Callable[[], "ManifestFile | None"]) -> OwnManifest:
-        """`find_root` gives the manifest of the package's workspace. It is called only if something is inherited."""
+        """Returns the package's manifest, with what it inherits from its workspace filled in.
+
+        `find_root` gives the workspace's manifest. It is called only if something is inherited.
+        """
         assert self.package
 
         def setting(key: str, value: str | _Inherited) -> str:
@@ -225,7 +235,7 @@ class ManifestFile:
 
 
 def parse_patches(tables: dict[str, dict[str, Any]], folder: str) -> dict[tuple[str, str], Declaration]:
-    """By the source that they patch, and their key there. Their paths start at `folder`."""
+    """Parses `[patch]` tables, keyed by the patched source and the entry's name. Their paths start at `folder`."""
     return {
         (source, alias): _declaration(alias, _entry(alias, given), folder)
         for source, table in tables.items()
@@ -261,7 +271,10 @@ def _declaration(alias: str, given: str | _Dependency, folder: str) -> Declarati
 
 
 def _inherit(alias: str, entry: _Dependency, root: ManifestFile | None, edition: str) -> Declaration:
-    """A member can add features and turn the defaults on. From edition 2024 on it can also turn them off."""
+    """Returns a dependency with `workspace = true`, joined with the workspace's entry for it.
+
+    A member can add features and turn the defaults on. From edition 2024 on it can also turn them off.
+    """
     if not (root and root.workspace and alias in root.workspace.dependencies):
         raise Invalid(f"it inherits the dependency `{alias}`, which no workspace gives")
     shared = _declaration(alias, root.workspace.dependencies[alias], root.folder)

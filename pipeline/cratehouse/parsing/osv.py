@@ -1,4 +1,4 @@
-"""One OSV record: a JSON file in the schema of the OpenSSF, which gives a row for each crate that it names."""
+"""Parses an advisory in the OSV format, a JSON schema of the OpenSSF, into a row for each crate that it names."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -9,7 +9,7 @@ import msgspec
 
 from cratehouse.common.crates_io import canonical_name
 from cratehouse.parsing.advisory import Unreadable, database_of, decode
-from cratehouse.parsing.osv_ranges import Range, plain_version, safe_ranges, spans_of, versions_in
+from cratehouse.parsing.osv_ranges import OsvRange, plain_version, safe_ranges, spans_of, versions_in
 from cratehouse.parsing.severity import rate
 
 _Id = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]*\Z", max_length=200)]
@@ -57,7 +57,7 @@ class _OfEntry(msgspec.Struct):
 
 class _Entry(msgspec.Struct):
     package: _Package
-    ranges: list[Range] | None = None
+    ranges: list[OsvRange] | None = None
     versions: _Texts = None
     severity: list[_Severity] | None = None
     ecosystem_specific: _OfEcosystem | None = None
@@ -65,7 +65,7 @@ class _Entry(msgspec.Struct):
 
 
 class _AnyEntry(msgspec.Struct):
-    """What other ecosystems put into the free fields is their own affair, so only the package is looked at."""
+    """An entry of `affected` for any ecosystem, read only far enough to tell whether it is about a crate."""
 
     package: _Package | None = None
     ranges: list[dict[str, Any]] | None = None
@@ -92,8 +92,8 @@ class _Fields(msgspec.Struct):
     database_specific: _OfRecord | None = None
 
 
-class Record:
-    """Versions are ordered by the keys of `semver_key`, which the caller works out for many records at once."""
+class OsvRecord:
+    """One parsed OSV file. Making it raises `Unreadable` if the file is no OSV record."""
 
     def __init__(self, content: bytes) -> None:
         text = decode(content)
@@ -116,46 +116,53 @@ class Record:
             raise Unreadable("it is not an OSV record: it lacks `affected`")
 
     def versions(self) -> Iterator[str]:
+        """Yields every version that the record names, so that the caller can get the keys of many records at once."""
         for entry in (entry for entries in self.crates.values() for entry in entries):
             yield from map(plain_version, versions_in(entry.ranges or [], entry.versions or [], _last_known(entry)))
 
     def row(self, crate: str, keys: Mapping[str, str | None]) -> dict[str, Any]:
+        """Returns the record's row of `internal.advisory_records` for one of its crates, or raises `Unreadable`.
+
+        `keys` has the `semver_key` of each version that `versions` yields.
+        """
         fields, entries = self._fields, self.crates[crate]
-        if not any(entry.versions or any(each.type != "GIT" for each in entry.ranges or ()) for entry in entries):
+        if not any(
+            entry.versions or any(osv_range.type != "GIT" for osv_range in entry.ranges or ()) for entry in entries
+        ):
             raise Unreadable(f"it gives neither versions of {crate} nor a range of them")
         patched, unaffected = safe_ranges(
             span
-            for each in entries
-            for span in spans_of(each.ranges or [], each.versions or [], _last_known(each), keys)
+            for entry in entries
+            for span in spans_of(entry.ranges or [], entry.versions or [], _last_known(entry), keys)
         )
         database, about = database_of(self.id), fields.database_specific or _OfRecord()
         specifics = [entry.database_specific or _OfEntry() for entry in entries]
         ecosystems = [entry.ecosystem_specific or _OfEcosystem() for entry in entries]
-        affects = [each.affects or _Affects(functions=each.affected_functions) for each in ecosystems]
-        categories = [name for each in specifics for name in each.categories or ()]
+        affects = [ecosystem.affects or _Affects(functions=ecosystem.affected_functions) for ecosystem in ecosystems]
+        categories = [name for specific in specifics for name in specific.categories or ()]
         if database == "malicious-packages" or _EMBEDDED_MALICIOUS_CODE in (about.cwe_ids or ()):
             categories.append("malicious")
-        vector = _vector([each for entry in entries for each in entry.severity or ()] or fields.severity or [])
+        vector = _vector([rating for entry in entries for rating in entry.severity or ()] or fields.severity or [])
         score, severity = rate(vector)
         details, reported = (fields.details or "").strip(), fields.published or fields.modified
         return {
             "advisory": self.id,
             "crate": crate,
-            "kind": max(each.informational or "vulnerability" for each in specifics),
+            "kind": max(specific.informational or "vulnerability" for specific in specifics),
             "title": " ".join((fields.summary or details.partition("\n")[0][:200]).split()) or self.id,
             "withdrawn": fields.withdrawn is not None,
             "reported_on": reported and reported.date(),
             "withdrawn_on": fields.withdrawn and fields.withdrawn.date(),
-            "aliases": [alias for each in fields.aliases or () if (alias := each.strip())],
+            "aliases": [alias for text in fields.aliases or () if (alias := text.strip())],
             "related": fields.related or [],
             "cvss": vector,
             "patched": patched,
             "unaffected": unaffected,
             "categories": [*dict.fromkeys(categories)],
             "keywords": [],
-            "affected_os": _limited_to([each.os for each in affects]),
-            "affected_arch": _limited_to([each.arch for each in affects]),
-            "affected_functions": sorted({name for each in affects for name in each.functions or () if name}),
+            "affected_os": _limited_to([affected.os for affected in affects]),
+            "affected_arch": _limited_to([affected.arch for affected in affects]),
+            "affected_functions": sorted({name for affected in affects for name in affected.functions or () if name}),
             "url": _PAGES[database] + self.id if database in _PAGES else self._link(),
             "registry": None,
             "license": about.license or _LICENSES.get(database),
@@ -167,21 +174,24 @@ class Record:
         }
 
     def _link(self) -> str | None:
-        """The record's own page comes last, because a licence that asks for credit means the text's origin."""
-        links = [each.url for each in self._fields.references or () if each.type != "PACKAGE"]
+        """Returns the web page that the advisory's text comes from, as far as the record's references tell.
+
+        The record's own page is the last choice, because a licence that asks for credit means the text's origin.
+        """
+        links = [reference.url for reference in self._fields.references or () if reference.type != "PACKAGE"]
         links = [url for url in links if re.fullmatch(r"https?://[!-~]+", url)]
         return min(links, key=lambda url: self.id in url, default=None)
 
 
 def crates_named_in(content: bytes) -> list[str]:
-    """The crates that a record which cannot be read seems to be about."""
+    """Returns the crates that an OSV file which cannot be parsed seems to be about."""
     return [*dict.fromkeys(_CRATE.findall(content.decode(errors="replace")))]
 
 
 def _is_about_a_crate(raw: msgspec.Raw) -> bool:
     entry = msgspec.json.decode(raw, type=_AnyEntry)
     if not entry.package:
-        if not entry.ranges or any(each.get("type") != "GIT" for each in entry.ranges):
+        if not entry.ranges or any(osv_range.get("type") != "GIT" for osv_range in entry.ranges):
             raise Unreadable("an entry of `affected` lacks its `package`")
         return False
     ecosystem = entry.package.ecosystem.strip().lower()
@@ -195,10 +205,13 @@ def _last_known(entry: _Entry) -> str | None:
 
 
 def _vector(severities: list[_Severity]) -> str | None:
-    """That of the latest version of CVSS."""
-    return max((each.score.strip() for each in severities if rate(each.score.strip())[1]), default=None)
+    """Returns the CVSS vector of the latest version of CVSS among the valid ones, or None."""
+    return max((rating.score.strip() for rating in severities if rate(rating.score.strip())[1]), default=None)
 
 
 def _limited_to(limits: list[_Texts]) -> list[str]:
-    """One entry without a limit lifts those of the others."""
-    return [*dict.fromkeys(name for each in limits for name in each or ())] if all(limits) else []
+    """Joins the operating systems or the architectures that several entries are limited to.
+
+    An empty list means no limit, and one entry without a limit lifts the limits of the others.
+    """
+    return [*dict.fromkeys(name for limit in limits for name in limit or ())] if all(limits) else []

@@ -14,14 +14,16 @@ _VERSION = re.compile(r"v?(\d+)(?:\.(\d+))?(?:\.(\d+))?(-[^+]+)?(?:\+.+)?")
 _UPPER_BOUND = re.compile(r"\s*(?:>=?[^,]*,\s*)?<(?P<inclusive>=)?\s*(?P<version>\S+)\s*")
 
 
-class Range(msgspec.Struct):
+class OsvRange(msgspec.Struct):
+    """An entry of `ranges` in an OSV record: the versions at which a flaw was introduced and fixed."""
+
     type: Literal["SEMVER", "ECOSYSTEM", "GIT"]
     events: list[dict[Literal["introduced", "fixed", "last_affected", "limit"], str]]
 
 
 @dataclass(frozen=True, order=True)
 class _Cut:
-    """The place just before a version, or just after it."""
+    """A boundary in the order of versions: just before a version, or just after it."""
 
     key: str
     is_after: bool = False
@@ -36,22 +38,30 @@ Keys = Mapping[str, str | None]
 
 
 def plain_version(text: str) -> str:
-    """A missing number is zero, as in RustSec's ranges. Build metadata plays no part in matching."""
+    """Returns a version with three numbers and no build metadata, which plays no part in matching.
+
+    A missing number is zero, as in RustSec's ranges. A text that is no version is returned as it is.
+    """
     found = _VERSION.fullmatch(text.strip())
     return f"{found[1]}.{found[2] or 0}.{found[3] or 0}{found[4] or ''}" if found else text
 
 
-def versions_in(ranges: list[Range], versions: list[str], last_known: str | None) -> Iterator[str]:
+def versions_in(ranges: list[OsvRange], versions: list[str], last_known: str | None) -> Iterator[str]:
     yield from versions
-    yield from (text for each in ranges if each.type != "GIT" for event in each.events for text in event.values())
+    yield from (
+        text for osv_range in ranges if osv_range.type != "GIT" for event in osv_range.events for text in event.values()
+    )
     if bound := _UPPER_BOUND.fullmatch(last_known or ""):
         yield bound["version"]
 
 
-def spans_of(ranges: list[Range], versions: list[str], last_known: str | None, keys: Keys) -> Iterator[Span]:
-    """The affected versions of one entry. `keys` has the key of each `plain_version`, or None if it is invalid."""
+def spans_of(ranges: list[OsvRange], versions: list[str], last_known: str | None, keys: Keys) -> Iterator[Span]:
+    """Yields the start and the end of each stretch of versions that one entry of `affected` covers.
+
+    `keys` has the `semver_key` of each `plain_version`, or None where it is invalid.
+    """
     # Beside a range of commits, `versions` holds the repository's tags, of any form.
-    has_tags = any(each.type == "GIT" for each in ranges)
+    has_tags = any(osv_range.type == "GIT" for osv_range in ranges)
     for text in versions:
         if keys[plain_version(text)] or not has_tags:
             yield _cut(text, keys), _cut(text, keys, is_after=True)
@@ -59,26 +69,29 @@ def spans_of(ranges: list[Range], versions: list[str], last_known: str | None, k
     known_end = _END
     if bound and keys[plain_version(bound["version"])]:
         known_end = _cut(bound["version"], keys, is_after=bool(bound["inclusive"]))
-    for each in ranges:
-        if each.type != "GIT":
-            yield from _spans_of_range(each, known_end, keys)
+    for osv_range in ranges:
+        if osv_range.type != "GIT":
+            yield from _spans_of_range(osv_range, known_end, keys)
 
 
 def safe_ranges(spans: Iterable[Span]) -> tuple[list[str], list[str]]:
-    """The gaps between the spans: those that begin with a fix, and the others."""
+    """Returns the `patched` and the `unaffected` ranges that lie between the affected `spans` of versions.
+
+    A range is patched if it begins with a fix.
+    """
     patched: list[str] = []
     unaffected: list[str] = []
     reached = _START
     for start, end in [*sorted(span for span in spans if span[0] < span[1]), (_END, _END)]:
         if reached < start:
-            lower = [f"{'>' if reached.is_after else '>='} {reached.version}"] * (reached != _START)
-            upper = [f"< {start.version}"] * (start != _END)
+            lower = [] if reached == _START else [f"{'>' if reached.is_after else '>='} {reached.version}"]
+            upper = [] if start == _END else [f"< {start.version}"]
             (patched if reached.is_fix else unaffected).append(", ".join(lower + upper) or "*")
         reached = max(reached, end)
     return patched, unaffected
 
 
-def _spans_of_range(given: Range, known_end: _Cut, keys: Keys) -> Iterator[Span]:
+def _spans_of_range(given: OsvRange, known_end: _Cut, keys: Keys) -> Iterator[Span]:
     events = [(name, text) for event in given.events for name, text in event.items()]
     # Some of GitHub's records have an empty `fixed` where there is no fix.
     events = [(name, text) for name, text in events if text or name not in ("fixed", "last_affected")]

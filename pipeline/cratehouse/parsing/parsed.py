@@ -1,4 +1,7 @@
-"""Records taken apart into columns: the shape that the fast path and the strict path both give."""
+"""Index records taken apart into columns, and the slow parser that does so for lines of any spelling.
+
+`canonical.py` gives the same columns much faster for lines in the spelling of crates.io.
+"""
 
 from typing import Any, NamedTuple
 
@@ -37,7 +40,10 @@ _FEATURES: Columns = {"feature_tables": pl.Int32, "from_features2": FLAG, "featu
 
 
 class Parsed(NamedTuple):
-    """Each frame is in the order of its first column, and then as declared. A `release` is a record's row number."""
+    """The releases, dependencies and features of some index records. A `release` is a record's row number.
+
+    Each frame is in the order of its first column, and then in the order of declaration.
+    """
 
     releases: pl.DataFrame
     dependencies: pl.DataFrame
@@ -58,7 +64,7 @@ class Parsed(NamedTuple):
 
 
 def parse_strictly(lines: pl.DataFrame) -> Parsed:
-    """Takes apart checked lines of any spelling, one by one."""
+    """Takes apart index lines of any spelling with a JSON parser, one by one. They must have passed `record.check`."""
     releases, dependencies, declarations, features = [], [], list[list[Any]](), []
     for number, (release, line) in enumerate(lines.select("release", "record").iter_rows()):
         value = parse(line)

@@ -12,18 +12,18 @@ from cratehouse.common.dictionaries import Array
 
 PIECES = pl.List(pl.Int32)
 # Searching is faster in slices that fit the processor's cache.
-_CACHED = 512 << 10
+SLICE_SIZE = 512 << 10
 _OPEN, _CLOSE, _LINE_FEED = b"{}\n"
 
 
 def cut(content: bytes) -> tuple[pl.Series, pl.Series, Array]:
-    """The distinct pieces, the numbers of each line's pieces, and where each line ends.
+    """Cuts lines before each brace, and returns the distinct pieces, each line's piece numbers and the line ends.
 
     `content` is UTF-8, and each of its lines ends with a line feed, which is in no piece.
     """
     codes = np.frombuffer(content, np.uint8)
-    slices = ((at, codes[at : at + _CACHED]) for at in range(0, len(codes), _CACHED))
-    found = (np.flatnonzero((some == _OPEN) | (some == _CLOSE) | (some == _LINE_FEED)) + at for at, some in slices)
+    slices = ((at, codes[at : at + SLICE_SIZE]) for at in range(0, len(codes), SLICE_SIZE))
+    found = (np.flatnonzero((part == _OPEN) | (part == _CLOSE) | (part == _LINE_FEED)) + at for at, part in slices)
     marks = np.concatenate([np.empty(0, np.int64), *found])
     # A piece also begins where a line does, even if that is no record.
     line_ends = marks[codes[marks] == _LINE_FEED]
@@ -39,13 +39,13 @@ def cut(content: bytes) -> tuple[pl.Series, pl.Series, Array]:
 
 
 def lines_of(content: bytes, line_ends: Array) -> pl.Series:
-    """They point into `content`, so nothing is copied."""
+    """Returns the lines of `content` as a column of texts that point into it, so that nothing is copied."""
     # Lines and their line feeds take turns.
     return pl.Series(_texts(np.append(0, (line_ends[:, None] + [0, 1]).ravel()), content)).gather_every(2)
 
 
 def joined(texts: pa.LargeStringArray, numbers: pl.Series) -> pl.Series:
-    """The lines that these lists of numbers stand for."""
+    """Puts lines together again from their pieces. Each list in `numbers` names the `texts` of one line."""
     flat, offsets = flattened(numbers)
     # Arrow copies the pieces one after another, which is all that joining them takes.
     _, ends, content = texts.take(flat).buffers()
@@ -53,7 +53,7 @@ def joined(texts: pa.LargeStringArray, numbers: pl.Series) -> pl.Series:
 
 
 def flattened(numbers: pl.Series) -> tuple[Array, Array]:
-    """All numbers in turn, and the offsets at which the lists begin and end."""
+    """Returns the values of a column of lists as one array, and the offsets at which the lists begin and end."""
     lists = numbers.rechunk().to_arrow()
     offsets = lists.offsets.to_numpy()
     return lists.flatten().to_numpy(), offsets - offsets[0]

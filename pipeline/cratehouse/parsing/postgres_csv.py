@@ -21,6 +21,8 @@ ValueType = Literal["text", "whole number", "timestamp"]
 
 @dataclass(frozen=True)
 class Column:
+    """What a column of the database dump must hold, and what to do if the dump lacks it."""
+
     type: ValueType
     nullable: bool = False
     # A column that is not needed is NULL where the dump lacks it.
@@ -40,7 +42,7 @@ def schema_of(columns: dict[str, Column]) -> Columns:
 
 
 def read_csv(path: str, stream: IO[bytes], columns: dict[str, Column], largest_record: int) -> Iterator[pl.DataFrame]:
-    """The wanted columns, found by name, in batches of about `largest_record` bytes."""
+    """Yields the wanted `columns` of a CSV file, found by name, in batches of about `largest_record` bytes."""
     header = _header(path, stream, columns)
     done = quotes = 0
 
@@ -62,7 +64,9 @@ def read_csv(path: str, stream: IO[bytes], columns: dict[str, Column], largest_r
             pyarrow.csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
             # PostgreSQL writes NULL as nothing, and an empty text as a pair of quotes.
             pyarrow.csv.ConvertOptions(
-                column_types={name: "int64" if it.type == "whole number" else "string" for name, it in columns.items()},
+                column_types={
+                    name: "int64" if column.type == "whole number" else "string" for name, column in columns.items()
+                },
                 include_columns=list(columns),
                 include_missing_columns=True,
                 null_values=[""],
@@ -70,7 +74,7 @@ def read_csv(path: str, stream: IO[bytes], columns: dict[str, Column], largest_r
                 quoted_strings_can_be_null=False,
             ),
         ):
-            yield pl.DataFrame([_convert(path, done, each, columns[each.name]) for each in pl.DataFrame(batch)])
+            yield pl.DataFrame([_convert(path, done, values, columns[values.name]) for values in pl.DataFrame(batch)])
             done += len(batch)
     except pa.ArrowInvalid as error:
         if found := _ARROW_ERROR.search(str(error)):
@@ -92,7 +96,7 @@ def _header(path: str, stream: IO[bytes], columns: dict[str, Column]) -> list[st
     header = [renamed.get(name, name) for name in header]
     if missing := [f"`{name}`" for name, column in columns.items() if column.needed and name not in header]:
         raise CratehouseError(
-            f"{path} lacks the column{'s' * (len(missing) > 1)} {', '.join(missing)}, so nothing was published. "
+            f"{path} lacks the column{'s' if len(missing) > 1 else ''} {', '.join(missing)}, so nothing was published. "
             "The dump's layout may have changed: upgrade Cratehouse, or build without --dump."
         )
     for name in columns:
@@ -117,7 +121,7 @@ def _convert(path: str, records_before: int, given: pl.Series, column: Column) -
 
 
 def _timestamps(texts: pl.Series) -> pl.Series:
-    """Dumps made before February 2025 give no offset, and mean UTC."""
+    """Parses PostgreSQL's timestamps into UTC. Dumps made before February 2025 give no offset, and mean UTC."""
     zoned = texts.str.extract(_TIMESTAMP, 0).str.replace(r"^([^ ]+ [^+-]+)$", "${1}+00")
     return zoned.str.to_datetime("%Y-%m-%d %H:%M:%S%.f%#z", time_unit="us", strict=False).dt.replace_time_zone(None)
 

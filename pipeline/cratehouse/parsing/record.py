@@ -1,4 +1,4 @@
-"""The strict reading of one release record: what its keys must hold, and what their absence means."""
+"""Checks and reads the JSON record of one release in an index: what its keys must hold, and their defaults."""
 
 import json
 import re
@@ -18,7 +18,7 @@ FeatureTable = dict[str, list[str]]
 
 
 class NotARecord(ValueError):
-    """The message is the reason that stands in `rejects`."""
+    """Raised for a JSON value that is no release record. The message becomes the reason in `rejects`."""
 
 
 class Dependency(msgspec.Struct):
@@ -92,16 +92,17 @@ def check(value: Any, text: str) -> None:
 
 
 def is_damaged(text: str) -> bool:
-    """Decoding leaves a lone surrogate for each byte that it cannot read."""
+    """Whether a text was decoded from invalid bytes, for each of which the scanner leaves a lone surrogate."""
     return not text.isascii() and bool(_SURROGATE.search(text))
 
 
 def is_sidecar(value: dict[str, Any]) -> bool:
+    """Whether a record comes from the `.crate.json` that a mirror keeps beside a release's `.crate` file."""
     return not SIDECAR_KEYS.isdisjoint(value)
 
 
 def index_line(value: dict[str, Any]) -> str:
-    """The record on one line, with its keys in the order that crates.io writes them."""
+    """Returns the record as one line of an index, with its keys in the order in which crates.io writes them."""
     line = _ordered({key: item for key, item in value.items() if key not in SIDECAR_KEYS}, Record)
     if line.get("deps"):
         line["deps"] = [_ordered(dep, Dependency) for dep in line["deps"]]
@@ -113,7 +114,10 @@ def sidecar_document(line: str, places: dict[str, str | None]) -> bytes:
 
 
 def parse(line: str) -> dict[str, Any]:
-    """For a line that `check` has passed. It is several times faster than `DECODER`, which looks for repeated keys."""
+    """Parses an index line that has passed `check`.
+
+    It is several times faster than `DECODER`, which also looks for repeated keys.
+    """
     return _FAST_DECODER.decode(line)
 
 
@@ -122,7 +126,7 @@ def meaning(line: str) -> dict[str, Any]:
 
 
 def meaning_of(value: dict[str, Any]) -> dict[str, Any]:
-    """What a checked line says, however it is spelled: every key with its default, and unknown ones under `extra`."""
+    """Returns a checked record in a standard form: every key with its default, and unknown keys under `extra`."""
     record: dict[str, Any] = msgspec.to_builtins(msgspec.convert(value, Record))
     record["extra"] = _extra(value, _RECORD_KEYS)
     for dep, given in zip(record["deps"], value.get("deps") or (), strict=True):
@@ -131,13 +135,19 @@ def meaning_of(value: dict[str, Any]) -> dict[str, Any]:
 
 
 def differ_beyond_yanked(before: str, after: str) -> bool:
-    """Whether a release really changed. A yank does not count, nor does a `pubtime` that `before` lacked."""
+    """Whether two index lines of a release differ in meaning.
+
+    A yank does not count, nor does a `pubtime` that `before` lacked.
+    """
     old, new = _in_standard_order(meaning(before)), _in_standard_order(meaning(after))
     return old | {"yanked": new["yanked"], "pubtime": old["pubtime"] or new["pubtime"]} != new
 
 
 def _in_standard_order(record: dict[str, Any]) -> dict[str, Any]:
-    """Undoes what crates.io does in bulk: it sorts `deps` again, and moves entries to `features2`, which sets `v`."""
+    """Returns a record in a form that stays the same when crates.io rewrites its lines in bulk.
+
+    Such a rewrite sorts `deps` again, and moves features to `features2`, which also sets `v`.
+    """
     first, second = record["features"], record["features2"]
     return record | {
         "deps": sorted(_ENCODER.encode(dep | {"features": sorted(set(dep["features"]))}) for dep in record["deps"]),
@@ -148,7 +158,7 @@ def _in_standard_order(record: dict[str, Any]) -> dict[str, Any]:
 
 
 class _Repeating(dict[str, Any]):
-    """An object that gave a key twice. Cargo refuses that in a record, and takes the last in a feature table."""
+    """A JSON object that has a key twice. Cargo refuses that in a record, and takes the last in a feature table."""
 
     repeated: str
 
@@ -167,7 +177,7 @@ def _constant(name: str) -> None:
 
 
 def _utc(time: str) -> str:
-    """The index gives whole seconds in UTC."""
+    """Returns a `pubtime` as crates.io writes it, in whole seconds and in UTC."""
     try:
         if not _TIME.fullmatch(time):
             raise ValueError

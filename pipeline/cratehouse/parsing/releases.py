@@ -12,7 +12,7 @@ from cratehouse.parsing.parsed import Parsed, parse_strictly
 
 
 class Shared(NamedTuple):
-    """The rows of a table, which many releases have alike."""
+    """The rows of a table, such as `dependencies`, with each row that many releases have in common stored once."""
 
     distinct: pl.DataFrame
     # For each row of the table in turn: the number of its release, and its place in `distinct`.
@@ -21,7 +21,10 @@ class Shared(NamedTuple):
 
 
 class Releases(NamedTuple):
-    """All are in the order of the records. A release's number is its row in `versions`."""
+    """The versions, dependencies, features and feature values of some index records, in the records' order.
+
+    A release's number is its row in `versions`.
+    """
 
     versions: pl.DataFrame
     dependencies: Shared
@@ -29,14 +32,17 @@ class Releases(NamedTuple):
     feature_values: Shared
 
     def table(self, rows: Shared) -> pa.Table:
-        """Every row in full, with its release's `crate` and `version`."""
+        """Writes shared rows out in full, each with the `crate` and the `version` of its release."""
         return pa.table(
             repeated(self.versions.select("crate", "version"), rows.releases) | repeated(rows.distinct, rows.places)
         )
 
 
 def take_apart(records: pl.DataFrame, pieces: pl.DataFrame | None = None) -> Releases:
-    """`records` has one row per release, as the scanner gives it. Without its `pieces`, the lines are cut again."""
+    """Takes the scanner's records, one for each release, apart into the rows of the index's tables.
+
+    `pieces` is what the scanner cut their lines into. Without it, the lines are cut again.
+    """
     records = records.with_row_index("release")
     parsed = _parse(records, pieces)
     dependencies, declarations = _by_source(parsed, records["source"])
@@ -84,7 +90,10 @@ def _parse(records: pl.DataFrame, pieces: pl.DataFrame | None) -> Parsed:
 
 
 def _by_source(parsed: Parsed, sources: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Gives each declaration a `source`, because the same text names another crate in another registry."""
+    """Returns the dependencies and their declarations, with a separate declaration for each `source`.
+
+    The same text names another crate in another registry.
+    """
     dependencies, count = parsed.dependencies, max(1, len(parsed.declarations))
     pairs, places = dictionary_of(
         sources.cast(pl.Int64).gather(dependencies["release"]) * count + dependencies["declaration"]
@@ -94,7 +103,10 @@ def _by_source(parsed: Parsed, sources: pl.Series) -> tuple[pl.DataFrame, pl.Dat
 
 
 def _first_alike(releases: pl.DataFrame, dependencies: pl.DataFrame, declarations: pl.DataFrame) -> Array:
-    """For each release, the first that has the same feature tables, and the same aliases with the same `optional`."""
+    """Returns, for each release, the first release that must have the same features.
+
+    That is one with the same feature tables, and with dependencies of the same names of which the same are optional.
+    """
     aliases = 2 * dictionary_of(declarations["alias"])[1] + declarations["optional"].cast(pl.Int32)
     counts = np.bincount(dependencies["release"].to_numpy(), minlength=len(releases))
     ends = np.cumsum(counts)
@@ -107,7 +119,7 @@ def _first_alike(releases: pl.DataFrame, dependencies: pl.DataFrame, declaration
 
 
 def _completed(declared: pl.DataFrame, aliases: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The features with the implicit ones, and their values."""
+    """Returns the declared and the implicit features together, and a row for each value that they enable."""
     declared_values = features.values_of(declared)
     implicit = features.implicit_features(aliases, declared, declared_values)
     all_features = pl.concat([declared.with_columns(implicit=False), implicit.with_columns(implicit=True)])
@@ -116,7 +128,7 @@ def _completed(declared: pl.DataFrame, aliases: pl.DataFrame) -> tuple[pl.DataFr
 
 
 def _shared(rows: pl.DataFrame, alike: Array) -> Shared:
-    """Gives each release the `rows` of the first one that is alike."""
+    """Gives each release the `rows` of the release that `alike` names for it, without copying them."""
     counts = np.bincount(rows["release"].to_numpy(), minlength=len(alike))
     starts = np.cumsum(counts) - counts
     return Shared(rows.drop("release"), owners_of(counts[alike]), spans(starts[alike], counts[alike]))

@@ -1,4 +1,4 @@
-"""Sorts documents into records and rejects, in batches of bounded size."""
+"""Sorts the content of a source's files into release records and rejects, in batches of bounded size."""
 
 import codecs
 import io
@@ -16,7 +16,7 @@ from cratehouse.common.columns import FLAG, ORIGIN, REJECT, RELEASE, TEXT, Colum
 from cratehouse.parsing import canonical, companions, record
 from cratehouse.parsing.document import Document
 from cratehouse.parsing.pieces import PIECES
-from cratehouse.parsing.splitter import Found, Splitter
+from cratehouse.parsing.splitter import JsonText, Splitter
 
 BLOCK_SIZE = 8 << 20
 BATCH_SIZE = 24 << 20
@@ -38,13 +38,13 @@ class Origin(NamedTuple):
 class Scanned(NamedTuple):
     records: pl.DataFrame
     rejects: pl.DataFrame
-    # What the records' `pieces` are the numbers of, as in `canonical.Lines`.
+    # The distinct pieces of the lines. The column `pieces` of `records` holds row numbers of this frame.
     pieces: pl.DataFrame
 
 
 @dataclass
 class Batch:
-    """Input in the order it came: runs of whole lines not yet looked at, and documents that were already split off."""
+    """A bounded amount of input: runs of lines that are not checked yet, and JSON values that already are."""
 
     origins: list[Origin] = field(default_factory=list)
     texts: list[bytes] = field(default_factory=list)
@@ -57,7 +57,8 @@ class Batch:
         self.texts.append(text if text.endswith(b"\n") else text + b"\n")
         self.size += len(text)
 
-    def add_found(self, origin: Origin, found: Found) -> None:
+    def add_found(self, origin: Origin, found: JsonText) -> None:
+        """Checks one JSON value, and adds it as a record or as a reject."""
         origin = origin._replace(line=found.line)
         # Python objects take several times the room of the text.
         self.size += 4 * len(found.text) + 500
@@ -73,6 +74,7 @@ class Batch:
         self.records.append((found.value["name"], found.value["vers"], *origin, sidecar, line))
 
     def scan(self) -> Scanned:
+        """Checks the batch's lines, and returns all of its records and rejects."""
         lines, pieces = canonical.prove(b"".join(self.texts))
         lines = lines.hstack(self._origins(lines["record"]))
         others = lines.filter(~pl.col("canonical"))
@@ -94,7 +96,7 @@ class Batch:
         return Scanned(records, pl.DataFrame(self.rejects, REJECT, orient="row"), pieces)
 
     def _origins(self, lines: pl.Series) -> pl.DataFrame:
-        """The origin of each line, and the number of the `text` that holds it."""
+        """Returns the source, file and line number of each line, and in `text` the index of the run that holds it."""
         offsets = np.append(0, np.cumsum(lines.str.len_bytes().to_numpy() + 1, dtype=np.int64))
         first_lines = np.searchsorted(offsets, np.cumsum([0, *map(len, self.texts)]))
         text = np.repeat(np.arange(len(self.texts)), np.diff(first_lines))
@@ -104,8 +106,13 @@ class Batch:
 
 
 class Scanner:
+    """Reads documents into batches, and passes over files that hold no release, such as a README."""
+
     def __init__(self, held_releases: Callable[[Origin], bool] = lambda origin: False) -> None:
-        """An empty file is damaged if it is named for a crate, or `held_releases` before. Any other is passed over."""
+        """Takes a function that tells whether a file held releases in the previous build.
+
+        An empty file is a reject if it did, or if it is named for a crate. Any other empty file is passed over.
+        """
         self.held_releases = held_releases
         self.batch = Batch()
         # The source, unit and `dl` of each config.json met.
@@ -133,13 +140,13 @@ class Scanner:
             return
         if _BLANK.fullmatch(text):
             if companions.is_named_for_a_crate(origin.path) or self.held_releases(origin):
-                self.batch.add_found(origin, Found(1, "", problem="the file is empty, or holds only white space"))
+                self.batch.add_found(origin, JsonText(1, "", problem="the file is empty, or holds only white space"))
             return
         if companions.is_companion(origin.path, text):
             return
         if document.problem or ("\0" in text[:_BINARY_EXCERPT] and '{"' not in text):
             problem = document.problem or "a binary file, or UTF-16 without a byte-order mark"
-            self.batch.add_found(origin, Found(1, text[:_BINARY_EXCERPT], problem=problem))
+            self.batch.add_found(origin, JsonText(1, text[:_BINARY_EXCERPT], problem=problem))
             return
         while text.startswith('{"'):
             following = next(blocks, "")
@@ -160,14 +167,17 @@ class Scanner:
 
 
 def _text_blocks(stream: IO[bytes]) -> Iterator[str]:
-    """The file's text, with every line ended by a line feed."""
+    """Decodes a file in blocks, and turns every kind of line end into a line feed."""
     blocks = iter(lambda: stream.read(BLOCK_SIZE), b"")
     texts, _ = webencodings.iter_decode(blocks, webencodings.UTF8, "cratehouse.damage")
     return filter(None, map(io.IncrementalNewlineDecoder(None, translate=True).decode, texts))
 
 
 def _as_surrogates(error: Any) -> tuple[str, int]:
-    """Marks damaged bytes, so that their record is rejected. Python's own `surrogateescape` fails on UTF-16."""
+    """Decodes each invalid byte as a lone surrogate, so that its record is rejected later.
+
+    Python's own `surrogateescape` fails on UTF-16.
+    """
     return "".join(chr(0xDC00 + byte) for byte in error.object[error.start : error.end]), error.end
 
 
@@ -175,7 +185,7 @@ codecs.register_error("cratehouse.damage", _as_surrogates)
 
 
 def _as_text(text: str) -> str:
-    """Bytes that are not UTF-8 are spelled as `\\xff`."""
+    """Returns a text that can be stored as UTF-8, with each invalid byte spelled like `\\xff`."""
     try:
         return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
     except UnicodeEncodeError:

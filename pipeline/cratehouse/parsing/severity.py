@@ -10,7 +10,10 @@ SEVERITIES = {"none": 0.0, "low": 0.1, "medium": 4.0, "high": 7.0, "critical": 9
 
 @cache
 def rate(vector: str | None) -> tuple[float, str] | tuple[None, None]:
-    """A vector that cannot be read counts as none, so that its advisory still applies, at any `--severity`."""
+    """Returns the base score and the severity of a CVSS vector, or two Nones.
+
+    A vector that cannot be read counts as none, so that its advisory still applies, at any `--severity`.
+    """
     if not vector:
         return None, None
     try:

@@ -1,4 +1,4 @@
-"""Lines that Cratehouse can load but Cargo cannot read, so that Cargo skips them. Cargo 1.95 confirmed each rule."""
+"""Finds the index lines that Cratehouse can load but Cargo skips as unreadable. Cargo 1.95 confirmed each rule."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,10 @@ _ARTIFACT_KIND = re.compile(r"bin(:.*)?|cdylib|staticlib", re.DOTALL)
 
 
 class _Dependency(msgspec.Struct):
-    """A key may be left out where it has a default here, and be null only where its type says so."""
+    """A dependency as Cargo reads it from an index line.
+
+    A key may be left out where it has a default here, and may be null only where its type says so.
+    """
 
     name: str
     features: list[str] = []
@@ -35,7 +38,7 @@ class _Line(msgspec.Struct):
 
 
 def why_cargo_skips(value: dict[str, Any]) -> str | None:
-    """`value` is a parsed line that `record.check` has passed."""
+    """Returns why Cargo would skip a parsed index line, or None. The line must have passed `record.check`."""
     try:
         return next(_problems(msgspec.convert(value, _Line)), None)
     except msgspec.ValidationError as error:
@@ -59,7 +62,10 @@ def _problems(line: _Line) -> Iterator[str]:
 
 
 def _is_url(text: str) -> bool:
-    """Pydantic parses URLs with the same Rust crate as Cargo. Cargo also wants a slash after the scheme."""
+    """Whether Cargo accepts the text as a registry's URL.
+
+    Pydantic parses URLs with the same Rust crate as Cargo. Cargo also wants a slash after the scheme.
+    """
     try:
         return str(AnyUrl(text)).partition(":")[2].startswith("/")
     except ValueError:

@@ -9,7 +9,7 @@ from cratehouse.parsing.record import DECODER, MOST_DEPTH
 
 MOST_SIZE = 64 << 20
 _OVERSIZED_EXCERPT = 1 << 10
-_FIRST_WINDOW = 16 << 10
+FIRST_WINDOW = 16 << 10
 
 # Concatenated files leave byte-order marks between documents.
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
@@ -21,8 +21,8 @@ _LINE_END = re.compile(r"\n")
 _NEXT_ELEMENT = re.compile(r'\n|(?<=\})(?=\s*,\s*\{\s*"name"\s*:\s*"[^"]*"\s*,\s*"vers")')
 
 
-class Found(NamedTuple):
-    """One document and its value, or the text that failed to be one and the `problem`."""
+class JsonText(NamedTuple):
+    """One JSON document with its parsed `value`, or a text that is not valid JSON with the `problem`."""
 
     line: int
     text: str
@@ -31,6 +31,8 @@ class Found(NamedTuple):
 
 
 class Splitter:
+    """Iterates over the JSON documents in blocks of text. The elements of an array of records count as documents."""
+
     def __init__(self, blocks: Iterable[str], line: int = 1) -> None:
         self.texts = iter(blocks)
         self.buffer = ""
@@ -39,7 +41,7 @@ class Splitter:
         self.exhausted = False
         self.array_line: int | None = None
 
-    def __iter__(self) -> Iterator[Found]:
+    def __iter__(self) -> Iterator[JsonText]:
         at_start = self.line == 1
         while first := self._skip_space():
             if self.array_line is not None and first in ",]":
@@ -57,11 +59,11 @@ class Splitter:
                 yield result
             at_start = False
         if self.array_line is not None:
-            yield Found(self.line, "", problem=f"the array that opens on line {self.array_line} is not closed")
+            yield JsonText(self.line, "", problem=f"the array that opens on line {self.array_line} is not closed")
 
-    def _document(self) -> Found:
+    def _document(self) -> JsonText:
         # Errors cost time in proportion to the text before them, so parsing sees a window, widened as needed.
-        size = _FIRST_WINDOW
+        size = FIRST_WINDOW
         while True:
             self._fill(size)
             window = self.buffer[self.position : self.position + size]
@@ -88,12 +90,12 @@ class Splitter:
             return self._broken(_TOO_LARGE)
         if self.array_line is None and not _AFTER_DOCUMENT.match(window, end):
             return self._broken("not valid JSON: text follows the value")
-        result = Found(self.line, text, value)
+        result = JsonText(self.line, text, value)
         self._advance(end)
         return result
 
-    def _broken(self, problem: str) -> Found:
-        """Take all up to where the next document can start, holding no more than `MOST_SIZE` of it."""
+    def _broken(self, problem: str) -> JsonText:
+        """Skips a broken document up to where the next one can start, and returns at most `MOST_SIZE` of its text."""
         line, boundary = self.line, self._boundary()
         kept: list[str] = []
         size = 0
@@ -109,12 +111,13 @@ class Splitter:
             self._advance(taken)
             if done:
                 break
-            self._fill(_FIRST_WINDOW)
+            self._fill(FIRST_WINDOW)
         if size > MOST_SIZE or problem == _TOO_LARGE:
-            return Found(line, kept[0][:_OVERSIZED_EXCERPT], problem=_TOO_LARGE)
-        return Found(line, "".join(kept).rstrip(), problem=problem)
+            return JsonText(line, kept[0][:_OVERSIZED_EXCERPT], problem=_TOO_LARGE)
+        return JsonText(line, "".join(kept).rstrip(), problem=problem)
 
     def _boundary(self) -> re.Pattern[str]:
+        """Returns the pattern that finds the end of the broken document at the current position."""
         if not _OPENS_INDENTED.match(self.buffer, self.position):
             return _LINE_END if self.array_line is None else _NEXT_ELEMENT
         # An indented document lasts until a line that opens another, or closes the array, no further right.
@@ -123,9 +126,9 @@ class Splitter:
         return re.compile(rf"\n(?=[ \t]{{0,{indent}}}(?:\{{{closes}))")
 
     def _skip_space(self) -> str:
-        """Returns the next character, or nothing at the end."""
+        """Skips white space, and returns the next character, or an empty text at the end of the input."""
         while True:
-            self._fill(_FIRST_WINDOW)
+            self._fill(FIRST_WINDOW)
             space = _SPACE.match(self.buffer, self.position)
             assert space
             if space.end() == self.position:

@@ -28,12 +28,12 @@ def is_valid_target(target: str) -> bool:
 
 
 def cfg_expression(target: str) -> str | None:
-    """What stands inside `cfg(...)`. None where the target is a platform's name."""
+    """Returns what stands inside `cfg(...)`, or None if the target is a platform's name."""
     return target[4:-1] if target.startswith("cfg(") and target.endswith(")") else None
 
 
 def evaluate(expression: str, values: CfgValues) -> bool | None:
-    """Whether the expression holds on a platform with these values. None if Cargo cannot parse it."""
+    """Whether a `cfg` expression holds on a platform with these values. It is None if Cargo cannot parse it."""
     # The open operators, each with its operands so far. A loop reads any depth, which recursion would not.
     stack: list[tuple[str, list[bool]]] = [("", [])]
     place, needs_operand = 0, True

@@ -1,4 +1,4 @@
-"""The TOML files of a Cargo project. They may be TOML 1.1, which Cargo reads and Python's `tomllib` does not."""
+"""Reads the TOML files of a Cargo project. They may be TOML 1.1, which Cargo reads and Python's `tomllib` does not."""
 
 from typing import Any, TypeVar
 
@@ -10,7 +10,7 @@ Shape = TypeVar("Shape")
 
 
 class Invalid(Exception):
-    """The cause, without the file's name."""
+    """Raised for a TOML file that Cargo would refuse. The message gives the cause, and the caller adds the file."""
 
 
 def decode(content: bytes) -> str:

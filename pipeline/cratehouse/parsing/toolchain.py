@@ -1,4 +1,4 @@
-"""The file that tells rustup which Rust to use: `rust-toolchain.toml`, or the older `rust-toolchain`."""
+"""Parses the file that tells rustup which Rust to use: `rust-toolchain.toml`, or the older `rust-toolchain`."""
 
 import re
 
@@ -19,7 +19,10 @@ class _File(msgspec.Struct):
 
 
 def parse_toolchain(content: bytes) -> str | None:
-    """The version of Rust, or None for a channel such as `stable`, which only rustup can look up. Raises `Invalid`."""
+    """Returns the version of Rust that a toolchain file names, or raises `Invalid`.
+
+    The result is None for a channel such as `stable`, which only rustup can look up.
+    """
     text = toml_file.decode(content).strip()
     # The older file may hold nothing but the channel.
     channel = (

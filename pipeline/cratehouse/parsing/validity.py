@@ -1,6 +1,6 @@
-"""Why Cargo would refuse a release.
+"""Finds the releases that Cargo would refuse, and says why.
 
-Each check gives rows of `release` and `invalid_reason`, in order of precedence.
+Each check returns rows of `release` and `invalid_reason`. Of several reasons for one release, the first counts.
 """
 
 import polars as pl
@@ -14,6 +14,7 @@ _FEATURE_NAME = r"^[\p{XID_Start}_0-9][\p{XID_Continue}+.-]*$"
 
 
 def of_releases(releases: pl.DataFrame) -> pl.DataFrame:
+    """Returns the releases that are invalid for a field of their own, such as the version, with the reason."""
     invalid_rust = semver.invalid_rust_versions(releases["rust_version"].drop_nulls())
     return _first(
         releases,
@@ -25,7 +26,10 @@ def of_releases(releases: pl.DataFrame) -> pl.DataFrame:
 
 
 def of_dependencies(dependencies: pl.DataFrame, declarations: pl.DataFrame) -> pl.DataFrame:
-    """Each declaration is checked once, however many releases have it."""
+    """Returns the releases that have an invalid dependency, with the reason.
+
+    Each distinct declaration is checked once, however many releases have it.
+    """
     invalid_reqs = semver.invalid_reqs(declarations["req"])
     invalid_targets = [target for target in declarations["target"].drop_nulls().unique() if not is_valid_target(target)]
     invalid = _first(
@@ -38,6 +42,7 @@ def of_dependencies(dependencies: pl.DataFrame, declarations: pl.DataFrame) -> p
 
 
 def of_features(dependencies: pl.DataFrame, features: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
+    """Returns the releases that have an invalid feature table, with the reason."""
     optionals = dependencies.filter("optional")
     values = values.with_columns(
         is_feature=is_among("enabled_feature", features, "feature"),
@@ -69,7 +74,10 @@ def of_features(dependencies: pl.DataFrame, features: pl.DataFrame, values: pl.D
 
 
 def _first(rows: pl.DataFrame, *rules: tuple[pl.Expr, str, *tuple[str, ...]]) -> pl.DataFrame:
-    """Each rule is a condition, a message and the columns that fill it."""
+    """Returns the `release` of each row that breaks a rule, with the message of the first such rule.
+
+    Each rule is a condition that finds broken rows, a message, and the columns that fill the message.
+    """
     broken = rows.filter(pl.any_horizontal(rule[0] for rule in rules))
     if broken.is_empty():
         return pl.DataFrame(schema={"release": pl.UInt32, "invalid_reason": pl.String})

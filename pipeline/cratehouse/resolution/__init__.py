@@ -1,12 +1,12 @@
-"""Cargo's lockfiles. The rest of the package uses a `Resolver` and the other names below, and no inner module.
+"""Works out the lockfiles that Cargo would write. Other folders use only a `Resolver` and the other names below.
 
-| Room | Job |
+| Folder | Job |
 |---|---|
 | `kernel/` | Cargo's search, over arrays of integers |
 | `store/` | Puts releases from the warehouse, and a project's own packages, into those arrays |
 | `engine/` | Runs the kernel, compiled or not, and reads what it found |
-| `builds/` | A lockfile together with its manifests: one target's build, and scopes |
-| `stage/` | Every crate's lockfile in a build, and what a refresh must solve again |
+| `builds/` | Joins a lockfile with its manifests, to tell what a build compiles and each package's scope |
+| `stage/` | Resolves every crate in a build, and finds what a refresh must resolve again |
 | `sql/` | The solver as DuckDB functions |
 """
 
@@ -65,7 +65,7 @@ else:
     _MODULES |= {"Resolver": "resolver", "resolve_crates": "stage.all_crates", "expect_roots": "engine.solver"}
 
     def __getattr__(name):
-        """These need NumPy and Arrow, which a query that resolves nothing should not wait for."""
+        """Imports a name on its first use, so that a query that resolves nothing does not wait for NumPy."""
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,4 +1,7 @@
-"""The values that a `Resolver` takes and gives. `Package` and `Lockfile` are those of a parsed `Cargo.lock`."""
+"""The values that a `Resolver` takes and returns.
+
+It also uses `Package` and `Lockfile`, which `parsing/lockfile.py` defines.
+"""
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
@@ -39,7 +42,7 @@ class Request:
 
 
 class Update(NamedTuple):
-    """`cargo update -p crate@version`, with or without `--precise`."""
+    """A package to update, as in `cargo update -p crate@version`, with or without `--precise`."""
 
     package: Package
     precise: str | None = None
@@ -47,7 +50,7 @@ class Update(NamedTuple):
 
 @dataclass(frozen=True)
 class Failure:
-    """Cargo finds no lockfile either. `code` is one of the values of `resolutions.reason_code`."""
+    """The answer that there is no lockfile, for Cargo as for us. `code` is a value of `resolutions.reason_code`."""
 
     code: str
     reason: str
@@ -56,11 +59,13 @@ class Failure:
 
 
 class SearchLimit(CratehouseError):
-    """Our search gave up. That says nothing of what Cargo would find."""
+    """Raised when our search gives up after too many steps. Cargo may still find a lockfile."""
 
 
 class Release(NamedTuple):
-    # The solver's number for it. Those of one crate ascend with the version.
+    """A release of a crate that the solver has loaded."""
+
+    # The solver's number for the release. Within a crate the numbers ascend with the version.
     number: int
     # Spelled as in the warehouse.
     crate: str
@@ -74,7 +79,7 @@ class Release(NamedTuple):
 
 
 class Published(NamedTuple):
-    """What the index says of a release."""
+    """What the index says of a release: its registry, whether it is yanked, and its checksum."""
 
     registry: str
     yanked: bool
@@ -83,24 +88,30 @@ class Published(NamedTuple):
 
 @dataclass(frozen=True)
 class Partitions:
-    """Where a warehouse's files lie. Naming only those that hold some crates is quicker than reading a view of all."""
+    """The Parquet files of a snapshot, each of which holds one alphabetical range of crates.
+
+    Reading only the files that hold some crates is quicker than reading the view over all of them.
+    """
 
     snapshot: Path
     # The first crate of each partition.
     boundaries: Sequence[str]
-    # A build gives `numbered.handed_over` for its work folder. That needs Polars, which a query should not wait for.
+    # Returns the dependencies and features of some releases if the running build has just parsed them, or else None.
+    # A build passes this function in, because it needs Polars, which a query should not wait for.
     handed_over: Callable[[list[int], Any], Sequence[tuple[Any, ...]] | None] = lambda parts, releases: None
 
     @classmethod
     def of(cls, db: Connection) -> "Partitions | None":
-        """Those that the catalog of a published snapshot names. None for an exported file."""
+        """Returns the partitions of the snapshot that `db` has open, or None for an exported file, which has none."""
         with suppress(duckdb.CatalogException, CratehouseError):
             snapshot = Path(scalar(db, "SELECT internal.snapshot_folder()"))
             return cls(snapshot, Manifest.load(snapshot).boundaries)
         return None
 
     def holding(self, crates: Sequence[str]) -> list[int]:
+        """Returns the numbers of the partitions that hold these crates."""
         return sorted({max(0, bisect_right(self.boundaries, crate) - 1) for crate in crates})
 
     def files(self, table: str, crates: Sequence[str]) -> str:
+        """Returns SQL that reads those files of `table` which hold these crates."""
         return read_files(part_path(self.snapshot, table, number) for number in self.holding(crates))

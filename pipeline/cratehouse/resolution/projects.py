@@ -1,4 +1,4 @@
-"""Turns a project with its lockfile into what the solver takes."""
+"""Turns a project and its lockfile into the solver's input: a root, and the locks that hold releases in place."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -23,28 +23,38 @@ from cratehouse.resolution.store.arrays import rust_number
 def question_about(
     graph: Graph, stand_ins: StandIns, updates: Sequence[Update] | None, exclusive: Collection[Package]
 ) -> tuple[Root, Locks]:
-    """`updates` are as for `Resolver.update`, and `exclusive` as for `StandIns.for_solver`."""
+    """Returns the root and the locks with which the solver does `cargo update` in this project.
+
+    `updates` names the packages to update, and None means all. The patches in `exclusive` allow no release of the
+    registry in their compatible range.
+    """
     loader, workspace = graph.manifests.loader, graph.workspace
-    for each in (each for manifest in graph.own.values() for each in manifest.declarations):
-        if not loader.bounds(each.req):
-            raise CratehouseError(f"The requirement `{each.req}` on `{each.alias}` is not valid.")
+    for manifest in graph.own.values():
+        for declaration in manifest.declarations:
+            if not loader.bounds(declaration.req):
+                raise CratehouseError(f"The requirement `{declaration.req}` on `{declaration.alias}` is not valid.")
     locks = Locks({}) if updates is None else _kept(graph, updates, stand_ins)
     flags = dict(locks.flags) | _not_vendored(graph)
     for package in stand_ins.patches:
         release = graph.manifest(package).release
         flags[release] = flags.get(release, 0) | PATCH | PREFERRED
-    # What we guessed of a release serves only while it stays locked.
-    for package in stand_ins.lacking if updates is None else (each.package for each in updates):
-        flags |= {graph.manifest(package).release: FORBIDDEN} if package in stand_ins.lacking else {}
+    # A release that the warehouse lacks has only a guessed manifest, so an update must not pick it again.
+    for package in stand_ins.lacking if updates is None else (update.package for update in updates):
+        if package in stand_ins.lacking:
+            flags[graph.manifest(package).release] = FORBIDDEN
 
-    declared = {rust_number(parse_rust_version(each.rust_version)) for each in workspace.members if each.rust_version}
+    declared = {
+        rust_number(parse_rust_version(member.rust_version)) for member in workspace.members if member.rust_version
+    }
     declared = declared or ({rust_number(workspace.oldest_rust)} if workspace.toolchain else set())
     oldest, *newer = sorted(declared) if declared and workspace.prefers_compatible_rust else [UNLIMITED]
     # Where the members are not all known, a package that nothing depends on must be one.
     members = (
-        graph.members if workspace.is_whole else [each for each in graph.roots if each not in graph.lockfile.crates]
+        graph.members
+        if workspace.is_whole
+        else [package for package in graph.roots if package not in graph.lockfile.crates]
     )
-    root = Root([Member(graph.manifest(each).release, EVERYTHING) for each in members], rust_version=oldest)
+    root = Root([Member(graph.manifest(member).release, EVERYTHING) for member in members], rust_version=oldest)
     patches = stand_ins.for_solver(graph, exclusive)
     return root, replace(
         locks, flags=flags, patches=patches, newer_rusts=newer, has_lockfile=bool(flags or locks.has_lockfile)
@@ -52,31 +62,39 @@ def question_about(
 
 
 def with_todays_versions(lockfile: Lockfile, workspace: Workspace) -> Lockfile:
-    """A package at a path has the version that its manifest gives now. With a new one it loses its locked releases."""
+    """Returns the lockfile with each path package at the version that its manifest gives now.
+
+    As in Cargo, a package whose version has changed loses its locked dependencies on registries.
+    """
     manifests = [*workspace.members, *workspace.others]
-    current = {Package(each.name, each.version, None) for each in manifests}
-    by_name = {each.crate: each for each in current - lockfile.dependencies.keys()}
+    current = {Package(manifest.name, manifest.version, None) for manifest in manifests}
+    by_name = {package.crate: package for package in current - lockfile.dependencies.keys()}
     renamed = {
-        each: by_name.pop(each.crate)
-        for each in lockfile.dependencies
-        if not each.source and each not in current and each.crate in by_name
+        package: by_name.pop(package.crate)
+        for package in lockfile.dependencies
+        if not package.source and package not in current and package.crate in by_name
     }
     edges = {
-        renamed.get(each, each): [
-            renamed.get(child, child) for child in some if not (each in renamed and child.is_published)
+        renamed.get(parent, parent): [
+            renamed.get(child, child) for child in children if not (parent in renamed and child.is_published)
         ]
-        for each, some in lockfile.dependencies.items()
+        for parent, children in lockfile.dependencies.items()
     }
     return replace(lockfile, dependencies=edges)
 
 
 def _kept(graph: Graph, updates: Sequence[Update], stand_ins: StandIns) -> Locks:
+    """Returns the locks that keep the lockfile's packages in place, except for those that `updates` sets free."""
     lockfile, loader = graph.lockfile, graph.manifests.loader
-    releases = {each: graph.releases.get(each) or graph.manifest(each).release for each in lockfile.dependencies}
+    releases = {
+        package: graph.releases.get(package) or graph.manifest(package).release for package in lockfile.dependencies
+    }
     others = [*stand_ins.patches, *stand_ins.replacements]
-    flags, edges = locks_of(lockfile, releases, [each.package for each in updates], others, _has_new_requirement(graph))
+    flags, edges = locks_of(
+        lockfile, releases, [update.package for update in updates], others, _has_new_requirement(graph)
+    )
     precise = []
-    for package, version in (each for each in updates if each.precise):
+    for package, version in (update for update in updates if update.precise):
         if not (new := loader.release(lockfile.crates[package], version or "")):
             raise CratehouseError(f"`{package.crate}` has no version `{version}`.")
         precise.append((releases[package], new))
@@ -87,32 +105,47 @@ def _kept(graph: Graph, updates: Sequence[Update], stand_ins: StandIns) -> Locks
 
 
 def _not_vendored(graph: Graph) -> dict[int, int]:
-    """A folder of vendored crates offers only its own releases, and knows of no yank."""
+    """Returns flags that forbid each release of a vendored crate, unless it is in the vendor folder.
+
+    Cargo takes a vendored release even if it was yanked, so those are marked as preferred.
+    """
     loader, flags = graph.manifests.loader, dict[int, int]()
-    vendored = [(loader.crate_in(OFFICIAL, name), version) for name, version in graph.workspace.vendored_releases]
+    vendored = [
+        (loader.registries.crate_in(OFFICIAL, name), version) for name, version in graph.workspace.vendored_releases
+    ]
     loader.load(crate for crate, _ in vendored)
     for crate, _ in vendored:
         flags |= dict.fromkeys(loader.arrays.releases_of(crate), FORBIDDEN)
-    return flags | {release: PREFERRED for each in vendored if (release := loader.release(*each))}
+    return flags | {
+        release: PREFERRED for crate_and_version in vendored if (release := loader.release(*crate_and_version))
+    }
 
 
 def _has_new_requirement(graph: Graph) -> bool:
-    """Cargo takes a requirement that nothing in the lockfile meets for an edit, and then holds no release in place."""
+    """Whether a manifest has a requirement that no locked package meets.
+
+    Cargo takes that for an edit of the manifest, and then holds no release in place.
+    """
     counted = {
-        package: [each for each in manifest.declarations if package in graph.members or not each.optional]
+        package: [
+            declaration for declaration in manifest.declarations if package in graph.members or not declaration.optional
+        ]
         for package, manifest in graph.own.items()
     }
     by_path = {
-        package: filter(None, (graph.outside_package(each) for each in some if each.path))
-        for package, some in counted.items()
+        package: filter(None, (graph.outside_package(declaration) for declaration in declarations if declaration.path))
+        for package, declarations in counted.items()
     }
     matches, locked = graph.manifests.loader.matches, graph.lockfile.dependencies
     return not all(
-        graph.links(package).get(each)
-        or any(other.crate == each.crate and matches(each.req, other.version) for other in locked)
-        for package in distances(
-            [*graph.members, *(each for each, own in graph.own.items() if own.is_guessed)], by_path
+        graph.links(package).get(declaration)
+        or any(
+            other_package.crate == declaration.crate and matches(declaration.req, other_package.version)
+            for other_package in locked
         )
-        for each in counted.get(package, ())
-        if not (each.path or (each.source or "").startswith("git+"))
+        for package in distances(
+            [*graph.members, *(package for package, own in graph.own.items() if own.is_guessed)], by_path
+        )
+        for declaration in counted.get(package, ())
+        if not (declaration.path or (declaration.source or "").startswith("git+"))
     )

@@ -1,4 +1,4 @@
-"""Turns a request into what the solver takes."""
+"""Turns a `Request` for one release's lockfile into the solver's input, and checks it on the way."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -18,25 +18,29 @@ _EPOCH = datetime(1970, 1, 1)
 
 
 class NotYetPublished(CratehouseError):
-    """The crate had no release at the time that was asked about."""
+    """Raised when a crate had no release yet at the time that `as_of` asks about."""
 
 
 def root_of_request(arrays: GrowingArrays, request: Request) -> Root:
-    """The crate must be loaded."""
+    """Returns the solver's root for a request. The request's crate must be loaded into `arrays` already."""
     as_of = (request.as_of - _EPOCH) // timedelta(microseconds=1) if request.as_of else UNLIMITED
     rust_version, release = _rust_number(request.rust_version), _release_of(arrays, request, as_of)
     if None in request.features:
         raise CratehouseError("`with_features` holds a NULL, which names no feature.")
     if request.features and not arrays.of_releases("flags", [release])[0] & INVALID:
         offered = arrays.features(release)
-        for name in (name for name in request.features if name not in offered):
-            raise CratehouseError(f"`{request.crate} {arrays.text_of('version', release)}` has no feature `{name}`.")
+        for name in request.features:
+            if name not in offered:
+                raise CratehouseError(
+                    f"`{request.crate} {arrays.text_of('version', release)}` has no feature `{name}`."
+                )
     names = [arrays.numbers.get(name, 0) for name in request.features]
     member = Member(release, WITH_DEFAULTS if request.default_features else WITHOUT_DEFAULTS, names)
     return Root([member], as_of, rust_version)
 
 
 def refuse_undated(arrays: Arrays, releases: Array | Sequence[int]) -> None:
+    """Raises an error if one of the releases has no publish time, which a question about a date needs."""
     if len(undated := np.flatnonzero(arrays.of_releases("published", releases) == UNDATED)):
         raise CratehouseError(
             f"The index gives no publish times for `{arrays.text_of('crate', releases[undated[0]])}`. "
@@ -45,6 +49,7 @@ def refuse_undated(arrays: Arrays, releases: Array | Sequence[int]) -> None:
 
 
 def _release_of(arrays: GrowingArrays, request: Request, as_of: int) -> int:
+    """Returns the release that a request names, or else the crate's default version at the time `as_of`."""
     crate, version = request.crate, request.version
     releases: Sequence[int] = arrays.releases_of(crate)
     if not releases:

@@ -1,4 +1,4 @@
-"""Cargo's verbs, on an open warehouse."""
+"""Answers what `cargo generate-lockfile` and `cargo update` would do, from the tables of an open warehouse."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -36,21 +36,21 @@ from cratehouse.resolution.store.loader import Loader
 from cratehouse.resolution.store.publish_ages import PublishAges
 from cratehouse.warehouse.registries import plain_name
 
-# About what the fixes of one finding take, for each package of the lockfile.
+# About how many search steps it takes to find the fixes of one finding, for each package of the lockfile.
 _STEPS_PER_UPDATED_PACKAGE = 10
 
 
 class Resolver:
-    """For one thread at a time. It loads crates as they are needed, and keeps them for later questions.
+    """Resolves dependencies as Cargo does. It loads crates as they are needed, and serves one thread at a time.
 
-    A `Failure` is what Cargo would say. Any other trouble is an exception: a `CratehouseError` for a question that has
-    no answer, such as one about an unknown crate, and `SearchLimit` where our search gave up.
+    A method returns a `Failure` where Cargo would fail too. Any other trouble is an exception: a `CratehouseError` for
+    a question that has no answer, such as one about an unknown crate, and `SearchLimit` where our search gave up.
     """
 
     def __init__(
         self, db: Connection, partitions: Partitions | None = None, check: Callable[[], None] = lambda: None
     ) -> None:
-        """A build names its `partitions`, since its snapshot is not published yet.
+        """Makes a resolver that reads `db`. A build passes `partitions`, since its snapshot is not published yet.
 
         `check` is called every fraction of a second during long work, and may raise to stop it.
         """
@@ -62,7 +62,7 @@ class Resolver:
         self.cursor = loader.reader.db
 
     def version_key(self, version: str) -> str:
-        """`semver_key(version)`. That of a version which Cargo would refuse is empty."""
+        """Returns a text that sorts as the version does, like `semver_key`. It is empty for an invalid version."""
         return self._loader.key(version)
 
     def is_requirement(self, req: str) -> bool:
@@ -79,11 +79,11 @@ class Resolver:
         return bool(self._loader.release(crate, version))
 
     def published(self, releases: Collection[tuple[str, str]]) -> dict[tuple[str, str], Published]:
-        """By crate and version, for those that the warehouse holds."""
+        """Returns what the index says of each pair of a crate and a version. Unknown releases are left out."""
         return self._loader.reader.published(releases)
 
     def candidates(self, crate: str, req: str | None = None) -> list[Release]:
-        """The releases that are valid and not yanked, and that `req` allows, from the lowest up."""
+        """Returns the crate's releases that are valid, not yanked and allowed by `req`, from the lowest up."""
         self._loader.asked.add(crate)
         if crate not in self._candidates:
             self._loader.load([crate])
@@ -94,23 +94,26 @@ class Resolver:
         if not (bounds := self._loader.bounds(req)):
             return []
         low, high = (bisect_left(releases, key, key=attrgetter("key")) for key in (bounds.low, bounds.high))
-        return [each for each in releases[low:high] if not each.is_prerelease or bounds.hold(each.key)]
+        return [release for release in releases[low:high] if not release.is_prerelease or bounds.hold(release.key)]
 
     def candidate(self, crate: str, version: str) -> Release | None:
-        """None if the release is invalid, yanked or unknown."""
+        """Returns this release of the crate, or None if it is invalid, yanked or unknown."""
         releases, number = self.candidates(crate), self._loader.release(crate, version)
         place = bisect_left(releases, number, key=attrgetter("number"))
         return releases[place] if place < len(releases) and releases[place].number == number else None
 
     def hidden_until(self, release: Release, workspace: Workspace) -> datetime | None:
-        """When the release reaches the workspace's minimum publish age, in UTC. None if Cargo may take it now."""
+        """Returns when the release reaches the workspace's minimum publish age, in UTC, or None if it already has."""
         return self._ages.hidden_until(release.number, workspace.min_publish_ages)
 
     def manifest(self, release: Release) -> PackageManifest:
         return self._manifests.of_release(release.number)
 
     def lock(self, request: Request) -> Lockfile | Failure:
-        """The release that was asked for is the first package. The package that depends on it is left out."""
+        """Returns the lockfile of a new package that depends only on the requested release.
+
+        The requested release comes first in it, and the new package itself is left out.
+        """
         self._loader.load_roots([request.crate])
         arrays = self._loader.arrays
         [results] = self._solver.solve([root_of_request(arrays, request)])
@@ -120,27 +123,30 @@ class Resolver:
         packages = dict(zip(results.release_of_variant.tolist(), lockfile.dependencies, strict=True))
         features = dict(zip(packages.values(), results.features().to_pylist(), strict=True))
         links: dict[Package, dict[Declaration, list[Package]]] = {package: {} for package in packages.values()}
-        for some, declarations, children in zip(
+        for satisfying, declarations, children in zip(
             links.values(), results.declarations(), results.children(), strict=True
         ):
             for declaration, child in zip(declarations, children, strict=True):
-                some.setdefault(arrays.declaration(declaration), []).append(packages[child])
+                satisfying.setdefault(arrays.declaration(declaration), []).append(packages[child])
         return self.with_checksums(replace(lockfile, features=features, links=links))
 
     def lock_many(
         self, requests: Sequence[Request], without: Request | None = None, more_may_follow: bool = False
     ) -> Iterator[Results]:
-        """Their lockfiles as columns, as if the release `without` were yanked.
+        """Yields the lockfiles of many requests, in batches of columns.
 
-        A crate that had no release by its request's `as_of` has no result.
+        The release `without` counts as yanked. A crate that had no release by its request's `as_of` gets no lockfile.
+        `more_may_follow` says that further calls are likely, so that loading every crate at once may pay.
         """
         loader, roots = self._loader, {}
-        loader.load_roots((each.crate for each in [*requests, without] if each and each.crate), more_may_follow)
+        loader.load_roots(
+            (request.crate for request in [*requests, without] if request and request.crate), more_may_follow
+        )
         for place, request in enumerate(requests):
             with suppress(NotYetPublished):
                 roots[place] = root_of_request(loader.arrays, request)
         locks = Locks({root_of_request(loader.arrays, without).members[0].release: FORBIDDEN}) if without else NO_LOCKS
-        places, is_dated = np.array(list(roots), int), np.array([bool(each.as_of) for each in requests])
+        places, is_dated = np.array(list(roots), int), np.array([bool(request.as_of) for request in requests])
         for results in self._solver.solve(list(roots.values()), locks):
             results.places = places[results.places]
             # A release without a time is a candidate at any date, and is an error only if it turns up in the answer.
@@ -149,49 +155,64 @@ class Resolver:
             yield results
 
     def lock_workspace(self, workspace: Workspace) -> Graph | Failure:
-        """`cargo generate-lockfile`, without the packages from git and from registries that the warehouse lacks."""
-        needs = (each for own in (*workspace.members, *workspace.others) for each in own.declarations)
-        self._loader.load_roots(each.crate for each in needs if not each.path)
+        """Locks a workspace that has no lockfile, as `cargo generate-lockfile` does.
+
+        Packages from git, and from registries that the warehouse lacks, are left out.
+        """
+        needs = (declaration for own in (*workspace.members, *workspace.others) for declaration in own.declarations)
+        self._loader.load_roots(declaration.crate for declaration in needs if not declaration.path)
         return self.update(self.graph(Lockfile({}), workspace), None)
 
     def with_todays_versions(self, graph: Graph) -> Graph:
-        """The graph that Cargo starts from, in which each package at a path has the version of its manifest."""
+        """Returns the graph with each path package at the version that its manifest gives now, as Cargo sees it."""
         lockfile = with_todays_versions(graph.lockfile, graph.workspace)
         is_same = lockfile.dependencies.keys() == graph.lockfile.dependencies.keys()
         return graph if is_same else with_guesses(self.graph(lockfile, graph.workspace))
 
     def identify(self, lockfiles: Sequence[Lockfile]) -> list[Lockfile]:
-        """Parsed lockfiles, with their `crates`. The methods below need those."""
+        """Returns parsed lockfiles with their `crates` filled in: the warehouse's crate for each locked package.
+
+        Every other method that takes a lockfile needs that field.
+        """
         return identify(self._loader, lockfiles)
 
     def with_checksums(self, lockfile: Lockfile) -> Lockfile:
+        """Returns the lockfile with the index's checksum for each package that has none."""
         releases = {package: (crate, package.version) for package, crate in lockfile.crates.items()}
         found = self.published([release for package, release in releases.items() if package not in lockfile.checksums])
         sums = {
-            package: each.checksum for package, key in releases.items() if (each := found.get(key)) and each.checksum
+            package: published.checksum
+            for package, key in releases.items()
+            if (published := found.get(key)) and published.checksum
         }
         return replace(lockfile, checksums=sums | lockfile.checksums)
 
     def prepare_updates(self, to_update: Mapping[Lockfile, Collection[Package]]) -> None:
-        """Loads at once all that updating these packages, and those above them, is likely to need."""
-        above = {each.crates.get(package) for each, some in to_update.items() for package in each.above(some)}
+        """Loads at once the crates that updating these packages, or their dependents, is likely to need."""
+        above = {
+            lockfile.crates.get(package)
+            for lockfile, packages in to_update.items()
+            for package in lockfile.above(packages)
+        }
         self._loader.load_for_updates(
-            {crate for each in to_update for crate in each.crates.values()}, set(filter(None, above))
+            {crate for lockfile in to_update for crate in lockfile.crates.values()}, set(filter(None, above))
         )
-        updated = sum(len(each.dependencies) * (1 + len(some)) for each, some in to_update.items())
+        updated = sum(len(lockfile.dependencies) * (1 + len(packages)) for lockfile, packages in to_update.items())
         self._solver.expect(_STEPS_PER_UPDATED_PACKAGE * updated)
 
     def graph(self, lockfile: Lockfile, workspace: Workspace) -> Graph:
+        """Joins a lockfile with the manifests of its packages."""
         return Graph.of(self._manifests, lockfile, workspace)
 
     def with_guesses(self, graph: Graph) -> Graph:
-        """A package whose manifest we cannot read gets one that explains its locked dependencies."""
+        """Returns the graph with a guessed manifest for each package whose own we cannot read, such as one from git."""
         return with_guesses(graph)
 
     def update(self, graph: Graph, updates: Sequence[Update] | None) -> Graph | Failure:
-        """`cargo update` of these packages. An empty list is `--workspace`, and None updates everything.
+        """Returns the graph after `cargo update` of these packages.
 
-        Each package of `graph` must have a manifest, if only a guessed one.
+        An empty list stands for `--workspace`, and None updates everything. Each package of `graph` must have a
+        manifest, if only a guessed one.
         """
         stand_ins = StandIns.of(graph)
         solved = self._solved(graph, stand_ins, updates, ())
@@ -201,28 +222,31 @@ class Resolver:
         return solved
 
     def take_consulted(self) -> set[str]:
-        """The plain name of each crate that a project's answers have depended on, since this was last called."""
+        """Returns the names of the crates that answers about projects have read since the last call, and forgets them.
+
+        A change to any other crate cannot change those answers. The names have no `REGISTRY/` before them.
+        """
         crates, self._loader.asked = self._loader.asked, set()
         return {plain_name(crate) for crate in crates if OWN_MARK not in crate}
 
     def registry_of(self, crate: str) -> str:
-        """Also for a crate of crates.io where the warehouse lacks that registry."""
-        return self._loader.registry_of(crate)
+        """Returns the name of the crate's registry. An unknown crate counts as one of crates.io."""
+        return self._loader.registries.registry_of(crate)
 
     def source_of(self, crate: str) -> str:
-        """The `source` that Cargo gives the crate's releases in a lockfile."""
+        """Returns the `source` that Cargo gives the crate's releases in a lockfile."""
         return self._loader.source_of(crate)
 
     def build(self, lockfile: Lockfile, request: Request, target: Platform, host: Platform) -> Build:
-        """What a build of the request's lockfile compiles."""
-        features = frozenset([*request.features, *["default"] * request.default_features])
+        """Returns the packages and features that a build for `target` compiles, given the request's lockfile."""
+        features = frozenset([*request.features, "default"] if request.default_features else request.features)
         roots = [(next(iter(lockfile.dependencies)), features)]
         return Build.of(self.graph(lockfile, Workspace()), roots, Platforms(target, host))
 
     def save(self, folder: Path, roots: Mapping[str, str], reachable: Collection[str]) -> dict[str, int]:
-        """Saves what other threads or processes need to lock these releases, and returns the number of each.
+        """Saves the arrays that other threads or processes need to lock `roots`, and returns their release numbers.
 
-        `reachable` has every crate that a search for one of them can lead to.
+        `roots` has a version for each crate. `reachable` has every crate that a search for one of them can lead to.
         """
         only_roots = {crate: version for crate, version in roots.items() if crate not in reachable}
         self._loader.load_ahead([*reachable, *only_roots], only_roots)
@@ -232,12 +256,13 @@ class Resolver:
     def _solved(
         self, graph: Graph, stand_ins: StandIns, updates: Sequence[Update] | None, exclusive: Collection[Package]
     ) -> Graph | Failure:
+        """Runs the solver for one `cargo update`, and returns the project's graph with the new lockfile."""
         root, locks = question_about(graph, stand_ins, updates, exclusive)
         flagged = None
         # A search loads the crates that it meets. If one of them has a hidden release, the search is made again.
         while (hidden := self._ages.hidden(graph.workspace.min_publish_ages)) != flagged:
             flagged = hidden
-            flags = dict(locks.flags) | {each: locks.flags.get(each, 0) | TOO_YOUNG for each in hidden}
+            flags = dict(locks.flags) | {release: locks.flags.get(release, 0) | TOO_YOUNG for release in hidden}
             [results] = self._solver.solve([root], replace(locks, flags=flags))
         self._loader.asked.update(results.consulted())
         known = {number: package for package, number in graph.releases.items()}
@@ -247,22 +272,30 @@ class Resolver:
         locked = lockfile.dependencies
         # An unused patch from git is known only by the line that the lockfile has for it.
         from_git = [
-            each
-            for each in graph.lockfile.unused_patches
-            if any(_names(patch, each) for patch in graph.workspace.patches)
+            package
+            for package in graph.lockfile.unused_patches
+            if any(_names(patch, package) for patch in graph.workspace.patches)
         ]
         lockfile = replace(
             lockfile,
-            unused_patches=[each for each in dict.fromkeys([*stand_ins.patches, *from_git]) if each not in locked],
-            replacements=[each for each in stand_ins.replacements if each in locked],
-            checksums={each: checksum for each, checksum in graph.lockfile.checksums.items() if each in locked},
+            unused_patches=[
+                package for package in dict.fromkeys([*stand_ins.patches, *from_git]) if package not in locked
+            ],
+            replacements=[package for package in stand_ins.replacements if package in locked],
+            checksums={
+                package: checksum for package, checksum in graph.lockfile.checksums.items() if package in locked
+            },
         )
         return replace(graph, lockfile=lockfile)
 
     def _lockfile(
         self, results: Results, known: Mapping[int, Package], before: Lockfile | None = None
     ) -> Lockfile | Failure:
-        """`results` are those of one root, so that each package has one variant. `known` are those of `before`."""
+        """Turns the solver's results for a single root into a lockfile, or into the failure that they report.
+
+        `known` has the packages of the earlier lockfile `before` by their release numbers, so that they keep their
+        sources.
+        """
         [(status, code, reason)] = results.verdicts
         if status == "unresolvable":
             return Failure(code or "", reason or "", results.colliding() if "conflict" in (code or "") else ())
@@ -277,11 +310,14 @@ class Resolver:
                 else self._loader.arrays.text_of("crate", release)
             ):
                 crates[package] = crate
-        children = ([packages[child] for child in dict.fromkeys(some)] for some in results.children())
+        children = (
+            [packages[child] for child in dict.fromkeys(child_releases)] for child_releases in results.children()
+        )
         return Lockfile(dict(zip(packages.values(), children, strict=True)), crates=crates, doubt=reason)
 
 
 def _names(patch: Declaration, package: Package) -> bool:
+    """Whether an entry of `[patch]` names this package from git or from a registry."""
     return (
         bool(package.source)
         and patch.crate == package.crate

@@ -1,4 +1,4 @@
-"""Where bytes come from: one module for each kind of source."""
+"""Reads the files of a registry's index from wherever they are. There is one module for each kind of source."""
 
 from collections.abc import Sequence
 from importlib import import_module

@@ -23,8 +23,10 @@ _DAMAGE = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, 
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": lambda stream: gzip.GzipFile(fileobj=stream),
     # Arrow's reader fails on a frame that is cut short, where the zstandard package just stops.
-    b"\x28\xb5\x2f\xfd": lambda stream: pa.input_stream(stream, compression="zstd", buffer_size=1 << 20),
-    b"\x50\x2a\x4d\x18": lambda stream: pa.input_stream(stream, compression="zstd", buffer_size=1 << 20),
+    **dict.fromkeys(
+        (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"),
+        lambda stream: pa.input_stream(stream, compression="zstd", buffer_size=1 << 20),
+    ),
     b"\xfd7zXZ\x00": lzma.LZMAFile,
     **{b"BZh%d1AY&SY" % level: bz2.BZ2File for level in range(1, 10)},
 }
@@ -41,7 +43,7 @@ def is_tool_folder(name: str) -> bool:
 
 
 def unpack(unit: str, path: str, stream: IO[bytes], depth: int = 0, most_bytes: float = inf) -> Iterator[Document]:
-    """The plain files in `stream`: itself, or an archive's members as `path/member`.
+    """Yields the plain files in `stream`: the file itself, or an archive's members as `path/member`.
 
     A compressed stream that holds more than `most_bytes` is refused as soon as that many have been read.
     """
@@ -74,7 +76,7 @@ def unpack(unit: str, path: str, stream: IO[bytes], depth: int = 0, most_bytes: 
 
 def _tar_members(stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
     forward: Any = _Forward(stream)
-    with tarfile.open(fileobj=forward, mode="r:", errors="replace", tarinfo=_StrictHeader) as tar:
+    with tarfile.open(fileobj=forward, mode="r:", errors="replace") as tar:
         while member := tar.next():
             tar.members.clear()  # type: ignore[attr-defined]  # tarfile keeps every header, 0.1 GB for the real index.
             if member.isfile() and member.size <= _SMALL and not member.issparse():
@@ -84,6 +86,11 @@ def _tar_members(stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
                 yield member.name, io.BytesIO(content)
             elif member.isfile():
                 yield member.name, _buffered(member.name, b"", tar.extractfile(member))
+    # tarfile takes a missing or broken header for the end of the archive. Only a block of zeros marks the end.
+    if forward.last_read != bytes(tarfile.BLOCKSIZE):
+        # Parsing the block again raises the cause, such as a bad checksum.
+        header = tarfile.TarInfo.frombuf(forward.last_read, "utf-8", "replace")
+        raise tarfile.ReadError(f"the header of {header.name} is broken")
     # A compressed stream's checksum comes after the archive's end.
     while rest := stream.read(1 << 20):
         if rest.strip(b"\0"):
@@ -106,29 +113,16 @@ def _zip_members(path: str, stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]
                 yield name, _buffered(name, b"", content)
 
 
-class _StrictHeader(tarfile.TarInfo):
-    """tarfile takes a missing or broken header for the end of the archive. Only a block of zeros is."""
-
-    @classmethod
-    def fromtarfile(cls, tar: tarfile.TarFile) -> Any:
-        try:
-            return super().fromtarfile(tar)
-        except tarfile.HeaderError as error:
-            if type(error).__name__ == "EOFHeaderError":
-                raise
-            raise tarfile.ReadError(str(error)) from None
-
-
 class _Forward:
-    """Lets tarfile seek ahead in a stream. Its own stream mode copies its buffer on every read."""
+    """Wraps a stream so that tarfile can seek ahead in it. tarfile's stream mode copies its buffer on every read."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self.stream, self.position = stream, 0
+        self.stream, self.position, self.last_read = stream, 0, b""
 
     def read(self, size: int) -> bytes:
-        content = self.stream.read(size)
-        self.position += len(content)
-        return content
+        self.last_read = self.stream.read(size)
+        self.position += len(self.last_read)
+        return self.last_read
 
     def tell(self) -> int:
         return self.position
@@ -142,7 +136,7 @@ class _Forward:
 
 
 def _buffered(path: str, head: bytes, stream: Any, most_bytes: float = inf) -> IO[bytes]:
-    """`head`, then `stream`, whose failures are reported as damage to `path` whoever reads it."""
+    """Returns a buffered stream of `head` followed by `stream`. A failed read is reported as damage to `path`."""
 
     def chunks() -> Iterator[bytes]:
         try:

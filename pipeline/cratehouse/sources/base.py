@@ -1,4 +1,4 @@
-"""What every kind of source offers."""
+"""The interface that every kind of source implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,7 +19,7 @@ Changes = dict[str, str | None]
 
 @dataclass(frozen=True)
 class Named:
-    """A source as the user named it."""
+    """A source's name as the user gave it, with the options of the build that are needed to open it."""
 
     name: str
     data: DataFolder
@@ -34,15 +34,17 @@ class Named:
 
 @dataclass(frozen=True)
 class Step:
-    """A state that a source passed through: the units that changed to reach it. A removed unit `is_gone`."""
+    """One change in a source's history, such as a commit, with the files that it changed or removed."""
 
     time: datetime
     documents: Iterable[Document]
 
 
 class Source(ABC):
+    """A place that holds the files of an index. It lists them as *units*: single files, or whole archives."""
+
     kind: ClassVar[str]
-    # False where a unit may come or go while the registry stays the same. That is then no event.
+    # False if a file may come or go while the registry stays the same, as in a cache. Such a change makes no event.
     complete: ClassVar[bool] = True
     # True where the whole source is one file, such as an archive.
     is_one_file = False
@@ -51,19 +53,25 @@ class Source(ABC):
         self.name = name
 
     def update(self, previous: SourceState | None) -> SourceState:
-        """Fetch whatever is remote. A revision, where there is one, stands for the whole content."""
+        """Fetches whatever is remote, and returns the source's state.
+
+        If the state has a revision, that revision identifies the whole content.
+        """
         return SourceState(self.name, self.kind)
 
     @abstractmethod
     def listing(self) -> Listing: ...
 
     def changes_since(self, revision: str) -> Changes | None:
-        """What differs from the listing at an earlier revision, for a source that can tell without making a listing."""
+        """Returns the files that changed since an earlier revision, or None if only a full listing can tell."""
         return None
 
     @abstractmethod
     def read(self, units: list[str]) -> Iterator[Document]: ...
 
     def steps(self, previous: SourceState, listing: Callable[[], Listing]) -> Iterator[Step]:
-        """The states since `previous`, whose `listing` can be had, for a source that knows them."""
+        """Yields each change since the state `previous`, oldest first, if the source keeps a history.
+
+        `listing` returns the files that the source had in that state.
+        """
         return iter(())

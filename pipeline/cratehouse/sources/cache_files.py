@@ -1,4 +1,4 @@
-"""The files in which Cargo caches a crate's index lines."""
+"""Reads the binary files in which Cargo caches a crate's index lines."""
 
 import io
 import struct
@@ -12,7 +12,10 @@ _KNOWN_VERSIONS = (3, 2)
 
 
 def is_cache_file(head: bytes) -> bool:
-    """No text starts with a byte from 1 to 8, nor with two small numbers of one byte and of four."""
+    """Whether a file that begins with `head` is one of Cargo's cache files, of any version.
+
+    No text starts with a byte from 1 to 8, nor with two small numbers of one byte and of four.
+    """
     has_both_versions = head[2:5] == b"\0\0\0"
     if b"\x01" <= head[:1] <= b"\x08":
         return has_both_versions or b'\0{"' in head or len(head) < _HEADER.size
@@ -20,7 +23,10 @@ def is_cache_file(head: bytes) -> bool:
 
 
 def read_cache_file(unit: str, path: str, stream: IO[bytes]) -> Document:
-    """After the header come NUL-terminated strings: a revision, then pairs of a version and its line."""
+    """Returns the index lines in one of Cargo's cache files.
+
+    After the header come NUL-terminated strings: a revision, then pairs of a version and its line.
+    """
     content = stream.read()
     if len(content) >= _HEADER.size and (found := _HEADER.unpack_from(content)) != _KNOWN_VERSIONS:
         problem = f"it has cache version {found[0]} and index version {found[1]}, and Cratehouse reads 3 and 2"

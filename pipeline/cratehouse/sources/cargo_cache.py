@@ -1,4 +1,7 @@
-"""Cargo's local cache. A Cargo home also holds tokens, so nothing outside `registry/index` is read."""
+"""A source that is Cargo's local cache of an index.
+
+A Cargo home also holds tokens, so nothing outside `registry/index` is read.
+"""
 
 import os
 from collections import defaultdict
@@ -18,7 +21,7 @@ from cratehouse.sources.files import walk
 _HOME_FILES = ("credentials.toml", "credentials", "config.toml", "registry/CACHEDIR.TAG")
 # A folder's name ends in a hash of the index's address, which has differed between Cargo versions and processors.
 _GIT_INDEX_HASHES = ("25cdd57fae9f0462", "1ecc6299db9ec823", "1285ae84e5963aae", "eae4ba8cbf2ce1c7")
-_CRATES_IO_FOLDERS = ("index.crates.io-", *(f"github.com-{each}" for each in _GIT_INDEX_HASHES))
+_CRATES_IO_FOLDERS = ("index.crates.io-", *(f"github.com-{digest}" for digest in _GIT_INDEX_HASHES))
 
 
 def recognise(named: Named) -> Source | None:
@@ -27,7 +30,7 @@ def recognise(named: Named) -> Source | None:
 
 
 def _find_registries(path: Path) -> list[Path]:
-    """The registry folders, each with a `.cache`, if `path` is a Cargo home or lies in one."""
+    """Returns the folders of the cached registries if `path` is a Cargo home or lies in one, or else none."""
     if not path.is_dir():
         return []
     for folder in (path, *path.parents):
@@ -85,6 +88,7 @@ class CargoCache(Source):
 
 
 def _one_registry(folders: list[Path]) -> list[Path]:
+    """Returns the cache folders of a single registry, which is crates.io where there are several."""
     by_registry = defaultdict(list)
     for folder in folders:
         by_registry[_identify(folder)].append(folder)
@@ -99,6 +103,7 @@ def _one_registry(folders: list[Path]) -> list[Path]:
 
 
 def _identify(folder: Path) -> str:
+    """Returns a text that is the same for all cache folders of one registry."""
     if (config := folder / "config.json").is_file():
         return download_template(download_address(str(config), config.read_text("utf-8-sig", "replace")))
     # A git index keeps its config.json among git's objects.

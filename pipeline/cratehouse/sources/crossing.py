@@ -16,7 +16,11 @@ from cratehouse.sources.sparse.registry import SparseRegistry
 
 
 def crawl_together(sources: list[Source], urls: Mapping[str, str | None]) -> None:
-    """`urls` holds the registry address of each source that has a known one. Every source has been updated."""
+    """Extends each sparse crawl to the crates that the build's other sources need from its registry.
+
+    It then reports each `--crate` that no registry has. `urls` holds the registry address of each source, where it is
+    known. Every source must have been updated.
+    """
     crawls = [source for source in sources if isinstance(source, SparseRegistry)]
     if not crawls:
         return
@@ -26,7 +30,9 @@ def crawl_together(sources: list[Source], urls: Mapping[str, str | None]) -> Non
     unread = {source: set(source.listing()) for source in private if len(sources) > 1}
     while any(unread.values()):
         wanted = _dependencies_elsewhere(unread)
-        unread = {each: each.follow(wanted[registry[each.name]] | wanted[registry_at(each.name)]) for each in crawls}
+        unread = {
+            crawl: crawl.follow(wanted[registry[crawl.name]] | wanted[registry_at(crawl.name)]) for crawl in crawls
+        }
     absent = sorted(set.intersection(*(crawl.absent_roots() for crawl in crawls)))
     places = " and ".join(f"{crawl.name} has" for crawl in crawls)
     message = f"{places} no crate named {', '.join(absent)}. Check the spelling, `-` and `_` included."
@@ -39,7 +45,7 @@ def crawl_together(sources: list[Source], urls: Mapping[str, str | None]) -> Non
 
 
 def _dependencies_elsewhere(units: Mapping[Source, set[str]]) -> defaultdict[str, set[str]]:
-    """The crates that these files need from each other registry."""
+    """Returns, by registry, the crates of other registries that the releases in these index files depend on."""
     documents = ((0, document) for source, names in units.items() for document in source.read(sorted(names)))
     wanted = defaultdict(set)
     for batch in Scanner().batches(documents):

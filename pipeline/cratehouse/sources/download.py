@@ -17,7 +17,7 @@ _PERMANENT = (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.TooManyRedirect
 
 
 def remote_fingerprint(url: str) -> str:
-    """What the server says of the file's version. Empty if it says nothing."""
+    """Returns a text that changes with the file at `url`, or an empty one if the server sends no ETag or date."""
     with _request("HEAD", url) as reply:
         if reply.is_success:
             return _fingerprint(url, reply)

@@ -1,4 +1,4 @@
-"""A file or a folder of files, any of which may be an archive."""
+"""A source that is a file or a folder of files, any of which may be an archive."""
 
 import os
 from collections.abc import Collection, Iterator
@@ -42,7 +42,7 @@ def fingerprint(stat: os.stat_result) -> str:
 
 
 def walk(folder: Path, skip: Collection[Path] = (), follow_links: bool = True) -> Iterator[tuple[str, str]]:
-    """Each file's relative path and fingerprint. No folder is entered twice."""
+    """Yields the relative path and the fingerprint of each file below `folder`. No folder is entered twice."""
     seen = {_identity(path.stat()) for path in (folder, *skip) if path.exists()}
     pending = [(str(folder), "")]
     while pending:

@@ -27,7 +27,7 @@ def recognise(named: Named) -> Source | None:
 
 
 def committed_repository(path: Path) -> Repository | None:
-    """The repository at `path`, if it is bare or its working tree holds nothing but the last commit."""
+    """Returns the git repository at `path`, or None if there is none or it has uncommitted changes."""
     if (path / "HEAD").is_file() and (path / "objects").is_dir():
         return Repository(path)
     if not (path / ".git").is_file() and not (path / ".git" / "objects").is_dir():
@@ -101,7 +101,7 @@ class GitIndex(Source):
         return {path: blob for path, blob in self.repository.files(commit).items() if _is_input(path)}
 
     def _commits_since(self, previous: SourceState) -> list[tuple[str, int]]:
-        """The first-parent commits after `previous` with their times, oldest first."""
+        """Returns the first-parent commits after the state `previous` with their times, oldest first."""
         if previous.revision is None or previous.revision_time is None:
             return []
         known = [f"^{previous.revision}"] if self.repository.commit(previous.revision) else []
@@ -119,7 +119,7 @@ class GitIndex(Source):
         return [(commit, int(time), int(authored)) for commit, time, authored in map(str.split, lines)]
 
     def _changes(self, chain: list[str]) -> dict[str, Changes]:
-        """What each commit of `chain` changed against the one before it."""
+        """Returns the files that each commit of `chain` changed, compared with the commit before it in `chain`."""
         pairs = "".join(f"{commit} {before}\n" for before, commit in pairwise(chain))
         output = self.repository.run("diff-tree", "--stdin", "-r", "-z", "--no-renames", stdin=pairs.encode())
         fields = iter(output.decode(errors="replace").split("\0")[:-1])

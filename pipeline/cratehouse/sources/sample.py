@@ -1,4 +1,4 @@
-"""The sample in the package."""
+"""The source `sample`: the small index that is shipped with Cratehouse."""
 
 from cratehouse.common import shipped
 from cratehouse.common.locations import SAMPLE_IN_MANIFEST

@@ -4,8 +4,8 @@ import hashlib
 import io
 import re
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from functools import partial
-from pathlib import Path
 from typing import IO, NamedTuple
 from urllib.parse import urlsplit
 
@@ -30,6 +30,8 @@ _ZIP_ENTRY = b"PK\x01\x02"
 
 
 class File(NamedTuple):
+    """One file of an advisory database."""
+
     path: str
     # The crate in whose folder a file of RustSec's format lies. None for an OSV record.
     crate: str | None
@@ -37,7 +39,9 @@ class File(NamedTuple):
 
 
 class Found(NamedTuple):
-    # It changes with the files, and is found without reading them. None where a server cannot tell.
+    """An advisory database that was found but not read yet: its fingerprint, and a function that yields its files."""
+
+    # A text that changes with the files, found without reading them. None where a server cannot tell.
     fingerprint: str | None
     files: Callable[[], Iterator[File]]
 
@@ -45,10 +49,16 @@ class Found(NamedTuple):
 def find_files(location: str, data: DataFolder) -> Found:
     if location.startswith(("http://", "https://")) and _DOWNLOAD.search(urlsplit(location).path):
         version = remote_fingerprint(location)
-        return Found(_digest(location, version) if version else None, partial(_downloaded, location))
+        return Found(
+            _digest(location, version) if version else None,
+            partial(_unpacked, location, urlsplit(location).path, partial(download, location)),
+        )
     named = Named(location, data)
     if not is_remote(location) and named.path.is_file():
-        return Found(_digest(location, fingerprint(named.path.stat())), partial(_stored, named.path))
+        return Found(
+            _digest(location, fingerprint(named.path.stat())),
+            partial(_unpacked, str(named.path), str(named.path), lambda: named.path.open("rb")),
+        )
     source = open_source(named, ("git", "files"), "advisory database", " given to --advisories")
     source.update(None)
     listing = {unit: version for unit, version in sorted(source.listing().items()) if _is_advisory(unit)}
@@ -60,26 +70,20 @@ def _listed(source: Source, units: list[str]) -> Iterator[File]:
         yield _file(document.path, document.stream.read(LARGEST + 1))
 
 
-def _downloaded(url: str) -> Iterator[File]:
-    with download(url) as stream:
-        yield from _unpacked(url, urlsplit(url).path.rpartition("/")[2], stream)
+def _unpacked(location: str, path: str, open_file: Callable[[], AbstractContextManager[IO[bytes]]]) -> Iterator[File]:
+    """Yields the advisory files in an archive, or the file itself if it is no archive. Errors call it `location`."""
 
-
-def _stored(path: Path) -> Iterator[File]:
-    with path.open("rb") as stream:
-        yield from _unpacked(str(path), path.name, stream)
-
-
-def _unpacked(location: str, name: str, stream: IO[bytes]) -> Iterator[File]:
     def refuse(limit: str) -> CratehouseError:
         return CratehouseError(f"{location} has more than {limit}. Name the records of crates.io alone, or unpack it.")
 
-    if len(packed := stream.read(MOST_PACKED + 1)) > MOST_PACKED:
+    with open_file() as stream:
+        packed = stream.read(MOST_PACKED + 1)
+    if len(packed) > MOST_PACKED:
         raise refuse(f"{MOST_PACKED >> 20} MiB")
     # zipfile makes an object of every entry before it gives the first.
     if packed.startswith(ZIP_MAGIC) and packed.count(_ZIP_ENTRY) > MOST_FILES:
         raise refuse(f"{MOST_FILES:,} files")
-    room = MOST_UNPACKED
+    name, room = path.rpartition("/")[2], MOST_UNPACKED
     for count, document in enumerate(unpack(name, name, io.BytesIO(packed), most_bytes=MOST_UNPACKED), 1):
         content = document.stream.read(LARGEST + 1)
         room -= len(content)

@@ -20,16 +20,21 @@ _Problem = tuple[File, str | None, Unreadable]
 
 
 class Records(NamedTuple):
+    """The advisories that were read from one database, and the files of it that could not be read."""
+
     rows: pl.DataFrame
     rejects: pl.DataFrame
 
     @property
     def readable(self) -> pl.DataFrame:
-        """The rows that are no last good copies."""
+        """The rows from files that can be read now, without those kept from an earlier build for unreadable files."""
         return self.rows.join(self.rejects, on="path", how="anti", maintain_order="left")
 
     def with_last_good(self, earlier: pl.DataFrame) -> "Records":
-        """Adds the `earlier` rows of the files that cannot be read now, found by their path or by their id."""
+        """Returns these records plus the `earlier` rows of each file that cannot be read now.
+
+        Such a file's rows are found by its path or by its advisory's id.
+        """
         is_rejected = pl.any_horizontal(
             pl.col(name).is_in(self.rejects[name].implode()) for name in ("path", "advisory")
         )
@@ -46,7 +51,7 @@ def read_records(location: str, files: Iterable[File]) -> Records:
         try:
             if file.crate:
                 advisories.append((file, parse_advisory(file.content)))
-            elif (record := osv.Record(file.content)).crates:
+            elif (record := osv.OsvRecord(file.content)).crates:
                 records.append((file, record))
                 # Each of a record's crates gets a copy of its text.
                 if (size := size + len(file.content) * len(record.crates)) > MOST_UNPACKED:
@@ -72,7 +77,7 @@ def read_records(location: str, files: Iterable[File]) -> Records:
         for file, crate, why in sorted(problems, key=lambda problem: problem[0].path)
     ]
     if not rows:
-        first = "".join(f" The first reject is {path} line {line}: {why}." for path, line, why, *_ in rejects[:1])
+        first = " The first reject is {} line {}: {}.".format(*rejects[0]) if rejects else ""
         raise CratehouseError(
             f"--advisories {location} holds no advisory about a crate.{first} "
             "Name the top of the RustSec database, which has files like crates/NAME/ID.md, or OSV records like ID.json."
@@ -84,6 +89,7 @@ def read_records(location: str, files: Iterable[File]) -> Records:
 
 
 def _with_valid_ranges(parsed: list[tuple[File, _Row]], problems: list[_Problem]) -> Iterator[tuple[File, _Row]]:
+    """Yields the RustSec advisories whose version ranges are valid, and adds the others to `problems`."""
     invalid = set(invalid_reqs(pl.Series("req", [text for _, row in parsed for text in _ranges(row)], pl.String)))
     for file, row in parsed:
         if broken := sorted(invalid.intersection(_ranges(row))):
@@ -92,7 +98,8 @@ def _with_valid_ranges(parsed: list[tuple[File, _Row]], problems: list[_Problem]
             yield file, row
 
 
-def _rows_of(records: list[tuple[File, osv.Record]], problems: list[_Problem]) -> Iterator[tuple[File, _Row]]:
+def _rows_of(records: list[tuple[File, osv.OsvRecord]], problems: list[_Problem]) -> Iterator[tuple[File, _Row]]:
+    """Yields a row for each crate of each OSV record, and adds those that cannot be read to `problems`."""
     versions = pl.Series("version", [text for _, record in records for text in record.versions()], pl.String)
     keys = dict(parse_versions(versions).select("version", "version_key").rows()) if records else {}
     for file, record in records:
@@ -104,9 +111,12 @@ def _rows_of(records: list[tuple[File, osv.Record]], problems: list[_Problem]) -
 
 
 def _each_id_once(parsed: list[tuple[File, _Row]], problems: list[_Problem]) -> Iterator[tuple[File, _Row]]:
-    """One advisory may be there in both formats."""
+    """Yields the rows of the first file with each advisory id, and adds later files with that id to `problems`.
+
+    An id may stand once in RustSec's format and once in OSV's.
+    """
     firsts: dict[tuple[str, bool], File] = {}
-    for file, row in sorted(parsed, key=lambda each: each[0].path):
+    for file, row in sorted(parsed, key=lambda file_and_row: file_and_row[0].path):
         first = firsts.setdefault((row["advisory"], bool(file.crate)), file)
         if first is file:
             yield file, row

@@ -1,1 +1,1 @@
-"""A team's own projects: where their files are, what those say, and the history of their findings."""
+"""Finds and reads a team's own Cargo projects, and keeps the history of their audit findings."""

@@ -25,6 +25,8 @@ _NAME_WITH_PLACEHOLDER = re.compile(rb"""^\s*name\s*=\s*["'][^"'\n]*[{$<]""", re
 
 @dataclass(frozen=True, eq=False)
 class Project:
+    """A Cargo workspace or package, with its lockfile, manifests and audit settings as far as they could be read."""
+
     name: str
     # Its lockfile, or its manifest if it has none.
     path: str
@@ -42,8 +44,8 @@ class Project:
 
     @property
     def depends_on_the_date(self) -> bool:
-        """Whether its settings make an audit differ from day to day."""
-        expires = any(each.expiry is not None for file in self.settings for each in file.ignores)
+        """Whether an audit can differ from day to day, because of an ignore that expires or a minimum publish age."""
+        expires = any(ignore.expiry is not None for file in self.settings for ignore in file.ignores)
         return expires or any(self.workspace.min_publish_ages.values())
 
 
@@ -52,7 +54,7 @@ def read_lockfile(path: Path) -> Lockfile:
 
 
 def projects_at_all(paths: Sequence[Path], excluded: Sequence[str] = (), disk: Disk | None = None) -> list[Project]:
-    """A project that several of the paths lead to counts once."""
+    """Returns the projects at all of these paths. A project that several of them lead to counts once."""
     disk, names = disk or Disk(str(Path.cwd())), set[str]()
     projects: dict[str, Project] = {}
     for path in paths:
@@ -61,37 +63,36 @@ def projects_at_all(paths: Sequence[Path], excluded: Sequence[str] = (), disk: D
             found = projects_at(disk, path, excluded)
         except CratehouseError as error:
             found = [Project(last_part(location), disk.show(location), error=str(error))]
-        for project in (each for each in found if each.path not in projects):
+        for project in (project for project in found if project.path not in projects):
             projects[project.path] = with_distinct_name(project, location, names)
     return list(projects.values())
 
 
 def nearest_project_file() -> Path:
-    """The manifest that Cargo would take in the current folder. A lockfile that is nearer will do too."""
+    """Returns the nearest `Cargo.toml` or `Cargo.lock` in the current folder or above it."""
     files = (folder / name for folder in (Path.cwd(), *Path.cwd().parents) for name in ("Cargo.toml", "Cargo.lock"))
     return next(filter(Path.exists, files), Path("Cargo.lock"))
 
 
 def projects_at(disk: Disk, path: Path, excluded: Sequence[str] = ()) -> list[Project]:
-    """`path` is a lockfile, a manifest or a folder."""
+    """Returns the project of a lockfile or of a manifest, or all the projects in a folder."""
     place = posixpath.normpath(path.absolute())
     if path.is_dir():
         return projects_in(disk, place, posixpath.basename(place), excluded)
     folder, file = posixpath.split(place)
-    if file not in ("Cargo.toml", "Cargo.lock") or not path.exists():
-        return [
-            read_project(
-                WorkspaceReader(disk), folder, posixpath.basename(folder) if file == "Cargo.lock" else file, file
-            )
-        ]
     reader = WorkspaceReader(disk)
+    if file not in ("Cargo.toml", "Cargo.lock") or not path.exists():
+        return [read_project(reader, folder, posixpath.basename(folder) if file == "Cargo.lock" else file, file)]
     root = _root_of(reader, folder)
     project = read_project(reader, root, posixpath.basename(root), start=folder)
     return [replace(project, passed_over=_ignored_lockfile(disk, folder, project) if file == "Cargo.lock" else [])]
 
 
 def projects_in(tree: Tree, top: str, top_name: str, excluded: Sequence[str] = ()) -> list[Project]:
-    """Each workspace's root, and each package or lockfile that belongs to none. The project at the top comes first."""
+    """Returns the projects in the folder `top` and below it, with the one at the top first.
+
+    A project is a workspace, or a package or a lockfile that belongs to no workspace.
+    """
     reader, exclusions, passed_over = WorkspaceReader(tree), GitIgnoreSpec.from_lines(excluded), list[str]()
     projects: dict[str, Project] = {}
     for folder, files in tree.search(top):
@@ -111,15 +112,20 @@ def projects_in(tree: Tree, top: str, top_name: str, excluded: Sequence[str] = (
             projects[root] = read_project(
                 reader, root, posixpath.relpath(root, top) if is_below else top_name, start=start
             )
-        passed_over += _ignored_lockfile(tree, folder, projects[root]) if has_lockfile else []
+        if has_lockfile:
+            passed_over += _ignored_lockfile(tree, folder, projects[root])
 
-    workspaces = [each.workspace for each in projects.values()]
-    forks = {each.path for workspace in workspaces for each in (*workspace.patches, *workspace.replacements)}
-    at_paths = {each.folder for workspace in workspaces for each in workspace.others}
+    workspaces = [project.workspace for project in projects.values()]
+    forks = {
+        declaration.path for workspace in workspaces for declaration in (*workspace.patches, *workspace.replacements)
+    }
+    at_paths = {manifest.folder for workspace in workspaces for manifest in workspace.others}
     # Where a manifest beside a lockfile could not be read, whatever lies below it may be a member.
-    unknown = [folder for folder, each in projects.items() if not (each.workspace.members or each.workspace.others)]
+    unknown = [
+        folder for folder, project in projects.items() if not (project.workspace.members or project.workspace.others)
+    ]
     # A workspace may keep its lockfile in a folder beside its own.
-    lockfiles = {each.lockfile_path for each in projects.values() if each.workspace.members}
+    lockfiles = {project.lockfile_path for project in projects.values() if project.workspace.members}
     kept = []
     for folder, project in sorted(projects.items(), key=lambda item: (item[1].name != top_name, item[0])):
         if folder in forks and folder in at_paths and folder != top:
@@ -138,7 +144,10 @@ def projects_in(tree: Tree, top: str, top_name: str, excluded: Sequence[str] = (
 def read_project(
     reader: WorkspaceReader, folder: str, name: str, lockfile_name: str | None = None, start: str | None = None
 ) -> Project:
-    """`folder` is a workspace's root, and `start` the folder that was named."""
+    """Reads the project whose workspace has its root in `folder`. A failure is recorded in the result.
+
+    `start` is the folder that the user named, which may be a member's.
+    """
     tree = reader.tree
     path = posixpath.join(folder, lockfile_name or "Cargo.lock")
     # A configuration that cannot be read is reported with the workspace.
@@ -151,7 +160,7 @@ def read_project(
     )
     try:
         lockfile = _lockfile(tree, path) if is_locked else None
-        project = replace(project, lockfile=lockfile, settings=list(audit_settings(tree, folder, start or folder)))
+        project = replace(project, lockfile=lockfile, settings=audit_settings(tree, folder, start or folder))
     except CratehouseError as error:
         return replace(project, error=str(error))
     try:
@@ -167,7 +176,10 @@ def read_project(
 
 
 def with_distinct_name(project: Project, location: str, taken: set[str]) -> Project:
-    """A name that another project has gets the last part of `location` before it, or else gives way to the path."""
+    """Returns the project under a name that is not `taken` yet, and adds that name to `taken`.
+
+    A name that is taken gets the last part of `location` before it. If that is taken too, the project's path is used.
+    """
     names = (project.name, f"{last_part(location)}/{project.name}", project.path, f"{location} {project.path}")
     name = next(name for name in names if name not in taken and name != f"{project.name}/{project.name}")
     taken.add(name)
@@ -175,12 +187,16 @@ def with_distinct_name(project: Project, location: str, taken: set[str]) -> Proj
 
 
 def last_part(location: str) -> str:
+    """Returns the name of the folder or repository at a path or URL, without `.git` or a manifest's file name."""
     path = re.sub(r"/Cargo\.(lock|toml)$", "", location.rstrip("/")).removesuffix(".git").rstrip("/")
     return path.replace(":", "/").rpartition("/")[2]
 
 
 def _root_of(reader: WorkspaceReader, folder: str) -> str:
-    """A manifest that cannot be read is reported when its project is."""
+    """Returns the root of the workspace that `folder` belongs to, or `folder` if a manifest cannot be read.
+
+    That failure is reported later, when the project is read.
+    """
     with suppress(CratehouseError):
         return reader.root_of(folder)
     return folder
@@ -200,9 +216,9 @@ def _is_template(reader: WorkspaceReader, folder: str, files: list[str]) -> bool
 
 
 def _ignored_lockfile(tree: Tree, folder: str, project: Project) -> list[str]:
-    """A note on the lockfile in `folder`, unless it is the project's."""
+    """Returns a note that Cargo ignores the `Cargo.lock` in `folder`, or no note if it is the project's lockfile."""
     path = posixpath.join(folder, "Cargo.lock")
-    return [f"{tree.show(path)} (Cargo takes the workspace's lockfile)"] * (path != project.lockfile_path)
+    return [] if path == project.lockfile_path else [f"{tree.show(path)} (Cargo takes the workspace's lockfile)"]
 
 
 def _lockfile(tree: Tree, path: str) -> Lockfile:

@@ -1,4 +1,4 @@
-"""The files of projects, on the disk or in a git commit. They are only read: nothing in them runs."""
+"""Reads the files of projects, from the disk or from a git commit. Nothing in them is ever run."""
 
 import hashlib
 import os
@@ -6,10 +6,12 @@ import posixpath
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from cratehouse.common.errors import CratehouseError
+from cratehouse.parsing.toml_file import Invalid
 from cratehouse.sources.repository import Repository
 
 # The lockfiles of the largest public workspaces have about 1 MB.
@@ -18,17 +20,17 @@ _FILES_OF_PROJECTS = re.compile(r"/(Cargo\.lock|Cargo\.toml|\.?deny\.toml|rust-t
 
 
 class Tree(ABC):
-    """Paths are absolute. In a commit they start at the top of the repository."""
+    """A tree of files that projects are read from. Paths are absolute, and in a commit `/` is the repository's top."""
 
     def __init__(self) -> None:
-        # Covers every file that was asked for, so it changes when anything that matters does.
+        # A hash of every file that was asked for, so it changes whenever the projects that were read do.
         self.digest = hashlib.sha256()
         self.cargo_home: str | None = None
         # The digest of each file as it was first read, and None for one that was not there.
         self._seen: dict[str, bytes | None] = {}
 
     def read(self, path: str) -> bytes | None:
-        """None if there is no such file."""
+        """Returns a file's content, or None if there is no such file."""
         content = self._read(path)
         if content and len(content) > LARGEST_FILE:
             raise CratehouseError(f"{self.show(path)} is longer than {LARGEST_FILE >> 20} MiB, so it was not read.")
@@ -37,11 +39,14 @@ class Tree(ABC):
         return content
 
     def has_changed(self, path: str) -> bool:
-        """Whether the file differs from what was read. One that was not read must not exist."""
+        """Whether a file now differs from what `read` first returned.
+
+        One that was never read has changed if it exists.
+        """
         return _digest_of(self._read(path)) != self._seen.get(path)
 
     def search(self, top: str) -> Iterator[tuple[str, list[str]]]:
-        """Each folder from `top` down with the names of its files, without hidden, built and vendored ones."""
+        """Yields `top` and each folder below it with its files' names, except hidden, build and vendored folders."""
         pending = [top]
         while pending:
             folder = pending.pop()
@@ -54,25 +59,33 @@ class Tree(ABC):
             pending += (posixpath.join(folder, name) for name in below)
 
     def glob(self, folder: str, pattern: str) -> list[str]:
-        """The folders that an entry of a workspace's `members` stands for."""
+        """Returns the folders that a pattern in a workspace's `members` matches."""
         found = ["/" if pattern.startswith("/") else folder]
         for part in filter(None, pattern.split("/")):
             if part == "**":
-                found = [below for each in found for below, _ in self.search(each)]
+                found = [below for parent in found for below, _ in self.search(parent)]
             elif set(part).isdisjoint("*?["):
-                found = [posixpath.normpath(posixpath.join(each, part)) for each in found]
+                found = [posixpath.normpath(posixpath.join(parent, part)) for parent in found]
             else:
-                named = ((each, name) for each in found for name in sorted(self.entries(each)[0]))
-                found = [posixpath.join(each, name) for each, name in named if fnmatchcase(name, part)]
+                named = ((parent, name) for parent in found for name in sorted(self.entries(parent)[0]))
+                found = [posixpath.join(parent, name) for parent, name in named if fnmatchcase(name, part)]
         return found
+
+    @contextmanager
+    def blaming(self, path: str, what: str) -> Iterator[None]:
+        """Turns an `Invalid` from the block into an error which says that the file is not a valid `what`."""
+        try:
+            yield
+        except Invalid as cause:
+            raise CratehouseError(f"{self.show(path)} is not a valid {what}: {cause}.") from None
 
     @abstractmethod
     def show(self, path: str) -> str:
-        """The path as messages and tables spell it."""
+        """Returns a path as messages and tables spell it."""
 
     @abstractmethod
     def entries(self, folder: str) -> tuple[list[str], list[str]]:
-        """The names of its folders, and of its files."""
+        """Returns the names of the folders in `folder`, and the names of the files in it."""
 
     @abstractmethod
     def _read(self, path: str) -> bytes | None: ...
@@ -80,7 +93,7 @@ class Tree(ABC):
 
 class Disk(Tree):
     def __init__(self, start: str | None = None) -> None:
-        """Paths below `start` are shown as relative to it."""
+        """Makes a tree of the local disk. Messages show the paths below `start` as relative to it."""
         super().__init__()
         self.start, self.cargo_home = start, os.environ.get("CARGO_HOME") or str(Path("~/.cargo").expanduser())
 
@@ -138,6 +151,11 @@ class Commit(Tree):
             self._entries[path] = ([], [])
             self._folder(posixpath.dirname(path))[0].append(posixpath.basename(path))
         return self._entries[path]
+
+
+def upwards(folder: str) -> list[str]:
+    """Returns the folder and each folder above it, the nearest first."""
+    return [folder, *map(str, PurePosixPath(folder).parents)]
 
 
 def _digest_of(content: bytes | None) -> bytes | None:

@@ -2,77 +2,74 @@
 
 import dataclasses
 import posixpath
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
+from functools import cache, partial
 from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
-from cratehouse.common.errors import CratehouseError
 from cratehouse.common.locations import OFFICIAL
 from cratehouse.common.registries import registry_at
 from cratehouse.ingest.projects.config import Config, config_for, toolchain_for
-from cratehouse.ingest.projects.trees import Tree
+from cratehouse.ingest.projects.trees import Tree, upwards
 from cratehouse.parsing.manifest import Declaration, ManifestFile, OwnManifest, Workspace
-from cratehouse.parsing.toml_file import Invalid
 
 
 class WorkspaceReader:
-    """Reads each `Cargo.toml` of a tree once."""
+    """Reads the Cargo workspaces in a tree of files, and parses each `Cargo.toml` only once."""
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
-        self._files: dict[str, ManifestFile | None] = {}
-        self._configs: dict[str, Config] = {}
-        self._workspaces: dict[str, Workspace] = {}
+        # Each takes a folder, and keeps its result.
+        self._file = cache(self._parse_manifest)
+        self._config = cache(partial(config_for, tree))
+        self.workspace = cache(self._read_workspace)
 
     def root_of(self, folder: str) -> str:
-        """The root of the workspace that the package in `folder` belongs to, or that keeps its lockfile there."""
+        """Returns the root of the workspace that holds the package in `folder`, or that keeps its lockfile there."""
         if not self._file(folder):
-            roots = (self.root_of(str(each)) for each in PurePosixPath(folder).parents if self._file(str(each)))
-            return next((each for each in roots if posixpath.dirname(self.lockfile_of(each)) == folder), folder)
+            roots = (self.root_of(above) for above in upwards(folder) if self._file(above))
+            return next(
+                (candidate for candidate in roots if posixpath.dirname(self.lockfile_of(candidate)) == folder), folder
+            )
         root = self._claiming(folder)
         if (
             root
             and root.folder != folder
-            and any(each.folder == folder for each in self.workspace(root.folder).members)
+            and any(member.folder == folder for member in self.workspace(root.folder).members)
         ):
             return root.folder
         return folder
 
     def lockfile_of(self, folder: str) -> str:
-        """Where Cargo keeps the lockfile of the workspace whose root is `folder`."""
+        """Returns the path at which Cargo keeps the lockfile of the workspace whose root is `folder`."""
         has_manifest = "Cargo.toml" in self.tree.entries(folder)[1]
         return (has_manifest and self._config(folder).lockfile) or posixpath.join(folder, "Cargo.lock")
 
-    def workspace(self, folder: str) -> Workspace:
-        """`folder` is a root. The workspace is empty if it has no manifest."""
-        if folder not in self._workspaces:
-            top = self._file(folder)
-            self._workspaces[folder] = self._read(top, self._config(folder)) if top else Workspace(folder)
-        return self._workspaces[folder]
-
     def vendored_releases(self, folder: str) -> list[tuple[str, str]]:
-        """The name and version of each crate that `cargo vendor` put there."""
+        """Returns the name and the version of each crate that `cargo vendor` put into `folder`."""
         packages = (self._own(posixpath.join(folder, name)) for name in sorted(self.tree.entries(folder)[0]))
-        return [(each.name, each.version) for each in packages if each]
+        return [(package.name, package.version) for package in packages if package]
 
-    def _read(self, top: ManifestFile, config: Config) -> Workspace:
-        folder, patterns = top.folder, top.workspace.members if top.workspace else []
+    def _read_workspace(self, folder: str) -> Workspace:
+        """Reads the workspace whose root is `folder`. It is empty if there is no manifest."""
+        if not (top := self._file(folder)):
+            return Workspace(folder)
+        config, patterns = self._config(folder), top.workspace.members if top.workspace else []
         with self._blaming(folder):
             patches, replacements = top.patches() | config.patches, top.replacements()
 
         def own(place: str) -> OwnManifest | None:
             found = self._own(place)
             return found and replace(
-                found, declarations=[_redirected(each, patches, config) for each in found.declarations]
+                found, declarations=[_redirected(declaration, patches, config) for declaration in found.declarations]
             )
 
         listed = [
-            each for pattern in patterns for each in self.tree.glob(folder, pattern) if not _is_excluded(top, each)
+            place for pattern in patterns for place in self.tree.glob(folder, pattern) if not _is_excluded(top, place)
         ]
         members, others = dict[str, OwnManifest](), dict[str, OwnManifest]()
-        outside = [each.path for each in (*patches.values(), *replacements) if each.path]
+        outside = [declaration.path for declaration in (*patches.values(), *replacements) if declaration.path]
         # Cargo takes each member before those that it depends on by path, and the root's own package last.
         pending = [folder, *reversed(listed)]
         while pending:
@@ -85,11 +82,15 @@ class WorkspaceReader:
                 members[place] = manifest
                 # A path that only a patch gives makes no member.
                 declared = self._own(place) or manifest
-                pending += reversed([each.path for each in declared.declarations if each.path])
+                pending += reversed([declaration.path for declaration in declared.declarations if declaration.path])
         for place in outside:
             if place not in members and place not in others and (manifest := own(place)):
                 others[place] = manifest
-                outside += (each.path for each in manifest.declarations if each.path and each.kind != "dev")
+                outside += (
+                    declaration.path
+                    for declaration in manifest.declarations
+                    if declaration.path and declaration.kind != "dev"
+                )
 
         edition = members[folder].edition if folder in members else ""
         by_edition = "3" if edition >= "2024" else "2" if edition >= "2021" else "1"
@@ -99,7 +100,11 @@ class WorkspaceReader:
             folder,
             list(members.values()),
             list(others.values()),
-            [each for (source, _), each in sorted(patches.items(), key=lambda item: item[0]) if _is_crates_io(source)],
+            [
+                patch
+                for (source, _), patch in sorted(patches.items(), key=lambda item: item[0])
+                if _is_crates_io(source)
+            ],
             replacements,
             resolver,
             prefers_compatible_rust=(config.incompatible_rust_versions or ("fallback" if resolver > "2" else ""))
@@ -112,14 +117,14 @@ class WorkspaceReader:
         return dataclasses.replace(workspace, toolchain=toolchain)
 
     def _claiming(self, folder: str) -> ManifestFile | None:
-        """The manifest of the workspace that the package in `folder` takes for its own."""
+        """Returns the manifest of the workspace that Cargo would find for the package in `folder`, or None."""
         file = self._file(folder)
         if not file or file.workspace:
             return file
         if file.package and file.package.workspace is not None:
             return self._file(posixpath.normpath(posixpath.join(folder, file.package.workspace)))
-        for above in PurePosixPath(folder).parents:
-            if (found := self._file(str(above))) and found.workspace and not _is_excluded(found, folder):
+        for above in upwards(folder):
+            if (found := self._file(above)) and found.workspace and not _is_excluded(found, folder):
                 return found
         return None
 
@@ -128,29 +133,20 @@ class WorkspaceReader:
         with self._blaming(folder):
             return file.own(lambda: self._claiming(folder)) if file and file.package else None
 
-    def _file(self, folder: str) -> ManifestFile | None:
-        if folder not in self._files:
-            content = self.tree.read(posixpath.join(folder, "Cargo.toml"))
-            with self._blaming(folder):
-                self._files[folder] = None if content is None else ManifestFile(content, folder)
-        return self._files[folder]
+    def _parse_manifest(self, folder: str) -> ManifestFile | None:
+        content = self.tree.read(posixpath.join(folder, "Cargo.toml"))
+        with self._blaming(folder):
+            return None if content is None else ManifestFile(content, folder)
 
-    def _config(self, folder: str) -> Config:
-        if folder not in self._configs:
-            self._configs[folder] = config_for(self.tree, folder)
-        return self._configs[folder]
-
-    @contextmanager
-    def _blaming(self, folder: str) -> Iterator[None]:
-        try:
-            yield
-        except Invalid as cause:
-            path = self.tree.show(posixpath.join(folder, "Cargo.toml"))
-            raise CratehouseError(f"{path} is not a valid manifest: {cause}.") from None
+    def _blaming(self, folder: str) -> AbstractContextManager[None]:
+        return self.tree.blaming(posixpath.join(folder, "Cargo.toml"), "manifest")
 
 
 def _redirected(declaration: Declaration, patches: dict[tuple[str, str], Declaration], config: Config) -> Declaration:
-    """Gives a named registry its address, and applies a patch of git or of it. The solver applies the others."""
+    """Returns a dependency on git or another registry with its `[patch]` applied, or with the registry's address.
+
+    The solver applies the patches of crates.io itself.
+    """
     if not (source := declaration.source):
         return declaration
     address = config.registries.get(source, source)
@@ -167,7 +163,7 @@ def _is_crates_io(source: str) -> bool:
 
 
 def _is_excluded(root: ManifestFile, folder: str) -> bool:
-    """A member that is named without a pattern stays one."""
+    """Whether a workspace's `exclude` covers the folder. A member that is listed without a pattern stays one."""
 
     def is_below_any(paths: list[str]) -> bool:
         places = (posixpath.normpath(posixpath.join(root.folder, path)) for path in paths)

@@ -1,1 +1,1 @@
-"""A lockfile together with its manifests: what one target's build compiles, and each package's scope."""
+"""Joins a lockfile with its packages' manifests, to tell what a build compiles and why each package is there."""

@@ -16,13 +16,18 @@ from cratehouse.resolution.model import Features
 
 
 class Compiled(NamedTuple):
+    """A package in a build: the features that are on, and the dependencies that it is compiled with."""
+
     features: Features
     edges: list[Edge]
 
 
 @dataclass(frozen=True)
 class Build:
-    """A package that is both a normal and a build-dependency is compiled twice."""
+    """The packages that a build compiles, for the target and for the host.
+
+    A package that is both a normal and a build-dependency is compiled twice, and is in both.
+    """
 
     for_target: dict[Package, Compiled]
     for_host: dict[Package, Compiled]
@@ -36,14 +41,17 @@ class Build:
         with_dev: bool = False,
         also: Mapping[Package, Features] = {},
     ) -> "Build":
-        """`also` has features that are on in a package, whatever this build asks of it."""
+        """Works out what a build of `roots` with their features compiles.
+
+        `also` has features that are on in a package whatever this build asks of it, as under Cargo's resolver 1.
+        """
 
         def counts(edge: Edge) -> bool:
             return with_dev or edge.declaration.kind != "dev"
 
         def compiled(walk: Walk, platforms: Platforms) -> dict[Package, Compiled]:
             activations = {
-                each: graph.manifest(each).activate(asked, platforms) for each, asked in walk.features.items()
+                package: graph.manifest(package).activate(asked, platforms) for package, asked in walk.features.items()
             }
             return {
                 package: Compiled(features, list(filter(counts, graph.edges(package, needs))))
@@ -54,8 +62,8 @@ class Build:
         for_target, on_host = compiled(walk, platforms), Platforms(platforms.host, platforms.host)
         tools = [
             (edge.child, edge.features)
-            for each in for_target.values()
-            for edge in each.edges
+            for unit in for_target.values()
+            for edge in unit.edges
             if edge.declaration.kind == "build"
         ]
         return cls(for_target, compiled(graph.walk(tools, on_host, counts, also=also), on_host))

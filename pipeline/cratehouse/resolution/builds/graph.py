@@ -22,6 +22,8 @@ Links = Mapping[Declaration, Sequence[Package]]
 
 
 class Edge(NamedTuple):
+    """A locked dependency of one package on another, with the declaration that it satisfies."""
+
     parent: Package
     child: Package
     declaration: Declaration
@@ -31,7 +33,7 @@ class Edge(NamedTuple):
 
 @dataclass
 class Walk:
-    """The packages that a walk has reached, with the features that are asked of each and the edges that leave it."""
+    """The packages that a walk over a lockfile has reached, with the features asked of each and its dependencies."""
 
     features: dict[Package, Features] = field(default_factory=dict)
     edges: dict[Package, list[Edge]] = field(default_factory=dict)
@@ -41,7 +43,7 @@ class Walk:
     def add_features(
         self, asked: Iterable[tuple[Package, Features]], also: Mapping[Package, Features]
     ) -> list[Package]:
-        """Returns the packages that are new or have gained a feature."""
+        """Records the features that are asked of some packages, and returns those that are new or gained one."""
         grown = {}
         for package, features in asked:
             if (before := self.features.get(package)) is None or not features <= before:
@@ -51,6 +53,8 @@ class Walk:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
+    """A lockfile together with the manifest of each of its packages."""
+
     manifests: PackageManifests
     lockfile: Lockfile
     workspace: Workspace
@@ -59,43 +63,49 @@ class Graph:
     members: list[Package]
     # The same manifests as the solver has them. They are given to it when they are first needed.
     loaded: dict[Package, PackageManifest] = field(default_factory=dict)
-    # By a package and its locked dependencies. An update leaves most of them as they are, and hands this on.
+    # The results of `links`, by a package and its locked dependencies. The graph after an update shares this cache.
     _links: dict[tuple[Package, ...], Links] = field(default_factory=dict)
 
     @classmethod
     def of(cls, manifests: PackageManifests, lockfile: Lockfile, workspace: Workspace) -> "Graph":
+        """Joins a lockfile with a workspace, by matching the workspace's manifests to the locked path packages."""
         local = defaultdict(list)
         for package in lockfile.dependencies:
             if package.source is None:
                 local[package.crate].append(package)
         own, members = {}, []
-        current = {Package(each.name, each.version, None) for each in (*workspace.members, *workspace.others)}
-        for is_member, some in ((True, workspace.members), (False, workspace.others)):
-            for manifest in some:
+        current = {
+            Package(manifest.name, manifest.version, None) for manifest in (*workspace.members, *workspace.others)
+        }
+        for is_member, own_manifests in ((True, workspace.members), (False, workspace.others)):
+            for manifest in own_manifests:
                 # The lockfile may be older than a change of the package's own version.
                 namesakes = local[manifest.name]
-                found = [each for each in namesakes if each.version == manifest.version]
-                found = found or [each for each in namesakes if len(namesakes) == 1 and each not in current]
+                found = [package for package in namesakes if package.version == manifest.version]
+                found = found or [package for package in namesakes if len(namesakes) == 1 and package not in current]
                 for package in found or [Package(manifest.name, manifest.version, None)]:
-                    declarations = [each for each in manifest.declarations if is_member or each.kind != "dev"]
+                    declarations = [
+                        declaration for declaration in manifest.declarations if is_member or declaration.kind != "dev"
+                    ]
                     own[package] = msgspec.structs.replace(manifest, declarations=declarations)
-                    members += [package] * is_member
+                    if is_member:
+                        members.append(package)
         return cls(manifests, lockfile, workspace, own, members)
 
     def declaring(self, own: Mapping[Package, OwnManifest]) -> "Graph":
-        """The same lockfile, with other manifests."""
+        """Returns a graph of the same lockfile in which the project's own packages have the manifests `own`."""
         return replace(self, own=own, loaded={}, _links={})
 
     @cached_property
     def roots(self) -> list[Package]:
-        """The members, and any other package that nothing depends on."""
+        """The workspace's members that are in the lockfile, and any other package that nothing depends on."""
         locked, parents = self.lockfile.dependencies, self.lockfile.parents
-        members = [each for each in self.members if each in locked]
-        return list(dict.fromkeys([*members, *(each for each in locked if each not in parents)]))
+        members = [member for member in self.members if member in locked]
+        return list(dict.fromkeys([*members, *(package for package in locked if package not in parents)]))
 
     @cached_property
     def releases(self) -> dict[Package, int]:
-        """The solver's number for each package that is a release which the warehouse holds."""
+        """The solver's release number for each locked package that the warehouse holds."""
         loader, crates = self.manifests.loader, self.lockfile.crates
         loader.load(crates.values())
         return {
@@ -106,15 +116,19 @@ class Graph:
         if package not in self.own:
             return self.manifests.of_release(self.releases.get(package, 0))
         if not self.loaded:
-            self.manifests.loader.load_reqs(each.req for own in self.own.values() for each in own.declarations)
+            self.manifests.loader.load_reqs(
+                declaration.req for own in self.own.values() for declaration in own.declarations
+            )
             self.loaded.update(self.manifests.of_own(self.own, self._target))
         return self.loaded[package]
 
     def outside_package(self, declaration: Declaration) -> Package | None:
-        """The package at the declaration's path or in its git repository, if we know of it."""
+        """Returns the package that a path or git dependency points at, or None if we have no manifest for it."""
         if declaration.path and (package := self._by_folder.get(declaration.path)):
             return package
-        namesakes = [each for each in self.own if each.crate == declaration.crate and self.own[each].is_guessed]
+        namesakes = [
+            package for package in self.own if package.crate == declaration.crate and self.own[package].is_guessed
+        ]
         return (
             next(iter(self._satisfying(declaration, namesakes)), None)
             if declaration.path or declaration.elsewhere
@@ -122,33 +136,41 @@ class Graph:
         )
 
     def unlocked_needs(self) -> list[tuple[Package, Declaration]]:
-        """The members' dependencies on packages that neither the lockfile nor the warehouse has."""
+        """Returns the members' dependencies on packages that neither the lockfile nor the warehouse has."""
         return [
-            (each, need)
-            for each in self.members
-            for need in self.own[each].declarations
-            if not self._target(each, need)
+            (member, need)
+            for member in self.members
+            for need in self.own[member].declarations
+            if not self._target(member, need)
         ]
 
     def links(self, package: Package) -> Links:
+        """Returns the locked packages that satisfy each dependency which the package declares."""
         if (key := (package, *self.lockfile.dependencies.get(package, ()))) not in self._links:
             named = defaultdict(list)
             for child in key[1:]:
                 named[child.crate].append(child)
             declarations = (self.own.get(package) or self.manifest(package)).declarations
             self._links[key] = self.lockfile.links.get(package) or {
-                each: self._satisfying(each, namesakes)
-                for each in declarations
-                if (namesakes := named.get(plain_name(each.crate)))
+                declaration: self._satisfying(declaration, namesakes)
+                for declaration in declarations
+                if (namesakes := named.get(plain_name(declaration.crate)))
             }
         return self._links[key]
 
     def edges(self, package: Package, needs: Iterable[tuple[Declaration, Features]] | None = None) -> list[Edge]:
-        """Those of the `needs`, or else all that the lockfile has."""
+        """Returns the package's locked dependencies that satisfy the declarations in `needs`, or else all of them.
+
+        A locked dependency that no declaration explains is always among them.
+        """
         links = self.links(package)
-        asked = ((each, EVERY_FEATURE) for each in links) if needs is None else needs
-        edges = [Edge(package, child, each, features) for each, features in asked for child in links.get(each, ())]
-        # No declaration explains these, so they may ask for any feature. Of a git package, that is all of its edges.
+        asked = ((declaration, EVERY_FEATURE) for declaration in links) if needs is None else needs
+        edges = [
+            Edge(package, child, declaration, features)
+            for declaration, features in asked
+            for child in links.get(declaration, ())
+        ]
+        # An edge that no declaration explains may ask for any feature. All edges of a git package are such edges.
         explained = set().union(*links.values())
         others = (child for child in self.lockfile.dependencies[package] if child not in explained)
         return edges + [Edge(package, child, guessed(child), EVERY_FEATURE) for child in others]
@@ -161,7 +183,11 @@ class Graph:
         so_far: Walk | None = None,
         also: Mapping[Package, Features] = {},
     ) -> Walk:
-        """Follows the edges that features turn on. `also` has features that are on, whatever this walk asks."""
+        """Follows the dependencies that features turn on, from some packages with their features.
+
+        `in_build` limits it to a build for those platforms, and `follows` to some edges. It goes on from the walk
+        `so_far`, which stays unchanged. `also` has features that are on in a package whatever is asked of it.
+        """
         walk = Walk(dict(so_far.features), dict(so_far.edges), so_far.misses) if so_far else Walk()
         # All that one level asks of a package is joined first, so that few packages are visited twice.
         while grown := walk.add_features(starts, also):
@@ -171,17 +197,20 @@ class Graph:
                     self.manifest(package).activate(walk.features[package], in_build).needs,
                     self.links(package),
                 )
-                walk.misses += sum(not links.get(each) for each, _ in needs)
+                walk.misses += sum(not links.get(declaration) for declaration, _ in needs)
                 walk.edges[package] = list(filter(follows, self.edges(package, needs)))
                 starts += ((edge.child, edge.features) for edge in walk.edges[package])
         return walk
 
     def edges_into(self, packages: Collection[Package]) -> dict[Package, list[Edge]]:
-        """`packages` has all that lead to any of them, so nothing else bears on their features."""
+        """Returns the edges that lead into each of `packages`, with the features that they ask for.
+
+        `packages` must include every package that depends on one of them, since no other is visited.
+        """
         starts = [(root, EVERY_FEATURE) for root in self.roots if root in packages]
         edges = chain(*self.walk(starts, follows=lambda edge: edge.child in packages).edges.values())
         incoming = defaultdict(list)
-        for edge in sorted(edges, key=lambda each: (each.parent[:2], each.declaration.req)):
+        for edge in sorted(edges, key=lambda edge: (edge.parent[:2], edge.declaration.req)):
             incoming[edge.child].append(edge)
         return incoming
 
@@ -190,28 +219,30 @@ class Graph:
         return {manifest.folder: package for package, manifest in self.own.items()}
 
     def _target(self, package: Package, declaration: Declaration) -> Package | str | None:
+        """Returns what a declaration is a dependency on: a crate's name, an own package, or None if that is unknown."""
         loader, crates, linked = self.manifests.loader, self.lockfile.crates, self.links(package).get(declaration, ())
         if crate := next(filter(None, map(crates.get, linked)), None):
             return crate
         if not (declaration.path or declaration.elsewhere):
-            return loader.crate_in(OFFICIAL, declaration.crate)
+            return loader.registries.crate_in(OFFICIAL, declaration.crate)
         if declaration.path in self._by_folder or not (linked and linked[0] in self.own):
             if found := self.outside_package(declaration):
                 return crates.get(found, found)
             if not declaration.path and (registry := loader.registries.find(declaration.source or "")):
-                return loader.crate_in(registry, declaration.crate)
+                return loader.registries.crate_in(registry, declaration.crate)
             if (declaration.source or "git+").startswith("git+"):
                 return None
             # The requirement may have been raised beyond the locked release.
             locked = (
-                crates.get(each)
-                for each in self.lockfile.dependencies.get(package, ())
-                if each.crate == declaration.crate
+                crates.get(child)
+                for child in self.lockfile.dependencies.get(package, ())
+                if child.crate == declaration.crate
             )
             return next(filter(None, locked), None)
         return linked[0]
 
     def _satisfying(self, declaration: Declaration, children: list[Package]) -> list[Package]:
+        """Returns those of the locked `children`, all of one name, that satisfy the declaration."""
         if declaration.path:
             return [child for child in children if child.source is None]
         crates, matches = self.lockfile.crates, self.manifests.loader.matches
@@ -226,5 +257,5 @@ class Graph:
 
 
 def guessed(child: Package) -> Declaration:
-    """What `cargo add` would have written."""
+    """Returns the declaration that `cargo add` would have written for a locked package, without any feature."""
     return Declaration(child.crate, str(child), f"^{child.version.partition('+')[0]}", default_features=False)

@@ -11,7 +11,10 @@ from cratehouse.resolution.model import EVERY_FEATURE, Features
 
 
 def with_guesses(graph: Graph) -> Graph:
-    """Gives each package without a known manifest one that explains its locked dependencies."""
+    """Returns the graph with a guessed manifest for each package that has none.
+
+    A guessed manifest declares the package's locked dependencies, with the features that explain theirs.
+    """
     dependencies = graph.lockfile.dependencies
     unknown = [package for package in dependencies if package not in graph.own and package not in graph.releases]
     if not unknown:
@@ -30,8 +33,10 @@ def with_guesses(graph: Graph) -> Graph:
             )
 
         guesses = {
-            each: OwnManifest(each.crate, each.version, [*map(declaration, dependencies[each])], is_guessed=True)
-            for each in unknown
+            package: OwnManifest(
+                package.crate, package.version, [*map(declaration, dependencies[package])], is_guessed=True
+            )
+            for package in unknown
         }
         return graph.declaring({**graph.own, **guesses})
 
@@ -44,7 +49,10 @@ def with_guesses(graph: Graph) -> Graph:
 
 
 def _explaining_features(graph: Graph, package: Package, walk: Walk) -> tuple[Features, Walk]:
-    """The features that explain more of the locked edges, and need none that the lockfile lacks."""
+    """Guesses which features of `package` are on, and returns them with the walk that includes them.
+
+    A feature is chosen if it explains more of the locked dependencies, and needs none that the lockfile lacks.
+    """
     chosen = set()
     for feature in sorted(graph.manifest(package).features, key=lambda name: (name != "default", name)):
         wider = graph.walk([(package, frozenset([feature]))], so_far=walk)

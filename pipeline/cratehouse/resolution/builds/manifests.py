@@ -17,35 +17,45 @@ _ALWAYS_OFFERED = frozenset(["default", ""]) | EVERY_FEATURE
 
 
 class PackageManifest:
+    """The dependencies and the features that a release or a project's own package declares."""
+
     def __init__(
         self, activator: Activator, release: int, declarations: Sequence[Declaration], features: Features
     ) -> None:
         self.release, self.declarations, self.features = release, declarations, features
-        self.crates = {each.crate for each in declarations}
+        self.crates = {declaration.crate for declaration in declarations}
         self._activator = activator
         self._activations: dict[tuple[Features, Platforms | None], Activation] = {}
 
     def lacks(self, features: Features) -> list[str]:
-        """An entry such as `a/b` is taken on trust."""
+        """Returns those of `features` that the package does not have. An entry such as `a/b` is not checked."""
         return sorted(name for name in features - self.features - _ALWAYS_OFFERED if "/" not in name)
 
     def activate(self, features: Features, in_build: Platforms | None = None) -> Activation:
-        """In a lockfile `a?/b` turns `a` on. In a build it does not."""
+        """Returns the features and the dependencies that are on once `features` are asked of the package.
+
+        By default that is for a lockfile, where `a?/b` turns `a` on. In a build for the platforms `in_build` it does
+        not.
+        """
         features = EVERY_FEATURE if features >= EVERY_FEATURE else features & self.features
         if (key := (features, in_build)) not in self._activations:
-            declarations = [each for each in self.declarations if not in_build or in_build.include(each)]
+            declarations = [
+                declaration for declaration in self.declarations if not in_build or in_build.include(declaration)
+            ]
             self._activations[key] = self._activator.activate(self.release, declarations, features, bool(in_build))
         return self._activations[key]
 
 
 class PackageManifests:
+    """Makes the `PackageManifest` of releases and of a project's own packages."""
+
     def __init__(self, loader: Loader) -> None:
         self.loader, self._activator = loader, Activator(loader.arrays)
         self._of_releases: dict[int, PackageManifest] = {}
         self._serials = count()
 
     def of_release(self, release: int) -> PackageManifest:
-        """The release 0 declares nothing."""
+        """Returns the manifest of a loaded release. The number 0 gives a manifest that declares nothing."""
         if release not in self._of_releases:
             self._of_releases[release] = self._manifest(release, self.loader.arrays.declarations(release))
         return self._of_releases[release]
@@ -53,19 +63,25 @@ class PackageManifests:
     def of_own(
         self, manifests: Mapping[Package, OwnManifest], target: Callable[[Package, Declaration], Package | str | None]
     ) -> dict[Package, PackageManifest]:
-        """Gives the packages to the solver. `target` gives the own package or the crate that a declaration is on."""
+        """Loads a project's own packages into the solver, and returns their manifests.
+
+        `target` tells what a declaration is a dependency on: an own package, a crate's name, or None if that is
+        unknown.
+        """
         names = {package: f"{package.crate}{OWN_MARK}{next(self._serials)}" for package in manifests}
 
-        def for_solver(package: Package, each: Declaration) -> Declaration:
-            if isinstance(found := target(package, each), str):
-                return replace(each, crate=found, elsewhere=False)
+        def for_solver(package: Package, declaration: Declaration) -> Declaration:
+            if isinstance(found := target(package, declaration), str):
+                return replace(declaration, crate=found, elsewhere=False)
             return (
-                replace(each, crate=names[found], req="*", elsewhere=False) if found else replace(each, elsewhere=True)
+                replace(declaration, crate=names[found], req="*", elsewhere=False)
+                if found
+                else replace(declaration, elsewhere=True)
             )
 
         spelled = {
             names[package]: replace(
-                manifest, declarations=[for_solver(package, each) for each in manifest.declarations]
+                manifest, declarations=[for_solver(package, declaration) for declaration in manifest.declarations]
             )
             for package, manifest in manifests.items()
         }

@@ -1,4 +1,4 @@
-"""What stands in for a registry's releases: patches, replacements, and releases that the warehouse lacks."""
+"""Finds the packages that take the place of a registry's releases when a project is resolved."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -10,6 +10,8 @@ from cratehouse.resolution.engine.locks import Patch
 
 
 class StandIns(NamedTuple):
+    """A project's `[patch]` and `[replace]` packages, and its locked releases that the warehouse lacks."""
+
     patches: list[Package]
     replacements: list[Package]
     # Cargo knows these releases, and we know only the edges that the lockfile gives them.
@@ -19,28 +21,34 @@ class StandIns(NamedTuple):
     def of(cls, graph: Graph) -> "StandIns":
         lockfile, workspace = graph.lockfile, graph.workspace
         patches, replacements = (
-            [package for each in some if (package := graph.outside_package(each))]
-            for some in (workspace.patches, workspace.replacements)
+            [package for declaration in declarations if (package := graph.outside_package(declaration))]
+            for declarations in (workspace.patches, workspace.replacements)
         )
         if not workspace.members:
             # Without a manifest, a package that a release depends on and that is from no registry must be a patch.
-            needed = (each for each in graph.own if any(map(lockfile.crates.get, lockfile.parents.get(each, ()))))
-            patches = [each for each in needed if each not in lockfile.crates]
-        return cls(patches, replacements, [each for each in lockfile.crates if each in graph.own])
+            needed = (
+                package for package in graph.own if any(map(lockfile.crates.get, lockfile.parents.get(package, ())))
+            )
+            patches = [package for package in needed if package not in lockfile.crates]
+        return cls(patches, replacements, [package for package in lockfile.crates if package in graph.own])
 
     def for_solver(self, graph: Graph, exclusive: Collection[Package]) -> list[Patch]:
-        """An `exclusive` one allows no release of the registry in its compatible range beside it."""
+        """Returns all of these packages as the solver's patches, from the lowest version up.
+
+        A patch in `exclusive` allows no release of the registry in its compatible range beside it. Nor do the
+        replacements and the lacking releases.
+        """
         loader, found = graph.manifests.loader, []
         for package in (*self.patches, *self.replacements, *self.lacking):
-            crate = graph.lockfile.crates.get(package) or loader.crate_in(OFFICIAL, package.crate)
+            crate = graph.lockfile.crates.get(package) or loader.registries.crate_in(OFFICIAL, package.crate)
             loader.load([crate])
             alike = (
-                each
-                for each in loader.arrays.candidates(crate)
-                if compatible_range(each.version) == compatible_range(package.version)
+                release
+                for release in loader.arrays.candidates(crate)
+                if compatible_range(release.version) == compatible_range(package.version)
             )
             shared = (
-                next((each.compatible_range for each in alike), 0)
+                next((release.compatible_range for release in alike), 0)
                 if package in exclusive or package not in self.patches
                 else 0
             )
@@ -53,18 +61,25 @@ class StandIns(NamedTuple):
 
 
 def crowded_patches(solved: Graph, patches: Collection[Package]) -> list[Package]:
-    """Those that serve a requirement on the registry, although a release in their compatible range is locked too."""
+    """Returns the patches that a lockfile wrongly holds beside a release in the same compatible range.
+
+    Cargo allows both only while the patch satisfies no requirement on the registry.
+    """
     lockfile = solved.lockfile
 
     def serves_the_registry(patch: Package) -> bool:
         return any(
-            not (each.path or each.elsewhere) and patch in children
+            not (declaration.path or declaration.elsewhere) and patch in children
             for parent in lockfile.parents.get(patch, ())
-            for each, children in solved.links(parent).items()
+            for declaration, children in solved.links(parent).items()
         )
 
-    names = {each.crate for each in patches}
-    ranges = {(each.crate, compatible_range(each.version)) for each in lockfile.crates if each.crate in names}
+    names = {patch.crate for patch in patches}
+    ranges = {
+        (package.crate, compatible_range(package.version)) for package in lockfile.crates if package.crate in names
+    }
     return [
-        each for each in patches if (each.crate, compatible_range(each.version)) in ranges and serves_the_registry(each)
+        patch
+        for patch in patches
+        if (patch.crate, compatible_range(patch.version)) in ranges and serves_the_registry(patch)
     ]

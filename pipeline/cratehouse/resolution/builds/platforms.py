@@ -17,6 +17,8 @@ CFG_FILE = Path(__file__).with_name("targets.toml")
 
 @dataclass(frozen=True)
 class Platform:
+    """A target that Rust can build for, such as `x86_64-unknown-linux-gnu`."""
+
     triple: str
     # The lines of `rustc --print cfg --target TRIPLE`.
     cfg: frozenset[str]
@@ -41,7 +43,7 @@ class Platform:
 
 
 class Platforms(NamedTuple):
-    """What a package is compiled for, and where its build script runs. None stands for every platform."""
+    """The platform that a package is compiled for, and the one where its build script runs. None means any."""
 
     target: Platform | None = None
     host: Platform | None = None
@@ -59,7 +61,7 @@ def known_platforms() -> dict[str, Platform]:
 
 
 def this_machine() -> Platform | None:
-    """None on a machine that Rust has no tier 1 or 2 target for."""
+    """Returns the platform that this process runs on, or None if it is no tier 1 or tier 2 target of Rust."""
     arch = {"arm64": "aarch64", "riscv64": "riscv64gc", "ppc64le": "powerpc64le"}.get(platform.machine())
     linux = "unknown-linux-gnu" if platform.libc_ver()[0] == "glibc" else "unknown-linux-musl"
     system = {"Linux": linux, "Darwin": "apple-darwin"}.get(platform.system())

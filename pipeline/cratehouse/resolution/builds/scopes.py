@@ -16,7 +16,7 @@ _SCOPES = ("normal", "build", "dev")
 
 
 class _Step(NamedTuple):
-    """The last step of a shortest path, among those that give the package its scope."""
+    """A package's scope, and the last step of a shortest path that reaches the package in that scope."""
 
     scope: str
     parent: Package | None
@@ -25,7 +25,10 @@ class _Step(NamedTuple):
 
 
 class Scopes:
-    """As `cargo tree --all-features` sees it. With a `target`, the packages that only others need are left out."""
+    """The scope of each locked package (`normal`, `build`, `dev` or `unused`), and a path that shows why.
+
+    It follows `cargo tree --all-features`. With a `target`, a package that only other targets need has no scope.
+    """
 
     def __init__(self, graph: Graph, target: Platform | None = None) -> None:
         self._graph, self._platforms = graph, Platforms(target, target and (this_machine() or target))
@@ -44,7 +47,10 @@ class Scopes:
         return step.scope if (step := self._steps.get(package)) else None
 
     def path(self, package: Package, longest: int | None = None) -> list[Package]:
-        """A shortest chain of its scope, from one of the project's own packages. `longest` cuts off its start."""
+        """Returns a shortest chain of dependencies in the package's scope, from one of the project's packages to it.
+
+        With `longest`, only that many packages at the end of the chain are returned.
+        """
         path = [package]
         step: _Step | None = self._steps[package]
         while step and step.parent and len(path) != longest:
@@ -53,37 +59,51 @@ class Scopes:
         return path[::-1]
 
     def depths(self) -> dict[Package, int]:
-        """Counted over edges of every kind. A cycle that no root leads to has depth 0."""
+        """Returns each package's distance from the project's own packages, over dependencies of every kind.
+
+        The packages of a cycle that nothing leads to have depth 0.
+        """
         lockfile = self._graph.lockfile
         return dict.fromkeys(lockfile.dependencies, 0) | distances(self._graph.roots, lockfile.dependencies)
 
     def platforms(self, package: Package) -> list[Platform]:
-        """Those that it is compiled for: the target, this machine, or both. Empty without a target."""
+        """Returns the platforms that the package is compiled for: the target, this machine, or both.
+
+        The list is empty if no target was given.
+        """
         on_host = package in self._build.for_host
         on_target = package in self._build.for_target or not on_host
-        return [each for each, is_on in zip(self._platforms, (on_target, on_host), strict=True) if each and is_on]
+        return [
+            platform
+            for platform, is_on in zip(self._platforms, (on_target, on_host), strict=True)
+            if platform and is_on
+        ]
 
     def _built(self, platforms: Platforms) -> tuple[dict[Package, _Step], Build]:
+        """Returns the scope and the path of each package that a build for these platforms compiles, and that build."""
         graph, roots = self._graph, self._graph.roots
         starts = [(root, EVERY_FEATURE) for root in roots]
         # Resolver 1 joins the features that all kinds and platforms ask for.
         joined = graph.walk(starts, Platforms()).features if graph.workspace.resolver == "1" else {}
         build = Build.of(graph, starts, platforms, also=joined)
         shipped = (
-            edge for each in build.for_target.values() for edge in each.edges if edge.declaration.kind == "normal"
+            edge
+            for compiled in build.for_target.values()
+            for edge in compiled.edges
+            if edge.declaration.kind == "normal"
         )
         steps = _shortest(roots, _edges_of(build), "build") | _shortest(roots, shipped, "normal")
-        if any(each.kind == "dev" for own in graph.own.values() for each in own.declarations):
+        if any(declaration.kind == "dev" for own in graph.own.values() for declaration in own.declarations):
             build = Build.of(graph, starts, platforms, with_dev=True, also=joined)
             steps = _shortest(roots, _edges_of(build), "dev") | steps
         return steps, build
 
     def _locked(self) -> dict[Package, _Step]:
-        """Takes every locked edge to be on."""
+        """Returns the scope and the path of each package, supposing that every locked dependency is turned on."""
         lockfile, roots, target = self._graph.lockfile, list(self._graph.roots), self._platforms.target
         reached = set(lockfile.below(roots))
         # Packages in a cycle may have no root above them.
-        for package in sorted(lockfile.dependencies, key=lambda each: each.source is not None):
+        for package in sorted(lockfile.dependencies, key=lambda package: package.source is not None):
             if package not in reached:
                 roots.append(package)
                 reached.update(lockfile.below([package]))
@@ -95,17 +115,18 @@ class Scopes:
         steps: dict[Package, _Step] = {}
         for place, scope in enumerate(_SCOPES):
             steps = (
-                _shortest(roots, (each for each in edges if each.declaration.kind in _SCOPES[: place + 1]), scope)
+                _shortest(roots, (edge for edge in edges if edge.declaration.kind in _SCOPES[: place + 1]), scope)
                 | steps
             )
         return steps
 
 
 def _edges_of(build: Build) -> Iterable[Edge]:
-    return (edge for each in chain(build.for_target.values(), build.for_host.values()) for edge in each.edges)
+    return (edge for compiled in chain(build.for_target.values(), build.for_host.values()) for edge in compiled.edges)
 
 
 def _shortest(roots: Collection[Package], edges: Iterable[Edge], scope: str) -> dict[Package, _Step]:
+    """Finds a shortest path over `edges` from `roots` to each package, and gives those packages this scope."""
     children = defaultdict(set)
     for edge in edges:
         children[edge.parent].add(edge.child)

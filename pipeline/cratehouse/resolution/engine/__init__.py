@@ -1,1 +1,1 @@
-"""Runs the kernel, compiled or not, and reads what it found."""
+"""Runs the solver's search, in Python or compiled by Numba, and reads its results."""

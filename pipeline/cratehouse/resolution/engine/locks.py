@@ -13,7 +13,11 @@ from cratehouse.resolution.store.arrays import Array
 
 
 class Patch(NamedTuple):
-    """An own package that is a candidate for requirements on a crate. The three middle fields are numbers of texts."""
+    """A package that stands in for a crate's releases, as one named in `[patch]` does.
+
+    `crate`, `key` and `prerelease` are numbers of texts: the crate's name, the version's key and a pre-release's
+    numbers.
+    """
 
     release: int
     crate: int
@@ -25,7 +29,7 @@ class Patch(NamedTuple):
 
 @dataclass(frozen=True)
 class Locks:
-    """What a project, or a supposed yank, changes about the releases."""
+    """The limits on one search: an existing lockfile, patches, Rust versions, or a release that counts as yanked."""
 
     # Bits to add to the flags of releases.
     flags: Mapping[int, int]
@@ -37,6 +41,7 @@ class Locks:
     newer_rusts: Sequence[int] = ()
 
     def arrays(self) -> dict[str, Array]:
+        """Returns the lists as arrays, under the names that the kernel has for them."""
         edges, precise = (np.array(pairs).reshape(-1, 2).T for pairs in (self.edges, self.precise))
         names = ["locked_parent", "locked_child", "precise_old", "precise_new", "newer_rusts"]
         names += ["patch_release", "patch_crate", "patch_key", "patch_prerelease"]
@@ -44,13 +49,14 @@ class Locks:
         return dict(zip(names, (*edges, *precise, np.array(self.newer_rusts), *patches), strict=True))
 
     def counts(self) -> dict[str, int]:
+        """Returns the lengths of the lists, under the names that the kernel has for them."""
         lists = {
             "locked_edge": self.edges,
             "precise": self.precise,
             "patch": self.patches,
             "newer_rust": self.newer_rusts,
         }
-        return {f"{name}_count": len(some) for name, some in lists.items()} | {"has_lockfile": int(self.has_lockfile)}
+        return {f"{name}_count": len(items) for name, items in lists.items()} | {"has_lockfile": int(self.has_lockfile)}
 
 
 NO_LOCKS = Locks({})
@@ -63,16 +69,19 @@ def locks_of(
     patches: Collection[Package],
     is_edited: bool,
 ) -> tuple[dict[int, int], list[tuple[int, int]]]:
-    """The flags and the edges of `Locks`. `releases` has the solver's number for each package.
+    """Returns the flags and the edges that hold a lockfile in place while the `updated` packages move.
 
-    All but the `updated` packages are preferred, and those that are not below one are locked. After an edit of the
-    manifests, Cargo locks none.
+    All other packages are preferred, and those that no updated package leads to are locked. After an edit of the
+    manifests, Cargo locks none. `releases` has the solver's number for each package.
     """
-    unlocked = {0, *(releases[each] for each in (lockfile.dependencies if is_edited else lockfile.below(updated)))}
+    unlocked = {
+        0,
+        *(releases[package] for package in (lockfile.dependencies if is_edited else lockfile.below(updated))),
+    }
     flags = dict.fromkeys(releases.values(), PREFERRED | LOCKED) | dict.fromkeys(unlocked, PREFERRED)
     for release in (0, *(releases[package] for package in updated)):
         flags.pop(release, None)
-    # An edge matters only where it tells which of a crate's several releases a parent has, or that it has a patch.
+    # An edge matters only if it leads to a patch, or to a crate of which the lockfile has several releases.
     counts = Counter(package.crate for package in lockfile.dependencies)
     namesakes = {package for package in lockfile.dependencies if counts[package.crate] > 1} | {*patches}
     edges = [

@@ -21,16 +21,20 @@ _loading = threading.Lock()
 
 
 def compiled_search() -> Callable[[int], None] | None:
-    """See `compiling.compiled_search`. Importing Numba takes a second, so that waits until now."""
+    """Returns the compiled solver, or None where NUMBA_DISABLE_JIT is set.
+
+    The first call loads or compiles it. Importing Numba takes a second, so that waits until then too.
+    """
     with _loading:
         return _load()
 
 
 @cache
 def start_compiling() -> threading.Thread:
-    """Has another process fill the cache, so that this one can work meanwhile.
+    """Starts another process that compiles the solver into Numba's cache, and returns a thread that waits for it.
 
-    The process that compiles the kernel also runs it at half the speed, because it keeps the unoptimized functions.
+    This process can work meanwhile. Also, the process that compiles the solver runs it at half the speed, because it
+    keeps the unoptimized functions.
     """
     log.info("Compiling the solver. That is needed only once.")
     command = [sys.executable, "-P", "-c", f"from {__name__} import _load_or_compile as run; run()"]
@@ -78,7 +82,7 @@ def _load_or_compile() -> Callable[[int], None] | None:
 
 
 def _is_sound() -> bool:
-    """Numba runs whatever its files hold, and a damaged one ends the process."""
+    """Whether the cached machine code matches its checksum. Numba would run a damaged file, and crash."""
     with suppress(OSError):
         return (_folder() / "checksum").read_bytes() == _checksum(_folder())
     return False
@@ -86,7 +90,10 @@ def _is_sound() -> bool:
 
 @cache
 def _folder() -> Path:
-    """Numba notices a change only in the file of the function that it caches, so each kernel gets a folder."""
+    """Returns the cache folder for this version of the solver's source and of Numba.
+
+    Numba itself notices a change only in the file of the function that it caches.
+    """
     sources = [_ENGINE / "compiling.py", _ENGINE / "state.py", *sorted((_ENGINE.parent / "kernel").glob("*.py"))]
     digest = hashlib.sha256(
         b"".join([bytes(_ENGINE), metadata.version("numba").encode(), *map(Path.read_bytes, sources)])

@@ -1,4 +1,8 @@
-"""What one run of the kernel found, as Arrow columns. Text is made once for each variant, and rows only refer to it."""
+"""Reads the lockfiles that one run of the solver's kernel found, as NumPy and Arrow columns.
+
+A *result* is one root's lockfile, and a *row* is one package of it. A *variant* is a release with certain features and
+dependencies. Many rows share one, so its texts are made only once.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -14,19 +18,19 @@ from cratehouse.resolution.engine.verdicts import EXACT, Verdict, verdict_of
 from cratehouse.resolution.kernel.index import OPTIONAL
 from cratehouse.resolution.store.arrays import Array, Arrays, lists_of
 
-# What `internal.edges_in` takes apart.
+# The separators in the text of a package's edges, which the macro `internal.edges_in` takes apart.
 _BETWEEN_FIELDS, _BETWEEN_EDGES = "\x1f", "\x1e"
 
 
 class Results:
-    """A copy of the arrays of `kernel.lockfiles.Lockfiles`, numbered from 0. A result is one root's lockfile."""
+    """The lockfiles from one run of the kernel, copied out of its arrays and numbered from 0."""
 
     def __init__(self, arrays: Arrays, state: State, places: Array) -> None:
         def copy(name: str, length: int) -> Array:
             return state.arrays[name][1 : length + 1].copy()
 
         def lists(ends: str, length: int, *names: str) -> list[Array]:
-            """Where the list of each item ends, and the lists' values."""
+            """Copies a column of lists: first the offset at which each list ends, and then the values."""
             return [copy(ends, length), *(copy(name, state.arrays[ends][length]) for name in names)]
 
         self._arrays, results, variants = arrays, state.fields.result_count, state.fields.variant_count
@@ -57,16 +61,16 @@ class Results:
 
     @cached_property
     def first_releases(self) -> Array:
-        """The root of each result."""
+        """The release number of each lockfile's root."""
         return np.asarray(self.release_of_row[self.row_ends - self.row_counts])
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
-        """One for each result."""
+        """The status of each lockfile, with the reason if it is not `exact`."""
         return [verdict_of(self._arrays, note) if note else EXACT for note in _split(*self._notes)]
 
     def colliding(self) -> tuple[Declaration, ...]:
-        """The declarations that the note of the first result names."""
+        """Returns the requirements that conflict with each other, where the first root failed by a conflict."""
         _, declaration, _, _, rival, *_ = next(_split(*self._notes))
         return tuple(map(self._arrays.declaration, filter(None, (declaration, rival))))
 
@@ -75,20 +79,20 @@ class Results:
         return {name: pa.array(values, pa.string()) for name, values in columns}
 
     def children(self) -> Iterator[list[int]]:
-        """For each variant, the release that each of its edges leads to."""
+        """Yields, for each variant of a release, the release numbers of its locked dependencies."""
         return _split(self._edge_ends, self._children)
 
     def declarations(self) -> Iterator[list[int]]:
-        """For each variant, the declaration behind each of its edges."""
+        """Yields, for each variant of a release, the numbers of the declarations behind its locked dependencies."""
         return _split(self._edge_ends, self._declarations)
 
     def rows_by_depth(self) -> Array:
-        """The rows of each result by depth, crate and version."""
+        """Returns the row numbers in the order of lockfile, depth, crate and version."""
         crates = self._ranks(self._arrays.of_releases("crate", self.release_of_variant))[self.variant_of_row]
         return np.lexsort((crates << 32 | self.release_of_row, self.result_of_row << 32 | self.depth_of_row))
 
     def rows_by_name(self) -> Array:
-        """The rows of each result by crate and the text of the version, which is the order of a table's key."""
+        """Returns the row numbers in the order of lockfile, crate and version text, as the tables are sorted."""
         releases = self.release_of_variant
         crates, versions = (self._ranks(self._arrays.of_releases(field, releases)) for field in ("crate", "version"))
         places = np.empty(len(releases), np.int64)
@@ -96,9 +100,9 @@ class Results:
         return np.argsort(self.result_of_row << 32 | places[self.variant_of_row])
 
     def repeated_crates(self, rows: Array) -> tuple[Array, pa.ListArray]:
-        """For each crate that a result holds several times: one of its rows, and its versions from the lowest up.
+        """Finds the crates that a lockfile holds several versions of.
 
-        `rows` are those of `rows_by_name`.
+        Returns one row of each such crate, and its versions from the lowest up. `rows` is the result of `rows_by_name`.
         """
         groups = self.result_of_row << 32 | self._arrays.of_releases("crate", self.release_of_row[rows])
         counts = np.diff(np.flatnonzero(np.diff(groups, prepend=-1, append=-1)))
@@ -107,27 +111,27 @@ class Results:
         return rows[ends - 1], lists_of(ends, self.names_of(releases)[1])
 
     def names_of(self, releases: Array) -> tuple[pa.DictionaryArray, pa.DictionaryArray]:
-        """The crate and the version of each release, or NULL for 0."""
+        """Returns the crate and the version of each release number. Both are NULL for the number 0."""
         distinct = pa.array(releases, mask=releases == 0).dictionary_encode()
         numbers = distinct.dictionary.to_numpy()
         crates, versions = (self._texts(self._arrays.of_releases(field, numbers)) for field in ("crate", "version"))
         return crates.take(distinct.indices), versions.take(distinct.indices)
 
     def features(self) -> pa.ListArray:
-        """Of each variant, sorted."""
+        """Returns, for each variant of a release, the sorted names of the features that are on."""
         return self._sorted_lists(*self._features)
 
     def passed_over(self) -> pa.ListArray:
-        """For each result, the crates that its search consulted and its lockfile does not hold."""
+        """Returns, for each lockfile, the crates that its search looked at and that it does not hold."""
         return self._sorted_lists(*self._passed_over)
 
     def consulted(self) -> Iterator[str]:
-        """The crates that the searches read, in no order."""
+        """Yields the names of the crates that the searches looked at, in no order."""
         locked = self._arrays.of_releases("crate", self.release_of_variant)
         return map(self._arrays.text, [*locked.tolist(), *self._passed_over[1].tolist()])
 
     def dependencies(self) -> pa.ListArray:
-        """Of each variant: the distinct `name version`, sorted."""
+        """Returns, for each variant of a release, its distinct locked dependencies as sorted `name version` texts."""
         crates, versions = (names.cast(pa.string()) for names in self.names_of(self._children))
         titles = pc.binary_join_element_wise(crates, versions, " ")
         owners = _owners(self._edge_ends)
@@ -135,7 +139,7 @@ class Results:
         return lists_of(np.cumsum(np.bincount(owners[kept], minlength=len(self._edge_ends))), titles.take(kept))
 
     def edges(self) -> pa.Array:
-        """Of each variant, as one text."""
+        """Returns, for each variant of a release, its dependencies packed into one text for `internal.edges_in`."""
 
         def spelled(numbers: Array) -> pa.Array:
             texts = self._texts(numbers)
@@ -162,7 +166,7 @@ class Results:
         return pa.DictionaryArray.from_arrays(distinct.indices, self._arrays.texts(distinct.dictionary.to_numpy()))
 
     def _ranks(self, numbers: Array) -> Array:
-        """Integers that sort as these texts do."""
+        """Returns integers that sort as the texts with these numbers do."""
         texts = self._texts(numbers)
         return np.asarray(_dense_ranks(texts.dictionary)[texts.indices.to_numpy()])
 
@@ -171,11 +175,13 @@ class Results:
 
 
 def _split(ends: Array, values: Array) -> Iterator[list[int]]:
+    """Cuts `values` into lists that end at the offsets `ends`."""
     listed = values.tolist()
     return (listed[start:end] for start, end in pairwise([0, *ends.tolist()]))
 
 
 def _owners(ends: Array) -> Array:
+    """Returns, for each value in lists that end at the offsets `ends`, the number of its list."""
     return np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
 
 

@@ -1,4 +1,7 @@
-"""Runs the kernel over many roots: gives it room, loads the crates that it asks for, and compiles it when that pays."""
+"""Runs the solver's kernel over many roots.
+
+It gives the kernel memory, loads the crates that the kernel asks for, and has it compiled when that pays.
+"""
 
 import ctypes
 from collections.abc import Callable, Iterator, Sequence
@@ -28,6 +31,8 @@ _LARGE_CACHE = 1 << 20
 
 
 class Member(NamedTuple):
+    """A package that a search starts from, with the features that are asked of it."""
+
     release: int
     # One of `WITHOUT_DEFAULTS`, `WITH_DEFAULTS` and `EVERYTHING`.
     defaults: int = WITH_DEFAULTS
@@ -35,16 +40,18 @@ class Member(NamedTuple):
 
 
 class Root(NamedTuple):
+    """What one lockfile is made for: one release, or the members of a workspace."""
+
     members: Sequence[Member]
     as_of: int = UNLIMITED
     rust_version: int = UNLIMITED
 
 
 class Solver:
-    """For one thread. `load` must add the crates with the given names to `arrays`.
+    """Finds the lockfiles of many roots, for one thread at a time.
 
-    `check` is called between two runs of the kernel, and may raise to stop the work. With none, a run lasts until its
-    results fill their room, and so each package's edges are written down less often.
+    `load` must add the crates with the given names to `arrays`. `check` is called between two runs of the kernel, and
+    may raise to stop the work. Without it, a run lasts until its results fill their memory, which is faster.
     """
 
     def __init__(
@@ -62,11 +69,11 @@ class Solver:
         self._steps_allowed = _most_interpreted_steps()
 
     def expect(self, steps: int) -> None:
-        """Tells of work to come, so that none of it is done in Python if the compiled kernel will be needed anyway."""
+        """Announces about how many search steps are to come, so that much work goes to the compiled kernel at once."""
         self._compiled = self._compiled or steps > self._steps_allowed
 
     def solve(self, roots: Sequence[Root], locks: Locks = NO_LOCKS) -> Iterator[Results]:
-        """Each root is in one of the results, whose `places` say which of `roots` they are for."""
+        """Yields the lockfiles of `roots` in batches. The `places` of a batch say which of the roots it is for."""
         self.expect(len(roots) * _STEPS_PER_ROOT)
         if self._state and locks != self._locks:
             empty_cache(self._state.fields)
@@ -82,8 +89,8 @@ class Solver:
                 self._load([self._arrays.text(crate) for crate in wanted])
 
     def _solve_loaded(self, roots: list[Root], places: Array, wanted: set[int]) -> Iterator[Results]:
-        """Skips the roots that meet a crate which is not loaded, and adds such crates to `wanted`."""
-        ranges = {each.release: each.compatible_range for each in self._locks.patches if each.compatible_range}
+        """Yields the lockfiles of the roots that need only loaded crates, and adds the missing crates to `wanted`."""
+        ranges = {patch.release: patch.compatible_range for patch in self._locks.patches if patch.compatible_range}
         given = self._arrays.changed(self._locks.flags, ranges) | self._locks.arrays() | _arrays_of_roots(roots)
         next_root = 0
         while next_root < len(roots):
@@ -115,6 +122,7 @@ class Solver:
                 yield Results(self._arrays, state, places)
 
     def _prepared_state(self, given: dict[str, Array], compiled: bool) -> State:
+        """Returns the kernel's state for the next run. The last one is used again if its sizes still fit."""
         if compiled:
             self._room = {name: max(room, _LARGE_CACHE) for name, room in self._room.items()}
         state, sizes = self._state, self._room | self._arrays.sizes()
@@ -135,12 +143,13 @@ def is_worth_compiling(root_count: int) -> bool:
 
 
 def expect_roots(count: int) -> None:
-    """Tells of crates that a build is going to resolve, so that the kernel is compiled by then if it is needed."""
+    """Announces how many crates a build will resolve, and starts compiling the solver if that is going to pay."""
     if is_worth_compiling(count) and not (machine_code.is_loaded() or machine_code.is_cached()):
         machine_code.start_compiling()
 
 
 def _most_interpreted_steps() -> int:
+    """Returns the number of search steps beyond which the compiled kernel is worth waiting for."""
     if machine_code.is_loaded():
         return 0
     return _STEPS_OF_LOADING if machine_code.is_cached() else _STEPS_OF_COMPILING

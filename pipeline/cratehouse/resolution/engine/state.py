@@ -32,7 +32,10 @@ class _Struct(ctypes.Structure):
 
 
 class State:
-    """`sizes` has a length for each `sized_by`. `fields` is what the kernel's functions take as `s`."""
+    """Allocates the kernel's arrays and integers. The kernel's functions take `fields` as their argument `s`.
+
+    `sizes` has the length of each kind of array that `kernel/memory.py` declares.
+    """
 
     def __init__(self, sizes: Mapping[str, int], compiled: bool) -> None:
         self.sizes, self.compiled = sizes, compiled
@@ -49,7 +52,7 @@ class State:
         empty_cache(self.fields)
 
     def give(self, arrays: Mapping[str, Array]) -> None:
-        """Arrays that the kernel does not declare are passed over."""
+        """Points the kernel's fields at these arrays. A name that the kernel does not declare is ignored."""
         for name, values in arrays.items():
             if (field := FIELDS.get(name)) and values is not self.arrays.get(name):
                 self.arrays[name] = array = np.ascontiguousarray(values, field.dtype)
@@ -58,9 +61,10 @@ class State:
 
 
 def _zeros(length: int, dtype: str, place: int, is_scattered: bool) -> Array:
-    """Takes memory only where it is written, and gives it back when it is dropped.
+    """Returns an array of zeros that takes memory only where it is written, and gives it back when dropped.
 
-    Each array starts at another cache line. If all began a page, their Nth elements would evict each other.
+    `place` makes each array start at another cache line. If all began a page, their Nth elements would evict each
+    other.
     """
     offset = 64 * place
     memory = mmap.mmap(-1, offset + length * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY)

@@ -1,4 +1,4 @@
-"""Puts a note of `kernel.failures` into words."""
+"""Turns the numbers with which the kernel records a failure into a status, a reason code and a sentence."""
 
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ _SHORTAGES = {
 
 
 class Verdict(NamedTuple):
-    """As the columns of `resolutions` have it."""
+    """How a search ended, as the columns of the table `resolutions` say it."""
 
     status: str
     reason_code: str | None
@@ -31,6 +31,7 @@ EXACT = Verdict("exact", None, None)
 
 
 def verdict_of(arrays: Arrays, note: list[int]) -> Verdict:
+    """Puts a note of the kernel into words. `kernel/failures.py` describes the numbers of a note."""
     cause, declaration, release, feature, rival_declaration, *paths = note
     path, paths = paths[: paths.index(0)], paths[paths.index(0) + 1 :]
     rival_path, cycle = paths[: paths.index(0)], paths[paths.index(0) + 1 :]

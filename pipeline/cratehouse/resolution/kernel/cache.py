@@ -1,4 +1,4 @@
-"""Numbers pairs of integers, so that what follows from a pair is worked out once and then found by its number."""
+"""Gives each distinct pair of integers a number, under which the search keeps what it has worked out for it."""
 
 from cratehouse.resolution.kernel.index import Index
 from cratehouse.resolution.kernel.memory import Cached, CacheFull
@@ -23,6 +23,7 @@ class Cache(Index):
 
 
 def pair(s: Cache, kind: int, left: int, right: int) -> int:
+    """Returns the number of a pair of this kind, and adds the pair if it is new."""
     mixed = left * 1_000_003 + right * 2_038_074_743 + kind * 7_919
     slot = (mixed ^ (mixed >> 17) ^ (mixed >> 34)) & (s.cache_room - 1)
     while True:
@@ -45,7 +46,7 @@ def pair(s: Cache, kind: int, left: int, right: int) -> int:
 
 
 def next_cached(s: Cache, count: int) -> int:
-    """The number of the next element of `Cached` arrays that hold `count`."""
+    """Returns the next free index of `Cached` arrays that hold `count` elements, or raises `CacheFull`."""
     if count + 1 >= s.cache_room:
         raise CacheFull
     return count + 1

@@ -51,7 +51,7 @@ class Candidates(Cache):
 
 
 def candidates_of(s: Candidates, parent: int, dependency: int) -> int:
-    """The number of the list of candidates."""
+    """Returns the number of the list of releases that may satisfy a dependency of `parent`. Lists are cached."""
     crate, req = s.dependency_crate[dependency], s.dependency_req[dependency]
     if not s.dependency_high[dependency]:
         s.dependency_low[dependency] = _lowest_from(s, crate, s.req_low[req])
@@ -66,6 +66,7 @@ def candidates_of(s: Candidates, parent: int, dependency: int) -> int:
 
 
 def _list_candidates(s: Candidates, dependency: int, pinned: int) -> int:
+    """Writes the list of a dependency's candidates in Cargo's order, and returns its number."""
     crate, req = s.dependency_crate[dependency], s.dependency_req[dependency]
     low, high = s.dependency_low[dependency], s.dependency_high[dependency]
     if pinned:
@@ -98,7 +99,10 @@ def _list_candidates(s: Candidates, dependency: int, pinned: int) -> int:
 
 
 def _rank(s: Candidates, release: int) -> int:
-    """A patch or a release from the existing lockfile comes first, and then one that more Rust versions can build."""
+    """Returns a candidate's rank, of which the lowest is tried first.
+
+    A patch or a release from the existing lockfile ranks first, and then a release that more Rust versions can build.
+    """
     rank = 2 + s.newer_rust_count if s.has_lockfile and not s.release_flags[release] & PREFERRED else 0
     for at in range(s.newer_rust_count):
         rank += s.release_rust_version[release] > s.newer_rusts[at]
@@ -106,7 +110,7 @@ def _rank(s: Candidates, release: int) -> int:
 
 
 def _matching_patch(s: Candidates, dependency: int, pinned: int, end: int) -> int:
-    """The last patch before `end` that the requirement allows, or -1."""
+    """Returns the index of the last patch before `end` that the dependency's requirement allows, or -1."""
     req = s.dependency_req[dependency]
     # `--precise` narrows what the registry offers, and leaves the patches.
     locked = pinned if pinned and s.release_flags[pinned] & LOCKED else 0
@@ -123,6 +127,7 @@ def _matching_patch(s: Candidates, dependency: int, pinned: int, end: int) -> in
 
 
 def _obstacle(s: Candidates, release: int) -> int:
+    """Returns why Cargo may not pick this release, such as ONLY_YANKED, or 0 if it may."""
     flags = s.release_flags[release]
     is_yanked = flags & FORBIDDEN or (flags & YANKED and not flags & PREFERRED)
     obstacle = ONLY_INVALID if flags & INVALID else ONLY_YANKED if is_yanked else 0
@@ -134,7 +139,7 @@ def _obstacle(s: Candidates, release: int) -> int:
 
 
 def _lowest_from(s: Candidates, crate: int, bound: int) -> int:
-    """The crate's first release whose version key is not below `bound`, or the number after its last."""
+    """Returns the crate's first release whose version key is not below `bound`, or the number after its last."""
     low = s.crate_first_release[crate]
     high = low + s.crate_release_count[crate]
     while low < high:
@@ -167,9 +172,9 @@ def _mark_runs(s: Candidates, first: int, end: int) -> None:
 
 
 def _pinned_release(s: Candidates, parent: int, dependency: int) -> int:
-    """The only release that an existing lockfile leaves to a requirement, or 0.
+    """Returns the only release that an existing lockfile allows for a dependency of `parent`, or 0 for any.
 
-    That is the matching release that the parent was locked to, or else the lowest that is locked and no patch.
+    That is the matching release that the parent was locked to, or else the lowest that is locked and is no patch.
     `--precise` pins each requirement that the replaced release satisfied.
     """
     lowest_locked = precise = 0

@@ -1,4 +1,4 @@
-"""Who is to blame when a need fails, and what is learned from it.
+"""Finds the releases that are to blame when a dependency cannot be satisfied, and learns to avoid them.
 
 A *conflict* is a set of releases: while all of them are active, a certain dependency cannot be satisfied. The conflicts
 of a dependency form a trie, each as a path of releases in Cargo's order. A conflict is named by the node where it ends.
@@ -38,6 +38,7 @@ class Conflicts(Queue):
 
 
 def blame(s: Conflicts, release: int) -> None:
+    """Adds a release to those that are to blame if the current dependency cannot be satisfied."""
     for at in range(s.first_blamed, s.last_blamed + 1):
         if s.blamed[at] == release:
             return
@@ -61,14 +62,14 @@ def newest_blamed(s: Conflicts) -> int:
 
 
 def learn(s: Conflicts, dependency: int) -> None:
-    """Stores the blamed releases as a conflict of the dependency."""
+    """Records that the dependency cannot be satisfied while all the releases that are now blamed are active."""
     _sort_blamed(s)
     if not s.dependency_trie[dependency]:
         s.dependency_trie[dependency] = _new_node(s, dependency, 0, 0)
     node = s.dependency_trie[dependency]
     for at in range(s.first_blamed, s.last_blamed + 1):
         _mention(s, s.blamed[at], dependency)
-        # A conflict that ends on the way says more than this one.
+        # A stored conflict that is the start of this one has fewer releases, and so already covers it.
         if not s.node_ends_conflict[node]:
             node = _child_node(s, node, s.blamed[at])
     s.node_ends_conflict[node] = 1
@@ -76,9 +77,10 @@ def learn(s: Conflicts, dependency: int) -> None:
 
 
 def find_conflict(s: Conflicts, dependency: int, assumed: int, below_age: int) -> int:
-    """A conflict whose releases are active and older than `below_age`: of those, the one that jumps back furthest.
+    """Returns a learned conflict that rules out the dependency now, or 0.
 
-    If a release is `assumed`, the conflict must hold it, and it counts as active at no age.
+    All of its releases must be active and older than `below_age`. Of several, it is the one that lets the search jump
+    back furthest. If a release is `assumed`, the conflict must hold it, and it need not be active.
     """
     root = s.dependency_trie[dependency]
     if not root or s.node_ends_conflict[root]:
@@ -105,9 +107,9 @@ def find_conflict(s: Conflicts, dependency: int, assumed: int, below_age: int) -
 
 
 def is_known_to_fail(s: Conflicts, release: int, expansion: int) -> bool:
-    """Whether a release that was just activated completes a conflict, of a need of its own or of one that waits.
+    """Whether activating this release has completed a learned conflict, so that some dependency must fail.
 
-    If so, the conflict's other releases are blamed.
+    That may be a dependency of the release, or one that waits in the queue. The conflict's other releases are blamed.
     """
     found, fewest = 0, ANY_AGE
     for need in range(s.expansion_last_need[expansion - 1] + 1, s.expansion_last_need[expansion] + 1):
@@ -136,7 +138,10 @@ def is_known_to_fail(s: Conflicts, release: int, expansion: int) -> bool:
 
 
 def generalize(s: Conflicts, need: int) -> None:
-    """Passes the newest blamed release's blame to a parent, if all else that the parent could choose fails too."""
+    """Learns a wider conflict, which blames the parent of the newest blamed release in place of that release.
+
+    That is sound only if every other release that the parent could choose is known to fail too.
+    """
     newest = newest_blamed(s)
     if not newest or descends_from(s, s.need_parent[need], newest):
         return
@@ -154,8 +159,8 @@ def generalize(s: Conflicts, need: int) -> None:
     candidates = s.need_candidates[s.edge_need[chosen]]
     first, end = s.list_first[candidates], s.list_first[candidates] + s.list_size[candidates]
     for at in range(first, end):
-        other = s.candidate_release[at]
-        _blame_conflict(s, find_conflict(s, dependency, other, age), other)
+        candidate = s.candidate_release[at]
+        _blame_conflict(s, find_conflict(s, dependency, candidate, age), candidate)
     for at in range(first, end):
         _excuse(s, s.candidate_release[at])
     blame(s, s.edge_parent[chosen])
@@ -171,7 +176,10 @@ def forget_conflicts(s: Conflicts) -> None:
 
 
 def _all_conflict(s: Conflicts, need: int, dependency: int, below_age: int) -> bool:
-    """Whether each candidate of `need` is known to conflict with `dependency`. The last is the least likely to be."""
+    """Whether every candidate of `need` is known to conflict with `dependency`.
+
+    The last candidate is the least likely to, so it is checked first.
+    """
     first = s.list_first[s.need_candidates[need]]
     at = first + s.list_size[s.need_candidates[need]] - 1
     while at >= first and find_conflict(s, dependency, s.candidate_release[at], below_age):

@@ -1,4 +1,7 @@
-"""The releases that are active, with their features and the edges between them. All of it can be undone in order."""
+"""The search's choices so far: the active releases, their features and the edges between them.
+
+Backtracking undoes them in reverse order.
+"""
 
 from cratehouse.resolution.kernel.features import Features
 from cratehouse.resolution.kernel.memory import PerFeature, PerRelease, PerText, SearchFull, Stack
@@ -38,14 +41,17 @@ class Context(Features):
 
 
 def next_stacked(s: Context, count: int) -> int:
-    """The number of the next element of `Stack` arrays that hold `count`."""
+    """Returns the next free index of `Stack` arrays that hold `count` elements, or raises `SearchFull`."""
     if count + 1 >= s.search_room:
         raise SearchFull
     return count + 1
 
 
 def rival_of(s: Context, release: int) -> int:
-    """The active release that has this one's `links`, or else its compatible range. That may be the release itself."""
+    """Returns the active release with the same `links` value as this one, or else in the same compatible range.
+
+    A lockfile can hold only one such release. The result may be the release itself, and is 0 if there is none.
+    """
     links = s.release_links[release]
     if links and s.links_holder[links]:
         return s.links_holder[links]
@@ -53,7 +59,10 @@ def rival_of(s: Context, release: int) -> int:
 
 
 def activate(s: Context, release: int, expansion: int) -> bool:
-    """Returns whether that is news: the release was inactive, or one of the requested features was off."""
+    """Activates a release with the features of `expansion`, and returns whether that changed anything.
+
+    It does if the release was inactive, or if one of the requested features was off.
+    """
     is_news = not s.release_age[release]
     if is_news:
         s.active_count = next_stacked(s, s.active_count)
@@ -96,6 +105,7 @@ def add_edge(s: Context, need: int, child: int) -> None:
 
 
 def rewind_context(s: Context, active_count: int, enabled_count: int, edge_count: int) -> None:
+    """Undoes activations, features and edges, until only the given number of each is left."""
     for at in range(active_count + 1, s.active_count + 1):
         release = s.active[at]
         s.release_age[release] = 0
@@ -112,7 +122,7 @@ def rewind_context(s: Context, active_count: int, enabled_count: int, edge_count
 
 
 def descends_from(s: Context, release: int, ancestor: int) -> bool:
-    """Whether `release` is `ancestor`, or edges lead from there to it."""
+    """Whether `release` is `ancestor`, or a direct or indirect dependency of it."""
     s.walk[0] = release
     s.walk_mark[release] = 1
     at, count = 0, 1

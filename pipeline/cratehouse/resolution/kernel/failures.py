@@ -1,4 +1,4 @@
-"""Notes the facts that explain a failure, as numbers. `reasons.py` puts them into words.
+"""Records why a root has no lockfile, as a *note* of numbers. `engine/verdicts.py` puts a note into words.
 
 A note is a cause, the declaration that failed, the release that it ran into, a feature's name, the declaration that
 chose that release, and two paths of releases up to the root, each ending in 0: from the first declaration's owner,
@@ -23,6 +23,7 @@ class Failures(Conflicts):
 
 
 def note(s: Failures, cause: int, parent: int, declaration: int, release: int, feature: int) -> None:
+    """Records why the current root failed, in place of any earlier note on it."""
     choice = _narrowest_edge_in(s, release) if VERSION_CONFLICT <= cause <= LINKS_CONFLICT else 0
     s.note_count = s.finished_notes
     append_to_note(s, cause)
@@ -35,7 +36,10 @@ def note(s: Failures, cause: int, parent: int, declaration: int, release: int, f
 
 
 def note_refusal(s: Failures, need: int) -> None:
-    """Notes why each candidate of a need is refused. A missing feature weighs most, and a version conflict least."""
+    """Records why a dependency has no candidate left.
+
+    Of the candidates' causes, a missing feature is reported first, and a version conflict last.
+    """
     parent, declaration, candidates = s.need_parent[need], s.need_declaration[need], s.need_candidates[need]
     cause, release, feature = s.list_shortage[candidates], 0, 0
     for at in range(s.list_first[candidates], s.list_first[candidates] + s.list_size[candidates]):
@@ -59,7 +63,10 @@ def append_to_note(s: Failures, number: int) -> None:
 
 
 def _narrowest_edge_in(s: Failures, release: int) -> int:
-    """The edge whose requirement has the fewest candidates is the one that holds the release where it is."""
+    """Returns the edge into the release whose requirement has the fewest candidates.
+
+    That requirement is the one that keeps the release from moving.
+    """
     narrowest = edge = s.first_edge_in[release]
     while edge:
         size = s.list_size[s.need_candidates[s.edge_need[edge]]]
@@ -70,7 +77,7 @@ def _narrowest_edge_in(s: Failures, release: int) -> int:
 
 
 def _append_path(s: Failures, release: int) -> None:
-    """Each step goes to the oldest parent. A root has none that is older than itself."""
+    """Appends to the note a path from the release up to a root, always by the parent that was activated first."""
     while release:
         append_to_note(s, release)
         oldest = release

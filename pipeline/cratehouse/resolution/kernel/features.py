@@ -1,4 +1,7 @@
-"""What a request for features turns on in a release, and the needs that follow. The two together are an *expansion*."""
+"""Works out which features a request turns on in a release, and which dependencies it then needs.
+
+The two together are an *expansion* of the release.
+"""
 
 from cratehouse.resolution.kernel.cache import EXPANSION, FEATURE_LIST, REQUEST, next_cached, pair
 from cratehouse.resolution.kernel.candidates import Candidates, candidates_of
@@ -70,6 +73,7 @@ def expand_need(s: Features, need: int, release: int) -> int:
 
 
 def expand(s: Features, release: int, request: int) -> int:
+    """Returns the number of the expansion of a release: the features that `request` turns on, and its needs."""
     key = pair(s, EXPANSION, release, request)
     if s.pair_result[key]:
         return s.pair_result[key]
@@ -104,7 +108,10 @@ def reset_aliases(s: Features, release: int) -> None:
 
 
 def turn_on_requested(s: Features, release: int, request: int) -> int:
-    """Returns the first requested name that the release lacks. Cargo goes by the alphabet, and stops there."""
+    """Turns on the features of a release that `request` names, and returns the name of one that it lacks, or 0.
+
+    Cargo goes through the names in alphabetical order, and stops at the first that is missing.
+    """
     if s.pair_right[request] == EVERYTHING:
         for feature in range(s.release_features_end[release - 1], s.release_features_end[release]):
             _turn_on(s, feature)
@@ -127,7 +134,10 @@ def turn_on_requested(s: Features, release: int, request: int) -> int:
 
 
 def turn_on_implied(s: Features, release: int, first: int, for_build: bool) -> int:
-    """Follows the values of each feature from `first` on. Returns the name of one that lists itself, or 0."""
+    """Turns on all that the features in `turned_on`, from the index `first` on, enable in their turn.
+
+    Returns the name of a feature that enables itself, or 0.
+    """
     circular = 0
     at = first
     while at <= s.turned_on_count:
@@ -159,7 +169,10 @@ def _turn_on(s: Features, feature: int) -> None:
 
 
 def _add_needs(s: Features, release: int, with_dev: bool) -> int:
-    """Returns the first declaration that names another registry, or 0."""
+    """Adds a need for each dependency of the release that is turned on.
+
+    Returns the first declaration that was left out because it names a registry that the warehouse lacks, or 0.
+    """
     foreign = 0
     for declaration in range(s.release_declarations_end[release - 1], s.release_declarations_end[release]):
         dependency = s.declaration_dependency[declaration]

@@ -14,7 +14,10 @@ OPTIONAL, DEFAULT_FEATURES, DEV, FOREIGN = 1, 2, 4, 8
 
 
 class Index:
-    """An array named `..._end` gives where an item's rows end. They begin where those of the item before it end."""
+    """The arrays that hold the loaded releases, their dependencies and their features.
+
+    An array named `..._end` gives where an item's rows end. They begin where the rows of the item before it end.
+    """
 
     text_end: Given
     text_bytes: GivenBytes
@@ -64,7 +67,10 @@ class Index:
 
 
 def precedes(s: Index, one: int, other: int) -> bool:
-    """Whether one text sorts before the other. Their numbers say nothing: they depend on the order of loading."""
+    """Whether the text numbered `one` sorts before the text numbered `other`.
+
+    The numbers themselves depend on the order of loading, so the bytes are compared.
+    """
     if one == other or other == 0:
         return False
     if one == 0:
@@ -80,13 +86,14 @@ def precedes(s: Index, one: int, other: int) -> bool:
 
 
 def release_precedes(s: Index, one: int, other: int) -> bool:
-    """Cargo's order of packages: by name, then by version."""
+    """Whether the release `one` comes before `other` in Cargo's order of packages: by name, then by version."""
     if s.release_crate[one] == s.release_crate[other]:
         return one < other
     return precedes(s, s.release_crate[one], s.release_crate[other])
 
 
 def find_feature(s: Index, release: int, name: int) -> int:
+    """Returns the number of the release's feature with this name, or 0 if it has none."""
     low, high = s.release_features_end[release - 1], s.release_features_end[release]
     while low < high:
         middle = (low + high) // 2

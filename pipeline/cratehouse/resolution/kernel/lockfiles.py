@@ -71,7 +71,10 @@ class Lockfiles(Search):
 
 
 def solve_roots(s: Lockfiles) -> None:
-    """Returns when all are solved, when the results must be collected to make room, or after `steps_per_run`."""
+    """Finds the lockfile of each root from `next_root` on, and writes it into the result arrays.
+
+    It returns early when the results must be collected to make room, or after `steps_per_run` steps.
+    """
     steps = 0
     s.result_count = s.row_count = s.variant_count = s.passed_over_count = s.finished_notes = 0
     while s.next_root < s.root_end:
@@ -142,7 +145,10 @@ def _clear(s: Lockfiles) -> None:
 
 
 def _note_cycle(s: Lockfiles) -> None:
-    """Cargo looks for a cycle only after the search, and fails if there is one. Dev-dependencies may form one."""
+    """Records a failure if the solution has a dependency cycle, other than through dev-dependencies.
+
+    Cargo also looks for a cycle only after its search.
+    """
     # `walk_mark` counts a release's edges to those that may be on a cycle. One with none is peeled off.
     for edge in range(1, s.edge_count + 1):
         s.walk_mark[s.edge_parent[edge]] += _is_transitive(s, edge)
@@ -207,7 +213,10 @@ def _write_result(s: Lockfiles, root: int) -> None:
 
 
 def _write_rows(s: Lockfiles, root: int) -> None:
-    """Breadth first. A package's parent is the first, in Cargo's order, of those on a shortest path to it."""
+    """Writes a row for each package of the solution, breadth first, with its depth and its parent.
+
+    Of the parents on a shortest path to a package, the first in Cargo's order is written.
+    """
     first = row = s.row_count + 1
     for member in range(s.root_first_member[root], s.root_first_member[root] + s.root_member_count[root]):
         _add_row(s, s.member_release[member], 0, 0)
@@ -235,7 +244,10 @@ def _add_row(s: Lockfiles, release: int, depth: int, parent: int) -> None:
 
 
 def _variant(s: Lockfiles, release: int) -> int:
-    """Writes the release's features and edges as a new variant, and keeps that only if none before is the same."""
+    """Returns the number of the release's variant: its features and edges in the current solution.
+
+    The variant is written only if no earlier lockfile has the same one.
+    """
     new = next_stacked(s, s.variant_count)
     checksum, last = 0, s.variant_last_feature[new - 1]
     for feature in range(s.release_features_end[release - 1], s.release_features_end[release]):
@@ -254,7 +266,7 @@ def _variant(s: Lockfiles, release: int) -> int:
     s.variant_last_edge[new] = last
 
     latest = s.latest_variant[release]
-    # The list may be left from results that have since been collected.
+    # `latest_variant` is not cleared between runs, so it may name a variant of an earlier run.
     if latest >= new or s.variant_release[latest] != release:
         latest = 0
     earlier = latest

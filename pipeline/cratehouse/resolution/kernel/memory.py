@@ -10,7 +10,7 @@ Given = Annotated[_Array, "int32", None]
 GivenBytes = Annotated[_Array, "uint8", None]
 GivenLongs = Annotated[_Array, "int64", None]
 
-# One element for each of these in the index.
+# One element for each text, release, dependency or feature that is loaded.
 PerText = Annotated[_Array, "int32", "texts"]
 PerRelease = Annotated[_Array, "int32", "releases"]
 PerDependency = Annotated[_Array, "int32", "dependencies"]
@@ -23,12 +23,12 @@ Stack = Annotated[_Array, "int32", "search"]
 
 
 class CacheFull(Exception):
-    """The root must be solved again with an empty or a larger cache."""
+    """Raised when the search's cache is full. The root must be solved again with an empty or a larger one."""
 
 
 class SearchFull(Exception):
-    """The root must be solved again with more room."""
+    """Raised when a stack of the search is full. The root must be solved again with larger ones."""
 
 
 class OutOfSteps(Exception):
-    """The steps that the caller allowed for all of its roots are spent."""
+    """Raised when the search has used all the steps that the caller allowed for its roots together."""

@@ -1,4 +1,4 @@
-"""The needs that wait: fewest candidates first, then earliest queued, then in the order of declaration.
+"""The queue of dependencies to satisfy: fewest candidates first, then earliest queued, then in declared order.
 
 There is a linked list, a *lane*, for each number of candidates. A need that is known to fail, and is followed only to
 find the cause, is *doomed*. Doomed needs have lanes of their own, which go first.
@@ -38,6 +38,7 @@ class Queue(Context):
 
 
 def enqueue(s: Queue, expansion: int, doomed: bool) -> None:
+    """Queues the dependencies that an expansion of a release needs."""
     if 2 * s.doomed_lanes >= s.search_room:
         raise SearchFull
     first_sibling = s.entry_count + 1
@@ -60,6 +61,7 @@ def enqueue(s: Queue, expansion: int, doomed: bool) -> None:
 
 
 def consult(s: Queue, expansion: int) -> None:
+    """Records the crates of an expansion's dependencies among those that the current root's lockfile depends on."""
     for need in range(s.expansion_last_need[expansion - 1] + 1, s.expansion_last_need[expansion] + 1):
         crate = s.need_crate[need]
         if not s.is_consulted[crate]:
@@ -69,7 +71,7 @@ def consult(s: Queue, expansion: int) -> None:
 
 
 def take(s: Queue) -> int:
-    """The next entry, or 0 when none waits."""
+    """Takes the next dependency to satisfy from the queue, and returns its entry, or 0 if the queue is empty."""
     if s.taken_count == s.entry_count:
         return 0
     lane = s.lowest_lane
@@ -101,7 +103,10 @@ def rewind_queue(s: Queue, entry_count: int, taken_count: int) -> None:
 
 
 def is_listed_before(s: Queue, one: int, other: int) -> bool:
-    """Cargo's order when it looks through what waits: siblings stay together, at the place of the first to go."""
+    """Whether Cargo meets the queue's entry `one` before `other` when it looks through the waiting dependencies.
+
+    Entries that were queued together stay together, at the place of the one that will be taken first.
+    """
     if s.entry_first_sibling[one] == s.entry_first_sibling[other]:
         lane, other_lane = s.entry_lane[one], s.entry_lane[other]
     else:

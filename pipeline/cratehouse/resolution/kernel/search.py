@@ -1,4 +1,4 @@
-"""Satisfies the queued needs one by one, and backtracks when one runs out of candidates."""
+"""Satisfies the queued dependencies one by one, and backtracks when one of them runs out of candidates."""
 
 from cratehouse.resolution.kernel.conflicts import (
     ANY_AGE,
@@ -51,7 +51,10 @@ class Search(Failures):
 
 
 def search(s: Search) -> bool:
-    """Whether there is a solution. If so it is the context, and if not there is a note."""
+    """Satisfies every queued dependency, and returns whether that was possible.
+
+    If so, the active releases are the solution. If not, a note says why.
+    """
     s.frame_count = 0
     while True:
         entry = take(s)
@@ -64,7 +67,10 @@ def search(s: Search) -> bool:
 
 
 def take_what_resolves(s: Search) -> None:
-    """For a root without a solution: gives each need its first candidate that fits, and leaves out those with none."""
+    """Makes a partial lockfile for a root that has no solution.
+
+    Each dependency gets its first candidate that fits, and one that has none is left out.
+    """
     s.frame_count = 0
     while True:
         entry = take(s)
@@ -82,7 +88,7 @@ def take_what_resolves(s: Search) -> None:
 
 
 def activate_with(s: Search, release: int, expansion: int) -> bool:
-    """Returns whether the expansion's needs are to be queued."""
+    """Activates a release with the features of `expansion`, and returns whether its dependencies must be queued."""
     if not activate(s, release, expansion):
         return False
     consult(s, expansion)
@@ -92,7 +98,10 @@ def activate_with(s: Search, release: int, expansion: int) -> bool:
 
 
 def _satisfy(s: Search, doomed: bool) -> bool:
-    """Activates a candidate of the need at hand or, by backtracking, of an earlier one."""
+    """Activates a candidate of the current dependency or, by backtracking, of an earlier one.
+
+    Returns False if no choice is left.
+    """
     outcome = REFUSED
     while True:
         if not s.upcoming:
@@ -123,6 +132,7 @@ def _satisfy(s: Search, doomed: bool) -> bool:
 
 
 def _try(s: Search, candidate: int, doomed: bool) -> int:
+    """Tries one candidate for the current dependency, and returns ACCEPTED, REFUSED, SKIPPED or FATAL."""
     parent = s.need_parent[s.need]
     s.age += 1
     add_edge(s, s.need, candidate)
@@ -166,7 +176,10 @@ def _begin_need(s: Search, need: int) -> None:
 
 
 def _next_candidate(s: Search) -> int:
-    """Returns the upcoming candidate, and finds the one after it. The releases that rule out any between are blamed."""
+    """Returns the current dependency's next candidate, and looks ahead for the one after it.
+
+    An active release that rules out a candidate on the way is blamed.
+    """
     current, s.upcoming = s.upcoming, 0
     candidates = s.need_candidates[s.need]
     end = s.list_first[candidates] + s.list_size[candidates]
@@ -183,7 +196,10 @@ def _next_candidate(s: Search) -> int:
 
 
 def _skip_to(s: Search, rival: int) -> int:
-    """The rival rules out the whole run of candidates at the cursor, except for itself."""
+    """Returns the index of the next candidate that the active release `rival` does not rule out.
+
+    It rules out all the following candidates in one compatible range, except for itself.
+    """
     low, end = s.cursor, s.candidate_run_end[s.cursor]
     high = end if rival < s.candidate_release[low] else low
     while low < high:
@@ -198,7 +214,10 @@ def _skip_to(s: Search, rival: int) -> int:
 
 
 def _frame_to_resume(s: Search) -> int:
-    """The last frame in which the need's parent or a blamed release is not active yet. The later ones cannot help."""
+    """Returns the backtrack frame to jump to after the current dependency has failed, or 0 if there is none.
+
+    That is the last frame in which its parent or a blamed release is not active yet. The later ones cannot help.
+    """
     frame = s.frame_count
     if not s.backtracked:
         age = max(s.release_age[s.need_parent[s.need]], s.release_age[newest_blamed(s)])
@@ -222,7 +241,7 @@ def _save_frame(s: Search) -> None:
 
 
 def _undo_try(s: Search) -> None:
-    """Goes back to the last frame and drops it, but keeps the blame that was found since."""
+    """Undoes the last candidate and drops its backtrack frame, but keeps the releases that were blamed since."""
     frame = s.frame_count
     s.frame_count -= 1
     s.age = s.frame_age[frame]

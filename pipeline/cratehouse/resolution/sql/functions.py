@@ -1,4 +1,4 @@
-"""What the macros of `macros.py` run. Each function takes the arguments of many calls, and gives rows for each."""
+"""The Python functions behind the SQL macros that resolve. Each takes the arguments of many calls at once."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.shipped import query
 from cratehouse.resolution.engine.results import Results
 from cratehouse.resolution.model import Request
 from cratehouse.resolution.resolver import Resolver
@@ -26,18 +27,12 @@ _PACKAGE = pa.struct(
 )
 _DEPENDENT = pa.struct(_RELEASE | {"locked_versions": _TEXTS, "depth": pa.int32(), "status": _TEXT})
 
-# A lockfile that does not hold the release is still a solution without it.
-_HOLDERS = """
-    SELECT root, root_version
-    FROM lockfiles
-    WHERE crate = $crate AND depth > 0
-        AND version = coalesce($version::VARCHAR, (SELECT default_version FROM crates WHERE crate = $crate))
-        AND root IN (SELECT crate FROM resolutions WHERE status <> 'unresolvable')
-    ORDER BY root"""
-
 
 def answer(resolver: Resolver, macro: str, arguments: pa.ChunkedArray) -> pa.Array:
-    """An error is returned and then raised in SQL, because DuckDB would add a traceback to its message."""
+    """Runs the function behind `macro`, and returns a struct of `error` and `rows` for each call.
+
+    The macro raises the error in SQL, because DuckDB would add a traceback to the message of a Python exception.
+    """
     function, row = _FUNCTIONS[macro]
     calls = list(zip(*map(_values, arguments.flatten()), strict=True))
     try:
@@ -57,6 +52,7 @@ def _values(column: pa.ChunkedArray) -> list[Any]:
 
 
 def _resolve(resolver: Resolver, calls: Arguments) -> pa.Array:
+    """Returns, for each call of `resolve`, the list of the packages in its lockfile."""
     requests = [
         Request(crate, version, features or (), defaults is not False, as_of, rust_version)
         for crate, version, features, defaults, as_of, rust_version in calls
@@ -82,10 +78,13 @@ def _lockfiles(results: Results) -> pa.Array:
 
 
 def _yank_impact(resolver: Resolver, crate: str, version: str | None) -> list[tuple[str, str]]:
-    holders = resolver.cursor.execute(_HOLDERS, {"crate": crate, "version": version}).fetchall()
+    """Returns the crates, with their default versions, that would no longer resolve if this release were yanked."""
+    holders = resolver.cursor.execute(
+        query("resolution/lockfiles_holding"), {"crate": crate, "version": version}
+    ).fetchall()
     broken = [
         place
-        for results in resolver.lock_many([Request(*each) for each in holders], without=Request(crate, version))
+        for results in resolver.lock_many([Request(*holder) for holder in holders], without=Request(crate, version))
         for place, verdict in zip(results.places, results.verdicts, strict=True)
         if verdict.status == "unresolvable"
     ]
@@ -93,8 +92,13 @@ def _yank_impact(resolver: Resolver, crate: str, version: str | None) -> list[tu
 
 
 def _transitive_dependents_at(resolver: Resolver, crate: str, as_of: datetime | None) -> list[tuple[Any, ...]]:
-    query = "SELECT crate, version FROM internal.possible_dependents_at(?::VARCHAR, ?::TIMESTAMP)"
-    roots, found = resolver.cursor.execute(query, [crate, as_of]).fetchall(), []
+    """Returns a row for each crate whose lockfile held `crate` at the time `as_of`."""
+    roots, found = (
+        resolver.cursor.execute(
+            "SELECT crate, version FROM internal.possible_dependents_at(?::VARCHAR, ?::TIMESTAMP)", [crate, as_of]
+        ).fetchall(),
+        [],
+    )
     for results in resolver.lock_many([Request(root, version, as_of=as_of) for root, version in roots]):
         crates, versions = results.names_of(results.release_of_variant)
         rows = np.flatnonzero(np.asarray(pc.equal(crates, crate))[results.variant_of_row])
@@ -102,13 +106,17 @@ def _transitive_dependents_at(resolver: Resolver, crate: str, as_of: datetime | 
         for row in rows[np.argsort(results.release_of_row[rows])].tolist():
             held.setdefault(results.result_of_row[row], []).append(row)
         spelled = versions.to_pylist()
-        for result, some in held.items():
-            locked, depth = [spelled[each] for each in results.variant_of_row[some]], results.depth_of_row[some].min()
+        for result, result_rows in held.items():
+            locked, depth = (
+                [spelled[variant] for variant in results.variant_of_row[result_rows]],
+                results.depth_of_row[result_rows].min(),
+            )
             found.append((*roots[results.places[result]], locked, depth, results.verdicts[result].status))
     return sorted(found)
 
 
 def _for_each(function: Callable[..., Any]) -> Callable[[Resolver, Arguments], Any]:
+    """Turns a function for one call of a macro into a function for a list of calls."""
     return lambda resolver, calls: [function(resolver, *call) for call in calls]
 
 

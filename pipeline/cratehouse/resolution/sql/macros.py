@@ -45,8 +45,8 @@ _MACROS = {
         "crate VARCHAR, version VARCHAR, locked_versions VARCHAR[], depth INTEGER, status VARCHAR",
     ),
 }
-# DuckDB expects one row from each call, and would hash all the results to join them with their arguments. It takes
-# this row for hundreds, so it hashes the arguments and lets the results stream.
+# A table of one row that DuckDB's planner estimates at hundreds. Without it DuckDB expects one row from each call, and
+# hashes all the results to join them with their arguments. With it, it hashes the arguments and streams the results.
 _ONE_ROW = "(SELECT 1 FROM system.main.range(1000) WHERE range % 1000 = 0)"
 
 
@@ -57,9 +57,11 @@ def install_macros(
     database: str | None = None,
     prepare_cursor: Callable[[Connection], None] = lambda cursor: None,
 ) -> None:
-    """`partitions` are as for a `Resolver`, and `descriptions` are by the macro's name.
+    """Makes `resolve`, `yank_impact` and `transitive_dependents_at` use the solver on `db` and its cursors.
 
-    `database` is the quoted name under which the warehouse is attached, if it is not the connection's own.
+    A build passes its `partitions`, since its snapshot is not published yet. `descriptions` has the comment of each
+    macro. `database` is the quoted name under which the warehouse is attached, if it is not the connection's own.
+    `prepare_cursor` is called with each new cursor.
     """
 
     def install_on(cursor: Connection) -> None:
@@ -81,6 +83,7 @@ def install_macros(
 
 
 def _create_function(db: Connection, calls: Calls, name: str, macro: _Macro) -> str:
+    """Registers the Python function behind a macro, and returns its name in SQL."""
     # The connections of a process to one file share their functions, and each takes its own away when it closes.
     function = f"internal_{name}_{uuid4().hex}"
     fields = ", ".join(f"argument_{place} {kind}" for place, kind in enumerate(macro.arguments.values()))

@@ -1,1 +1,1 @@
-"""Puts releases from the warehouse, and a project's own packages, into the kernel's arrays."""
+"""Loads releases from the warehouse, and a project's own packages, into the arrays that the solver searches."""

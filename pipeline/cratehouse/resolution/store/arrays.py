@@ -1,4 +1,7 @@
-"""The layout of the loaded crates in the arrays of `kernel.index.Index`. Outside the kernel, only this knows it."""
+"""Keeps the loaded crates in the integer arrays that the solver searches, which `kernel/index.py` declares.
+
+Outside the kernel, only this module knows their layout.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
@@ -19,26 +22,26 @@ Array = NDArray[Any]
 
 # The publish time of a release that has none.
 UNDATED = -(2**63)
-# A project's own package has this and a number after its name, which tells it from any crate.
+# The solver names a project's own package NAME, this mark and a number, so that no crate has the same name.
 OWN_MARK = "\0"
 
 _DTYPES = {name: kind.__metadata__[0] for name, kind in get_type_hints(Index, include_extras=True).items()}
-# Only results need these.
+# The search does not read these arrays. They are needed to report its results.
 _DTYPES |= dict.fromkeys(("release_version", "release_invalid_reason", "dependency_kind", "dependency_target"), "int32")
 _BY_TEXT = [name for name in _DTYPES if name.startswith(("crate_", "value_", "req_"))]
 
 
-class Listed(NamedTuple):
-    """The declarations or the features of some releases. Several releases may share a row."""
+class ReleaseRows(NamedTuple):
+    """The dependencies or the features of some releases, as rows that several releases may share."""
 
     rows: pa.Table
-    # Each release as often as it has rows, in order, and beside that the places of its rows.
+    # One element for each row of each release, in the order of the releases: the release, and the index in `rows`.
     releases: Array
     places: Array
 
     @classmethod
-    def of(cls, rows: pa.Table) -> "Listed":
-        """Each row names its `release`, and a declaration its `position`."""
+    def of(cls, rows: pa.Table) -> "ReleaseRows":
+        """Groups rows by their column `release`, and orders each group by `position` if there is such a column."""
         releases = rows["release"].to_numpy()
         positions = rows["position"].to_numpy() if "position" in rows.column_names else 0
         order = np.argsort(releases << 32 | positions, kind="stable")
@@ -46,30 +49,37 @@ class Listed(NamedTuple):
 
 
 class Crates(NamedTuple):
-    """Some crates to load. The columns are those of the queries in `reading.py`."""
+    """The releases, dependencies and features of some crates, as `reading.py` reads them for the solver."""
 
     names: list[str]
     # By crate, and then in version order.
     releases: pa.Table
     # These name a release by its row in `releases`.
-    declarations: Listed
-    features: Listed
+    declarations: ReleaseRows
+    features: ReleaseRows
 
 
 class Bounds(NamedTuple):
-    """What `internal.req_bounds` gives for a requirement."""
+    """The versions that a requirement accepts, as `internal.req_bounds` gives them.
+
+    They are the keys from `low` up to but not including `high`. A pre-release must also have one of
+    `prerelease_numbers`.
+    """
 
     low: str
     high: str
     prerelease_numbers: list[str]
 
     def hold(self, key: str) -> bool:
-        """`internal.within`, for a version's key."""
+        """Whether the requirement accepts the version with this key. It is the macro `internal.within` in Python."""
         return self.low <= key < self.high and ("~" in key or key.partition("-")[0] in self.prerelease_numbers)
 
 
 def rust_number(version: RustVersion | None) -> int:
-    """Cargo reads a `rust_version` as a caret requirement on the compiler, which no compiler meets if it is 0.x."""
+    """Packs a Rust version into one integer that sorts as the version does. No version gives 0.
+
+    Cargo reads a `rust_version` as a caret requirement on the compiler. No compiler meets 0.x, so that sorts last.
+    """
     if not version:
         return 0
     major, minor, patch = (min(number, 2**20 - 1) for number in version)
@@ -77,11 +87,15 @@ def rust_number(version: RustVersion | None) -> int:
 
 
 def _rust_version(number: int) -> RustVersion | None:
+    """Unpacks the result of `rust_number`. It gives None for no version, and for 0.x."""
     return (number >> 40, number >> 20 & 2**20 - 1, number & 2**20 - 1) if 0 < number < 2**62 else None
 
 
 class Arrays:
-    """Texts, releases and declarations are numbered from 1. An array may be longer than what it holds."""
+    """Read access to the crates that are loaded for the solver.
+
+    Texts, releases and declarations are numbered from 1. An array may be longer than what it holds.
+    """
 
     def __init__(self, named: dict[str, Array]) -> None:
         self.named = named
@@ -89,46 +103,47 @@ class Arrays:
 
     @classmethod
     def open(cls, folder: Path) -> "Arrays":
-        """Maps the files that `save` wrote, so all who open them share the memory."""
+        """Maps the arrays that `save` wrote into memory, so that all processes that open them share one copy."""
         return cls({path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in folder.iterdir()})
 
     def sizes(self) -> dict[str, int]:
-        """By the names that `kernel.memory` uses."""
+        """Returns how many texts, releases, dependencies and features the arrays have room for."""
         measured = {"texts": "text_end", "releases": "release_crate", "dependencies": "dependency_crate"}
         return {size: len(self.named[name]) for size, name in (measured | {"features": "feature_name"}).items()}
 
     def changed(self, flags: Mapping[int, int], ranges: Mapping[int, int]) -> dict[str, Array]:
-        """The arrays, with more bits set in the flags of some releases, and with others in another compatible range."""
-        copies = {
-            name: self.named[name].copy()
-            for name, some in (("release_flags", flags), ("release_range", ranges))
-            if some
-        }
+        """Returns the arrays with more `flags` set on some releases, and with others in other compatible `ranges`.
+
+        The stored arrays stay as they are.
+        """
+        named = dict(self.named)
         if flags:
-            copies["release_flags"][list(flags)] |= np.array(list(flags.values()), np.uint8)
+            named["release_flags"] = copy = named["release_flags"].copy()
+            copy[list(flags)] |= np.array(list(flags.values()), np.uint8)
         if ranges:
-            copies["release_range"][list(ranges)] = list(ranges.values())
-        return self.named | copies
+            named["release_range"] = copy = named["release_range"].copy()
+            copy[list(ranges)] = list(ranges.values())
+        return named
 
     def text(self, number: int) -> str:
         return self.named["text_bytes"][self._rows("text_end", number)].tobytes().decode() if number else ""
 
     def texts(self, numbers: Array) -> pa.Array:
-        """NULL for the number 0."""
+        """Returns the texts with these numbers. The number 0 gives NULL."""
         buffers = [None, pa.py_buffer(self.named["text_end"]), pa.py_buffer(self.named["text_bytes"])]
         every_text = pa.Array.from_buffers(pa.string(), int(numbers.max(initial=0)), buffers)
         return every_text.take(pa.array(numbers - 1, mask=numbers == 0))
 
     def of_releases(self, field: str, releases: Array | Sequence[int]) -> Array:
-        """Their `flags` or `published` time, or the number of the text of their `crate`, `version` or `links`."""
+        """Returns a field of each release: `flags`, `published`, or the number of its `crate`, `version` or `links`."""
         return np.asarray(self.named[f"release_{field}"][releases])
 
     def of_declarations(self, field: str, declarations: Array) -> Array:
-        """Their `flags`, or the number of the text of their `req`, `kind` or `target`."""
+        """Returns a field of each declaration: `flags`, or the text number of `req`, `kind` or `target`."""
         return np.asarray(self.named[f"dependency_{field}"][self.named["declaration_dependency"][declarations]])
 
     def text_of(self, field: str, release: int) -> str:
-        """The release's `crate`, `version`, `links` or `invalid_reason`."""
+        """Returns a text field of one release: `crate`, `version`, `links` or `invalid_reason`."""
         return self.text(self.named[f"release_{field}"].item(release)).partition(OWN_MARK)[0]
 
     def declaration(self, number: int) -> Declaration:
@@ -153,12 +168,12 @@ class Arrays:
         )
 
     def _rows(self, ends: str, item: int) -> slice:
-        """The item 0 has none."""
+        """Returns the slice of rows that belong to `item`, given the name of the array that says where they end."""
         return slice(self.named[ends].item(max(0, item - 1)), self.named[ends].item(item))
 
 
 class GrowingArrays(Arrays):
-    """Crates are added as they are needed. A crate is added once, with all of its releases."""
+    """The solver's arrays, to which crates are added as they are needed. A crate is added only once."""
 
     def __init__(self) -> None:
         super().__init__({name: np.zeros(1024, dtype) for name, dtype in _DTYPES.items()})
@@ -179,7 +194,7 @@ class GrowingArrays(Arrays):
         return self._texts[number]
 
     def has(self, crate: str) -> bool:
-        """Whether it was added. A crate that the warehouse lacks is added with no releases."""
+        """Whether the crate has been added. A crate that the warehouse lacks is added with no releases."""
         return bool(self.named["crate_first_release"].item(self.numbers.get(crate, 0)))
 
     def published_after(self, microseconds: int) -> list[int]:
@@ -191,24 +206,24 @@ class GrowingArrays(Arrays):
         return range(first, first + self.named["crate_release_count"].item(number))
 
     def find_release(self, crate: str, version: str) -> int:
-        """0 if the crate has no such release."""
+        """Returns the number of this release, or 0 if the crate has no such version."""
         releases = self.releases_of(crate)
         [found] = (self.named["release_version"][releases.start : releases.stop] == self.numbers.get(version)).nonzero()
         return releases[found[0]] if len(found) else 0
 
     def find_releases(self, crates: Iterable[str], versions: Iterable[str]) -> list[int]:
-        """`find_release` for many at once. Each must be there."""
-        crate, version = (np.fromiter(map(self.numbers.__getitem__, each), np.int64) for each in (crates, versions))
+        """Returns the release number for each pair of a crate and a version. All of them must be loaded."""
+        crate, version = (np.fromiter(map(self.numbers.__getitem__, texts), np.int64) for texts in (crates, versions))
         known = self.named["release_crate"].astype(np.int64) << 32 | self.named["release_version"]
         return list(pc.index_in(crate << 32 | version, pa.array(known)).to_numpy().tolist())
 
     def default_release(self, releases: Sequence[int]) -> int:
-        """The greatest by (valid, not yanked, not a pre-release, version)."""
+        """Returns the default one of these releases: the greatest by (valid, not yanked, no pre-release, version)."""
         flags, prerelease = self.named["release_flags"].item, self.named["release_prerelease"].item
         return max(releases, key=lambda at: (not flags(at) & INVALID, not flags(at) & YANKED, not prerelease(at), at))
 
     def candidates(self, crate: str) -> list[Release]:
-        """The releases that are valid and not yanked, from the lowest up."""
+        """Returns the crate's releases that are valid and not yanked, from the lowest up."""
         numbers = self.releases_of(crate)
         versions, keys, ranges, prereleases, rusts, flags = (
             self.named[f"release_{field}"][numbers.start : numbers.stop].tolist()
@@ -236,13 +251,13 @@ class GrowingArrays(Arrays):
         return [self._declarations[number] for number in numbers]
 
     def features(self, release: int) -> frozenset[str]:
-        """Their names, with those that optional dependencies make."""
+        """Returns the names of the release's features, including the implicit ones of its optional dependencies."""
         return frozenset(
             map(self.text, self.named["feature_name"][self._rows("release_features_end", release)].tolist())
         )
 
     def bounds(self, req: str) -> Bounds | None:
-        """None for a requirement that is invalid, or whose bounds were not added."""
+        """Returns the versions that a requirement accepts, or None if it is invalid or `add_bounds` has not had it."""
         fields, number = ("low", "high", "first_prerelease", "prerelease_count"), self.numbers.get(req, 0)
         low, high, first, count = (self.named[f"req_{field}"].item(number) for field in fields)
         named = self.named["prereleases"][first : first + count].tolist() if count else []
@@ -258,7 +273,10 @@ class GrowingArrays(Arrays):
             np.save(folder / name, array[: len(self.numbers) if name in _BY_TEXT else self._lengths[name]])
 
     def add(self, crates: Crates) -> list[str]:
-        """Returns the requirements that they state. The kernel must not run until those have their bounds."""
+        """Adds crates, and returns the requirements that their new dependencies state.
+
+        The kernel must not run until `add_bounds` has had those requirements.
+        """
         first, count = self._lengths["release_crate"], len(crates.releases)
         reqs = self._add_declarations(crates.declarations, count)
         self._add_features(crates.features, count)
@@ -272,7 +290,7 @@ class GrowingArrays(Arrays):
         return reqs
 
     def add_bounds(self, reqs: Sequence[str], bounds: pa.Table) -> None:
-        """`bounds` has the columns of `internal.req_bounds`, and a row for each requirement."""
+        """Stores the versions that each requirement accepts. `bounds` has a row of `internal.req_bounds` for each."""
         numbers, counts = self.number_texts(reqs), _lengths(bounds["prerelease_numbers"])
         starts = self._lengths["prereleases"] + np.cumsum(counts) - counts
         self._append("prereleases", self._number_column(pc.list_flatten(bounds["prerelease_numbers"])))
@@ -281,7 +299,7 @@ class GrowingArrays(Arrays):
             self.named[f"req_{name}"][numbers] = values
 
     def _add_releases(self, releases: pa.Table) -> Array:
-        """Returns each release's crate."""
+        """Appends the fields of these releases, and returns the text number of each one's crate."""
         crates, ranges = self._number_column(releases["crate"]), _distinct(releases["compatible_range"])[1]
         begins_range = np.ones(len(releases), bool)
         begins_range[1:] = (crates[1:] != crates[:-1]) | (ranges[1:] != ranges[:-1])
@@ -295,12 +313,15 @@ class GrowingArrays(Arrays):
             self._append(f"release_{column}", releases[column].to_numpy())
         distinct, places = _distinct(releases["rust_version"])
         self._append(
-            "release_rust_version", np.array([rust_number(parse_rust_version(each)) for each in distinct])[places]
+            "release_rust_version", np.array([rust_number(parse_rust_version(text)) for text in distinct])[places]
         )
         return crates
 
-    def _add_declarations(self, declarations: Listed, release_count: int) -> list[str]:
-        """Most declarations repeat from release to release, and only the first of each is looked at."""
+    def _add_declarations(self, declarations: ReleaseRows, release_count: int) -> list[str]:
+        """Appends the dependencies of some releases, and returns the requirements of those not seen before.
+
+        Most declarations repeat from release to release, so each distinct one is stored once.
+        """
         encoded = declarations.rows["digest"].combine_chunks().dictionary_encode()
         digests, places = encoded.dictionary.to_numpy(), encoded.indices.to_numpy()
         examples = np.empty(len(digests), np.int64)
@@ -331,8 +352,8 @@ class GrowingArrays(Arrays):
         self._append_lists("dependency_features_end", "dependency_features", lengths, numbers)
         return _distinct(rows["req"])[0]
 
-    def _add_features(self, listed: Listed, release_count: int) -> None:
-        features, owners, rows = listed
+    def _add_features(self, feature_rows: ReleaseRows, release_count: int) -> None:
+        features, owners, rows = feature_rows
         names = self._number_column(features["feature"])
         order = rows[np.argsort(owners << 32 | names[rows], kind="stable")]
         counts = np.bincount(owners, minlength=release_count)
@@ -343,7 +364,7 @@ class GrowingArrays(Arrays):
         self._append_lists("feature_values_end", "feature_values", lengths[order], values.to_numpy())
 
     def _number_values(self, values: Sequence[str]) -> Array:
-        """`number_texts`, for what features enable."""
+        """Returns the text numbers of feature values such as `a/b`, and stores the parts of each new one."""
         numbers = self.number_texts(values)
         new = np.flatnonzero((self.named["value_alias"][numbers] | self.named["value_feature"][numbers]) == 0)
         if len(new):
@@ -354,6 +375,7 @@ class GrowingArrays(Arrays):
         return numbers
 
     def number_texts(self, texts: Sequence[str | None]) -> Array:
+        """Returns the number of each text, and gives new texts the next free numbers."""
         numbers = self.numbers
         if new := [text for text in dict.fromkeys(texts) if text is not None and text not in numbers]:
             encoded = [text.encode() for text in new]
@@ -388,11 +410,12 @@ class GrowingArrays(Arrays):
 
 
 def lists_of(ends: Array, values: pa.Array) -> pa.ListArray:
+    """Cuts `values` into an Arrow array of lists that end at the offsets `ends`."""
     return pa.ListArray.from_arrays(np.append(0, ends).astype(np.int32), values)
 
 
 def _take_value_apart(value: str) -> tuple[str | None, str | None, bool]:
-    """The alias, the feature and whether it is weak, of `a/b`, `a?/b`, `dep:a` or a plain feature."""
+    """Splits `a/b`, `a?/b`, `dep:a` or `b` into the dependency `a`, the feature `b`, and whether it has the `?`."""
     head, slash, feature = value.partition("/")
     if slash:
         return head.removesuffix("?"), feature, head.endswith("?")
@@ -400,7 +423,7 @@ def _take_value_apart(value: str) -> tuple[str | None, str | None, bool]:
 
 
 def _distinct(column: pa.ChunkedArray) -> tuple[list[str], Array]:
-    """The distinct values, NULL included, and each row's place among them."""
+    """Returns the distinct values of a column, NULL included, and each row's index among them."""
     encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 

@@ -1,4 +1,4 @@
-"""Which crate of the warehouse a locked package is a release of."""
+"""Finds the crate of the warehouse that each package in a lockfile is a release of."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,12 +10,12 @@ from cratehouse.resolution.store.loader import Loader
 
 
 def identify(loader: Loader, lockfiles: Sequence[Lockfile]) -> list[Lockfile]:
-    """Fills in their `crates`. The warehouse may lack the release of a package that has a crate, or the whole crate.
+    """Returns the lockfiles with their `crates` filled in: the warehouse's name for each package from a registry.
 
-    A package belongs to its own registry. It is also crates.io's release if the checksums are equal, because that is
-    how a proxy serves it.
+    A package belongs to its own registry. It counts as the release on crates.io if the checksums are equal, because
+    that is how a proxy serves it. The warehouse may lack the release of such a package, or the whole crate.
     """
-    packages = {package for each in lockfiles for package in each.dependencies}
+    packages = {package for lockfile in lockfiles for package in lockfile.dependencies}
     loader.load_keys(package.version for package in packages)
     # The advisories apply to crates.io's packages even where the warehouse lacks that registry.
     registries = {
@@ -24,16 +24,18 @@ def identify(loader: Loader, lockfiles: Sequence[Lockfile]) -> list[Lockfile]:
     }
 
     def namesakes(package: Package) -> dict[str, str]:
-        """The crates that it may be a release of, by their registries."""
+        """Returns, by registry, the crates that the package may be a release of."""
         own = registries[package.source or ""]
         return {
-            each: loader.crate_in(each, package.crate)
-            for each in [OFFICIAL, *([own] if own else loader.registries.urls)]
+            registry: loader.registries.crate_in(registry, package.crate)
+            for registry in [OFFICIAL, *([own] if own else loader.registries.urls)]
         }
 
-    in_doubt = [each for each in packages if each.is_published and registries[each.source or ""] != OFFICIAL]
+    in_doubt = [
+        package for package in packages if package.is_published and registries[package.source or ""] != OFFICIAL
+    ]
     published = loader.reader.published(
-        {(crate, each.version) for each in in_doubt for crate in namesakes(each).values()}
+        {(crate, package.version) for package in in_doubt for crate in namesakes(package).values()}
     )
 
     def crate_of(package: Package, checksum: str | None) -> str | None:
@@ -45,7 +47,7 @@ def identify(loader: Loader, lockfiles: Sequence[Lockfile]) -> list[Lockfile]:
         return None
 
     def crates_in(lockfile: Lockfile) -> dict[Package, str]:
-        asked = (each for each in lockfile.dependencies if each.is_published)
-        return {each: crate for each in asked if (crate := crate_of(each, lockfile.checksums.get(each)))}
+        asked = (package for package in lockfile.dependencies if package.is_published)
+        return {package: crate for package in asked if (crate := crate_of(package, lockfile.checksums.get(package)))}
 
     return [replace(lockfile, crates=crates_in(lockfile)) for lockfile in lockfiles]

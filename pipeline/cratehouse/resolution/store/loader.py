@@ -13,12 +13,15 @@ from cratehouse.resolution.store.own_packages import as_crates
 from cratehouse.resolution.store.reading import MOST_NAMES_LISTED, Reader
 from cratehouse.warehouse.registries import Registries, plain_name
 
-# A query with more new roots than this reads nearly every file for each load, so all crates are loaded at once.
+# Once a query has resolved this many new crates, each load reads nearly every file. All crates are then loaded at once.
 _MOST_ROOTS_LOADED_APART = 1_000
 
 
 class Loader:
-    """Each load costs a few queries, however little it brings. So callers name at once all that they will need."""
+    """Loads crates from the warehouse into the solver's arrays.
+
+    Each load costs a few queries, however little it brings. So callers name at once all that they will need.
+    """
 
     def __init__(self, db: Connection, partitions: Partitions | None, check: Callable[[], None]) -> None:
         self.reader, self.arrays, self._check = Reader(db, partitions), GrowingArrays(), check
@@ -29,25 +32,33 @@ class Loader:
         self._keys: dict[str, str] = {}
 
     def load(self, crates: Iterable[str]) -> None:
+        """Loads these crates, and records in `asked` that an answer depends on them."""
         self.asked.update(crates := list(crates))
         self.load_ahead(crates)
 
     def load_ahead(self, crates: Iterable[str], only_versions: Mapping[str, str] = {}) -> None:
-        """Of a crate in `only_versions` only that release is loaded, which will do if nothing depends on the crate."""
+        """Loads crates that may be needed soon, without recording them in `asked`.
+
+        Of a crate in `only_versions` only that release is loaded, which is enough if nothing depends on the crate.
+        """
         if names := self._new(crates):
             for chunk in self.reader.crates(names, only_versions):
                 self._add(chunk)
                 self._check()
 
     def load_roots(self, crates: Iterable[str], more_may_follow: bool = False) -> None:
-        """Also loads what their stored lockfiles hold. The search would find that out in a load for each depth."""
+        """Loads crates that are about to be resolved, and the crates that their stored lockfiles hold.
+
+        The search would otherwise find the latter one depth at a time, with a load for each depth.
+        """
         new = self._new(crates)
-        self._roots_loaded_apart += len(new[1:]) * more_may_follow
+        if more_may_follow:
+            self._roots_loaded_apart += len(new[1:])
         wants_all = new and more_may_follow and self._roots_loaded_apart > _MOST_ROOTS_LOADED_APART
         self.load_ahead([*new, *(self.reader.every_crate() if wants_all else self.reader.crates_locked_by(new))])
 
     def load_for_updates(self, crates: Collection[str], to_update: Collection[str]) -> None:
-        """Loads the crates of some lockfiles, and those that updating the ones in `to_update` is likely to bring."""
+        """Loads the `crates` of some lockfiles, and the crates that updating `to_update` is likely to bring."""
         likely = {*crates, *self.reader.crates_locked_by(sorted(to_update))}
         # Every file is then read anyway. So a few more crates cost less than the loads that they spare the searches.
         if len(likely) > MOST_NAMES_LISTED:
@@ -56,7 +67,7 @@ class Loader:
         self.load_ahead(likely)
 
     def load_own(self, manifests: Mapping[str, OwnManifest]) -> list[int]:
-        """Returns their releases. See `as_crates`."""
+        """Loads a project's own packages, each as the only release of a crate, and returns their release numbers."""
         self._add(as_crates(manifests))
         return [self.arrays.releases_of(crate)[0] for crate in manifests]
 
@@ -69,14 +80,14 @@ class Loader:
             self._keys.update(zip(new, self.reader.version_keys(new), strict=True))
 
     def bounds(self, req: str) -> Bounds | None:
-        """None for an invalid requirement."""
+        """Returns the versions that a requirement accepts, or None if it is invalid."""
         if req not in self._bounds:
             self.load_reqs([req])
             self._bounds[req] = self.arrays.bounds(req)
         return self._bounds[req]
 
     def key(self, version: str) -> str:
-        """That of a version which Cargo would refuse is empty."""
+        """Returns a text that sorts as the version does, like `semver_key`. It is empty for an invalid version."""
         if version not in self._keys:
             self.load_keys([version])
         return self._keys[version]
@@ -86,37 +97,27 @@ class Loader:
         return bool(bounds and (key := self.key(version)) and bounds.hold(key))
 
     def release(self, crate: str, version: str) -> int:
-        """The solver's number for it, or 0 if the warehouse lacks it."""
+        """Returns the solver's number for a release, or 0 if the warehouse lacks it. Its crate is loaded if need be."""
         self.asked.add(crate)
         if not self.arrays.has(crate):
             self.load([crate])
         return self.arrays.find_release(crate, version)
 
     def package(self, release: int) -> Package:
-        """A release as a lockfile names it."""
+        """Returns the name, version and source that a lockfile gives this release."""
         crate, version = self.arrays.text_of("crate", release), self.arrays.text_of("version", release)
         self._keys[version] = self.arrays.key(release)
         return Package(plain_name(crate), version, self.source_of(crate))
 
     def source_of(self, crate: str) -> str:
-        registry = self.registry_of(crate)
+        """Returns the `source` of the crate in a lockfile. A registry's name stands in for an unknown address."""
+        registry = self.registries.registry_of(crate)
         has_address = registry == OFFICIAL or self.registries.urls[registry]
         return self.registries.source_id(registry) if has_address else f"registry+{registry}"
 
     @cached_property
     def registries(self) -> Registries:
         return Registries(self.reader.db)
-
-    def registry_of(self, crate: str) -> str:
-        return crate.rpartition("/")[0] or self._other_registries.get(crate, OFFICIAL)
-
-    def crate_in(self, registry: str, name: str) -> str:
-        """How the warehouse spells this registry's crate, or would if it had it."""
-        return name if registry == self.registry_of(name) else f"{registry}/{name}"
-
-    @cached_property
-    def _other_registries(self) -> dict[str, str]:
-        return {} if self.registries.urls.keys() == {OFFICIAL} else self.reader.crates_of_other_registries()
 
     def _new(self, crates: Iterable[str]) -> list[str]:
         return sorted(crate for crate in set(crates) if not self.arrays.has(crate))

@@ -1,13 +1,14 @@
-"""Spells a project's own packages as the tables that crates are loaded from. Each is the only release of a crate."""
+"""Turns a project's own packages into the same tables that the solver loads a registry's crates from."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
+from msgspec.structs import asdict
 
 from cratehouse.parsing.manifest import Declaration, OwnManifest
 from cratehouse.resolution.kernel.index import DEFAULT_FEATURES, DEV, FOREIGN, GUESSED, OPTIONAL
-from cratehouse.resolution.store.arrays import Crates, Listed
+from cratehouse.resolution.store.arrays import Crates, ReleaseRows
 
 # A dependency on an own package has the requirement `*`. This key meets it even if the version is a pre-release.
 _OWN_KEY = "A1A0A0~"
@@ -20,33 +21,43 @@ _FEATURES = {"release": pa.int64(), "feature": _TEXT, "enables": _TEXTS}
 
 
 def as_crates(manifests: Mapping[str, OwnManifest]) -> Crates:
-    """`manifests` has each package by its name as a crate. Their declarations spell crates in the same way."""
+    """Returns each manifest as a crate with a single release.
+
+    The keys of `manifests` are the names of those crates. A dependency on one of the packages must use that name too.
+    """
     releases, declarations, features = [], [], []
     for release, (crate, manifest) in enumerate(manifests.items()):
-        fields = {"version": manifest.version, "links": manifest.links, "flags": GUESSED * manifest.is_guessed}
-        releases.append(
-            {"crate": crate, "version_key": _OWN_KEY, "published": 0, "rust_version": manifest.rust_version} | fields
-        )
-        for position, each in enumerate(manifest.declarations):
-            texts = {name: getattr(each, name) for name in ("alias", "req", "kind", "target", "features")}
-            numbers = {"release": release, "position": position, "flags": _flags(each), "digest": hash(each) % 2**64}
-            declarations.append({"dependency": each.crate} | texts | numbers)
+        flags = GUESSED if manifest.is_guessed else 0
+        releases.append(asdict(manifest) | {"crate": crate, "version_key": _OWN_KEY, "published": 0, "flags": flags})
+        for position, declaration in enumerate(manifest.declarations):
+            row = asdict(declaration) | {"release": release, "position": position, "dependency": declaration.crate}
+            declarations.append(row | {"flags": _flags(declaration), "digest": hash(declaration) % 2**64})
         for feature, enables in _with_implicit_features(manifest).items():
             features.append({"release": release, "feature": feature, "enables": enables})
-    listed = (Listed.of(_table(*each)) for each in ((declarations, _DECLARATIONS), (features, _FEATURES)))
-    return Crates(list(manifests), _table(releases, _RELEASES), *listed)
+    return Crates(
+        list(manifests),
+        _table(releases, _RELEASES),
+        ReleaseRows.of(_table(declarations, _DECLARATIONS)),
+        ReleaseRows.of(_table(features, _FEATURES)),
+    )
 
 
 def _table(rows: Sequence[Mapping[str, Any]], columns: dict[str, pa.DataType]) -> pa.Table:
     return pa.Table.from_pylist(rows, pa.schema(columns))
 
 
-def _flags(each: Declaration) -> int:
-    flags = {OPTIONAL: each.optional, DEFAULT_FEATURES: each.default_features, DEV: each.kind == "dev"}
-    return sum(bit for bit, is_set in (flags | {FOREIGN: each.elsewhere}).items() if is_set)
+def _flags(declaration: Declaration) -> int:
+    flags = {
+        OPTIONAL: declaration.optional,
+        DEFAULT_FEATURES: declaration.default_features,
+        DEV: declaration.kind == "dev",
+        FOREIGN: declaration.elsewhere,
+    }
+    return sum(bit for bit, is_set in flags.items() if is_set)
 
 
 def _with_implicit_features(manifest: OwnManifest) -> dict[str, list[str]]:
+    """Returns the manifest's features, with one for each optional dependency that no feature names with `dep:`."""
     values = {value for values in manifest.features.values() for value in values}
-    aliases = [each.alias for each in manifest.declarations if each.optional]
+    aliases = [declaration.alias for declaration in manifest.declarations if declaration.optional]
     return {alias: [f"dep:{alias}"] for alias in aliases if f"dep:{alias}" not in values} | manifest.features

@@ -36,11 +36,15 @@ class _Config(msgspec.Struct, rename="kebab"):
 
 
 class _Refused(CratehouseError):
-    """HTTP 401."""
+    """Raised when the registry answers HTTP 401, so that the request can be sent again with a token."""
 
 
 def find_token(registry: str, is_only_registry: bool) -> str | None:
-    """Cargo's variables tie a token to an address. Ours names none, so it counts only where there is no choice."""
+    """Returns the token for a registry from the environment, or None.
+
+    Cargo's variables tie a token to an address. CRATEHOUSE_REGISTRY_TOKEN names none, so it counts only where the build
+    has a single sparse registry.
+    """
     variable = TOKEN_VARIABLE if is_only_registry else None
     for name, index in os.environ.items():
         if re.fullmatch(r"CARGO_REGISTRIES_\w+_INDEX", name) and index.rstrip("/") == registry.rstrip("/"):
@@ -54,7 +58,10 @@ def find_token(registry: str, is_only_registry: bool) -> str | None:
 
 
 class Client:
-    """Shared by the threads of one crawl. A pause that the server asks for, or a failure, applies to them all."""
+    """Fetches the files of one sparse registry, for all the threads of a crawl.
+
+    A pause that the server asks for, or a failure, applies to every thread.
+    """
 
     def __init__(self, name: str, token: str | None) -> None:
         url = httpx.URL()
@@ -79,7 +86,10 @@ class Client:
         self.http.close()
 
     def fetch_config(self, held: Fetched | None) -> Fetched:
-        """Comes first. The token is sent only to a registry that asks for one."""
+        """Fetches the registry's `config.json`, which must be done before any crate is fetched.
+
+        The token is sent only to a registry that asks for one. `held` is the copy from the last fetch.
+        """
         try:
             file = self._retrying(CONFIG, held)
         except _Refused:
@@ -103,7 +113,7 @@ class Client:
             raise self._give_up(error) from None
 
     def _give_up(self, cause: CratehouseError) -> CratehouseError:
-        """Wakes the threads that are pausing, and returns the first cause."""
+        """Stops every thread's requests and pauses, and returns the error that first made the crawl fail."""
         self.failure = self.failure or cause
         self.failed.set()
         return self.failure
@@ -119,7 +129,7 @@ class Client:
         try:
             return retrying(self._attempt, self.base + path, held)
         except TransientError:
-            # The flow retries the whole stage, and must not come back sooner than the server asked either.
+            # The flow retries the whole task, and must not come back sooner than the server asked either.
             self._wait_for_server()
             raise
 
@@ -186,7 +196,10 @@ def _receive(url: str, reply: httpx.Response, held: Fetched | None) -> Fetched:
 
 
 def _require_index_lines(url: str, content: bytes, held: Fetched | None) -> None:
-    """A proxy or a login page may answer 200 in the registry's place, which must not read as deletions."""
+    """Raises a transient error unless a reply looks like a crate's index file.
+
+    A proxy or a login page may answer 200 in the registry's place, which must not read as deleted releases.
+    """
     text = webencodings.decode(content, webencodings.UTF8)[0].strip()
     if not text and held and held.content.strip():
         raise _transient(url, "the reply is empty, though the crate had releases")
@@ -204,6 +217,7 @@ def _body(url: str, reply: httpx.Response) -> bytes:
 
 
 def _looks_cut(content: bytes, before: bytes) -> bool:
+    """Whether a reply seems to be cut short: it is only the start of the file `before`, or ends inside a JSON value."""
     if before.startswith(content) and before[len(content) :].strip():
         return True
     if content.endswith(b"\n"):
@@ -216,7 +230,7 @@ def _looks_cut(content: bytes, before: bytes) -> bool:
 
 
 def _seconds(retry_after: str) -> float:
-    """`Retry-After` is a number of seconds or a date."""
+    """Returns the seconds that a `Retry-After` header asks to wait. The header is a number or a date."""
     if retry_after.isdecimal():
         return float(retry_after)
     with suppress(ValueError):

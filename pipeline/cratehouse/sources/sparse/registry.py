@@ -29,7 +29,11 @@ def recognise(named: Named) -> Source | None:
 
 
 class SparseRegistry(Source):
-    """A crate that the registry says is gone is an empty unit, which is a deletion. One not reached is no unit."""
+    """A source that crawls a sparse registry, from the named crates to all that they may depend on.
+
+    A crate that the registry says is gone is listed as an empty file, which deletes it. A crate that the crawl does not
+    reach is not listed.
+    """
 
     kind = "sparse"
     complete = False
@@ -57,7 +61,7 @@ class SparseRegistry(Source):
         return super().update(previous)
 
     def follow(self, crates: set[str]) -> set[str]:
-        """Crawls on from these crates too, and returns the units that it adds."""
+        """Extends the crawl to these crates and their dependencies, and returns the paths of the files that it adds."""
         new = {crate.lower() for crate in crates if is_crate_name(crate)} - self.followed - self.roots
         before = set(self.fingerprints)
         if new:

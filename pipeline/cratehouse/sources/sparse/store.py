@@ -9,6 +9,8 @@ import msgspec
 
 
 class Fetched(msgspec.Struct, frozen=True):
+    """A file from a sparse registry, with the headers by which to ask whether it has changed."""
+
     content: bytes = b""
     etag: bytes | None = None
     last_modified: bytes | None = None
@@ -21,19 +23,24 @@ class Fetched(msgspec.Struct, frozen=True):
 
 
 class Store:
-    """Each file carries its digest. A damaged copy that the server confirmed with 304 would read as deletions."""
+    """Keeps the files fetched from one sparse registry in a folder.
+
+    Each is stored with its digest, because a damaged copy that the server confirmed with 304 would read as deleted
+    releases.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def held(self, unit: str) -> Fetched | None:
+        """Returns the stored copy of a file, or None if there is none or it is damaged."""
         with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
             digest, file = msgspec.msgpack.decode(self._path(unit).read_bytes(), type=tuple[str, Fetched])
             return file if file.digest == digest else None
         return None
 
     def keep(self, unit: str, file: Fetched) -> str:
-        """Returns the fingerprint of the content."""
+        """Stores a fetched file, and returns the fingerprint of its content."""
         if file != self.held(unit):
             self.folder.mkdir(parents=True, exist_ok=True)
             self._path(unit).write_bytes(msgspec.msgpack.encode((file.digest, file)))
