@@ -5,12 +5,13 @@ import sys
 import time
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from cratehouse import connect
-from cratehouse.builder import stages
-from cratehouse.builder.build import run_build, run_directly
 from cratehouse.builder.options import BuildOptions
 from cratehouse.common.parallel import cores, threaded
+from cratehouse.flows import run_build
+from cratehouse.models.history import History
 from inputs import clone_behind
 from measuring import Cost, cratehouse, median, row, timed
 
@@ -60,16 +61,14 @@ def measure(reference: Path, scratch: Path, commits_of_a_refresh: int) -> None:
 
 
 def _build_and_its_history(options: BuildOptions) -> tuple[Cost, Cost]:
-    """Two builds differ by more than the history costs, so its stage is timed inside one."""
-    costs = {}
+    """Two builds differ by more than the history costs, so its tasks are timed inside one."""
+    seconds, record = [], History.record_table
 
-    def run(stage: Any, *arguments: Any) -> Any:
-        started = time.perf_counter()
-        result = run_directly(stage, *arguments)
-        costs[stage] = Cost(time.perf_counter() - started)
-        return result
+    def timed_record(*arguments: Any) -> None:
+        seconds.append(timed(record, *arguments).seconds)
 
-    return timed(run_build, options, run), costs[stages.past]
+    with patch.object(History, "record_table", timed_record):
+        return timed(run_build, options), Cost(sum(seconds))
 
 
 def _compare_with_cargo(index: Path, drawn: list[tuple[Any, ...]]) -> None:

@@ -3,6 +3,7 @@
 python benchmarks/run.py REFERENCE_DIR [SECTION...]
 """
 
+import os
 import shutil
 import sys
 import tempfile
@@ -175,6 +176,26 @@ class Benchmark:
         row("Whole build from git, with the advisories and 500 outdated projects", whole)
         row(f"Its refresh after the last hour ({LAST_HOUR} commits)", refresh, whole, "that build")
 
+    def flow(self) -> None:
+        """The builds run in one order and then in reverse, as in the section `build`."""
+        from cratehouse.orchestration.server import OwnServer
+
+        run(sys.executable, "-c", COMPILE)
+        os.environ["PREFECT_HOME"] = str(self.scratch / "prefect")
+        server, arguments = OwnServer(0), (self.archive, "--advisories", self.reference / "advisory-db")
+        try:
+            server.wait_until_started()
+            costs = []
+            for how in (["--direct"], [], [], ["--direct"]):
+                shutil.rmtree(data := self.scratch / "other", ignore_errors=True)
+                costs.append(
+                    cratehouse("build", *how, "--data", data, *arguments, PREFECT_API_URL=f"{server.address}/api")
+                )
+        finally:
+            server.stop()
+        row("Mean of two whole builds with advisories", direct := mean(costs[0], costs[3]))
+        row("Mean of two as flow runs on a running server", mean(costs[1], costs[2]), direct, "that mean")
+
     def dask(self) -> None:
         from distributed import LocalCluster
 
@@ -271,7 +292,7 @@ def _with_findings(*command: object, **environment: str) -> Cost:
 
 SECTIONS = (
     *("build", "first", "queries", "resolve", "reports", "refresh", "watching", "dump"),
-    *("dask", "memory", "audit", "plans", "models", "osv", "peers", "tenfold"),
+    *("flow", "dask", "memory", "audit", "plans", "models", "osv", "peers", "tenfold"),
 )
 
 if __name__ == "__main__":

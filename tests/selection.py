@@ -8,7 +8,7 @@ SLOW_FIXTURES = {"warehouse", "outdated", "prefect_home"}
 
 # One run against each real service. They get the marker `real_run`.
 REAL_RUNS = {
-    "orchestration/test_flow.py::test_a_run_has_a_task_per_stage_with_logs_and_row_counts": "Prefect",
+    "orchestration/test_flow.py::test_a_run_has_a_task_per_table_with_logs_and_row_counts": "Prefect",
     "sources/test_git.py::test_every_commit_is_history_also_across_a_squash": "git",
     "sources/sparse/test_sparse.py::test_history_records_the_registry_and_not_the_crawl": "HTTP",
 }

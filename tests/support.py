@@ -15,12 +15,12 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
-from cratehouse import CratehouseError, connect
-from cratehouse.builder.build import run_build
+from cratehouse import CratehouseError, connect, flows
 from cratehouse.builder.options import BuildOptions
 from cratehouse.cli import app
 from cratehouse.common import terminal
 from cratehouse.common.index_layout import index_path_of
+from cratehouse.flows import run_build
 from cratehouse.parsing.scanner import Scanner
 from cratehouse.sources.archives import unpack
 from cratehouse.warehouse.schema.history import HISTORIES
@@ -166,6 +166,15 @@ class GitRegistry:
         git(self.path, "reset", git(self.path, "commit-tree", "-m", "Collapse", "HEAD^{tree}", time=self.time))
         git(self.path, "reflog", "expire", "--expire=now", "--all")
         git(self.path, "gc", "--prune=now")
+
+
+@contextmanager
+def before_publishing(action):
+    """Has a build call `action` when everything is staged."""
+    publish = flows.publish_staged
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(flows, "publish_staged", lambda *arguments: (action(), publish(*arguments)))
+        yield
 
 
 class Warehouse:

@@ -1,6 +1,5 @@
 """A refresh audits only the projects for which something may have changed, and gives what a rebuild gives."""
 
-import re
 from datetime import UTC, datetime, timedelta
 
 from advisory_support import advisory, write_advisories
@@ -14,7 +13,7 @@ QUERIES = [
 ]
 
 
-def test_each_kind_of_change_leads_to_the_audits_that_it_can_affect(warehouse, tmp_path, time_machine, caplog):
+def test_each_kind_of_change_leads_to_the_audits_that_it_can_affect(warehouse, tmp_path, time_machine):
     code, registry = tmp_path / "code", GitRegistry(tmp_path / "index")
     write_project(code / "exposed", "weak 1.0.0")
     write_project(code / "ahead", "fine 1.5.0")
@@ -26,11 +25,10 @@ def test_each_kind_of_change_leads_to_the_audits_that_it_can_affect(warehouse, t
     def audited(*new, days=0):
         records.extend(new)
         registry.commit(*records)
-        caplog.clear()
         time_machine.move_to(NOW + timedelta(days=days, minutes=len(counts)))
-        with caplog.at_level("INFO", "cratehouse"):
-            warehouse.build(registry.path, **options)
-        counts.append(int(re.search(r"(\d+) of 3 projects audited", caplog.text)[1]))
+        summary = warehouse.build(registry.path, **options).summary
+        assert summary.row_counts["projects"] == 3
+        counts.append(summary.work["projects"])
         return counts[-1]
 
     def assert_as_rebuilt():

@@ -113,17 +113,14 @@ def test_an_old_release_that_changes_the_order_of_the_search_is_noticed(warehous
     assert warehouse.load(*records, release("a", "1.0.1")).column(query) == ["1.0.1", "1.1.0"]
 
 
-def test_all_crates_are_resolved_again_when_many_are_affected(tmp_path, warehouse, monkeypatch, caplog):
+def test_all_crates_are_resolved_again_when_many_are_affected(tmp_path, warehouse, monkeypatch):
     monkeypatch.setattr(planning, "PARTITION_SIZE", 400)
-    monkeypatch.setattr(all_crates, "_SMALL_REGISTRY", 0)
+    monkeypatch.setattr(all_crates, "SMALL_REGISTRY", 0)
     records = [release(name, "1.0.0", *[dep("zip")] * name.startswith("a")) for name in NAMES]
     warehouse.load(*records)
     for crate, count in [("log", 1), ("zip", len(NAMES))]:
         records.append(release(crate, "1.1.0"))
-        caplog.clear()
-        with caplog.at_level("INFO", "cratehouse"):
-            warehouse.load(*records)
-        assert f" {count} crates resolved" in caplog.text
+        assert warehouse.load(*records).summary.work["crates"] == count
     assert warehouse.tables() == Warehouse(tmp_path / "fresh").load(*records).tables()
 
 
@@ -140,17 +137,15 @@ def test_a_refresh_shares_the_parts_that_did_not_change(warehouse, monkeypatch):
     assert shared == [True, True, True, False]
 
 
-def test_a_file_that_was_only_touched_is_read_again_once(warehouse, tmp_path, caplog):
+def test_a_file_that_was_only_touched_is_read_again_once(warehouse, tmp_path):
     def changed_files():
-        caplog.clear()
-        with caplog.at_level("INFO", "cratehouse"):
-            warehouse.build()
-        return caplog.messages[0].split()[1], warehouse.summary.published
+        summary = warehouse.build().summary
+        return summary.work["changed files"], summary.published
 
     index = write_index(tmp_path / "index", [release("log"), release("net")])
     warehouse.build(index)
     os.utime(index / "3/l/log", (1, 1))
-    assert [changed_files(), changed_files()] == [("1", False), ("0", False)]
+    assert [changed_files(), changed_files()] == [(1, False), (0, False)]
     write_index(index, [release("log", yanked=True), release("net")])
-    assert [changed_files(), changed_files()] == [("1", True), ("0", False)]
+    assert [changed_files(), changed_files()] == [(1, True), (0, False)]
     assert warehouse.events() == ["yanked log 1.0.0"]

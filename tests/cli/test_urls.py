@@ -10,9 +10,9 @@ import typer
 
 import cratehouse
 from cratehouse import CratehouseError
-from cratehouse.builder.build import run_build
 from cratehouse.builder.options import BuildOptions, check
 from cratehouse.cli import app
+from cratehouse.flows import run_build
 from support import in_process, write_files
 
 URL = "s3://me:s3cret@wh/data.duckdb"

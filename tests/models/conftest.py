@@ -6,12 +6,12 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from cratehouse.common.database import open_database
-from cratehouse.models.folder import read_users_files, sql_files_in
-from cratehouse.models.last_good import settle
-from cratehouse.models.target import Target
-from cratehouse.models.trial import Trial
+from cratehouse.models.folder import read_users_models, sql_files_in
+from cratehouse.models.last_good import restore_failed_models
+from cratehouse.models.runner import Runner
 from cratehouse.warehouse import catalog
 from cratehouse.warehouse.manifest import Manifest, Snapshot
+from cratehouse.warehouse.staging import Staging
 from support import write_files
 
 
@@ -27,15 +27,20 @@ class Project:
         write_files(self.folder, files)
         self.count += 1
         now, snapshot = datetime(2030, 1, 1, tzinfo=UTC) + timedelta(hours=self.count), self.root / str(self.count)
-        (work := self.root / f"work-{self.count}").mkdir()
-        earlier = self.published.manifest.entries if self.published else []
+        staging = Staging(snapshot / "tables", self.published)
+        staging.stamp = now
         with open_database() as db:
-            db.execute("CREATE SCHEMA internal")
-            found = read_users_files(sql_files_in(self.folder), ["versions"], earlier)
-            self.trial = Trial(Target(db, snapshot, work, self.published, now), found, ["versions"]).run()
-            entries, self.failures = settle(self.trial, self.connect)
-        self.published = Snapshot(snapshot, Manifest(str(self.count), now, {}, entries=entries, failures=self.failures))
-        return {each.name: each.error for each in self.failures}
+            self.runner = runner = Runner(db, staging)
+            models = read_users_models(
+                sql_files_in(self.folder), {"versions": "table"}, staging.published_entries.values()
+            )
+            with runner.users_models(models):
+                runner.build_ready()
+            restore_failed_models(runner, self.connect)
+        entries, self.failures = staging.with_parts(runner.entries.values()), staging.failures
+        manifest = Manifest(str(self.count), now, {}, entries=entries, failures=self.failures)
+        self.published = Snapshot(staging.snapshot, manifest)
+        return {failure.name: failure.error for failure in self.failures}
 
     def connect(self):
         catalog.define(db := open_database(), self.published.manifest.entries, self.published.path)

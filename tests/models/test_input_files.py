@@ -38,7 +38,7 @@ def test_a_relative_path_starts_beside_the_model(project, tmp_path, monkeypatch,
 def test_only_a_file_that_a_model_reads_changes_the_fingerprint(project):
     def fingerprint(**files):
         project.build({"m.sql": "FROM 'rows/*.csv'", "notes.csv": files.pop("notes", "")} | files)
-        return fingerprint_of(project.trial.files)
+        return fingerprint_of([*project.runner.models.values()])
 
     first = fingerprint(**{"rows/a.csv": CSV})
     assert fingerprint(**{"rows/a.csv": CSV}, notes="other") == first
@@ -67,7 +67,7 @@ SAVED = {
 @pytest.mark.parametrize("csv", [CSV, CSV.replace(",", "\t"), "sep=;\n" + CSV.replace(",", ";"), CSV + "\n\n"])
 def test_files_as_people_save_them_give_the_same_rows(project, kind, saved, csv):
     assert project.build({"m.sql": SAVED[saved](MODEL.format(kind)), "teams.csv": SAVED[saved](csv)}) == {}
-    assert (project.rows("FROM m"), len(project.trial.results)) == (ROWS, 2)
+    assert (project.rows("FROM m"), len(project.runner.results)) == (ROWS, 2)
 
 
 @pytest.mark.parametrize(

@@ -13,10 +13,10 @@ from cratehouse import CratehouseError
 from cratehouse.builder.summary import PartlyFailed
 from cratehouse.cli import app
 from cratehouse.common import shipped
-from cratehouse.models.checks import check_tables
-from cratehouse.models.runner import Modelled
+from cratehouse.models.runner import Runner
 from cratehouse.warehouse.layout import new_part
-from cratehouse.warehouse.manifest import Entry
+from cratehouse.warehouse.ranges import ranges_of
+from cratehouse.warehouse.schema.table import Table
 from cratehouse.warehouse.staging import Staging
 from support import SAMPLE, Warehouse, dep, release, write_files
 
@@ -139,34 +139,37 @@ def test_a_failed_check_of_ours_publishes_nothing(outdated, tmp_path, monkeypatc
     assert outdated.releases() == ["old 1.0.0"]
 
 
-@pytest.mark.parametrize("partitioned", [set(), {"child", "parent"}], ids=["whole", "by part"])
+@pytest.mark.parametrize("partitioned", [False, True], ids=["whole", "by part"])
 @pytest.mark.parametrize(
     ("rows", "reference", "message"),
     [
         ("(1, 'a'), (2, 'a'), (3, NULL)", "(name) -> parent (id)", None),
-        ("(1, 'a'), (1, 'a')", "(name) -> parent (id)", r"its key \(n\).* at \(1,\)"),
+        ("(1, 'a'), (1, 'a')", "(name) -> parent (id)", r"`key: n`, such as: n = 1\n"),
         ("('b', 'a'), ('a', 'a'), ('c', 'a')", "(name) -> parent (id)", None),
-        ("('b', 'a'), ('a', 'a'), ('b', 'a')", "(name) -> parent (id)", r"its key \(n\).* at \('b',\)"),
-        ("('a', 'a'), (NULL, 'a')", "(name) -> parent (id)", r"its key \(n\).* at \(None,\)"),
-        ("(NULL::INTEGER, 'a')", "(name) -> parent (id)", r"its key \(n\).* at \(None,\)"),
-        ("(1, 'a'), (2, 'z')", "(name) -> parent (id)", r"is broken, at \('z',\)"),
+        ("('b', 'a'), ('a', 'a'), ('b', 'a')", "(name) -> parent (id)", r"`key: n`, such as: n = b\n"),
+        ("('a', 'a'), (NULL, 'a')", "(name) -> parent (id)", r"`key: n`, such as: n = NULL\n"),
+        ("(NULL::INTEGER, 'a')", "(name) -> parent (id)", r"`key: n`, such as: n = NULL\n"),
+        ("(1, 'a'), (2, 'z')", "(name) -> parent (id)", r"`references: .*`, such as: name = z\n"),
         ("(1, 'a')", "name references parent", "Write it as"),
-        ("(1, 'a')", "(name) -> absent (id)", "cannot be checked"),
+        ("(1, 'a')", "(name) -> absent (id)", "could not run"),
     ],
 )
-def test_checks(tmp_path, partitioned, rows, reference, message):
+@pytest.mark.parametrize("first_column", ["n", "name"], ids=["cut by key", "cut by reference"])
+def test_checks(tmp_path, partitioned, first_column, rows, reference, message):
+    staging = Staging(tmp_path / "snapshot", None)
+    staging.ranges = ranges_of([""], [])
+    parent = Table("parent", "", {"id": None}, partitioned=partitioned)
+    child = Table("child", "", {first_column: None}, ("n",), (reference,), partitioned=partitioned)
     with duckdb.connect() as db:
         for table, query in {"parent": "SELECT 'a' AS id", "child": f"FROM (VALUES {rows}) AS given(n, name)"}.items():
-            db.execute(f"CREATE VIEW {table} AS {query}").table(table).write_parquet(str(new_part(tmp_path, table)))
-        staging = Staging(tmp_path, tmp_path, 10**9)
-        child = Entry("child", "table", "", columns={"name": ""}, key=("n",), references=(reference,))
-        entries = [child, Entry("parent", "table", "", columns={"id": ""})]
-        modelled = Modelled([], entries, {"child": {0}, "parent": set()}, partitioned)
+            db.sql(query).write_parquet(str(new_part(staging.snapshot, table)))
+        runner = Runner(db, staging)
         if message:
             with pytest.raises(CratehouseError, match=message):
-                check_tables(db, staging, modelled)
+                runner.add_tables([child, parent])
         else:
-            assert len(check_tables(db, staging, modelled)) == 2
+            runner.add_tables([child, parent])
+            assert [result.failing_rows for result in runner.results] == [0, 0]
 
 
 def test_a_partitioned_model_is_built_again_when_an_input_that_is_not_partitioned_changes(tmp_path, monkeypatch):

@@ -7,9 +7,9 @@ import pytest
 
 from advisory_support import advisory, write_advisories
 from cratehouse import CratehouseError
-from cratehouse.models.target import time_after
 from cratehouse.warehouse.layout import parts
-from cratehouse.warehouse.manifest import Manifest
+from cratehouse.warehouse.manifest import Manifest, Snapshot
+from cratehouse.warehouse.staging import Staging
 from history_support import KEPT, from_history, replay
 from project_support import manifest
 from support import GitRegistry, Warehouse, dep, git, release, write_files, write_index
@@ -37,9 +37,9 @@ def test_each_history_gives_the_table_that_each_step_published(tmp_path):
 
 
 @pytest.mark.parametrize("ahead", [timedelta(0), timedelta(days=1)])
-def test_a_build_is_later_than_the_last_whatever_the_clock_says(ahead):
+def test_a_build_is_later_than_the_last_whatever_the_clock_says(ahead, tmp_path):
     last = datetime.now(UTC).replace(microsecond=0) + ahead
-    assert time_after(Manifest("1", last, {})) > last
+    assert Staging(tmp_path / "new", Snapshot(tmp_path, Manifest("1", last, {}))).stamp > last
 
 
 @pytest.fixture(scope="module")

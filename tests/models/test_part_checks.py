@@ -1,4 +1,4 @@
-"""The tables that the stages check while they are in memory, and those that a refresh keeps."""
+"""The keys and references of partitioned tables, in the parts that a build writes and in those that it keeps."""
 
 import pytest
 
@@ -21,15 +21,15 @@ def of_no_release(rows):
 @pytest.mark.parametrize(
     ("module", "table", "harm", "message"),
     [
-        (partitions, "dependencies", repeated, r"its key .* at \('app', '1.0.0', 1\)"),
-        (partitions, "feature_values", of_no_release, r"is broken, at \('app', '9.9.9'\)"),
-        (tables, "lockfiles", repeated, r"its key .* at \('app', 'app', '1.0.0'\)"),
-        (tables, "lockfiles", of_no_release, r"is broken, at \('\w+', '9.9.9'\)"),
+        (partitions, "dependencies", repeated, r"`key: .*`, such as: crate = app, version = 1.0.0, position = 1\n"),
+        (partitions, "feature_values", of_no_release, r"`references: .*`, such as: crate = app, version = 9.9.9\n"),
+        (tables, "lockfiles", repeated, r"`key: .*`, such as: root = app, crate = app, version = 1.0.0\n"),
+        (tables, "lockfiles", of_no_release, r"`references: .*`, such as: crate = \w+, version = 9.9.9\n"),
     ],
 )
 def test_a_bad_part_is_not_published(warehouse, monkeypatch, module, table, harm, message):
-    write = module.write_checked
-    monkeypatch.setattr(module, "write_checked", lambda rows, *rest: write(rows | {table: harm(rows[table])}, *rest))
+    write = module.write_parts
+    monkeypatch.setattr(module, "write_parts", lambda rows, *rest: write(rows | {table: harm(rows[table])}, *rest))
     with pytest.raises(CratehouseError, match=f"`{table}` failed a check: .*{message}"):
         warehouse.load(*RELEASES)
     assert not (warehouse.data / "warehouse.duckdb").exists()
@@ -40,5 +40,7 @@ def test_a_kept_part_may_not_refer_to_a_release_that_is_gone(warehouse, monkeypa
     warehouse.load(*RELEASES)
     find = all_crates.find_stale_roots
     monkeypatch.setattr(all_crates, "find_stale_roots", lambda *arguments: find(*arguments).filter(crate="zip"))
-    with pytest.raises(CratehouseError, match=r"`lockfiles` failed a check: .* at \('zip', '1.0.0'\)"):
+    with pytest.raises(
+        CratehouseError, match=r"`lockfiles` failed a check: .* such as: crate = zip, version = 1.0.0\n"
+    ):
         warehouse.load(*RELEASES[:2], release("zip", "1.1.0"))

@@ -1,4 +1,5 @@
 import os
+import pathlib
 import signal
 import socket
 import sys
@@ -63,14 +64,21 @@ def test_a_cluster_gives_the_same_tables_also_when_a_worker_is_killed(api, clust
     assert (tmp_path / "killed").exists()
 
 
-def test_a_worker_that_does_not_share_the_folder_is_named(api, cluster, warehouse, monkeypatch):
-    monkeypatch.setattr(cluster_module, "_look", lambda marker: (False, ""))
-    with pytest.raises(CratehouseError, match=r"The Dask worker tcp://\S+ does not see"):
-        flows.build([SAMPLE], warehouse.data, dask=cluster.scheduler_address)
+def test_a_worker_that_does_not_share_the_folder_is_named(api, cluster, warehouse):
+    def hide(folder):
+        pathlib.Path.exists = lambda path: os.access(path, os.F_OK) and not (folder and path.is_relative_to(folder))
+
+    with Client(cluster, set_as_default=False) as client:
+        client.run(hide, warehouse.data)
+        try:
+            with pytest.raises(CratehouseError, match=r"The Dask worker tcp://\S+ does not see"):
+                flows.build([SAMPLE], warehouse.data, dask=cluster.scheduler_address)
+        finally:
+            client.run(hide, None)
 
 
 def test_an_absent_cluster_or_extra_is_a_message(api, warehouse, monkeypatch):
-    monkeypatch.setattr(cluster_module, "_CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr(cluster_module, "CONNECT_SECONDS", 0.5)
     with socket.socket() as unanswering:
         unanswering.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unanswering.getsockname()[1]}"

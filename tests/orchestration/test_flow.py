@@ -1,28 +1,37 @@
-import asyncio
 import base64
 import json
 import os
 import socket
-import sqlite3
-import subprocess
-import sys
-from contextlib import closing
-from uuid import uuid4
 
-import psutil
 import pytest
 
+from advisory_support import advisory, write_advisories
 from cratehouse import CratehouseError, flows
 from cratehouse.common.errors import TransientError
+from cratehouse.models.sql_files import our_models
 from cratehouse.sources.sparse import client as sparse_client
 from cratehouse.warehouse.last_build import last_outcome
 from cratehouse.warehouse.layout import DataFolder
 from message_server import Inbox
-from prefect_api import eventually, has_ended
+from prefect_api import eventually
 from registry_server import Registry
-from support import SAMPLE, cli, release
+from support import SAMPLE, cli, release, write_files
 
-STAGES = ["fetch", "read", "normalize", "history", "models", "resolve", "views", "check", "publish"]
+MODELS = {
+    "owners.sql": "-- references: (crate) -> wanted (crate)\nCREATE TABLE owners AS SELECT crate FROM crates",
+    "wanted.sql": "SELECT 'none' AS crate",
+    "reads_owners.sql": "CREATE TABLE reads_owners AS FROM owners",
+    "sound.sql": "CREATE TABLE sound AS SELECT count(*) AS n FROM dependents('cubecl')",
+}
+
+
+def graph_of(tasks):
+    """The names of the task runs that each task run depends on."""
+    names = {task["id"]: task["name"] for task in tasks}
+    return {
+        task["name"]: {names[upstream["id"]] for inputs in task["task_inputs"].values() for upstream in inputs}
+        for task in tasks
+    }
 
 
 @pytest.fixture
@@ -32,14 +41,23 @@ def registry(monkeypatch):
         yield registry.hold(release("app"))
 
 
-def test_a_run_has_a_task_per_stage_with_logs_and_row_counts(api, warehouse, sample):
+def test_a_run_has_a_task_per_table_with_logs_and_row_counts(api, warehouse, sample):
     warehouse.summary = flows.build([SAMPLE], warehouse.data)
     assert warehouse.tables() == sample.tables()
 
     [run] = api.runs(warehouse.data)
     tasks = api.tasks(run)
     assert run["state_type"] == "COMPLETED"
-    assert [task["name"] for task in tasks if task["name"] in STAGES] == STAGES
+    graph = graph_of(tasks)
+    assert {model.name for model in our_models() if model.kind == "table"} < graph.keys()
+    assert graph["fetch_index"] == graph["fetch_projects"] == set()
+    assert graph["read_index"] == {"fetch_index"}
+    assert graph["crates"] == {"internal.crate_summaries", "internal.uses"}
+    assert graph["exposure"] == {"resolve_lockfiles", "affected_versions"}
+    assert graph["publish"] == {"find_registries", "check_snapshot"}
+    assets = {name: inputs for name, inputs in graph.items() if name.startswith("asset ")}
+    assert assets == {f"asset {table}": {"publish"} for table in warehouse.summary.row_counts}
+    tasks = [task for task in tasks if task["name"] not in assets]
     logs = {(log["task_run_id"], log["message"].split()[0]) for log in api.logs(run)}
     assert {(task["id"], task["name"]) for task in tasks} | {(None, "Published")} <= logs
     artifacts = api.find("artifacts", flow_runs={"id": {"any_": [run["id"]]}})
@@ -49,6 +67,19 @@ def test_a_run_has_a_task_per_stage_with_logs_and_row_counts(api, warehouse, sam
     assert not flows.build(data=warehouse.data).published
     snapshot = warehouse.summary.snapshot
     assert [run["name"] for run in api.runs(warehouse.data)] == [f"published {snapshot}", f"unchanged {snapshot}"]
+
+
+def test_a_failed_model_is_one_failed_task_run(api, warehouse, tmp_path):
+    advisories = write_advisories(tmp_path / "advisories", advisory("RUSTSEC-2099-0001", "cubecl"))
+    with pytest.raises(CratehouseError, match="The model `owners` failed"):
+        flows.build([SAMPLE], warehouse.data, advisories=advisories, models=write_files(tmp_path / "models", MODELS))
+    tasks = api.tasks(*api.runs(warehouse.data))
+    assert [task["name"] for task in tasks if task["state_type"] != "COMPLETED"] == ["owners"]
+    graph = graph_of(tasks)
+    assert (graph["owners"], "reads_owners" in graph) == ({"crates"}, False)
+    assert graph["match_advisories"] == {"load_advisories", "find_registries"}
+    assert {"normalize", "crates"} <= graph["sound"]
+    assert ("asset sound" in graph, "asset owners" in graph) == (True, False)
 
 
 def test_a_url_for_the_data_folder_fails_the_run_and_writes_nothing(api, tmp_path, monkeypatch):
@@ -75,7 +106,7 @@ def test_an_expected_failure_is_a_message_and_is_not_retried(api, warehouse, reg
     [run] = api.runs(warehouse.data)
     logs = api.logs(run)
     assert (run["state_type"], run["name"][:20]) == ("FAILED", "failed: Cannot fetch")
-    assert [(task["name"], task["run_count"]) for task in api.tasks(run)] == [("fetch", 1)]
+    assert {task["name"]: task["run_count"] for task in api.tasks(run)} == {"fetch_index": 1, "fetch_projects": 1}
     assert any(log["level"] == 40 and log["message"].startswith("Cannot fetch") for log in logs)
     assert "Traceback" not in str(logs)
 
@@ -97,7 +128,7 @@ def test_retries_and_warnings_are_logged_and_a_password_is_not(api, warehouse, r
 
     [run] = api.runs(warehouse.data)
     assert run["parameters"]["sources"] == [registry.source]
-    assert api.tasks(run)[0]["run_count"] == 3
+    assert [task["run_count"] for task in api.tasks(run) if task["name"] == "fetch_index"] == [3]
     warnings = [log["message"] for log in api.logs(run) if log["level"] == 30]
     assert ["HTTP 503" in warning for warning in warnings] == [True, True, False]
     assert "has no crate named typo" in warnings[2]
@@ -122,55 +153,12 @@ def test_an_unreachable_server_is_a_message(warehouse):
     assert "Cannot use the Prefect server" in last_outcome(DataFolder(warehouse.data)).error
 
 
-def test_a_run_that_loses_its_lease_sends_the_failure_message(api, warehouse, monkeypatch):
-    """Prefect renews the lease of a deployment's run in this way, and cancels the run if the server has none."""
-    from prefect.concurrency._leases import maintain_concurrency_lease
-
-    from cratehouse.builder import stages
-
-    def fetch(_plan):
-        with maintain_concurrency_lease(uuid4(), 60, raise_on_lease_renewal_failure=True):
-            eventually(lambda: False)
-
-    monkeypatch.setattr(stages, "fetch", fetch)
+def test_a_run_that_prefect_cancels_sends_the_failure_message(api, warehouse, monkeypatch):
+    """Prefect cancels a run that takes too long in the same way as one that has lost its deployment's lease."""
+    monkeypatch.setattr(flows, "list_changes", lambda *_: eventually(lambda: False))
     with Inbox() as inbox:
         monkeypatch.setenv("CRATEHOUSE_NOTIFY", inbox.url)
-        with pytest.raises(asyncio.CancelledError):
-            flows.build([SAMPLE], warehouse.data)
+        with pytest.raises(TimeoutError):
+            flows.build.with_options(timeout_seconds=10)([SAMPLE], warehouse.data)
     [message] = inbox.take()
     assert (message["type"], "cancelled" in message["message"]) == ("failure", True)
-
-
-def test_without_a_server_the_run_is_recorded_and_nothing_is_sent_or_left(warehouse, tmp_path):
-    home = tmp_path / "prefect"
-    plain = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
-    plain = {name: value for name, value in plain.items() if name.upper() not in ("CI", "DO_NOT_TRACK", "NO_PROXY")}
-    with socket.create_server(("127.0.0.1", 0)) as proxy:
-        proxies = {f"{scheme}_proxy": f"http://127.0.0.1:{proxy.getsockname()[1]}" for scheme in ("http", "https")}
-        with psutil.Popen(
-            [sys.executable, "-m", "cratehouse", "build", SAMPLE, "--data", warehouse.data],
-            env=plain | proxies | {"PREFECT_HOME": str(home)},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        ) as build:
-            [server] = eventually(lambda: [each for each in build.children() if "temporary" in each.cmdline()])
-            assert server.environ()["PREFECT_SERVER_ANALYTICS_ENABLED"] == "false"
-            assert server.environ()["DO_NOT_TRACK"] == "1"
-            output, messages = build.communicate()
-        proxy.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            proxy.accept()
-    assert build.returncode == 0, messages
-    assert output.startswith("Published snapshot")
-    assert not server.is_running()
-    with closing(sqlite3.connect(home / "prefect.db")) as db:
-        tasks = db.execute("SELECT name, state_type FROM task_run ORDER BY start_time").fetchall()
-    assert tasks == [(line.split()[0], "COMPLETED") for line in messages.splitlines()[1:]]
-
-
-def test_the_server_does_not_outlive_a_killed_build(warehouse):
-    with psutil.Popen([sys.executable, "-m", "cratehouse", "build", SAMPLE, "--data", warehouse.data]) as build:
-        [server] = eventually(lambda: [each for each in build.children() if "temporary" in each.cmdline()])
-        build.kill()
-    assert eventually(lambda: has_ended(server))

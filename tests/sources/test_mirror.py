@@ -38,7 +38,7 @@ def test_a_killed_fetch_does_not_block_the_next(registry, mirror):
 
 @pytest.mark.parametrize("squashing", [False, True])
 def test_the_local_copy_stays_bounded(registry, mirror, monkeypatch, squashing):
-    monkeypatch.setattr(mirroring, "_MOST_PACKS", 3)
+    monkeypatch.setattr(mirroring, "MOST_PACKS", 3)
     head, sizes = mirror.fetch(), []
     for number in range(12):
         registry.commit(release("a", cksum=random.Random(number).randbytes(50_000).hex()))

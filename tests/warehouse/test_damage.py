@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 from itertools import chain, product
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -162,6 +163,26 @@ def test_without_records_and_the_tables_made_from_them_a_build_needs_the_flag(fo
         folder.warehouse.build()
     assert folder.warehouse.build(accept_history_loss=True).tables() == folder.rebuilt
     assert folder.warehouse.events() == EVENTS[:2]
+
+
+@pytest.mark.parametrize("records", [[APP | {"links": "z"}, *NEXT[1:]], NEXT[1:]], ids=["modified", "deleted"])
+def test_lost_records_that_the_source_no_longer_has_stop_the_build_and_cost_no_event(folder, records):
+    part, index = (
+        folder.snapshot / "_internal/records/part-00000.parquet",
+        folder.warehouse.data.with_name("data-index"),
+    )
+    backup = Path(shutil.copy(part, folder.backup.with_name("lost")))
+    cut(part)
+    try:
+        write_index(index, records)
+        with pytest.raises(CratehouseError, match=r"records/part-00000.*--accept-history-loss"):
+            folder.warehouse.build()
+        assert folder.warehouse.tables(without=()) == folder.old
+        backup.rename(part)
+        event = "modified app 1.0.0" if len(records) == len(NEXT) else "deleted app 1.0.0"
+        assert folder.warehouse.build().events() == [*EVENTS[:2], event, EVENTS[3]]
+    finally:
+        write_index(index, NEXT)
 
 
 def test_lost_records_of_real_releases_cause_no_event(warehouse):

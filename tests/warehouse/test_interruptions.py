@@ -8,9 +8,7 @@ import sys
 import pytest
 
 from cratehouse import CratehouseError
-from cratehouse.builder.build import run_build, run_directly
-from cratehouse.builder.options import BuildOptions
-from support import Warehouse, cli, dep, release, write_files, write_index
+from support import Warehouse, before_publishing, cli, dep, release, write_files, write_index
 
 # The releases, the events and the crates. Then each row of a shipped history and of a user's: the crate, its number of
 # dependents, whether the first build began the row, and whether it has ended.
@@ -23,20 +21,23 @@ MODEL = "-- key: crate\n-- history: true\nCREATE TABLE mine AS SELECT crate, dep
 PHOTOGRAPHER = """
 import subprocess, sys
 from itertools import count
-from cratehouse import CratehouseError
+from cratehouse import flows
 from cratehouse.builder.options import BuildOptions
-from cratehouse.builder.build import run_build, run_directly
 data, album = sys.argv[1:]
-numbers, stage = count(), None
+numbers, publish = count(), flows.publish.fn
 def photograph(event, arguments):
-    if event in ("os.rename", "os.link", "os.symlink", "os.remove", "shutil.rmtree") and stage == "publish":
+    if event in ("os.rename", "os.link", "os.symlink", "os.remove", "shutil.rmtree"):
         subprocess.run(["cp", "-a", data, f"{album}/{next(numbers):03}"], check=True)
-sys.addaudithook(photograph)
-def run(function, *arguments):
-    global stage
-    stage = function.__name__
-    return run_directly(function, *arguments)
-run_build(BuildOptions(data=data), run)
+flows.publish.fn = lambda *arguments: (sys.addaudithook(photograph), publish(*arguments))
+flows.run_build(BuildOptions(data=data))
+"""
+KILLED_AFTER = """
+import signal, sys
+from cratehouse import flows
+from cratehouse.builder.options import BuildOptions
+task = getattr(flows, sys.argv[2])
+task.fn = lambda *arguments, run=task.fn: (run(*arguments), signal.raise_signal(signal.SIGKILL))
+flows.run_build(BuildOptions(data=sys.argv[1]))
 """
 READER = """
 import duckdb, select, sys
@@ -103,26 +104,18 @@ def test_a_kill_before_each_step_of_publishing(outdated, tmp_path):
 
 
 def test_builds_killed_one_after_another(outdated):
-    command = [sys.executable, "-m", "cratehouse", "build", "--direct", "--data", outdated.data]
-    for stage in ("read", "views", "check", "yours"):
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as build:
-            next(line for line in build.stderr if line.startswith(stage))
-            build.send_signal(signal.SIGKILL)
-        if state(outdated) != OLD:
-            break
-    assert state(outdated) in (OLD, NEW)
+    for task in ("read_index", "resolve_lockfiles", "record_history", "check_snapshot"):
+        assert subprocess.run([sys.executable, "-c", KILLED_AFTER, outdated.data, task]).returncode == -signal.SIGKILL
+        assert state(outdated) == OLD
     assert_recovers(outdated)
 
 
 def test_a_second_build_is_refused_and_harms_nothing(outdated):
     meanwhile = []
-
-    def run(stage, *arguments):
-        if stage.__name__ == "publish":
-            meanwhile.extend([cli("build", "--direct", "--data", outdated.data), state(outdated)])
-        return run_directly(stage, *arguments)
-
-    run_build(BuildOptions(data=outdated.data), run)
+    with before_publishing(
+        lambda: meanwhile.extend([cli("build", "--direct", "--data", outdated.data), state(outdated)])
+    ):
+        outdated.build()
     second, seen = meanwhile
     assert seen == OLD
     assert (second.returncode, "Another build is running" in second.stderr) == (1, True)

@@ -6,10 +6,10 @@ import sys
 import duckdb
 import pytest
 
-from cratehouse import connect
-from cratehouse.builder.build import run_build, run_directly
+from cratehouse import connect, flows
+from cratehouse.builder.build import run_locked
 from cratehouse.builder.options import BuildOptions
-from support import Warehouse, cli, in_process, read_only
+from support import Warehouse, before_publishing, cli, in_process, read_only
 
 SPILLER = """
 import cratehouse, sys
@@ -56,17 +56,20 @@ def test_a_batch_that_outlives_its_failed_build_cannot_reach_a_later_one(outdate
         left_over.extend((function, item) for item in items)
         raise KeyboardInterrupt
 
-    def run(stage, *arguments):
-        if stage.__name__ == "publish":
-            [(_, partition)] = left_over
-            late = partition.inputs.snapshot / "versions/part-00000.parquet"
-            late.parent.mkdir(parents=True, exist_ok=True)
-            late.write_bytes(b"late")
-        return run_directly(stage, *arguments)
+    def write_late():
+        [(_, partition)] = left_over
+        late = partition.inputs.snapshot / "versions/part-00000.parquet"
+        late.parent.mkdir(parents=True, exist_ok=True)
+        late.write_bytes(b"late")
+
+    def pipeline(run):
+        run.run_all = fail
+        flows.pipeline(run)
 
     with pytest.raises(KeyboardInterrupt):
-        run_build(BuildOptions(data=outdated.data), run_all=fail)
-    run_build(BuildOptions(data=outdated.data), run)
+        run_locked(pipeline, BuildOptions(data=outdated.data))
+    with before_publishing(write_late):
+        outdated.build()
     assert outdated.releases() == ["new 1.0.0", "old 1.0.0"]
 
 

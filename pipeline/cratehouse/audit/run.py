@@ -17,7 +17,6 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.ingest.projects.search import Project
 from cratehouse.querying.ages import Ages
 from cratehouse.resolution import Lockfile, Resolver
-from cratehouse.warehouse.stale_inputs import stale_inputs
 
 
 def audit(
@@ -41,7 +40,7 @@ def audit(
         scalar(db, "SELECT internal.snapshot_id()"),
         advisory_count,
         0,
-        stale_advisories=stale_inputs(db).get("advisories"),
+        stale_advisories=ages.stale_advisories,
         base=base,
         index_read_at=ages.index_read_at,
         advisories_read_at=ages.advisories_read_at,

@@ -1,6 +1,5 @@
-"""Audits a build's projects, and writes the `project_*` tables into its snapshot."""
+"""The projects as an input of a build: audits them, and stages the `project_*` tables."""
 
-from collections.abc import Collection
 from datetime import datetime, timedelta
 
 import polars as pl
@@ -12,10 +11,12 @@ from cratehouse.audit.reuse import Fingerprints
 from cratehouse.audit.unwatched import unwatched_among
 from cratehouse.common.database import Connection
 from cratehouse.ingest.index.history import append
-from cratehouse.ingest.projects.history import only_in, open_findings, published_rows, with_history
-from cratehouse.ingest.projects.locations import ReadProjects
+from cratehouse.ingest.inputs import SideInput
+from cratehouse.ingest.projects.history import only_in, open_findings, waits_on_time, with_history
+from cratehouse.ingest.projects.locations import read_projects
 from cratehouse.resolution import Partitions
-from cratehouse.warehouse.manifest import Snapshot
+from cratehouse.warehouse.layout import DataFolder
+from cratehouse.warehouse.manifest import BuildFailure, Settings
 from cratehouse.warehouse.schema.projects import (
     AUDITS,
     FINDING,
@@ -24,60 +25,86 @@ from cratehouse.warehouse.schema.projects import (
     PROJECT_FINDINGS,
     PROJECT_PACKAGES,
     PROJECT_PLANS,
+    PROJECT_TABLES,
     PROJECTS,
 )
-from cratehouse.warehouse.staging import Written, whole_table
+from cratehouse.warehouse.staging import Staging
 
-_KEPT_IF_UNREAD = (PROJECT_PACKAGES, PROJECT_EDGES, PROJECT_FINDINGS, PROJECT_PLANS)
+_KEPT_IF_UNREAD = [table.name for table in (PROJECT_PACKAGES, PROJECT_EDGES, PROJECT_FINDINGS, PROJECT_PLANS)]
 
 
-def write_tables(
-    db: Connection,
-    staged: Partitions,
-    read: ReadProjects,
-    min_age: int,
-    published: Snapshot | None,
-    changed: Collection[str] | None,
-    now: datetime,
-) -> tuple[Written, int, pl.DataFrame]:
-    """Also returns the number of projects that had to be audited, and the new events.
+class WatchedProjects(SideInput):
+    """All projects that `--projects` leads to. Their tables also depend on the index and on the advisories."""
 
-    `changed` has the crates that differ from the `published` snapshot's. It is None if no earlier audit can hold.
-    """
-    before = {table.name: published_rows(table, published) for table in AUDITED}
-    rows, stale = [table.empty() for table in AUDITED], read.locations
-    if read.locations:
-        hazards = Hazards(db, now.replace(tzinfo=None), timedelta(days=min_age))
+    option = "projects"
+    tables = PROJECT_TABLES
+
+    def __init__(self, data: DataFolder, staging: Staging, settings: Settings, min_age: int, now: datetime) -> None:
+        super().__init__(data, staging)
+        self.settings, self.min_age, self.now = settings, timedelta(days=min_age), now.replace(tzinfo=None)
+        # How many projects `write_tables` had to audit. The others' last audits still held.
+        self.audited_count = 0
+
+    def fetch(self) -> str:
+        named, excluded = self.settings.get("projects", []), self.settings.get("exclude", [])
+        self.found, fingerprint = read_projects(named, excluded, self.data, self.staging.published_rows(PROJECTS))
+        findings = self.staging.published_rows(PROJECT_FINDINGS)
+        if waits_on_time(findings) or any(project.depends_on_the_date for project in self.found):
+            return f"{fingerprint} {self.now:%Y-%m-%d}"
+        return fingerprint
+
+    def write_tables(self, db: Connection) -> str:
+        staging, before = self.staging, self.staging.published_rows(PROJECTS)
+        projects, packages, edges, audits, findings, plans = self._audit(db)
+        unread = projects.filter(pl.col("error").is_not_null())
+        # A project that could not be read has NULL in these, and keeps what was known.
+        kept = ["package_count", "locked"]
+        projects = projects.join(before.select("project", *kept), on="project", how="left", suffix="_before")
+        projects = projects.with_columns(pl.coalesce(name, f"{name}_before") for name in kept)
+
+        findings = findings.unique(list(FINDING), keep="first", maintain_order=True)
+        was_open = under_todays_ids(db, open_findings(staging.published_rows(PROJECT_EVENTS)), findings)
+        ended = only_in(was_open, findings).join(unread, on="project", how="anti", maintain_order="left")
+        # A lockfile that was cut short names packages that it does not list.
+        damaged = [project.name for project in self.found if project.lockfile and project.lockfile.unlisted]
+        unwatched = unwatched_among(ended, db, before, projects, packages, damaged)
+        findings, events = with_history(findings, was_open, ended, unwatched, self.now)
+
+        PROJECTS.write(projects.sort("project"), staging.snapshot)
+        PROJECT_PACKAGES.write(packages.sort("project", "crate", "version", "source"), staging.snapshot)
+        PROJECT_EDGES.write(edges.unique().sort(PROJECT_EDGES.key), staging.snapshot)
+        PROJECT_FINDINGS.write(findings.sort("project", maintain_order=True), staging.snapshot)
+        PROJECT_PLANS.write(plans.sort("project"), staging.snapshot)
+        AUDITS.write(audits.sort("project"), staging.snapshot)
+        append(PROJECT_EVENTS, events, staging)
+        if len(unread):
+            self._keep_last_good(unread)
+        return f"{self.audited_count:,} of {len(self.found):,} projects audited, {len(events):,} findings changed"
+
+    def _audit(self, db: Connection) -> list[pl.DataFrame]:
+        """The rows of the tables in `AUDITED`. A project keeps its published rows if its last audit still holds."""
+        staging, rows = self.staging, [table.empty() for table in AUDITED]
+        if not (stale := self.found):
+            return rows
+        hazards = Hazards(db, self.now, self.min_age)
         fingerprints = Fingerprints(db, hazards)
-        same = set() if changed is None else fingerprints.unchanged(read.locations, before[AUDITS.name], changed)
-        rows = [old.filter(pl.col("project").is_in(same)) if same else old.clear() for old in before.values()]
-        if stale := {project: location for project, location in stale.items() if project.name not in same}:
-            fresh = audited_rows(db, staged, stale, hazards, fingerprints)
-            rows = [pl.concat(both) for both in zip(rows, fresh, strict=True)]
-    projects, packages, edges, audits, findings, plans = rows
-    unread = projects.filter(pl.col("error").is_not_null()).select("project")
-    packages, edges, findings, plans = (
-        pl.concat([new, before[table.name].join(unread, on="project", how="semi", maintain_order="left")])
-        for table, new in zip(_KEPT_IF_UNREAD, (packages, edges, findings, plans), strict=True)
-    )
-    # A project that could not be read has NULL in these, and keeps what was known.
-    kept = ["package_count", "locked"]
-    projects = projects.join(before[PROJECTS.name].select("project", *kept), on="project", how="left", suffix="_before")
-    projects = projects.with_columns(pl.coalesce(name, f"{name}_before") for name in kept)
-    findings = findings.unique(list(FINDING), keep="first", maintain_order=True)
-    was_open = under_todays_ids(db, open_findings(published), findings)
-    ended = only_in(was_open, findings).join(unread, on="project", how="anti", maintain_order="left")
-    # A lockfile that was cut short names packages that it does not list.
-    damaged = [each.name for each in read.locations if each.lockfile and each.lockfile.unlisted]
-    unwatched = unwatched_among(ended, db, before[PROJECTS.name], projects, packages, damaged)
-    findings, events = with_history(findings, was_open, ended, unwatched, now.replace(tzinfo=None))
+        if staging.reusable:
+            same = fingerprints.unchanged(stale, staging.published_rows(AUDITS), staging.changed_crates().to_list())
+            rows = [staging.published_rows(table).filter(pl.col("project").is_in(same)) for table in AUDITED]
+            stale = {project: location for project, location in stale.items() if project.name not in same}
+        if not stale:
+            return rows
+        self.audited_count = len(stale)
+        staged = Partitions(staging.snapshot, [crates.first for crates in staging.ranges])
+        fresh = audited_rows(db, staged, stale, hazards, fingerprints)
+        return [pl.concat(both) for both in zip(rows, fresh, strict=True)]
 
-    snapshot = staged.snapshot
-    PROJECTS.write(projects.sort("project"), snapshot)
-    PROJECT_PACKAGES.write(packages.sort("project", "crate", "version", "source"), snapshot)
-    PROJECT_EDGES.write(edges.unique().sort(PROJECT_EDGES.key), snapshot)
-    PROJECT_FINDINGS.write(findings.sort("project", maintain_order=True), snapshot)
-    PROJECT_PLANS.write(plans.sort("project"), snapshot)
-    AUDITS.write(audits.sort("project"), snapshot)
-    written = {table.name: whole_table(True) for table in AUDITED}
-    return written | {PROJECT_EVENTS.name: append(PROJECT_EVENTS, events, published, snapshot)}, len(stale), events
+    def _keep_last_good(self, unread: pl.DataFrame) -> None:
+        """Keeps the rows of the `unread` projects. A value of `--projects` with no readable project fails too."""
+        read = {location for project, location in self.found.items() if not project.error}
+        errors = {location: str(project.error) for project, location in self.found.items() if location not in read}
+        self.staging.keep_last_good([BuildFailure(name, "projects", "", error) for name, error in errors.items()], [])
+        failures = [
+            BuildFailure(name, "project", "", error) for name, error in unread.select("project", "error").rows()
+        ]
+        self.staging.keep_last_good(failures, _KEPT_IF_UNREAD, "project", part=1)

@@ -1,1 +1,1 @@
-"""A build: its options, its stages, their order and its summary."""
+"""What a build needs around its tasks: its options, its shared state, its guards, its summary and its messages."""

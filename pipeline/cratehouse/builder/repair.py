@@ -9,10 +9,9 @@ from msgspec.structs import replace
 
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log
-from cratehouse.ingest.index import lost_records
 from cratehouse.warehouse import integrity, snapshots
 from cratehouse.warehouse.integrity import Damage
-from cratehouse.warehouse.layout import DataFolder, keep_table, new_part, part_path, parts, table_folder
+from cratehouse.warehouse.layout import DataFolder, new_part, part_path, parts, table_folder
 from cratehouse.warehouse.manifest import Manifest, Snapshot
 from cratehouse.warehouse.recovery import HOW_TO_ACCEPT_LOSS
 from cratehouse.warehouse.schema import TABLES
@@ -20,22 +19,25 @@ from cratehouse.warehouse.schema.history import HISTORIES
 from cratehouse.warehouse.schema.index import RECORDS, UNITS
 
 
-def repaired(data: DataFolder, snapshot: Snapshot, copy: Path, accept_loss: bool) -> Snapshot:
-    """Returns `snapshot` if nothing is wrong with it, and otherwise a snapshot of hard links in the folder `copy`."""
+def repaired(data: DataFolder, snapshot: Snapshot, copy: Path, accept_loss: bool) -> tuple[Snapshot, dict[int, str]]:
+    """Returns `snapshot` if nothing is wrong with it, and otherwise a snapshot of hard links in the folder `copy`.
+
+    With it comes the checksum of each part of `internal.records` that is lost, which the build has to get back.
+    """
     manifest = snapshot.manifest
-    damage = {(each.table, each.number): each for each in integrity.find_damage(snapshot, "modified")}
+    damage = {(found.table, found.number): found for found in integrity.find_damage(snapshot, "modified")}
     listed = {entry.name: entry.parts for entry in manifest.entries}
     has_strays = any(len(parts(snapshot.path, table)) > len(files) for table, files in listed.items())
     if not damage and not has_strays and Manifest.has_both_copies(snapshot.path):
-        return snapshot
+        return snapshot, {}
 
-    older = [each for each in reversed(snapshots.retained(data)) if each.name < manifest.id]
+    older = [folder for folder in reversed(snapshots.retained(data)) if folder.name < manifest.id]
     lost = []
     for table, files in listed.items():
         for number, part in enumerate(files):
             sound: Path | None = part_path(snapshot.path, table, number)
             if damaged := damage.get((table, number)):
-                others = (path for each in older for path in parts(each, table))
+                others = (path for folder in older for path in parts(folder, table))
                 sound = next((path for path in others if integrity.is_intact(path, part)), None)
                 if sound:
                     log.warning(f"{damaged}. It is restored from {sound}.")
@@ -43,29 +45,39 @@ def repaired(data: DataFolder, snapshot: Snapshot, copy: Path, accept_loss: bool
                     lost.append(damaged)
             if sound:
                 new_part(copy, table, number).hardlink_to(sound)
-    if not lost:
-        return Snapshot(copy, manifest)
 
     histories = {*HISTORIES, *(entry.name for entry in manifest.entries if entry.history_key is not None)}
-    for each in lost:
-        is_log = each.table in TABLES and TABLES[each.table].is_history
-        if (is_log or each.table in histories) and not accept_loss:
+    lost_records = {}
+    for damaged in lost:
+        is_log = damaged.table in TABLES and TABLES[damaged.table].is_history
+        if (is_log or damaged.table in histories) and not accept_loss:
             raise CratehouseError(
-                f"{each}. It is a part of `{each.table}`, which cannot be rebuilt, and no older snapshot holds it. "
-                + HOW_TO_ACCEPT_LOSS
+                f"{damaged}. It is a part of `{damaged.table}`, which cannot be rebuilt, and no older snapshot holds "
+                f"it. {HOW_TO_ACCEPT_LOSS}"
             )
         if is_log:
-            _give_up_part(each, older, copy)
-        elif each.table in histories:
-            _go_back(each, older, copy)
+            _give_up_part(damaged, older, copy)
+        elif damaged.table in histories:
+            _go_back(damaged, older, copy)
         else:
-            log.warning(f"{each}. All tables are built again.")
-    # Without a code fingerprint, the build reuses nothing.
-    return Snapshot(copy, _with_baseline(replace(manifest, code=""), lost, copy, accept_loss))
+            log.warning(f"{damaged}. All tables are built again.")
+        if damaged.table == RECORDS.name:
+            RECORDS.write(RECORDS.empty(), copy, damaged.number)
+            lost_records[damaged.number] = listed[RECORDS.name][damaged.number].sha256
+
+    if lost_records and accept_loss:
+        # With no list of sources to compare, the build is a new baseline, and needs no earlier records.
+        manifest, lost_records = replace(manifest, sources=[]), {}
+    if not parts(copy, UNITS.name):
+        # A build finds the units that are gone by comparing with the last ones. No real fingerprint is empty.
+        named = RECORDS.scan(copy).select("source", "unit").unique().with_columns(fingerprint=pl.lit(""))
+        UNITS.write(named.collect(), copy)
+    # Without a fingerprint of the code, the build reuses nothing, and so publishes a sound snapshot.
+    return Snapshot(copy, replace(manifest, code="")), lost_records
 
 
 def _go_back(damage: Damage, older: list[Path], copy: Path) -> None:
-    """The rows of a `_history` table move between its parts, so parts of two snapshots cannot be mixed."""
+    """Takes a whole `_history` table from an older snapshot. Its rows move between parts, so parts cannot be mixed."""
     for path in older:
         with suppress(CratehouseError):
             files = [
@@ -73,14 +85,15 @@ def _go_back(damage: Damage, older: list[Path], copy: Path) -> None:
             ]
             if files and all(integrity.is_intact(path / part.file, part) for part in files):
                 shutil.rmtree(table_folder(copy, damage.table), ignore_errors=True)
-                keep_table(path, copy, damage.table)
+                for number, part in enumerate(files):
+                    new_part(copy, damage.table, number).hardlink_to(path / part.file)
                 log.warning(f"{damage}. `{damage.table}` goes on from {path.name}, and what came after is lost.")
                 return
     log.warning(f"{damage}. Its rows are lost, and those that still stand begin again with this build.")
 
 
 def _give_up_part(damage: Damage, older: list[Path], copy: Path) -> None:
-    """An older snapshot may still hold the part as it was before its latest rows were added."""
+    """Replaces a lost part of a table of events by the rows that it had in an older snapshot, or else by none."""
     table = TABLES[damage.table]
     rows = table.empty()
     for snapshot in older:
@@ -92,23 +105,3 @@ def _give_up_part(damage: Damage, older: list[Path], copy: Path) -> None:
                 break
     table.write(rows, copy, damage.number)
     log.warning(f"{damage}. {len(rows):,} of its rows were found in an older snapshot, and any others are lost.")
-
-
-def _with_baseline(manifest: Manifest, lost: list[Damage], copy: Path, accept_loss: bool) -> Manifest:
-    """Events are found by comparing with the previous records and units, so those are worked out again."""
-    lost_parts = {(each.table, each.number) for each in lost}
-    for each in (each for each in lost if each.table == RECORDS.name):
-        if lost_parts.isdisjoint((table.name, each.number) for table in lost_records.NEEDED):
-            lost_records.rewrite_records(copy, each.number, manifest.sources)
-        elif accept_loss:
-            return replace(manifest, sources=[])
-        else:
-            raise CratehouseError(
-                f"{each}, and so are the tables made from it. Without it, what changed since the last build cannot be "
-                f"added to `events`. {HOW_TO_ACCEPT_LOSS}"
-            )
-    if any(each.table in (RECORDS.name, UNITS.name) for each in lost):
-        known = UNITS.empty() if (UNITS.name, 0) in lost_parts else UNITS.read(copy)
-        named = RECORDS.scan(copy).select("source", "unit").unique().with_columns(fingerprint=pl.lit("")).collect()
-        UNITS.write(pl.concat([known, named]).unique(["source", "unit"], keep="first"), copy)
-    return manifest

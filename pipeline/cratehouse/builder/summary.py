@@ -2,16 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from cratehouse.common.database import Connection, scalar
 from cratehouse.common.errors import CratehouseError
-from cratehouse.warehouse.manifest import Manifest
-from cratehouse.warehouse.stale_inputs import unread_projects
-
-_SHOWN_REJECTS = 5
 
 
 @dataclass(frozen=True)
 class ProjectNews:
+    """What a build found out about the watched projects."""
+
     # How many events of each kind this build added to `project_events`.
     opened: int
     closed: int
@@ -22,6 +19,8 @@ class ProjectNews:
 
 @dataclass(frozen=True)
 class Summary:
+    """What a build reports when it ends. The flow returns it, and the command prints it."""
+
     snapshot: str
     published: bool
     seconds: float
@@ -31,11 +30,13 @@ class Summary:
     # The registry that each source was taken for.
     registries: dict[str, str] = field(default_factory=dict)
     projects: ProjectNews | None = None
-    # For each part that failed while the rest was refreshed, such as `--dump`, a sentence with the cause.
+    # For each part that failed while the rest was refreshed, such as `model owners`, a sentence with the cause.
     failures: dict[str, str] = field(default_factory=dict)
     # The public tables whose files differ from those of the snapshot before, and how many rows `events` gained.
     changed_tables: list[str] = field(default_factory=list)
     new_events: int = 0
+    # How many `changed files` were read, how many `crates` resolved and how many `projects` audited.
+    work: dict[str, int] = field(default_factory=dict)
 
     def __str__(self) -> str:
         if self.published:
@@ -72,30 +73,6 @@ def project_part(name: str) -> str:
     return f"project {name}"
 
 
-def changed_tables(before: Manifest | None, after: Manifest) -> list[str]:
-    def checksums(manifest: Manifest) -> dict[str, list[str]]:
-        return {entry.name: [part.sha256 for part in entry.parts] for entry in manifest.entries}
-
-    old, new = checksums(before) if before else {}, checksums(after)
-    return [table for table in after.row_counts if old.get(table) != new[table]]
-
-
 def count_lines(row_counts: dict[str, int]) -> list[str]:
     width = max(map(len, row_counts))
     return [f"  {table:{width}}  {count:>12,}" for table, count in row_counts.items()]
-
-
-def first_rejects(db: Connection) -> list[str]:
-    rows = db.execute(f"SELECT path, line, reason FROM rejects LIMIT {_SHOWN_REJECTS}").fetchall()
-    return [f"{path} line {line}: {reason}" for path, line, reason in rows]
-
-
-def project_news(db: Connection, events_before: int) -> ProjectNews | None:
-    """None where no project is watched, or was until this build."""
-    query = "SELECT event, count(*) FROM (FROM project_events OFFSET ?) GROUP BY event"
-    counts = dict(db.execute(query, [events_before]).fetchall())
-    if not (counts or scalar(db, "SELECT count(*) FROM projects")):
-        return None
-    return ProjectNews(
-        counts.get("opened", 0), counts.get("closed", 0), counts.get("unwatched", 0), unread_projects(db)
-    )

@@ -16,7 +16,7 @@ from cratehouse.common.terminal import printable_lines
 @with_build_options
 def build(
     options: BuildOptions,
-    direct: Annotated[bool, typer.Option("--direct", help="Run the same stages without Prefect.")] = False,
+    direct: Annotated[bool, typer.Option("--direct", help="Run the same tasks with no Prefect server.")] = False,
     notify: Notify = None,
 ) -> None:
     """Make the warehouse equal to the sources, as a Prefect flow run.
@@ -36,9 +36,11 @@ def build(
 
 def _run(options: BuildOptions, direct: bool) -> Summary:
     """Runs the build as a flow run, or without a Prefect server if `direct` is set."""
-    from cratehouse.builder.build import recording_failure_to_start, run_build
+    from cratehouse.builder.build import recording_failure_to_start
 
     if direct:
+        from cratehouse.flows import run_build
+
         return run_build(options)
     # The run's log goes to Prefect's server, and the terminal gets the same lines as with --direct.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")

@@ -50,7 +50,7 @@ def print_description(
         items = public_items(db, manifest)
         for failure in manifest.failures:
             # A model or test that has failed in every build has no table, so the list below cannot mention it.
-            if failure.good_at:
+            if failure.good_at or failure.kind not in ("model", "test"):
                 continue
             if not name:
                 log.warning(str(failure))

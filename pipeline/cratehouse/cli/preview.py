@@ -17,7 +17,7 @@ from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Snapshot
 
 if TYPE_CHECKING:
-    from cratehouse.models.trial import Trial
+    from cratehouse.models.runner import Runner
 
 _SHOWN_ROWS = 10
 
@@ -37,28 +37,27 @@ def preview(
     Example: `cratehouse preview models --select team_exposure`
     """
     from cratehouse.models.preview import try_models
-    from cratehouse.models.target import Target, time_after
+    from cratehouse.warehouse.staging import Staging
 
     with TemporaryDirectory(prefix="cratehouse-preview-") as folder, interruptible(connect(data)) as db:
         manifest = manifest_of(db, data)
         if not paths and "models" not in manifest.settings:
             raise typer.BadParameter("The last build had no --models, so name a file or a folder.", param_hint="PATH")
         published = None if is_exported_file(data) else Snapshot(snapshot_folder(db), manifest)
-        (work := Path(folder) / "work").mkdir()
-        tables, now = Path(folder) / "tables", time_after(manifest)
-        target = Target(db, tables, work, published, now, is_preview=True, share=Path.symlink_to)
+        staging = Staging(Path(folder) / "tables", published, Path.symlink_to)
         paths = paths or [DataFolder.at(data).root / manifest.settings["models"]]
-        trial = try_models(target, manifest, paths, select or [])
-        _print_rows(db, trial)
-        _print_tests(trial)
-    if failed := [f"{each.model.path}: {trial.errors[each.name]}" for each in trial.files if each.name in trial.errors]:
-        raise CratehouseError("\n".join([f"{len(failed)} of {len(trial.files)} models and tests failed.", *failed]))
+        runner = try_models(db, staging, manifest, paths, select or [])
+        _print_rows(db, runner)
+        _print_tests(runner)
+    models, errors = runner.models, runner.errors
+    if failed := [f"{model.path}: {errors[name]}" for name, model in models.items() if name in errors]:
+        raise CratehouseError("\n".join([f"{len(failed)} of {len(models)} models and tests failed.", *failed]))
 
 
-def _print_rows(db: Connection, trial: "Trial") -> None:
-    """The rows of a model that failed a test are shown too. A view can still err here, when it first runs."""
-    for name, entries in trial.entries.items():
-        for entry in (entry for entry in entries if entry.name == name):
+def _print_rows(db: Connection, runner: "Runner") -> None:
+    """Prints the first rows of each model, even if it failed a test. A view first runs here, so it can still err."""
+    for name, entry in runner.entries.items():
+        if name in runner.models:
             print(printable(f"{name}  [{entry.kind}]"))
             try:
                 if "macro" not in entry.kind:
@@ -66,13 +65,13 @@ def _print_rows(db: Connection, trial: "Trial") -> None:
             except duckdb.InterruptException:
                 raise
             except duckdb.Error as error:
-                trial.errors.setdefault(name, str(error))
+                runner.errors.setdefault(name, str(error))
 
 
-def _print_tests(trial: "Trial") -> None:
-    for test, model, level, failing_rows in trial.results:
+def _print_tests(runner: "Runner") -> None:
+    for test, model, level, failing_rows in runner.results:
         outcome = "not run" if failing_rows is None else "passed" if not failing_rows else "FAILED"
         outcome = "warning" if failing_rows and level == "warn" else outcome
         print(printable(f"{outcome:<8} {model or ''}  {test}"))
-    for warning in trial.warnings:
+    for warning in runner.warnings:
         print(printable_lines(warning))

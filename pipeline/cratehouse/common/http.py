@@ -2,8 +2,9 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import closing
 from importlib.metadata import version
 from typing import TypeVar
@@ -13,18 +14,19 @@ import socksio
 
 from cratehouse.common import credentials, proxies
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.parallel import STOP_POLL_SECONDS, raise_if_stopped
 
 Result = TypeVar("Result")
 
 
 def new_client(seconds: float) -> httpx.Client:
-    """httpx drops `Authorization` from a redirect to another origin, so redirects are safe to follow."""
+    """Makes a client that follows redirects. That is safe, as httpx drops `Authorization` when the origin changes."""
     headers = {"User-Agent": f"cratehouse/{version('cratehouse')}"}
     return httpx.Client(headers=headers, timeout=seconds, follow_redirects=True, transport=_Routes())
 
 
 def send(client: httpx.Client, request: httpx.Request, seconds: float) -> "closing[httpx.Response]":
-    """The reply, whose body is still unread. Its headers must all arrive within `seconds`."""
+    """Sends a request, and returns the reply with its body unread. All headers must arrive within `seconds`."""
     return closing(_within(seconds, lambda: client.send(request, stream=True)))
 
 
@@ -40,7 +42,8 @@ def is_worth_retrying(reply: httpx.Response) -> bool:
 
 
 def _within(seconds: float, step: Callable[[], Result]) -> Result:
-    """httpx's timeout starts again with every byte. A step that is given up ends when its connection is closed."""
+    """Runs one step of a request with a deadline, which httpx lacks: its own timeout starts again with every byte."""
+    # A step that is given up ends when its connection is closed.
     outcome: Future[Result] = Future()
 
     def run() -> None:
@@ -50,10 +53,12 @@ def _within(seconds: float, step: Callable[[], Result]) -> Result:
             outcome.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
-    try:
-        return outcome.result(seconds)
-    except TimeoutError:
-        raise httpx.ReadTimeout(f"timed out after {seconds:g} s with little or nothing received") from None
+    deadline = time.monotonic() + seconds
+    while not wait([outcome], min(STOP_POLL_SECONDS, seconds)).done:
+        raise_if_stopped()
+        if time.monotonic() > deadline:
+            raise httpx.ReadTimeout(f"timed out after {seconds:g} s with little or nothing received")
+    return outcome.result()
 
 
 class _Routes(httpx.BaseTransport):

@@ -29,12 +29,11 @@ _URL = re.compile(r"(?P<scheme>[A-Za-z][\w+.:-]+):/(?P<second_slash>/?)(?P<rest>
 def advisory_databases(settings: Mapping[str, Any]) -> list[str]:
     """Returns the paths and URLs of the advisory databases that a build with these settings reads.
 
-    The source `crates.io` brings the official databases, unless others are named. Format 2 remembers one text.
+    The source `crates.io` brings the official databases, unless others are named.
     """
     named = settings.get("advisories") or [source for source in settings.get("sources") or () if source == OFFICIAL]
     meanings = {OFFICIAL: [crates_io.ADVISORIES, crates_io.OSV_RECORDS]}
-    names = [named] if isinstance(named, str) else named
-    return [*dict.fromkeys(location for name in names for location in meanings.get(name, [name]))]
+    return [*dict.fromkeys(location for name in named for location in meanings.get(name, [name]))]
 
 
 def is_remote(location: str) -> bool:

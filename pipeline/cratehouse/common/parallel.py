@@ -1,8 +1,11 @@
-"""Runs batches of work side by side."""
+"""Runs work side by side, and stops it."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from threading import Event
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -11,8 +14,33 @@ Result = TypeVar("Result")
 RunAll = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
 
 
+_stop_request: ContextVar[Event | None] = ContextVar("stop_request", default=None)
+# How often a thread that waits for git or for a server looks whether it is to stop.
+STOP_POLL_SECONDS = 0.2
+
+
+class Stopped(BaseException):
+    """Ends a thread whose build has failed or was cancelled. Like `KeyboardInterrupt`, it is no failure of an input."""
+
+
+@contextmanager
+def stop_request() -> Iterator[Event]:
+    """Yields an event that stops the threads which inherit this block's context, since no signal reaches them."""
+    token = _stop_request.set(event := Event())
+    try:
+        yield event
+    finally:
+        _stop_request.reset(token)
+
+
+def raise_if_stopped() -> None:
+    """Raises `Stopped` once the event of the surrounding `stop_request` is set."""
+    if (event := _stop_request.get()) and event.is_set():
+        raise Stopped
+
+
 def threaded(function: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
-    """Like `map`, but takes items only as workers come free, so that a stream of them stays bounded."""
+    """Maps a function over items in threads. It takes items only as threads come free, so that memory stays bounded."""
     pool = ThreadPoolExecutor(workers)
     try:
         running = []

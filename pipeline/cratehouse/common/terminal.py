@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from cratehouse.common.clock import is_in_the_future
+from cratehouse.common.parallel import raise_if_stopped
 
 log = logging.getLogger("cratehouse")
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -19,7 +20,7 @@ UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\u
 
 
 def printable(text: str) -> str:
-    """Spell out the characters that a terminal would obey."""
+    """Spells out the characters that a terminal would obey."""
     return UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
@@ -31,9 +32,8 @@ def time_and_age(time: datetime) -> str:
     if is_in_the_future(time):
         return f"{time:%Y-%m-%d %H:%M:%S} UTC (in the future)"
     seconds = max(0, int((datetime.now(UTC) - time).total_seconds()))
-    unit, size = next(
-        (each for each in (("days", 86400), ("hours", 3600), ("minutes", 60)) if seconds >= 2 * each[1]), ("seconds", 1)
-    )
+    units = (("days", 86400), ("hours", 3600), ("minutes", 60))
+    unit, size = next(((unit, size) for unit, size in units if seconds >= 2 * size), ("seconds", 1))
     return f"{time:%Y-%m-%d %H:%M:%S} UTC ({seconds // size} {unit} ago)"
 
 
@@ -52,10 +52,31 @@ def show_messages() -> None:
     log.propagate = False
 
 
+# Inputs that load side by side share one display, since a terminal has room for only one.
+_bars = Progress(
+    BarColumn(),
+    MofNCompleteColumn(),
+    TextColumn("{task.description}"),
+    TimeElapsedColumn(),
+    console=console,
+    transient=True,
+)
+
+
 @contextmanager
 def progress(unit: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
     """Yields the function that advances a bar. The bar is drawn on a terminal only."""
-    columns = (BarColumn(), MofNCompleteColumn(), TextColumn(unit), TimeElapsedColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(unit, total=total)
-        yield lambda steps: bar.advance(task, steps)
+
+    def advance(steps: int) -> None:
+        raise_if_stopped()
+        _bars.advance(task, steps)
+
+    task = _bars.add_task(unit, total=total)
+    if console.is_terminal:
+        _bars.start()
+    try:
+        yield advance
+    finally:
+        _bars.remove_task(task)
+        if console.is_terminal and not _bars.tasks:
+            _bars.stop()

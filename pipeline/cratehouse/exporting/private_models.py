@@ -7,10 +7,9 @@ from cratehouse.common.database import Connection, literal, qualified, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.syntax import statement_in
 from cratehouse.exporting.local_paths import LocalPaths
-from cratehouse.models.history import SUFFIX
 from cratehouse.models.input_files import file_reads
 from cratehouse.models.lineage import Lineage
-from cratehouse.models.sql_files import names_in, tree_of
+from cratehouse.models.sql_files import HISTORY_SUFFIX, names_in, tree_of
 from cratehouse.warehouse.manifest import Entry, Manifest
 
 # These functions take a table's name or a query as a string, which may be computed.
@@ -27,7 +26,7 @@ def private_models(
     `private_names` is a query for the names of private projects and crates, or None if the warehouse never had any.
     """
     lineage, users = Lineage(manifest), {entry.name: entry for entry in manifest.entries if entry.is_users}
-    failed = {failure.name for failure in manifest.failures}
+    failed = {failure.name for failure in manifest.failures if failure.kind == "model"}
 
     def cause(entry: Entry) -> str | None:
         if not lineage.reached(entry.name).isdisjoint(project_tables):
@@ -36,7 +35,7 @@ def private_models(
             return "holds a local path"
         if not private_names:
             return None
-        is_orphan = entry.history_key is not None and entry.name.removesuffix(SUFFIX) not in users
+        is_orphan = entry.history_key is not None and entry.name.removesuffix(HISTORY_SUFFIX) not in users
         if is_orphan or _hides_its_inputs(entry):
             return "may have read private rows"
         # The current SQL does not tell where the rows of a history, of a file or of a failed model came from.

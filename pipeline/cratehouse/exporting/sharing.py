@@ -158,13 +158,13 @@ def _without_references_to(models: dict[str, str], entry: Entry) -> Entry:
 def _shared_manifest(manifest: Manifest, paths: LocalPaths) -> Manifest:
     """Returns the manifest without the `projects` setting, local paths and error messages.
 
-    An error may quote a row of any table, so a failed model keeps only the fact that its rows are old.
+    An error may quote a row of any table, so a failed model or input keeps only the fact that its rows are old.
     """
     files = {entry.name: entry.file for entry in manifest.entries if entry.is_users}
     failures = [
-        replace(failure, file=files[failure.name] or failure.name, error="The cause is not exported.")
+        replace(failure, file=files.get(failure.name) or "", error="The cause is not exported.")
         for failure in manifest.failures
-        if failure.kind == "model" and failure.name in files
+        if failure.kind in ("advisories", "dump") or (failure.kind == "model" and failure.name in files)
     ]
     settings = {name: value for name, value in manifest.settings.items() if name != "projects"}
     return with_texts(replace(manifest, settings=settings, failures=failures), Manifest, paths.shortened)

@@ -1,1 +1,1 @@
-"""Reads the SQL models, builds them in dependency order and checks the result."""
+"""Reads the SQL models, ours and the user's, builds them in dependency order and tests their rows."""

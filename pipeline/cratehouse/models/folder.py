@@ -1,18 +1,17 @@
-"""Reads a user's models and tests. A file that cannot be read fails alone, so nothing here raises for one."""
+"""Reads a user's models and tests. A file that cannot be read gets an `error`, and stops no other file."""
 
 import hashlib
 import os
-from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.syntax import Name, built_in_functions, parsed
-from cratehouse.models.history import SUFFIX
-from cratehouse.models.input_files import FileRead, file_reads
-from cratehouse.models.row_tests import RowTest, key_and_reference_tests, value_tests
+from cratehouse.models.input_files import file_reads
 from cratehouse.models.sql_files import (
+    HISTORY_SUFFIX,
     Model,
     model_files,
     names_in,
@@ -23,94 +22,56 @@ from cratehouse.models.sql_files import (
     with_inputs,
 )
 from cratehouse.warehouse.integrity import checksum
-from cratehouse.warehouse.manifest import Entry
+from cratehouse.warehouse.manifest import Entry, Kind
 from cratehouse.warehouse.sealing import TWIN
 
 # Names of ours that no manifest lists. `_internal` is the folder of the internal tables.
 _UNLISTED = ("internal.snapshot_id", "internal.snapshot_folder", "internal.defined_by", "internal.export", "_internal")
 
 
-@dataclass(frozen=True)
-class UsersFile:
-    """A model or a test."""
-
-    model: Model
-    # Its path below the models folder.
-    file: str
-    # Changes with its text and with the files that it reads.
-    fingerprint: str
-    error: str | None = None
-    reads: list[FileRead] = field(default_factory=list)
-    tests: list[RowTest] = field(default_factory=list)
-    names_in_tests: frozenset[Name] = frozenset()
-    # The user's models that its query names, and those that only the tests in its header name.
-    inputs: frozenset[str] = frozenset()
-    tested_against: frozenset[str] = frozenset()
-
-    @property
-    def name(self) -> str:
-        """That of a test is its path, which no model can have."""
-        return self.file if self.is_test else self.model.name
-
-    @property
-    def is_test(self) -> bool:
-        return bool(self.model.header.test_level)
-
-    @property
-    def makes(self) -> list[str]:
-        history = [self.name + SUFFIX] if self.model.header.has_history else []
-        return [] if self.is_test else [self.name, *history]
-
-    @property
-    def stored_files(self) -> list[str]:
-        """The tables that hold what each of its `reads` gave, if it is a view or a macro."""
-        return [f"internal.{self.name.replace('.', '_')}_file_{n}" for n in range(1, len(self.reads) + 1)]
-
-
 def sql_files_in(folder: Path) -> dict[str, Path]:
+    """Each SQL file, by its path below the folder."""
     return {str(path.relative_to(folder)): path for path in model_files(folder)}
 
 
-def read_users_files(paths: dict[str, Path], ours: Collection[str], published: list[Entry]) -> list[UsersFile]:
-    """In the order in which to build them. `paths` has each file by its path below the models folder."""
+def read_users_models(paths: dict[str, Path], ours: Mapping[str, Kind], published: Collection[Entry]) -> list[Model]:
+    """Reads the files of `sql_files_in`. Each comes after the models that it reads.
+
+    `ours` has the kind of each object that Cratehouse ships, and `published` has the entries of the last snapshot.
+    """
     earlier = {entry.file: entry.name for entry in published if entry.fingerprint}
-    found = [_read(_spelled(file), path, earlier.get(file)) for file, path in paths.items()]
-    found = [
-        replace(each, model=model) for each, model in zip(found, with_inputs([f.model for f in found]), strict=True)
-    ]
-    return _in_order(_linked(_with_names_of_their_own(found, ours, published)))
+    models = [_read(_as_text(file), path, earlier.get(file)) for file, path in paths.items()]
+    return _in_order(_linked(_with_names_of_their_own(models, ours, published), ours))
 
 
-def fingerprint_of(files: list[UsersFile]) -> str:
-    texts = sorted(f"{each.file}\0{each.fingerprint}\0" for each in files)
-    return _digest("".join(texts))
+def fingerprint_of(models: list[Model]) -> str:
+    """A hash of the user's SQL files and of the files that those read."""
+    return _digest("".join(sorted(f"{model.file}\0{model.fingerprint}\0" for model in models)))
 
 
-def _read(file: str, path: Path, earlier_name: str | None) -> UsersFile:
+def _read(file: str, path: Path, earlier_name: str | None) -> Model:
     text = ""
     try:
-        if (spelled := Path(_spelled(str(path)))) != path:
+        if (spelled := Path(_as_text(str(path)))) != path:
             path = spelled
             raise CratehouseError("Its path is not UTF-8. Rename the file.")
         text = read_sql(path)
         model = parse_model(path, text)
         _check_name(model)
         _check_header(model)
-        reads = file_reads(model.select, tree_of(model.select), path.parent)
-        tests = [*key_and_reference_tests(model), *value_tests(model)]
-        tested = frozenset(name for test in tests for name in _names_in_test(test))
+        reads = tuple(file_reads(model.select, tree_of(model.select), path.parent))
         contents = (f"{data.name}\0{checksum(data)}" for read in reads for data in read.files())
-        return UsersFile(model, file, _digest(text, *contents), None, reads, tests, tested)
+        return replace(model, file=file, fingerprint=_digest(text, *contents), file_reads=reads)
     # A user's text also reaches Python, as a path or as a deeply nested tree, so any exception may be its fault.
     except Exception as error:
         # The mistake may hide the name. The last good rows are then those of what this file made before.
         model = outline(path, text)
-        model = replace(model, name=earlier_name or model.name)
-        return UsersFile(model, file, _digest(text, str(error)), str(error))
+        name, fingerprint = earlier_name or model.name, _digest(text, str(error))
+        return replace(model, name=name, file=file, fingerprint=fingerprint, error=str(error))
 
 
-def _spelled(path: str) -> str:
-    """The manifest is JSON, and can hold only text."""
+def _as_text(path: str) -> str:
+    """Escapes the bytes of a path that are not UTF-8, because the manifest is JSON."""
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
@@ -121,76 +82,82 @@ def _check_name(model: Model) -> None:
         raise CratehouseError(f"It would replace DuckDB's own `{model.name}` in our queries too. Rename it.")
 
 
-def _names_in_test(test: RowTest) -> frozenset[Name]:
-    if (tree := parsed(test.query))["error"]:
-        raise CratehouseError(f"`-- {test.name}` is taken for a test, and is not SQL: {tree['error_message']}")
-    return names_in(test.query)
-
-
 def _check_header(model: Model) -> None:
     header = model.header
     about_rows = [label for label, _ in header.fields if label in ("key", "references", "not null", "check", "warn")]
-    about_rows += ["history"] * header.has_history
+    if header.has_history:
+        about_rows.append("history")
     if about_rows and "macro" in model.kind:
         raise CratehouseError(f"A macro has no rows for `{about_rows[0]}`. Put that line on a view that calls it.")
     if header.test_level and (about_rows or "macro" in model.kind):
         raise CratehouseError("A file with `-- test:` holds one query for the failing rows, and makes no model.")
     if header.has_history and not header.key:
         raise CratehouseError("`history` needs to know what a row is about. Add `-- key: a, b`.")
-    if Name("test_results") in model.names:
+    if Name("test_results") in names_in(model.select):
         raise CratehouseError("`test_results` is written after all models, so none can read it. Query it afterwards.")
+    for test in model.tests:
+        if (tree := parsed(test.query))["error"]:
+            raise CratehouseError(f"`-- {test.name}` is taken for a test, and is not SQL: {tree['error_message']}")
+        names_in(test.query)
 
 
-def _with_names_of_their_own(files: list[UsersFile], ours: Collection[str], published: list[Entry]) -> list[UsersFile]:
-    """A file that wants a name which is taken fails under its earlier name or its path, and the owner goes on."""
+def _with_names_of_their_own(models: list[Model], ours: Iterable[str], published: Collection[Entry]) -> list[Model]:
+    """Fails each file that wants a name which is taken. It fails under its earlier name, or else under its path."""
     taken = dict.fromkeys([*ours, *_UNLISTED], "Cratehouse")
     histories = {entry.name for entry in published if entry.history_key is not None}
     owners = {entry.name: entry.file for entry in published if entry.fingerprint}
     result = []
-    for each in sorted(files, key=lambda each: (owners.get(each.name) != each.file, bool(each.error))):
-        clashes = [f"It makes `{name}`, and so does {taken[name]}." for name in each.makes if name in taken]
-        clashes += [f"`{each.name}` is the history of an earlier model."] * (each.name in histories)
+    for model in sorted(models, key=lambda model: (owners.get(model.id) != model.file, bool(model.error))):
+        clashes = [f"It makes `{name}`, and so does {taken[name]}." for name in model.makes if name in taken]
+        if model.id in histories:
+            clashes.append(f"`{model.id}` is the history of an earlier model.")
         if clashes:
-            error = each.error or f"{clashes[0]} Rename it."
-            name = next((name for name, file in owners.items() if file == each.file and name not in taken), each.file)
-            each = UsersFile(replace(outline(each.model.path, ""), name=name), each.file, each.fingerprint, error)
-        taken |= dict.fromkeys(each.makes, str(each.model.path))
-        result.append(each)
-    return sorted(result, key=lambda each: each.file)
+            free = (name for name, file in owners.items() if file == model.file and name not in taken)
+            model = replace(
+                outline(model.path, ""),
+                name=next(free, str(model.file)),
+                file=model.file,
+                fingerprint=model.fingerprint,
+                error=model.error or f"{clashes[0]} Rename it.",
+            )
+        taken |= dict.fromkeys(model.makes, str(model.path))
+        result.append(model)
+    return sorted(result, key=lambda model: str(model.file))
 
 
-def _linked(files: list[UsersFile]) -> list[UsersFile]:
+def _linked(models: list[Model], ours: Mapping[str, Kind]) -> list[Model]:
+    """Sets the `inputs` of the models and of their tests. The history of a user's model counts as that model."""
     # The header of a model that cannot be read is not known, so it may have a history.
-    makers = {each.name + SUFFIX: each for each in files if each.error}
-    makers |= {name: each for each in files for name in each.makes}
+    histories = {model.name + HISTORY_SUFFIX: model.name for model in models if model.error or model.header.has_history}
+    histories = {
+        name: maker for name, maker in histories.items() if name not in [*ours, *(model.id for model in models)]
+    }
 
-    def among_users(names: Collection[Name], passed: Collection[str] = ()) -> frozenset[str]:
-        """A table may be named like a built-in function, and a call of that function does not read it."""
-        return frozenset(
-            maker.name
-            for name in names
-            if (maker := makers.get(name.text))
-            and (name.text in passed if name.passed_to else name.is_called == ("macro" in maker.model.kind))
+    def makers(inputs: frozenset[str]) -> frozenset[str]:
+        return frozenset(histories.get(name, name) for name in inputs)
+
+    return [
+        replace(
+            model,
+            inputs=makers(model.inputs),
+            tests=tuple(replace(test, inputs=makers(test.inputs)) for test in model.tests),
         )
-
-    linked = []
-    for each in files:
-        inputs = among_users(each.model.names, each.model.uses)
-        linked.append(replace(each, inputs=inputs, tested_against=among_users(each.names_in_tests) - {each.name}))
-    return linked
+        for model in with_inputs(models, {**ours, **dict.fromkeys(histories, "table")})
+    ]
 
 
-def _in_order(files: list[UsersFile]) -> list[UsersFile]:
-    by_name = {each.name: each for each in files}
+def _in_order(models: list[Model]) -> list[Model]:
+    """Puts each model after those that it reads, and fails the models that read each other in a circle."""
+    by_id = {model.id: model for model in models}
     while True:
-        graph = {name: sorted(each.inputs) for name, each in by_name.items()}
+        graph = {name: sorted(model.inputs & by_id.keys()) for name, model in by_id.items()}
         try:
-            return [by_name[name] for name in TopologicalSorter(graph).static_order()]
+            return [by_id[name] for name in TopologicalSorter(graph).static_order()]
         except CycleError as error:
-            circle = " -> ".join(by_name[name].file for name in error.args[1])
+            circle = " -> ".join(str(by_id[name].file) for name in error.args[1])
             for name in error.args[1]:
                 message = f"These models read each other in a circle: {circle}"
-                by_name[name] = replace(by_name[name], error=message, inputs=frozenset())
+                by_id[name] = replace(by_id[name], error=message, inputs=frozenset())
 
 
 def _digest(*texts: str) -> str:

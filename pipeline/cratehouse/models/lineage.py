@@ -1,62 +1,40 @@
-"""What each table, view and macro of a snapshot reads."""
+"""What each table, view and macro of a snapshot reads, as its SQL or its declaration in `warehouse/schema/` says."""
 
-from collections.abc import Container
-from dataclasses import replace
+from collections.abc import Collection, Container
 from pathlib import Path
 
 from cratehouse.common.graphs import distances
-from cratehouse.models.history import SUFFIX
-from cratehouse.models.sql_files import names_in, outline, with_inputs
+from cratehouse.models.sql_files import HISTORY_SUFFIX, outline, with_inputs
 from cratehouse.warehouse.manifest import Manifest
-
-_SOLVED_FROM = {"crates", "versions", "dependencies", "features"}
-# What the stages read to write their tables, which no SQL tells. The other tables of the stages come from the sources.
-_READ_BY_STAGES = {
-    "lockfiles": _SOLVED_FROM,
-    "resolutions": _SOLVED_FROM,
-    "internal.locked_edges": {"lockfiles"},
-    "internal.passed_over": {"lockfiles"},
-    "internal.consulted": {"lockfiles"},
-    "internal.repeated_crates": {"lockfiles"},
-    "feature_values": {"features"},
-    "events": {"versions"},
-    "removed_versions": {"versions"},
-    "project_packages": {"projects", "versions"},
-    "project_edges": {"projects"},
-    "project_findings": {"project_packages", "advisories", "versions"},
-    "project_events": {"project_findings"},
-}
+from cratehouse.warehouse.schema import TABLES
 
 
 class Lineage:
+    """The graph of the objects in a snapshot's catalog, in which each points to those that it reads."""
+
     def __init__(self, manifest: Manifest) -> None:
-        self._entries = {entry.name: entry for entry in manifest.entries}
-        models = [outline(Path(entry.name), entry.sql) for entry in manifest.entries if entry.sql]
-        models = with_inputs([replace(model, names=names_in(model.select)) for model in models])
-        histories = [name for name, entry in self._entries.items() if name.endswith(SUFFIX) and not entry.sql]
-        self._uses: dict[str, set[str]] = {name: {name.removesuffix(SUFFIX)} for name in histories} | _READ_BY_STAGES
-        for model in models:
-            # A table may be named like a built-in function, and a call of that function does not read it.
-            tables = {name.text for name in model.names if not name.is_called}
-            self._uses[model.name] = {
-                name
-                for name in model.uses & self._entries.keys()
-                if name in tables or "macro" in self._entries[name].kind
-            }
+        self._kinds = kinds = {entry.name: entry.kind for entry in manifest.entries}
+        models = with_inputs([outline(Path(entry.name), entry.sql) for entry in manifest.entries if entry.sql], kinds)
+        histories = (entry.name for entry in manifest.entries if entry.history_key is not None)
+        self._inputs: dict[str, Collection[str]] = {
+            **{name: table.made_from for name, table in TABLES.items()},
+            **{name: [name.removesuffix(HISTORY_SUFFIX)] for name in histories},
+            **{model.name: model.inputs for model in models},
+        }
 
     def reads(self, name: str) -> list[str]:
-        """The public tables, views and macros that it reads. An internal one stands for what that reads."""
-        return self._nearest(name, {each for each in self._entries if not each.startswith("internal.")})
+        """The public tables, views and macros that an object reads, directly or through internal ones."""
+        return self._nearest(name, self._kinds)
 
     def tables_read(self, name: str) -> list[str]:
-        """Like `reads`, but a view or a macro also stands for what it reads."""
-        tables = (each for each, entry in self._entries.items() if entry.kind == "table")
-        return self._nearest(name, {each for each in tables if not each.startswith("internal.")})
+        """The public tables that an object reads, directly or through views, macros and internal tables."""
+        return self._nearest(name, [table for table, kind in self._kinds.items() if kind == "table"])
 
     def reached(self, start: str, stop_at: Container[str] = ()) -> set[str]:
-        """`start`, and all that it reads directly or through others."""
-        followed = {name: uses for name, uses in self._uses.items() if name == start or name not in stop_at}
+        """The object `start`, and all objects that it reads directly or through others."""
+        followed = {name: inputs for name, inputs in self._inputs.items() if name == start or name not in stop_at}
         return set(distances([start], followed))
 
-    def _nearest(self, name: str, wanted: set[str]) -> list[str]:
-        return sorted(self.reached(name, wanted) & wanted - {name})
+    def _nearest(self, name: str, candidates: Collection[str]) -> list[str]:
+        public = {candidate for candidate in candidates if not candidate.startswith("internal.")}
+        return sorted(self.reached(name, public) & public - {name})

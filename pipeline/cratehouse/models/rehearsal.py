@@ -15,17 +15,17 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import writing
 from cratehouse.common.parquet_types import types_within
 from cratehouse.common.syntax import nodes, parsed, statement_in
-from cratehouse.models.target import Target
 from cratehouse.warehouse import catalog
 from cratehouse.warehouse.manifest import Entry
+from cratehouse.warehouse.staging import Staging
 
 
 @contextmanager
-def rehearsal(target: Target) -> Iterator[Callable[[Entry], None]]:
-    """Yields a function that raises for an entry which the catalog cannot hold. It takes them in dependency order."""
-    name, file = f"rehearsal_{uuid4().hex}", target.work / "rehearsal.duckdb"
+def rehearsal(connection: Connection, staging: Staging) -> Iterator[Callable[[Entry], None]]:
+    """Yields a function that raises for an entry which the catalog cannot hold. Give it entries in dependency order."""
+    name, file = f"rehearsal_{uuid4().hex}", staging.work / "rehearsal.duckdb"
     # The cursor that the connection itself would make has the solver's macros.
-    with Connection.cursor(target.db) as db:
+    with Connection.cursor(connection) as db:
         own = scalar(db, "SELECT current_database()")
         with writing(file):
             db.execute(f"ATTACH {literal(file)} AS {name} (READ_WRITE, STORAGE_VERSION '{catalog.STORAGE_VERSION}')")
@@ -34,16 +34,16 @@ def rehearsal(target: Target) -> Iterator[Callable[[Entry], None]]:
                 db.execute(f"CREATE SCHEMA {name}.internal")
             schemas = (f"{database}.{schema}" for schema in ("main", "internal") for database in (name, quoted(own)))
             db.execute(f"SET search_path = {literal(','.join(schemas))}")
-            yield partial(_rehearse, db, target, own)
+            yield partial(_rehearse, db, staging, own)
         finally:
             db.execute(f"USE {quoted(own)}; DETACH {name}")
 
 
-def _rehearse(db: Connection, target: Target, database: str, entry: Entry) -> None:
+def _rehearse(db: Connection, staging: Staging, database: str, entry: Entry) -> None:
     if entry.kind != "table":
         _refuse_database_name(entry, database)
     try:
-        catalog.define_alone(db, entry, target.snapshot)
+        catalog.define_alone(db, entry, staging.snapshot)
     except (duckdb.TransactionException, duckdb.BinderException, duckdb.CatalogException) as error:
         if is_no_fault_of_the_query(error):
             raise
@@ -60,7 +60,8 @@ def _rehearse(db: Connection, target: Target, database: str, entry: Entry) -> No
 
 
 def _refuse_database_name(entry: Entry, database: str) -> None:
-    """A catalog is named after its file, or by whoever attaches it. `a.f()` may be a call of `f` on the column `a`."""
+    """Refuses SQL that names the build's own database, because each reader knows the catalog by another name."""
+    # A call needs three names to hold a database, since `a.f()` may be a call of `f` on the column `a`.
     for node, _ in nodes(parsed(statement_in(entry.sql, "").select)):
         path = node.get("qualified_name", {}).get("path", [])
         if len(path) > (1 if node.get("type") == "BASE_TABLE" else 2) and path[0].lower() == database.lower():

@@ -1,12 +1,11 @@
-"""The tests that a header or a file declares. Each is a query for the rows that fail it."""
+"""The tests of a table or view. Each is a query for the rows that fail it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cratehouse.common.database import Connection, qualified, quoted, records, scalar
 from cratehouse.models.header import Level, Reference, column_names
-from cratehouse.models.sql_files import Model
 
 _LONGEST_EXAMPLE = 300
 
@@ -23,65 +22,61 @@ class Result(NamedTuple):
 
 @dataclass(frozen=True)
 class RowTest:
+    """One test, declared by a line of a model's header, by a file of the user's or in `warehouse/schema/`."""
+
     name: str
     model: str | None
     level: Level
     query: str
+    # The first column of each table by which a key or a reference compares rows. If the tables are all partitioned by
+    # these columns, the test can run on one range of crates at a time.
+    compares: dict[str, str] = field(default_factory=dict)
+    # The tables, views and macros that the query names.
+    inputs: frozenset[str] = frozenset()
 
-    def run(self, db: Connection) -> tuple[Result, str | None]:
-        """Also gives a sentence about the failing rows, if there are any."""
+    def run(self, db: Connection) -> tuple[int, str | None]:
+        """Counts the failing rows. If there are any, it also returns a sentence that shows one of them."""
         count = scalar(db, f"SELECT count(*) FROM ({self.query}\n)")
         if not count:
-            return self.result(0), None
+            return 0, None
         rows = records(db, f"SELECT COLUMNS(*)::VARCHAR FROM ({self.query}\n) LIMIT 1")
         example = ", ".join(
             f"{name} = {'NULL' if text is None else text}" for row in rows for name, text in row.items()
         )
         failing = "1 row fails" if count == 1 else f"{count:,} rows fail"
-        return self.result(count), f"{failing} the test `{self.name}`, such as: {example[:_LONGEST_EXAMPLE]}"
+        return count, f"{failing} the test `{self.name}`, such as: {example[:_LONGEST_EXAMPLE]}"
 
     def result(self, failing_rows: int | None) -> Result:
         return Result(self.name, self.model, self.level, failing_rows)
 
 
-def key_test_name(key: tuple[str, ...]) -> str:
-    return f"key: {', '.join(key)}"
-
-
-def key_and_reference_tests(model: Model) -> Iterator[RowTest]:
-    table = qualified(model.name)
-    if key := model.header.key:
+def key_and_reference_tests(table: str, key: Sequence[str], references: Iterable[str]) -> Iterator[RowTest]:
+    """The tests that the key is unique and never NULL, and that each reference finds its row."""
+    if key:
+        columns = ", ".join(map(quoted, key))
         query = f"""
             SELECT * EXCLUDE ("each row") FROM (
-                SELECT {", ".join(map(quoted, key))}, unnest(range(count(*))) AS "each row" FROM {table}
-                GROUP BY {", ".join(map(quoted, key))} HAVING count(*) > 1 OR {_any_null(key)}
+                SELECT {columns}, unnest(range(count(*))) AS "each row" FROM {qualified(table)}
+                GROUP BY {columns} HAVING count(*) > 1 OR {_any_null(key)}
             )"""
-        yield RowTest(key_test_name(key), model.name, "error", query)
-    for reference in map(Reference.of, model.header.all("references")):
-        query = unmatched(reference, f"SELECT {reference.columns} FROM {table}")
-        yield RowTest(f"references: {reference.text}", model.name, "error", query)
+        yield RowTest(f"key: {', '.join(key)}", table, "error", query, {table: key[0]}, frozenset([table]))
+    for text, columns, other, targets in map(Reference.of, references):
+        query = f"""
+            FROM (SELECT {columns} FROM {qualified(table)}) AS used
+            ANTI JOIN (SELECT {targets} FROM {qualified(other)}) AS known({columns}) USING ({columns})
+            WHERE COLUMNS(*) IS NOT NULL"""
+        compares = {other: column_names(targets)[0], table: column_names(columns)[0]}
+        yield RowTest(f"references: {text}", table, "error", query, compares, frozenset(compares))
 
 
-def unmatched(reference: Reference, used: str) -> str:
-    """A query for the rows that break the reference. `used` is a query for its columns."""
-    return f"""
-        FROM ({used}) AS used
-        ANTI JOIN (SELECT {reference.targets} FROM {qualified(reference.table)}) AS known({reference.columns})
-            USING ({reference.columns})
-        WHERE COLUMNS(*) IS NOT NULL"""
+def value_tests(table: str, fields: Iterable[tuple[str, str]]) -> Iterator[RowTest]:
+    """The tests of the `not null`, `check` and `warn` lines among a header's fields."""
+    for label, value in fields:
+        if label in ("not null", "check", "warn"):
+            is_failing = _any_null(column_names(value)) if label == "not null" else f"NOT ({value}\n)"
+            query = f"FROM {qualified(table)} WHERE {is_failing}"
+            yield RowTest(f"{label}: {value}", table, "warn" if label == "warn" else "error", query)
 
 
-def value_tests(model: Model) -> Iterator[RowTest]:
-    table = qualified(model.name)
-    for label, value in model.header.fields:
-        if label == "not null":
-            yield RowTest(
-                f"{label}: {value}", model.name, "error", f"FROM {table} WHERE {_any_null(column_names(value))}"
-            )
-        elif label in ("check", "warn"):
-            query = f"FROM {table} WHERE NOT ({value}\n)"
-            yield RowTest(f"{label}: {value}", model.name, "warn" if label == "warn" else "error", query)
-
-
-def _any_null(columns: list[str] | tuple[str, ...]) -> str:
+def _any_null(columns: Sequence[str]) -> str:
     return " OR ".join(f"{quoted(column)} IS NULL" for column in columns)

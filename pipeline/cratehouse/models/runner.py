@@ -1,144 +1,266 @@
-"""Builds our own models over a staged snapshot, and collects the catalog's entries on the way."""
+"""Builds and tests SQL models in dependency order: for a build, for an upgrade and for `preview`.
 
-import filecmp
-from collections.abc import Iterator
+A failure of one of our models ends the build. A failure of a user's model is noted, and the others go on.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import replace
 
 import duckdb
+from msgspec import structs
 
-from cratehouse.common.database import Connection, copy_to, quoted, read_files
+from cratehouse.common.database import Connection, is_no_fault_of_the_query, qualified
 from cratehouse.common.errors import CratehouseError
-from cratehouse.common.files import refused_write
-from cratehouse.common.parallel import threaded
-from cratehouse.models.row_tests import RowTest, value_tests
-from cratehouse.models.sql_files import Model, with_described_columns
+from cratehouse.common.graphs import distances
+from cratehouse.common.parquet_types import write_rows
+from cratehouse.common.syntax import replaced
+from cratehouse.models.csv_files import checked_source
+from cratehouse.models.history import History
+from cratehouse.models.rehearsal import rehearsal
+from cratehouse.models.row_tests import Result, RowTest, key_and_reference_tests
+from cratehouse.models.sql_files import HISTORY_SUFFIX, Model, glossary
+from cratehouse.models.table_rows import TableRows
 from cratehouse.warehouse.catalog import definition
-from cratehouse.warehouse.layout import keep_table, new_part, part_path
-from cratehouse.warehouse.manifest import Entry, Snapshot
-from cratehouse.warehouse.ranges import Range, keep_other_parts
+from cratehouse.warehouse.layout import new_part
+from cratehouse.warehouse.manifest import Entry
 from cratehouse.warehouse.schema import TABLES
-from cratehouse.warehouse.staging import Staging, Written, crates_listed_in, whole_table
+from cratehouse.warehouse.schema.history import TEST_RESULTS
+from cratehouse.warehouse.schema.table import Table
+from cratehouse.warehouse.staging import Staging
 
 
-@dataclass(frozen=True)
-class Modelled:
-    """How far the models of a build have come."""
-
-    # The models that read a table which no stage has written yet.
-    waiting: list[Model]
-    entries: list[Entry] = field(default_factory=list)
-    # A view or a macro counts as one part, which differs if anything that it reads does.
-    written: Written = field(default_factory=dict)
-    partitioned: frozenset[str] = frozenset()
-    # The tests of the headers, other than keys and references.
-    tests: list[RowTest] = field(default_factory=list)
+class ModelFailed(CratehouseError):
+    """A user's model or test has failed. The runner has noted the cause, and can go on with the others."""
 
 
-@dataclass(frozen=True)
 class Runner:
-    db: Connection
-    staging: Staging
-    ranges: list[Range]
-    reusable: Snapshot | None
-    # Files that list each `crate` which differs from `reusable`. None where that is not known.
-    changes: list[Path] | None = None
-    # The macros that go only into the catalog, because nothing in this build calls them.
-    unused: frozenset[str] = frozenset()
+    """Keeps the models that wait for their inputs, and what the finished ones have made."""
 
-    def build(self, before: Modelled, tables: Written) -> tuple[Modelled, str]:
-        """Adds the `tables` that stages have just written, and builds each waiting model whose inputs are there."""
-        self.db.execute("CREATE SCHEMA IF NOT EXISTS internal")
-        entries, written, partitioned = [*before.entries], before.written | tables, set(before.partitioned)
-        for table in (table for table in TABLES.values() if table.name in tables):
-            entry = Entry(table.name, "table", table.description, "", table.notes, table.key, table.references)
-            entries.append(self._define(entry))
-            partitioned |= {table.name} if table.partitioned else set()
-        missing, waiting, tests = TABLES.keys() - written.keys(), [], [*before.tests]
-        for model in before.waiting:
-            if missing & model.uses:
-                missing.add(model.name)
-                waiting.append(model)
-                continue
-            with _blaming(model):
-                if model.header.last("partitioned") == "true":
-                    written[model.name] = self._build_parts(model, written, partitioned)
-                    partitioned.add(model.name)
+    def __init__(self, db: Connection, staging: Staging, is_preview: bool = False, runs_tests: bool = True) -> None:
+        """With `is_preview`, `db` is the published catalog. It has all our tables, and takes only temporary objects."""
+        self.db, self.staging, self.is_preview, self.runs_tests = db, staging, is_preview, runs_tests
+        self.models: dict[str, Model] = {}
+        # The objects of the new catalog, in an order in which they can be defined.
+        self.entries: dict[str, Entry] = {}
+        # Why each of the user's models and tests failed, by its id.
+        self.errors: dict[str, str] = {}
+        self.results: list[Result] = []
+        self.warnings: list[str] = []
+        self._rows = TableRows(db, staging)
+        # The tables and models that are still to come.
+        self._pending = set(() if is_preview else TABLES)
+        self._waiting_tests: list[RowTest] = []
+        self._not_defined: set[str] = set()
+        self._rehearse: Callable[[Entry], None] | None = None
+        if not is_preview:
+            db.execute("CREATE SCHEMA IF NOT EXISTS internal")
+
+    def queue(self, models: list[Model], needs_all_macros: bool = True) -> None:
+        """Adds models for `ready` to give out. Each must come after those that it reads.
+
+        Without `needs_all_macros`, the table macros that no table or view calls go only into the catalog. DuckDB plans
+        a macro as it defines it, which for those takes longer than building the tables of a small registry.
+        """
+        self.models |= {model.id: model for model in models}
+        self._pending |= {model.id for model in models}
+        if not needs_all_macros:
+            others = [model.id for model in models if model.kind != "table macro"]
+            self._not_defined = self.models.keys() - distances(others, {model.id: model.inputs for model in models})
+
+    @contextmanager
+    def users_models(self, models: list[Model]) -> Iterator[None]:
+        """Queues the user's models, which are to be built inside the block."""
+        self.queue(models)
+        # It is written after them, so a model that names it must fail rather than wait for it.
+        self._pending.discard(TEST_RESULTS.name)
+        with rehearsal(self.db, self.staging) as self._rehearse:
+            yield
+
+    def ready(self) -> Iterator[str]:
+        """Gives the id of each model whose inputs are there, for the caller to `build`.
+
+        Our own views and macros are defined on the way. A model that reads a failed one is passed over.
+        """
+        while models := [model for model in self.models.values() if self._is_ready(model)]:
+            # Test files go first, and a model waits for what its own tests name, so nothing is built on failing rows.
+            model = min(models, key=lambda model: (not model.is_test, bool(model.tested_against & self._pending)))
+            reads_a_failure = model.id in self.errors or model.inputs & self.errors.keys()
+            if (model.file or model.kind == "table") and (model.error or not reads_a_failure):
+                yield model.id
+            else:
+                self._build(model)
+
+    def build(self, name: str) -> None:
+        """Builds and tests a model that is ready. Raises `ModelFailed` if it is the user's and fails."""
+        self._build(self.models[name])
+        if name in self.errors:
+            raise ModelFailed(f"{self.models[name].path}: {self.errors[name]}")
+
+    def build_ready(self) -> None:
+        """Builds and tests all models whose inputs are there. Failures of the user's models are left in `errors`."""
+        for name in self.ready():
+            self._build(self.models[name])
+
+    def add_tables(self, tables: Iterable[Table]) -> None:
+        """Defines and tests tables that Python code has staged."""
+        for table in tables:
+            self.define(Entry(table.name, "table", table.description, "", table.notes, table.key, table.references))
+            self._pending.discard(table.name)
+            if table.partitioned:
+                self._rows.partitioned_by[table.name] = next(iter(table.columns))
+            self._waiting_tests += key_and_reference_tests(table.name, table.key, table.references)
+        self._run_ready_tests()
+
+    def define(self, entry: Entry) -> None:
+        """Makes the entry known to the connection. A column that it does not describe gets the glossary's text."""
+        if entry.name not in self._not_defined:
+            statement = definition(entry, self.staging.snapshot)
+            if self.is_preview:
+                statement = re.sub(r"(?i)\ACREATE\s+(OR\s+REPLACE\s+)?", "CREATE TEMP ", statement)
+            self.db.execute(statement)
+        if entry.kind in ("table", "view"):
+            described, columns = glossary() | entry.columns, self.db.sql(f"FROM {qualified(entry.name)}").columns
+            entry.columns = {name: described.get(name, "") for name in columns}
+        self.entries[entry.name] = entry
+
+    def behind_our_views(self, names: Iterable[str]) -> set[str]:
+        """Replaces each of our views and macros among these names by the tables that it reads."""
+        views = {name: model.inputs for name, model in self.models.items() if not model.file and model.kind != "table"}
+        return distances(names, views).keys() - views.keys()
+
+    def _is_ready(self, model: Model) -> bool:
+        return model.id in self._pending and self._pending.isdisjoint(model.inputs)
+
+    def _build(self, model: Model) -> None:
+        self._pending.remove(model.id)
+        if model.error:
+            self.errors[model.id] = model.error
+            if not model.tests:
+                # Whatever tests the file has, they have not run.
+                self.results.append(Result(str(model.file), model.id, "error", None))
+        elif model.is_test:
+            self._run_test_file(model)
+        elif model.id not in self.errors:
+            with self._failing(model.id):
+                self._make(model)
+        self._waiting_tests += model.tests
+        self._run_ready_tests()
+
+    def _make(self, model: Model) -> None:
+        query = self._query(model, stores_files=model.kind != "table" and not self.is_preview)
+        if model.kind == "table":
+            self._rows.stage(model, query, self.behind_our_views(model.inputs))
+        self._define_for(model, model.entry() if model.kind == "table" else replace(model, query=query).entry())
+        if model.header.has_history:
+            self._define_for(model, History(self.db, self.staging, model.name + HISTORY_SUFFIX).record_model(model))
+
+    def _query(self, model: Model, stores_files: bool) -> str:
+        """The model's query, with each file that it reads checked and named by its absolute path.
+
+        With `stores_files` it reads a copy in the snapshot instead. A view then always shows the rows that were tested.
+        """
+        sources = []
+        for name, read in zip(model.stored_files, model.file_reads, strict=True):
+            source = checked_source(self.db, read, self.staging.work)
+            if stores_files:
+                write_rows(self.db, f"FROM {source}", new_part(self.staging.snapshot, name))
+                self._define_for(model, Entry(name, "table", f"The rows of a file that `{model.name}` reads."))
+                source = qualified(name)
+            sources.append((read.span, read.as_table(source)))
+        return model.query_of(replaced(model.select, sources))
+
+    def _define_for(self, model: Model, entry: Entry) -> None:
+        self.define(entry := structs.replace(entry, is_users=bool(model.file), file=model.file))
+        if self._rehearse and model.file:
+            self._rehearse(entry)
+
+    def _run_ready_tests(self) -> None:
+        """Runs the tests of the headers as soon as all that they name is built."""
+        self._spread_failures()
+        ready = [test for test in self._waiting_tests if self.runs_tests and self._pending.isdisjoint(test.inputs)]
+        self._waiting_tests = [test for test in self._waiting_tests if test not in ready]
+        # A failed test does not keep the other tests of its model from running.
+        unbuilt = set(self.errors)
+        for test in ready:
+            assert test.model
+            self._run(test, [test.model], can_run=test.model not in unbuilt)
+        self._spread_failures()
+
+    def _run_test_file(self, model: Model) -> None:
+        """Runs a file that is a test. Its failure holds back the user's tables and views that it names, never ours."""
+        ours = [name for name, entry in self.entries.items() if name in model.inputs and not entry.is_users]
+        tested = [
+            name
+            for name, other in self.models.items()
+            if name in model.inputs and other.file and "macro" not in other.kind
+        ]
+        named = ours + tested
+        test = RowTest(model.name, named[-1] if named else None, model.header.test_level or "error", "")
+        if not model.inputs & self.errors.keys():
+            with self._failing(model.id):
+                test = replace(test, query=self._query(model, stores_files=False))
+        self._run(test, [model.id, *tested], can_run=bool(test.query))
+
+    def _run(self, test: RowTest, held_back: list[str], can_run: bool) -> None:
+        """Runs a test and notes its result. A test that errs has checked nothing, so it fails at either level."""
+        count = None
+        with self._failing(*(held_back if test.level == "error" else held_back[:1]), test=test):
+            if can_run:
+                is_ours = not self._is_users(held_back[0])
+                # What has not changed passed in the last build.
+                if is_ours and test.level == "error" and self.staging.can_reuse(self.behind_our_views(test.inputs)):
+                    count, problem = 0, None
                 else:
-                    written[model.name] = self._build_whole(model, written)
-                entries.append(self._define(model.entry()))
-                tests += value_tests(model)
-        modelled = Modelled(waiting, entries, written, frozenset(partitioned), tests)
-        return modelled, f"{len(before.waiting) - len(waiting)} models"
+                    count, problem = self._rows.test(test)
+                if problem and test.level == "error":
+                    raise CratehouseError(problem)
+                if problem:
+                    self.warnings.append(f"`{test.model or test.name}`: {problem}")
+        self.results.append(test.result(count))
 
-    def _build_whole(self, model: Model, written: Written) -> frozenset[int]:
-        stale = not self.reusable or any(map(written.get, model.uses))
-        if model.kind == "table" and stale:
-            path = new_part(self.staging.snapshot, model.name)
-            model.write(self.db, self._with_kept_rows(model), path, copy_to)
-            if self.reusable:
-                return whole_table(not filecmp.cmp(path, part_path(self.reusable.path, model.name), shallow=False))
-        elif model.kind == "table" and self.reusable:
-            keep_table(self.reusable.path, self.staging.snapshot, model.name)
-        return whole_table(stale)
+    def _spread_failures(self) -> None:
+        """Fails each model that reads a failed one, or whose tests do."""
+        while self.errors and (
+            unsound := {
+                name: f"It reads `{min(failed)}`, which failed."
+                for name, model in self.models.items()
+                if name not in self.errors
+                and not model.is_test
+                and (failed := (model.inputs | model.tested_against) & self.errors.keys())
+            }
+        ):
+            self.errors |= unsound
 
-    def _with_kept_rows(self, model: Model) -> str:
-        """The model's query. With `one row per`, it sees only the input's new rows and those about changed crates."""
-        source = model.header.last("one row per")
-        if not (source and self.reusable and self.changes is not None):
-            return model.query
-        columns = self.db.sql(f"FROM {source}").columns
-        return f"""
-            WITH every_row AS MATERIALIZED (FROM {source}),
-            kept AS MATERIALIZED (
-                FROM {read_files([part_path(self.reusable.path, model.name)])}
-                SEMI JOIN every_row USING ({", ".join(columns)})
-                WHERE {columns[0]} NOT IN ({crates_listed_in(self.changes)})
-            ),
-            other_rows AS (FROM every_row ANTI JOIN kept USING ({", ".join(columns)}))
-            FROM kept UNION ALL FROM ({model.query.replace(source, "other_rows")}\n)"""
+    def _is_users(self, name: str) -> bool:
+        return name in self.models and bool(self.models[name].file)
 
-    def _build_parts(self, model: Model, written: Written, partitioned: set[str]) -> frozenset[int]:
-        """A part is built again if that part of a partitioned input changed, or if any other input did."""
-        snapshot, inputs = self.staging.snapshot, sorted(model.uses & partitioned)
-        if self.reusable and inputs and not any(map(written.get, model.uses - partitioned)):
-            stale = frozenset(part for name in inputs for part in written[name])
-        else:
-            stale = frozenset(each.number for each in self.ranges)
-        query = model.in_key_order(model.query)
-        for name in inputs:
-            # A CTE has no schema, so `internal.x` becomes one quoted name.
-            query = query.replace(name, quoted(name)) if "." in name else query
+    @contextmanager
+    def _failing(self, *names: str, test: RowTest | None = None) -> Iterator[None]:
+        """Blames these models for an exception in the block.
 
-        def build_part(part: int) -> None:
-            # A CTE hides the view of the same name, so the model's query sees one part of each input.
-            narrowed = ", ".join(
-                f"{quoted(name)} AS NOT MATERIALIZED (FROM {read_files([part_path(snapshot, name, part)])})"
-                for name in inputs
-            )
-            with self.db.cursor() as db:
-                copy_to(db, f"WITH {narrowed} FROM ({query})", new_part(snapshot, model.name, part))
-
-        keep_other_parts(self.ranges, stale, self.reusable, snapshot, model.name)
-        list(threaded(build_part, sorted(stale), self.staging.workers))
-        return stale
-
-    def _define(self, entry: Entry) -> Entry:
-        """Makes the entry known to the build's database, and gives each of its columns a description."""
-        if entry.name in self.unused:
-            return entry
-        self.db.execute(definition(entry, self.staging.snapshot))
-        return with_described_columns(self.db, entry)
+        It takes any exception, because a user's text also reaches Python, as a path or as a deeply nested tree.
+        """
+        try:
+            yield
+        except Exception as error:
+            if is_no_fault_of_the_query(error):
+                raise
+            cause = _cause(error)
+            if test and isinstance(error, duckdb.Error):
+                cause = f"The test `{test.name}` could not run. {cause}"
+            if not self._is_users(names[0]):
+                what = "failed a check" if test else "could not be built"
+                raise CratehouseError(f"`{names[0]}` {what}: {cause}\nNothing was published.") from error
+            for name in names:
+                self.errors.setdefault(name, cause)
 
 
-@contextmanager
-def _blaming(model: Model) -> Iterator[None]:
-    try:
-        yield
-    except (duckdb.OutOfMemoryException, duckdb.InterruptException):
-        raise
-    except duckdb.Error as error:
-        if refused_write(error):
-            raise
-        raise CratehouseError(f"The model {model.path} failed: {error}") from error
+def _cause(error: Exception) -> str:
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return f"It ran out of memory. Allow more with --memory. ({str(error).splitlines()[0]})"
+    # After a CSV error DuckDB lists each of its settings, of which only the file is news.
+    cause, _, settings = str(error).partition("\n\n  file = ")
+    file = settings.partition("\n")[0]
+    return f"{file}: {cause}" if file else cause.strip()

@@ -2,8 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from graphlib import TopologicalSorter
@@ -12,20 +11,60 @@ from pathlib import Path
 import webencodings
 
 from cratehouse.common import shipped
-from cratehouse.common.database import Connection, joins_as_written, qualified, quoted
+from cratehouse.common.database import Connection
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.syntax import Name, Node, Statement, free_names, leading_comments, parsed, statement_in
 from cratehouse.models.header import Header, read_header
-from cratehouse.warehouse.manifest import Entry
+from cratehouse.models.input_files import FileRead
+from cratehouse.models.row_tests import RowTest, key_and_reference_tests, value_tests
+from cratehouse.warehouse.manifest import Entry, Kind
+from cratehouse.warehouse.schema import TABLES
+
+HISTORY_SUFFIX = "_history"
 
 
 @dataclass(frozen=True)
 class Model(Statement):
+    """One SQL file, ours or the user's. It makes a table, a view or a macro, or else it is a test."""
+
     path: Path
     header: Header
-    names: frozenset[Name]
-    # Its inputs: the tables and functions that the query names, also in a text for `query_table`.
-    uses: frozenset[str] = frozenset()
+    tests: tuple[RowTest, ...] = ()
+    # The tables, views and macros that the query reads.
+    inputs: frozenset[str] = frozenset()
+    # The rest is set only for a user's file. This is its path below the models folder.
+    file: str | None = None
+    # A hash of its text and of the files that it reads.
+    fingerprint: str | None = None
+    file_reads: tuple[FileRead, ...] = ()
+    # Why the file cannot be built, if that is known before it runs.
+    error: str | None = None
+
+    @property
+    def is_test(self) -> bool:
+        return bool(self.header.test_level)
+
+    @property
+    def id(self) -> str:
+        """The model's name, or the path of a test file. A test may be named like a model, but no path is."""
+        return self.file if self.file and self.is_test else self.name
+
+    @property
+    def makes(self) -> list[str]:
+        """The names that it takes in the catalog: its own, and that of its history if it has one."""
+        if self.is_test:
+            return []
+        return [self.name, self.name + HISTORY_SUFFIX] if self.header.has_history else [self.name]
+
+    @property
+    def stored_files(self) -> list[str]:
+        """The internal tables in which a view or a macro keeps a copy of each file that it reads."""
+        return [f"internal.{self.id.replace('.', '_')}_file_{n}" for n in range(1, len(self.file_reads) + 1)]
+
+    @property
+    def tested_against(self) -> frozenset[str]:
+        """The other tables, views and macros that the tests in its header name."""
+        return frozenset(name for test in self.tests for name in test.inputs) - {self.name}
 
     @property
     def statement(self) -> str:
@@ -34,65 +73,45 @@ class Model(Statement):
     def entry(self) -> Entry:
         header, description = self.header, self.header.description or f"Defined in {self.path.name}."
         return Entry(
-            self.name, self.kind, description, self.statement, header.columns, header.key, header.all("references")
+            self.name,
+            self.kind,
+            description,
+            self.statement,
+            header.columns,
+            header.key,
+            header.all("references"),
+            fingerprint=self.fingerprint,
         )
-
-    def write(self, db: Connection, query: str, path: Path, store: Callable[[Connection, str, Path], None]) -> None:
-        """Stores a table's rows. `query` is the model's own, or one that stands for it."""
-        with joins_as_written(db) if self.header.last("joins") == "as written" else nullcontext():
-            store(db, self.in_key_order(query), path)
-
-    def in_key_order(self, query: str) -> str:
-        key = ", ".join(map(quoted, self.header.key))
-        return f"FROM ({query}\n){key and f' ORDER BY {key}'}"
 
 
 @cache
 def glossary() -> dict[str, str]:
+    """The description of each column name that means the same in every table."""
     return tomllib.loads(shipped.GLOSSARY.read_text(encoding="utf-8"))
-
-
-def with_described_columns(db: Connection, entry: Entry) -> Entry:
-    """The entry must be defined in `db`. A column that it does not describe gets the glossary's text."""
-    if entry.kind in ("table", "view"):
-        described = glossary() | entry.columns
-        entry.columns = {name: described.get(name, "") for name in db.sql(f"FROM {qualified(entry.name)}").columns}
-    return entry
 
 
 def model_files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*.[sS][qQ][lL]") if not path.name.startswith("."))
 
 
-def our_models() -> list[Model]:
-    """In dependency order."""
-    return in_dependency_order(parse_models({path: read_sql(path) for path in shipped.model_files()}))
-
-
-def parse_models(texts: dict[Path, str]) -> list[Model]:
+def our_models(files: Iterable[Path] | None = None) -> list[Model]:
+    """Reads all models of `sql/`, or only these files. Each comes after the models that it reads."""
     models = []
-    for path, text in texts.items():
+    for path in files or shipped.model_files():
         try:
-            models.append(parse_model(path, text))
+            models.append(parse_model(path, read_sql(path)))
         except CratehouseError as error:
             raise CratehouseError(f"{path}: {error}") from None
-    return with_inputs(models)
-
-
-def in_dependency_order(models: list[Model]) -> list[Model]:
-    by_name = {model.name: model for model in models}
-    # A model may be named like a built-in function that it calls.
-    graph = {model.name: sorted(model.uses & by_name.keys() - {model.name}) for model in models}
+    by_name = {model.name: model for model in with_inputs(models, dict.fromkeys(TABLES, "table"))}
+    graph = {name: sorted(model.inputs & by_name.keys()) for name, model in by_name.items()}
     return [by_name[name] for name in TopologicalSorter(graph).static_order()]
 
 
 def create_macros(db: Connection, *places: str) -> Connection:
     """Gives `db` the macros of these files and folders of `sql/`."""
     paths = [shipped.SQL / place for place in places]
-    files = [file for path in paths for file in (model_files(path) if path.is_dir() else [path])]
-    models = parse_models({file: read_sql(file) for file in files})
     db.execute("CREATE SCHEMA IF NOT EXISTS internal")
-    for model in in_dependency_order(models):
+    for model in our_models([file for path in paths for file in (model_files(path) if path.is_dir() else [path])]):
         db.execute(model.statement)
     return db
 
@@ -108,38 +127,61 @@ def decode_sql(content: bytes, name: str) -> str:
         raise CratehouseError(f"{name} is not UTF-8: {error}. Save it as UTF-8.") from None
 
 
-def with_inputs(models: list[Model]) -> list[Model]:
-    """A text names a table if it goes to `query_table`, to a macro that calls that, or to an internal macro."""
-    calls_query_table = Name("query_table", is_called=True)
-    take_tables = {None, "query_table"} | {
-        model.name for model in models if calls_query_table in model.names or model.name.startswith("internal.")
+def with_inputs(models: list[Model], others: Mapping[str, Kind]) -> list[Model]:
+    """Sets the `inputs` of the models and of their tests. `others` has the kind of each further object by its name."""
+    kinds = {**others, **{model.name: model.kind for model in models if not model.is_test}}
+    names = [frozenset() if model.error else names_in(model.select) for model in models]
+    # A text in quotes names a table if it goes to `query_table`, to a macro that calls that, or to an internal macro.
+    query_table = Name("query_table", is_called=True)
+    take_tables = {"query_table"} | {
+        model.name for model, used in zip(models, names, strict=True) if query_table in used
     }
+
+    def is_input(name: Name) -> bool:
+        if name.passed_to:
+            return name.passed_to in take_tables or name.passed_to.startswith("internal.")
+        # A table may be named like a built-in function, and a call of that function does not read it.
+        return name.is_called == ("macro" in kinds[name.text])
+
+    def inputs_among(used: frozenset[Name]) -> frozenset[str]:
+        return frozenset(name.text for name in used if name.text in kinds and is_input(name))
+
     return [
-        replace(model, uses=frozenset(name.text for name in model.names if name.passed_to in take_tables))
-        for model in models
+        replace(
+            model,
+            inputs=inputs_among(used),
+            tests=tuple(
+                replace(test, inputs=test.inputs or inputs_among(names_in(test.query))) for test in model.tests
+            ),
+        )
+        for model, used in zip(models, names, strict=True)
     ]
 
 
 def outline(path: Path, text: str) -> Model:
-    """What the file makes, which is known even if its header or its query is wrong."""
+    """Finds the name and the kind of what a file makes, which works even if its header or its query is wrong."""
     found = statement_in(text, path.stem.replace(".", "_"))
-    return Model(found.name, found.kind, found.opening, found.query, path, Header("", []), frozenset())
+    return Model(found.name, found.kind, found.opening, found.query, path, Header("", []))
 
 
 def parse_model(path: Path, text: str) -> Model:
-    """The model lacks its `uses`, which depend on the other models. An error does not name the file."""
+    """Reads a model's header and checks that its query parses. `with_inputs` adds what it reads."""
     model, comments = outline(path, text), leading_comments(text)
     header = read_header(comments, text[len(comments) :])
-    return replace(model, header=header, names=names_in(model.select))
+    names_in(model.select)
+    tests = key_and_reference_tests(model.name, header.key, header.all("references"))
+    return replace(model, header=header, tests=(*tests, *value_tests(model.name, header.fields)))
 
 
 # Each batch of a build reads the macros again.
 @lru_cache(maxsize=1024)
 def names_in(query: str) -> frozenset[Name]:
+    """The tables and functions that a query names, apart from its own CTEs."""
     return frozenset(free_names(tree_of(query)))
 
 
 def tree_of(query: str) -> Node:
+    """DuckDB's syntax tree of a model's query. Raises `CratehouseError` unless the text is exactly one query."""
     tree = parsed(query)
     if tree["error"]:
         if "Only SELECT" in tree["error_message"] and re.search(r"(?i)\bPIVOT(_WIDER)?\b", query):

@@ -1,37 +1,45 @@
 """Tells Prefect which tables a build changed, so that other deployments can be triggered by them."""
 
 import re
+import textwrap
 
-from prefect.events import emit_event
+from prefect.assets import Asset, AssetProperties, add_asset_metadata, materialize
+from prefect.cache_policies import NO_CACHE
+from prefect.context import FlowRunContext
 
+from cratehouse.builder.run import Run
 from cratehouse.models.lineage import Lineage
-from cratehouse.warehouse.layout import DataFolder
-from cratehouse.warehouse.manifest import Manifest
 
 # Prefect refuses an event with more than 100 related resources, and adds some of its own.
 _MOST_INPUTS = 80
+# Prefect refuses a label of an event that is longer than this.
+_LONGEST_DESCRIPTION = 500
 
 
-def asset_key(data: DataFolder, table: str) -> str:
-    """It has no host's name, because any worker of a pool may build the same folder."""
-    return "cratehouse:/" + re.sub(r"[^\w/.-]", "_", f"{data.root}/{table}")
-
-
-def emit_materializations(data: DataFolder, manifest: Manifest, tables: list[str]) -> None:
-    """These are the events of Prefect's `@materialize`, which would add a task run for each table."""
+def materialize_changed_tables(run: Run, wait_for: object) -> None:
+    """Runs a `@materialize` task for each table that the build has published with other files than before."""
+    if not (FlowRunContext.get() and (manifest := run.manifest)):
+        return
     lineage, descriptions = Lineage(manifest), {entry.name: entry.description for entry in manifest.entries}
-    for table in tables:
-        inputs = lineage.tables_read(table)[:_MOST_INPUTS]
-        emit_event(
-            "prefect.asset.materialization.succeeded",
-            resource={
-                "prefect.resource.id": asset_key(data, table),
-                "prefect.resource.name": table,
-                "prefect.asset.description": descriptions[table],
-            },
-            related=[
-                *({"prefect.resource.id": asset_key(data, each), "prefect.resource.role": "asset"} for each in inputs),
-                {"prefect.resource.id": "cratehouse", "prefect.resource.role": "asset-materialized-by"},
-            ],
-            payload={"snapshot": manifest.id, "rows": manifest.row_counts[table]},
+
+    def asset(table: str) -> Asset:
+        # The key has no host's name, because any worker of a pool may build the same folder.
+        key = "cratehouse:/" + re.sub(r"[^\w/.-]", "_", f"{run.data.root}/{table}")
+        description = textwrap.shorten(descriptions[table], _LONGEST_DESCRIPTION)
+        return Asset(key=key, properties=AssetProperties(name=table, description=description))
+
+    for table in run.changed_tables:
+
+        @materialize(
+            asset(table),
+            by="cratehouse",
+            asset_deps=[asset(name) for name in lineage.tables_read(table)[:_MOST_INPUTS]],
+            task_run_name="asset {table}",
+            cache_policy=NO_CACHE,
+            persist_result=False,
         )
+        def materialize_table(table: str) -> None:
+            """Announce a table of the new snapshot."""
+            add_asset_metadata(asset(table), {"snapshot": manifest.id, "rows": manifest.row_counts[table]})
+
+        materialize_table(table, wait_for=[wait_for])

@@ -1,4 +1,4 @@
-"""What a flow run leaves in Prefect when it ends: its name, its artifacts and its assets."""
+"""What a flow run leaves in Prefect when it ends: its name and its artifacts."""
 
 from contextlib import suppress
 from typing import Any
@@ -8,12 +8,12 @@ from prefect import get_run_logger
 from prefect.artifacts import create_table_artifact
 from prefect.context import FlowRunContext
 
+from cratehouse.builder.options import BuildOptions
 from cratehouse.builder.summary import PartlyFailed, Summary
-from cratehouse.common import credentials
+from cratehouse.common import credentials, shipped
 from cratehouse.common.database import Connection, records
 from cratehouse.common.terminal import printable, printable_lines
 from cratehouse.connection import connect
-from cratehouse.orchestration.assets import emit_materializations
 from cratehouse.querying.changes import HEADINGS, changes_since
 from cratehouse.warehouse.last_build import cause_of
 from cratehouse.warehouse.layout import DataFolder
@@ -21,24 +21,22 @@ from cratehouse.warehouse.manifest import Manifest
 
 _LONGEST_NAME = 120
 _MOST_CHANGES_OF_A_KIND = 100
-_FINDINGS = """
-    SELECT project, crate, version, kind, advisory, severity, scope, ignored, fix.summary AS fix
-    FROM project_findings
-    ORDER BY internal.worst_first(kind, advisory, severity, score, scope, ignored), project, crate, version, advisory
-    LIMIT 1000"""
 _TESTS = "FROM test_results ORDER BY failing_rows IS NOT DISTINCT FROM 0, level, model, test"
 
 
 def record_summary(summary: Summary, data: DataFolder) -> None:
+    """Logs the summary, creates the run's artifacts, and names the run after its snapshot."""
     get_run_logger().info(printable_lines(str(summary)))
     manifest = Manifest.load(data.snapshots / summary.snapshot)
-    emit_materializations(data, manifest, summary.changed_tables)
     rows = [{"table": table, "rows": count} for table, count in summary.row_counts.items()]
     create_table_artifact(rows, key="cratehouse-row-counts", description=f"Rows in snapshot {summary.snapshot}")
     if summary.projects or summary.published or summary.failures:
         with connect(data.root, snapshot=summary.snapshot) as db:
             if summary.projects:
-                count, findings = summary.row_counts["project_findings"], records(db, _FINDINGS)
+                count, findings = (
+                    summary.row_counts["project_findings"],
+                    records(db, shipped.query("artifacts/worst_findings")),
+                )
                 description = f"The worst {len(findings):,} of {count:,} open findings"
                 create_table_artifact(findings, key="cratehouse-findings", description=description)
             if summary.published:
@@ -48,11 +46,11 @@ def record_summary(summary: Summary, data: DataFolder) -> None:
     _name_run(f"{'published' if summary.published else 'unchanged'} {summary.snapshot}")
 
 
-def record_failure(error: Exception, data: DataFolder | None) -> None:
-    """`data` is None if the run was given a data folder that cannot be used."""
+def record_failure(error: Exception, options: BuildOptions) -> None:
+    """Names the run after its failure. A run in which only a part failed gets its artifacts too."""
     cause = cause_of(error).partition("\n")[0]
-    if isinstance(error, PartlyFailed) and error.summary and data:
-        record_summary(error.summary, data)
+    if isinstance(error, PartlyFailed) and error.summary:
+        record_summary(error.summary, options.folder)
         cause = ", ".join(error.summary.failures)
     # A server that is gone must not hide the error.
     with suppress(httpx.HTTPError):
@@ -74,13 +72,12 @@ def _record_changes(db: Connection, manifest: Manifest, new_events: int) -> None
 
 def _record_tests(db: Connection) -> None:
     tests = records(db, _TESTS)
-    passed = sum(each["failing_rows"] == 0 for each in tests)
+    passed = sum(test["failing_rows"] == 0 for test in tests)
     create_table_artifact(tests, key="cratehouse-tests", description=f"{passed:,} of {len(tests):,} tests passed")
 
 
 def _name_run(name: str) -> None:
-    """The list of runs then shows what each one did, where Prefect would show a random name."""
+    """Renames the flow run, so that the list of runs shows what each did in place of a random name."""
     if (context := FlowRunContext.get()) and context.flow_run:
-        context.client.update_flow_run(
-            context.flow_run.id, name=name[: _LONGEST_NAME - 1] + "…" * (len(name) >= _LONGEST_NAME)
-        )
+        shown = name if len(name) < _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
+        context.client.update_flow_run(context.flow_run.id, name=shown)

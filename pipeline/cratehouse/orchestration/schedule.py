@@ -11,6 +11,7 @@ from dataclasses import asdict
 from typing import Any
 from uuid import UUID
 
+from croniter import croniter  # type: ignore[import-untyped]
 from filelock import FileLock, Timeout
 from prefect import Flow
 from prefect.client.orchestration import get_client
@@ -19,7 +20,6 @@ from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.runner import Runner
 from prefect.schedules import Cron
-from prefect.server.schemas.schedules import CronSchedule
 from prefect.settings import get_current_settings
 from prefect.states import Crashed
 from prefect.types.entrypoint import EntrypointType
@@ -36,7 +36,8 @@ from cratehouse.warehouse.layout import DataFolder
 def is_cron(expression: str) -> bool:
     """Tells whether the text is a cron expression that ever falls due. One for the 30th of February does not."""
     try:
-        return bool(asyncio.run(CronSchedule(cron=expression, timezone="UTC").get_dates(n=1)))
+        # Prefect checks only the syntax. It finds the times with its own copy of croniter.
+        return bool(croniter(Cron(expression).cron).get_next())
     except ValueError:
         return False
 

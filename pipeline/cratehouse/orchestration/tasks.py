@@ -1,55 +1,129 @@
-"""Runs each stage of a build as a Prefect task, and tries it again after a failure that may pass."""
+"""The kind of Prefect task that a build is made of. Outside a flow run, as with `--direct`, it is a plain call."""
 
-from collections.abc import Callable
-from typing import Any, Concatenate
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import copy_context
+from dataclasses import dataclass
+from functools import wraps
+from inspect import signature
+from typing import Any, ParamSpec, TypeVar
 
-from prefect import State, task
+from prefect import State, Task
 from prefect.cache_policies import NO_CACHE
+from prefect.context import FlowRunContext
+from prefect.futures import PrefectFuture
 from prefect.settings import get_current_settings
 
-from cratehouse.builder.build import run_directly
-from cratehouse.builder.plan import Plan
-from cratehouse.builder.sequence import Arguments, Result
+from cratehouse.builder.build import explained
 from cratehouse.common.errors import TransientError
+from cratehouse.common.parallel import stop_request
 from cratehouse.common.terminal import log
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 _RETRY_SECONDS = [2.0, 10.0, 30.0]
 
 
-class StagesAsTasks:
+@dataclass(frozen=True, eq=False)
+class Staged:
+    """The result of a task that staged tables. Their rows are in the staged snapshot, and only their names are here."""
+
+    tables: list[str]
+    # A few words for the log.
+    note: str = ""
+
+    def __str__(self) -> str:
+        return self.note or "done"
+
+
+class Makers:
+    """Remembers which task staged each table, so that a later task can wait for those whose tables it reads."""
+
     def __init__(self) -> None:
-        # Each task waits for the one before it, which draws them as a chain in Prefect's UI.
-        self.last: list[State[None]] = []
+        self._by_table: dict[str, list[Staged]] = defaultdict(list)
+        self._unread: list[Staged] = []
 
-    def __call__(
-        self,
-        stage: Callable[Concatenate[Plan, Arguments], tuple[Result, str]],
-        plan: Plan,
-        /,
-        *args: Arguments.args,
-        **kwargs: Arguments.kwargs,
-    ) -> Result:
-        users_delay: Any = get_current_settings().tasks.default_retry_delay_seconds
-        # Prefect walks through a task's arguments and result, so the stage's frames go past it.
-        results: list[Result] = []
+    def add(self, staged: Staged) -> None:
+        for table in staged.tables:
+            self._by_table[table].append(staged)
+        self._unread.append(staged)
 
-        @task(
-            name=stage.__name__,
-            task_run_name=stage.__name__,
-            description=stage.__doc__,
+    def of(self, tables: Iterable[str]) -> list[Staged]:
+        """The results of the tasks that staged these tables."""
+        found = [*{staged for table in tables for staged in self._by_table[table]}]
+        self._unread = [staged for staged in self._unread if staged not in found]
+        return found
+
+    def take_unread(self) -> list[Staged]:
+        """The results that no task has waited for yet."""
+        found, self._unread = self._unread, []
+        return found
+
+
+class BuildTask(Task[P, R]):
+    """A task that needs no server when it is called outside a flow run. `wait_for` then has no effect."""
+
+    def __call__(self, *args: Any, wait_for: Any = None) -> R:  # type: ignore[override]
+        if FlowRunContext.get():
+            return self._with_pauses()(*args, wait_for=wait_for)
+        return self.fn(*args)  # type: ignore[call-arg]
+
+    def submit(self, *args: Any) -> PrefectFuture[R] | Future[R]:  # type: ignore[override]
+        if FlowRunContext.get():
+            return self._with_pauses().submit(*args, return_state=False)
+        return ThreadPoolExecutor(1).submit(copy_context().run, self, *args)
+
+    def _with_pauses(self) -> Task[P, R]:
+        """A copy that is a plain Prefect task. Between retries it pauses as the user has set, or else as we do."""
+        users_pauses: Any = get_current_settings().tasks.default_retry_delay_seconds
+        return self.with_options(retry_delay_seconds=users_pauses or _RETRY_SECONDS)
+
+
+def task(name: str | None = None, fetches: bool = False) -> Callable[[Callable[P, R]], BuildTask[P, R]]:
+    """Makes a task that logs its result. `name` names its runs, and may hold parameters, as in `{table.name}`.
+
+    A task that `fetches` is tried again after a failure that may pass, such as a server that does not answer.
+    """
+
+    def decorate(function: Callable[P, R]) -> BuildTask[P, R]:
+        @wraps(function)
+        def logged(*args: P.args, **kwargs: P.kwargs) -> R:
+            started, arguments = time.monotonic(), signature(function).bind(*args, **kwargs).arguments
+            with explained(arguments["run"].staging.work):
+                result = function(*args, **kwargs)
+            log.info(f"{run_name.format(**arguments):<24} {result} ({time.monotonic() - started:.1f} s)")
+            return result
+
+        run_name = name or function.__name__
+        return BuildTask(
+            logged,
+            task_run_name=run_name,
+            # The arguments lead to files that change, so no result can be cached or is worth storing.
             cache_policy=NO_CACHE,
             persist_result=False,
-            retries=len(_RETRY_SECONDS),
-            retry_delay_seconds=users_delay or _RETRY_SECONDS,
+            retries=len(_RETRY_SECONDS) if fetches else 0,
             retry_condition_fn=_is_transient,
         )
-        def run() -> None:
-            results.append(run_directly(stage, plan, *args, **kwargs))
 
-        state: State[None] = run(wait_for=self.last, return_state=True)
-        state.result()
-        self.last = [state]
-        return results[0]
+    return decorate
+
+
+@contextmanager
+def side_by_side() -> Iterator[list[PrefectFuture[Any] | Future[Any]]]:
+    """Yields a list for the futures of submitted tasks. If the block fails, it stops those tasks and waits for them."""
+    futures: list[PrefectFuture[Any] | Future[Any]] = []
+    with stop_request() as stop:
+        try:
+            yield futures
+        finally:
+            stop.set()
+            for future in futures:
+                with suppress(BaseException):
+                    future.result()
 
 
 def _is_transient(_task: Any, _run: Any, state: State[Any]) -> bool:

@@ -11,10 +11,8 @@ from cratehouse.common.terminal import time_and_age
 from cratehouse.querying.provenance import manifest_of
 from cratehouse.warehouse import last_build
 from cratehouse.warehouse.layout import DataFolder
-from cratehouse.warehouse.stale_inputs import stale_inputs
 
 _NOT_WORTH_A_REMARK = timedelta(days=1)
-_FAILED_DATABASES = "SELECT good_at FROM internal.stale_inputs WHERE option = 'advisories'"
 
 
 @dataclass(frozen=True)
@@ -27,6 +25,8 @@ class Ages:
     advisories_read_at: datetime | None
     # Warnings for the user, if an input is over a day old or its last read failed.
     remarks: list[str]
+    # The one of those warnings that is about advisory databases which could not be read.
+    stale_advisories: str | None
 
     def refusal(self, max_age: timedelta) -> str | None:
         """Returns an error message if the index or the advisories are older than `max_age`, or of unknown age."""
@@ -51,15 +51,15 @@ def ages_of(db: Connection, data: Path | None) -> Ages:
     has_failed = bool(outcome and outcome.error and not outcome.has_read)
     if has_failed:
         remarks.append("The last build failed, and refreshed nothing. `cratehouse status` has the cause.")
-    stale = stale_inputs(db).get("advisories")
+    stale = " ".join(manifest.effects_of_failed("advisories")) or None
     if read_at and (has_failed or datetime.now(UTC) - read_at > _NOT_WORTH_A_REMARK):
         inputs = (
             "The index was" if stale or not manifest.row_counts["advisories"] else "The index and the advisories were"
         )
         remarks.append(f"{inputs} last read on {time_and_age(read_at)}.")
-    times = [read_at, *(time and time.replace(tzinfo=UTC) for (time,) in db.execute(_FAILED_DATABASES).fetchall())]
+    times = [read_at, *(failure.good_at for failure in manifest.failures if failure.kind == "advisories")]
     known = [time for time in times if time and not is_in_the_future(time)]
-    return Ages(read_at, min(known) if known == times else None, [*remarks, *filter(None, [stale])])
+    return Ages(read_at, min(known) if known == times else None, [*remarks, *filter(None, [stale])], stale)
 
 
 def since_when_projects_are_known(db: Connection) -> str:

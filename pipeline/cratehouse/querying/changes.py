@@ -8,7 +8,6 @@ from duckdb import DuckDBPyRelation
 from cratehouse.common import shipped
 from cratehouse.common.database import Connection, scalar
 from cratehouse.warehouse.manifest import Manifest
-from cratehouse.warehouse.stale_inputs import notes_on_unread_projects, stale_inputs
 
 HEADINGS = {
     "findings": "Findings of your projects",
@@ -71,6 +70,5 @@ def changes_since(db: Connection, manifest: Manifest, since: datetime, event_cou
                 sources_changed_at.append(at)
     if not manifest.row_counts["advisories"]:
         notes.append("No advisories are loaded, so no crate or project was checked for any.")
-    notes += stale_inputs(db).values()
-    notes += notes_on_unread_projects(db)
+    notes += manifest.effects_of_failed("advisories", "dump") + manifest.notes_on_unread_projects
     return Changes({name: lists[name] for name in HEADINGS}, sources_changed_at, notes)

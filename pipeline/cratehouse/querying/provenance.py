@@ -91,9 +91,9 @@ def _hashed_inputs(db: Connection, manifest: Manifest) -> list[Input]:
         records = f"SELECT record FROM internal.records WHERE source = {number}"
         content = None if source.revision else _hash_of_texts(db, [records])
         inputs.append(Input("source", source.name, source.kind, source.revision, content))
-    # The lengths may differ, because an earlier release read fewer databases for `--advisories crates.io`.
-    databases = zip(advisory_databases(manifest.settings), manifest.inputs.get("advisories", "").split(), strict=False)
-    inputs += [Input("advisories", name, content_hash=digest) for name, digest in databases]
+    for part, location in enumerate(advisory_databases(manifest.settings)):
+        if (digest := manifest.inputs.get(f"advisories {part}")) is not None:
+            inputs.append(Input("advisories", location, content_hash=digest or "unknown"))
     if name := manifest.settings.get("models"):
         inputs.append(Input("models", name, content_hash=manifest.inputs["models"]))
     # A build records only the dump's file time or ETag, so the rows are hashed here.

@@ -18,7 +18,6 @@ from cratehouse.warehouse.integrity import checksum, find_damage
 from cratehouse.warehouse.last_build import Outcome, last_outcome
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Manifest, Settings
-from cratehouse.warehouse.stale_inputs import stale_inputs, unread_project, unread_projects
 
 
 class Status(msgspec.Struct):
@@ -57,8 +56,6 @@ def status_of(data: Path | None, verify: bool) -> Status:
         # `status` also has to work while the catalog cannot be opened.
         try:
             with connect(data, snapshot=status.snapshot) as db, watched(db):
-                status.out_of_date += stale_inputs(db).values()
-                status.out_of_date += [unread_project(name, error) for name, error in unread_projects(db).items()]
                 inputs = inputs_of(db, data)
             status.sources = [input for input in inputs if input.role == "source"]
             status.other_inputs = [input for input in inputs if input.role != "source"]
@@ -87,5 +84,7 @@ def _add_manifest(status: Status, manifest: Manifest) -> None:
     status.snapshot, status.format_version, status.built_at = manifest.id, manifest.format_version, manifest.created_at
     status.sources = [Input("source", source.name, source.kind, source.revision) for source in manifest.sources]
     status.options = {name: value for name, value in manifest.settings.items() if name != "sources"}
-    status.row_counts, status.out_of_date = manifest.row_counts, list(map(str, manifest.failures))
+    status.row_counts = manifest.row_counts
+    # Each project under a value of `--projects` has a failure of its own.
+    status.out_of_date = [str(failure) for failure in manifest.failures if failure.kind != "projects"]
     status.clock_trouble = manifest.clock_trouble

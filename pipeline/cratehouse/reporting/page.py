@@ -17,9 +17,9 @@ from cratehouse.common.templates import TEMPLATES
 from cratehouse.common.terminal import printable, printable_lines
 from cratehouse.connection import connect
 from cratehouse.querying.ages import ages_of
+from cratehouse.querying.provenance import manifest_of
 from cratehouse.reporting.charts import Columns, as_svg
 from cratehouse.reporting.outline import ReportKind, Section, read_query, sections_of
-from cratehouse.warehouse.stale_inputs import notes_on_unread_projects
 
 _LONGEST_CELL = 400
 
@@ -49,7 +49,9 @@ def write_report(data: Path | None, crate: str | None, output: Path, *, projects
             if projects:
                 if not scalar(db, "SELECT count(*) FROM projects"):
                     raise CratehouseError("The warehouse has no projects. Run `cratehouse build --projects PATH|URL`.")
-                html = _render(db, "projects", remarks=ages_of(db, data).remarks + notes_on_unread_projects(db))
+                html = _render(
+                    db, "projects", remarks=ages_of(db, data).remarks + manifest_of(db, data).notes_on_unread_projects
+                )
             elif crate is None:
                 html = _render(db, "registry")
             else:

@@ -2,6 +2,9 @@
 
 import hashlib
 import shutil
+from collections import defaultdict
+from pathlib import Path
+from threading import Lock
 
 from cratehouse.common import credentials, proxies
 from cratehouse.common.errors import CratehouseError, TransientError
@@ -11,10 +14,12 @@ from cratehouse.warehouse.layout import DataFolder
 
 _FETCHED = "refs/heads/fetched"
 # Trimming repacks the whole copy, so it waits until this many fetches have piled up: daily, when run hourly.
-_MOST_PACKS = 24
+MOST_PACKS = 24
 _PERMANENT = ("Authentication failed", "could not read Username", "not found", "does not appear to be a git repo")
 _SETTINGS = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=300", "-c", "fetch.unpackLimit=1")
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--update-shallow")
+# Inputs are fetched side by side, and two of them may name the same repository.
+_IN_USE: dict[Path, Lock] = defaultdict(Lock)
 
 
 class Mirror(Repository):
@@ -28,7 +33,11 @@ class Mirror(Repository):
         self.variables = proxies.variables_for_git()
 
     def fetch(self, published: str | None = None) -> str:
-        """Returns the remote's head. The commits since `published` are kept, and older ones may be dropped."""
+        """Fetches, and returns the remote's head. The commits since `published` are kept, and older ones may go."""
+        with _IN_USE[self.git_dir]:
+            return self._fetch(published)
+
+    def _fetch(self, published: str | None) -> str:
         # The build lock is held, so these were left by a killed git.
         for pattern in ("*.lock", "refs/heads/*.lock", "gc.pid", "objects/pack/tmp_*", "objects/pack/*.keep"):
             for leftover in self.git_dir.glob(pattern):
@@ -68,8 +77,8 @@ class Mirror(Repository):
         return done.stdout
 
     def _needs_trimming(self, held: str) -> bool:
-        """True after many fetches, and after a squash, which leaves a whole unreachable tree behind."""
+        """Whether to repack the copy: after many fetches, and after a squash, which leaves a whole unreachable tree."""
         shallow = self.git_dir / "shallow"
         roots = self.text("rev-list", "--max-parents=0", held).split()
         squashed = shallow.exists() and set(roots).isdisjoint(shallow.read_text().split())
-        return squashed or len(list(self.git_dir.glob("objects/pack/*.pack"))) > _MOST_PACKS
+        return squashed or len(list(self.git_dir.glob("objects/pack/*.pack"))) > MOST_PACKS

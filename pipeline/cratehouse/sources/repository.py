@@ -6,11 +6,14 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import IO
 
 from cratehouse.common import credentials
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.parallel import STOP_POLL_SECONDS, raise_if_stopped
 
 _OLDEST_GIT = (2, 29)
 _SETTINGS = (
@@ -27,6 +30,8 @@ _IGNORED_VARIABLES = re.compile(r"GIT_(DIR|COMMON_DIR|WORK_TREE|INDEX_FILE|OBJEC
 
 
 class Repository:
+    """A local git repository, which is only read."""
+
     remedy = "Run `git fsck` there."
 
     def __init__(self, git_dir: Path) -> None:
@@ -44,22 +49,34 @@ class Repository:
         return self.run(*arguments).decode(errors="replace").strip()
 
     def attempt(self, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-        return subprocess.run(self._command(arguments), input=stdin, capture_output=True, env=self._environment())
+        """Runs git, and returns its output and its exit code whether or not it succeeds."""
+        command, pipe = self._command(arguments), subprocess.PIPE
+        with (
+            _as_file(stdin) as given,
+            subprocess.Popen(command, stdin=given, stdout=pipe, stderr=pipe, env=self._environment()) as git,
+        ):
+            try:
+                while True:
+                    with suppress(subprocess.TimeoutExpired):
+                        output, errors = git.communicate(timeout=STOP_POLL_SECONDS)
+                        return subprocess.CompletedProcess(command, git.returncode, output, errors)
+                    raise_if_stopped()
+            finally:
+                git.kill()
 
     def commit(self, name: str) -> str | None:
         return self.attempt("rev-parse", "-q", "--verify", f"{name}^{{commit}}").stdout.decode().strip() or None
 
     def files(self, commit: str) -> dict[str, str]:
-        """The blob of each regular file, by path."""
+        """The id of the blob of each regular file in a commit, by path."""
         entries = self.run("ls-tree", "-r", "-z", commit).decode(errors="replace").split("\0")
         return {
             entry[tab + 1 :]: entry[12:tab] for entry in entries if entry[:3] == "100" and (tab := entry.index("\t"))
         }
 
     def blobs(self, ids: Iterable[str]) -> Iterator[bytes]:
-        with tempfile.TemporaryFile() as wanted:
-            wanted.write("".join(f"{blob}\n" for blob in ids).encode())
-            wanted.seek(0)
+        """The content of each of these blobs, in their order."""
+        with _as_file("".join(f"{blob}\n" for blob in ids).encode()) as wanted:
             command = self._command(("cat-file", "--batch", "--buffer"))
             with subprocess.Popen(command, stdin=wanted, stdout=subprocess.PIPE, env=self._environment()) as git:
                 assert git.stdout
@@ -72,7 +89,8 @@ class Repository:
                 raise CratehouseError(f"git could not read the files of {self.git_dir}. {self.remedy}")
 
     def has_uncommitted_changes(self, work_tree: Path) -> bool:
-        """`git status` passes files through the filters that the repository names, so each is turned off."""
+        """Whether the files of a checkout differ from its last commit."""
+        # `git status` would run the programs that the repository names as filters, so each is turned off.
         listed = self.attempt("config", "-z", "--name-only", "--get-regexp", r"^filter\.").stdout
         filters = os.fsdecode(listed).split("\0")[:-1]
         if any("=" in name for name in filters):  # `-c` cannot name such a setting.
@@ -91,6 +109,14 @@ class Repository:
         # An unattended run must not wait for a password, and reading must not change the repository.
         ours = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}
         return inherited | ours | self.variables
+
+
+def _as_file(content: bytes) -> IO[bytes]:
+    """A temporary file for git's standard input. Unlike a pipe, it need not be fed while git's output is read."""
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    file.write(content)
+    file.seek(0)
+    return file
 
 
 @cache

@@ -1,6 +1,7 @@
-"""Makes a whole snapshot of today from an earlier one. It reads no source, so it tells of the same moment."""
+"""Turns a snapshot of an earlier release into one with today's tables. It reads no source, so the data is as old."""
 
 import shutil
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -10,47 +11,51 @@ from msgspec.structs import replace
 from cratehouse.common.database import Connection
 from cratehouse.common.parallel import threaded
 from cratehouse.common.terminal import log
-from cratehouse.ingest.index.normalizing import Normalized
-from cratehouse.models.our_history import record_our_history
-from cratehouse.models.runner import Modelled, Runner
+from cratehouse.models.history import History
+from cratehouse.models.runner import Runner
 from cratehouse.models.sql_files import our_models
-from cratehouse.models.target import Target
 from cratehouse.resolution import resolve_crates
-from cratehouse.upgrading.tables import Share, with_todays_tables
-from cratehouse.warehouse import catalog, integrity
+from cratehouse.upgrading.tables import with_todays_tables
+from cratehouse.warehouse import catalog
 from cratehouse.warehouse.layout import parts, table_folder
 from cratehouse.warehouse.manifest import FORMAT_VERSION, Entry, Manifest, Snapshot, shipped_fingerprint
 from cratehouse.warehouse.ranges import ranges_of
 from cratehouse.warehouse.schema import ONLY_FOR_A_REFRESH, TABLES
 from cratehouse.warehouse.schema.history import HISTORIES
 from cratehouse.warehouse.schema.resolution import RESOLVED
-from cratehouse.warehouse.staging import Staging, Written
-
-# A reader names no budget. This is the default of a build: the whole registry does not fit a third of it.
-_MEMORY = 3 * 10**9
+from cratehouse.warehouse.schema.table import Table
+from cratehouse.warehouse.staging import Share, Staging
 
 
 def write_upgraded(old: Snapshot, target: Path, share: Share = Path.hardlink_to) -> Manifest:
     """Writes the tables of a `described` and undamaged snapshot into `target`, and returns their manifest."""
-    staging = Staging(target, target.with_name("work"), _MEMORY)
-    staging.work.mkdir(parents=True)
-    manifest = with_todays_tables(old, target, share).manifest
-    models, ranges = our_models(), ranges_of(manifest.boundaries, [])
+    manifest, models = with_todays_tables(old, target, share).manifest, our_models()
+    staging = Staging(target, old, share)
+    staging.ranges, staging.stamp = ranges_of(manifest.boundaries, []), manifest.created_at
     ours = {entry.name: entry for entry in manifest.entries if not entry.is_users}
     for name in (ours.keys() | {model.name for model in models}) - TABLES.keys() | HISTORIES.keys():
         shutil.rmtree(table_folder(target, name), ignore_errors=True)
 
+    def present(tables: Iterable[Table]) -> list[Table]:
+        """Leaves out the tables that only a refresh reads, if this is an exported file, which lacks them."""
+        return [table for table in tables if parts(target, table.name)]
+
     with staging.open_database() as db:
-        runner, solved = Runner(db, staging, ranges, None), {table.name for table in RESOLVED}
-        modelled, _ = runner.build(Modelled(models), _present(target, TABLES.keys() - solved))
+        # The snapshot keeps the `test_results` of its own build.
+        runner = Runner(db, staging, runs_tests=False)
+        runner.queue(models)
+        runner.add_tables(present(table for table in TABLES.values() if table not in RESOLVED))
+        runner.build_ready()
         if not _has_todays_lockfiles(ours):
-            run_all = partial(threaded, workers=staging.workers)
-            resolve_crates(db, staging, Normalized(ranges, [], {}), None, run_all)
-        modelled, _ = runner.build(modelled, _present(target, solved))
+            resolve_crates(db, staging, partial(threaded, workers=staging.workers))
+        runner.add_tables(present(RESOLVED))
+        runner.build_ready()
         # The rows that were worked out again are what the snapshot shows from now on, so its histories have them too.
-        at_its_time = Target(db, target, staging.work, old, manifest.created_at, share=share)
-        past = record_our_history(at_its_time, is_reusable=False)
-        entries = runner.build(modelled, past)[0].entries
+        for history in HISTORIES.values():
+            History(db, staging, history.name).record_table(history)
+        runner.add_tables(HISTORIES.values())
+        runner.build_ready()
+        entries = [*runner.entries.values()]
         for entry in manifest.entries:
             if entry.is_users and _is_carried_over(db, replace(entry, parts=[]), entries, old, target):
                 entries.append(entry)
@@ -60,23 +65,18 @@ def write_upgraded(old: Snapshot, target: Path, share: Share = Path.hardlink_to)
         manifest,
         format_version=FORMAT_VERSION,
         shipped=shipped_fingerprint(),
-        entries=integrity.with_parts(entries, target, old),
+        entries=staging.with_parts(entries),
         row_counts=row_counts,
     )
 
 
-def _present(snapshot: Path, tables: set[str]) -> Written:
-    """An exported file lacks the tables that only a refresh reads."""
-    return {name: frozenset(range(len(files))) for name in tables if (files := parts(snapshot, name))}
-
-
 def _has_todays_lockfiles(entries: dict[str, Entry]) -> bool:
     needed = (table for table in RESOLVED if table.name not in ONLY_FOR_A_REFRESH)
-    return all(each.name in entries and each.columns.keys() <= entries[each.name].columns.keys() for each in needed)
+    return all(table.name in entries and table.columns.keys() <= entries[table.name].columns.keys() for table in needed)
 
 
 def _is_carried_over(db: Connection, model: Entry, entries: list[Entry], old: Snapshot, target: Path) -> bool:
-    """A user's table keeps its rows, because its query may read anything, such as a file or the clock."""
+    """Defines a user's model if it still works. A table keeps its rows, as its query may read a file or the clock."""
     if any(entry.name == model.name for entry in entries):
         cause = "Cratehouse now has that name too. Rename your model."
     else:

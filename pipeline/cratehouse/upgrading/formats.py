@@ -6,6 +6,7 @@ needs none, because it begins by itself.
 """
 
 from collections.abc import Callable
+from datetime import UTC
 from pathlib import Path
 
 import polars as pl
@@ -15,16 +16,17 @@ from cratehouse.common.locations import OFFICIAL, advisory_databases
 from cratehouse.ingest.advisories.table import write_advisories
 from cratehouse.ingest.index.names import plain
 from cratehouse.ingest.index.registries import registry_rows
-from cratehouse.models.checks import passed
+from cratehouse.models.row_tests import key_and_reference_tests
 from cratehouse.parsing.advisory import database_of, id_of_unreadable
 from cratehouse.parsing.severity import rate
 from cratehouse.warehouse import deliveries, integrity
 from cratehouse.warehouse.layout import DataFolder, part_path, parts
-from cratehouse.warehouse.manifest import Entry, Manifest, Part, Snapshot
+from cratehouse.warehouse.manifest import BuildFailure, Entry, Manifest, Part, Snapshot
 from cratehouse.warehouse.schema import TABLES
 from cratehouse.warehouse.schema.advisories import ADVISORIES, ADVISORY_RECORDS
 from cratehouse.warehouse.schema.history import TEST_RESULTS
 from cratehouse.warehouse.schema.index import VERSIONS
+from cratehouse.warehouse.schema.projects import PROJECTS
 
 
 def _registries(old: Snapshot) -> pl.DataFrame:
@@ -32,13 +34,14 @@ def _registries(old: Snapshot) -> pl.DataFrame:
 
 
 def _checks(old: Snapshot) -> pl.DataFrame:
-    """Those releases checked the keys and references of tables, and published only if all held."""
+    """The rows of `test_results`. Earlier releases tested keys and references, and published only if all held."""
     tables = (entry for entry in old.manifest.entries if entry.kind == "table")
-    return pl.DataFrame([row for entry in tables for row in passed(entry)], TEST_RESULTS.columns, orient="row")
+    tests = (test for entry in tables for test in key_and_reference_tests(entry.name, entry.key, entry.references))
+    return pl.DataFrame([test.result(0) for test in tests], TEST_RESULTS.columns, orient="row")
 
 
 def _advisory_records(old: Snapshot) -> pl.DataFrame:
-    """Those releases read one database, in RustSec's format."""
+    """The rows of `internal.advisory_records`. Earlier releases read one database, in RustSec's format."""
     locations = advisory_databases(old.manifest.settings)
     if not locations or not parts(old.path, ADVISORIES.name):
         return ADVISORY_RECORDS.empty()
@@ -48,7 +51,7 @@ def _advisory_records(old: Snapshot) -> pl.DataFrame:
 
 
 def _no_rows(table: str) -> Callable[[Snapshot], pl.DataFrame]:
-    """For a table whose input could not be given yet. It is just as empty in a build that is not given that input."""
+    """Stands in for a table whose input an earlier release did not take. It is empty, as in a build without it."""
     return lambda old: TABLES[table].empty()
 
 
@@ -61,14 +64,12 @@ NEW_COLUMNS: dict[str, pl.Expr] = {
     "advisories.severity": pl.col("cvss").map_elements(lambda vector: rate(vector)[1], pl.String),
     "advisories.database": pl.col("advisory").map_elements(database_of, pl.String),
     "advisories.flaw": pl.col("advisory"),
-    "internal.stale_inputs.location": pl.lit(None, pl.String),
     "internal.unreadable_advisories.advisory": pl.struct("path", "raw").map_elements(
         lambda row: id_of_unreadable(row["path"], row["raw"]), pl.String
     ),
 }
 NEW_TABLES: dict[str, Callable[[Snapshot], pl.DataFrame]] = {
     "registries": _registries,
-    "internal.stale_inputs": _no_rows("internal.stale_inputs"),
     "internal.advisory_records": _advisory_records,
     "test_results": _checks,
     "projects": _no_rows("projects"),
@@ -101,15 +102,43 @@ _PARTITIONED_IN_FORMAT_1 = {
 
 
 def with_users_marked(manifest: Manifest) -> Manifest:
+    """Marks the entries of the user's models in a manifest of format 1 or 2, which did not tell them from ours."""
     if manifest.shipped:
         return manifest
-    shipped = (_SHIPPED_IN_FORMAT_1 + _ADDED_IN_FORMAT_2 * (manifest.format_version == 2)).split()
+    shipped = _SHIPPED_IN_FORMAT_1.split()
+    if manifest.format_version == 2:
+        shipped += _ADDED_IN_FORMAT_2.split()
     last = max(n for n, entry in enumerate(manifest.entries) if entry.name in shipped)
-    return replace(manifest, entries=[replace(each, is_users=n > last) for n, each in enumerate(manifest.entries)])
+    return replace(manifest, entries=[replace(entry, is_users=n > last) for n, entry in enumerate(manifest.entries)])
+
+
+def with_todays_fields(old: Snapshot) -> Manifest:
+    """Moves what formats 1 to 3 recorded about the advisories and the dump to where the manifest has it today."""
+    manifest = old.manifest
+    if manifest.format_version > 3:
+        return manifest
+    settings, inputs, failures = dict(manifest.settings), dict(manifest.inputs), list(manifest.failures)
+    # Formats 1 and 2 remember one database, as a text.
+    if isinstance(settings.get("advisories"), str):
+        settings["advisories"] = [settings["advisories"]]
+    inputs |= {f"advisories {part}": text for part, text in enumerate(inputs.pop("advisories", "").split())}
+    for file in parts(old.path, "internal.stale_inputs"):
+        for row in pl.read_parquet(file, glob=False).iter_rows(named=True):
+            # Format 2 names no location, and neither format names that of the dump.
+            named = advisory_databases(settings) if row["option"] == "advisories" else [settings.get("dump", "")]
+            good_at = row["good_at"] and row["good_at"].replace(tzinfo=UTC)
+            failures += [
+                BuildFailure(location, row["option"], "", "", good_at)
+                for location in ([row["location"]] if row.get("location") else named)
+            ]
+    for file in parts(old.path, PROJECTS.name):
+        unread = pl.read_parquet(file, columns=["project", "error"], glob=False).drop_nulls()
+        failures += [BuildFailure(name, "project", "", error) for name, error in unread.rows()]
+    return replace(manifest, settings=settings, inputs=inputs, failures=failures)
 
 
 def with_files_listed(old: Snapshot) -> Manifest:
-    """Format 1 lists no files. Their number can be worked out, but their checksums are not known."""
+    """Lists the files of each table in a manifest of format 1, which has no list. Their checksums stay unknown."""
 
     def listed(entry: Entry) -> Entry:
         if entry.parts or entry.kind != "table":
@@ -121,18 +150,16 @@ def with_files_listed(old: Snapshot) -> Manifest:
 
 
 def rework_advisories(snapshot: Path) -> None:
-    """Earlier releases matched a crate only by its exact name, and joined the records of different flaws."""
+    """Makes `advisories` again, as earlier releases matched only exact names and joined records of different flaws."""
     if not (parts(snapshot, ADVISORY_RECORDS.name) and parts(snapshot, VERSIONS.name)):
         return
     # Their records had the `crates.io/` of a namesake before the name.
-    records = ADVISORY_RECORDS.read(snapshot)
-    if not (as_in_the_files := records.with_columns(plain("crate", pl.lit(OFFICIAL)))).equals(records):
-        ADVISORY_RECORDS.write(as_in_the_files, snapshot)
-    write_advisories(VERSIONS.scan(snapshot).select("crate", "registry").unique().collect(), snapshot, None)
+    ADVISORY_RECORDS.write(ADVISORY_RECORDS.read(snapshot).with_columns(plain("crate", pl.lit(OFFICIAL))), snapshot)
+    write_advisories(VERSIONS.scan(snapshot).select("crate", "registry").unique().collect(), snapshot)
 
 
 def move_files(data: DataFolder) -> None:
-    """Needs the writer lock. The record of sent messages lay in `state/`, which may be deleted."""
+    """Moves the record of sent messages out of `state/`, where earlier releases kept it. Needs the writer lock."""
     if (old := data.state / "notified.json").exists() and not deliveries.path(data).exists():
         old.replace(deliveries.path(data))
 

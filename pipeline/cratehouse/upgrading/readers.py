@@ -1,4 +1,4 @@
-"""Where a reader's upgraded snapshot goes: it is published, or else kept in a temporary folder."""
+"""Upgrades a snapshot for a reader. The result is published if it may be, and otherwise lies in a temporary folder."""
 
 import shutil
 from functools import cache
@@ -21,13 +21,14 @@ from cratehouse.warehouse.manifest import Entry, Manifest, Snapshot
 from cratehouse.warehouse.ranges import ranges_of
 from cratehouse.warehouse.schema import TABLES
 from cratehouse.warehouse.schema.history import HISTORIES
+from cratehouse.warehouse.staging import Staging
 
 # A cursor can outlive its connection, so the temporary folders stay until the process ends.
 _folders: list[TemporaryDirectory[str]] = []
 
 
 def publish_upgraded(data: DataFolder, published: Snapshot) -> Path:
-    """Needs the writer lock. The new snapshot has the age of the old one. A damaged one is left for a build."""
+    """Publishes an upgraded copy of the snapshot, with the same age. Needs the writer lock, and skips a damaged one."""
     formats.move_files(data)
     old = described(published)
     if integrity.find_damage(old, "modified"):
@@ -44,7 +45,7 @@ def publish_upgraded(data: DataFolder, published: Snapshot) -> Path:
 
 @cache
 def temporary_upgrade(snapshot: Path) -> Snapshot:
-    """For an earlier snapshot, and for a folder that is not to be written to. The caller keeps `snapshot`."""
+    """Upgrades a snapshot into a temporary folder, whose files link to it. The caller must keep it from deletion."""
     old = described(Snapshot.load(snapshot))
     target = _temporary_folder(old.manifest)
     manifest = write_upgraded(old, target, Path.symlink_to)
@@ -54,12 +55,12 @@ def temporary_upgrade(snapshot: Path) -> Snapshot:
 
 @cache
 def upgrade_exported(path: Path, modified_ns: int) -> Snapshot:
-    """A temporary snapshot with the contents that the exported file has since `modified_ns`."""
+    """Upgrades an exported file into a temporary snapshot. `modified_ns` keeps the cache from outliving the file."""
     with open_database(temp_directory="") as db:
         db.execute(f"ATTACH {literal(path)} AS exported (READ_ONLY, TYPE duckdb); USE exported")
         manifest = formats.with_users_marked(manifest_in(db))
         target = _temporary_folder(manifest)
-        old = _unpacked(db, manifest, target.with_name("unpacked"))
+        old = _unpacked(db, manifest, target.with_name("unpacked") / "snapshot")
     manifest = write_upgraded(old, target)
     held = f"CREATE VIEW {MANIFEST_TABLE} AS SELECT {literal(msgspec.json.encode(manifest).decode())} AS manifest"
     holder = Entry(MANIFEST_TABLE, "view", "The manifest of the exported file.", held)
@@ -69,13 +70,13 @@ def upgrade_exported(path: Path, modified_ns: int) -> Snapshot:
 def _unpacked(db: Connection, manifest: Manifest, unpacked: Path) -> Snapshot:
     # The file holds the rows of a user's view that reads a file of theirs.
     stored = {name for (name,) in db.execute("SELECT table_name FROM duckdb_tables()").fetchall()}
-    entries = [replace(each, kind="table") if each.name in stored else each for each in manifest.entries]
+    entries = [replace(entry, kind="table") if entry.name in stored else entry for entry in manifest.entries]
     # No build makes this table, so it is carried over as the user's tables are.
-    entries = [replace(each, is_users=True) if each.name == INPUTS_TABLE else each for each in entries]
+    entries = [replace(entry, is_users=True) if entry.name == INPUTS_TABLE else entry for entry in entries]
     for entry in (entry for entry in entries if entry.kind == "table"):
         for number, condition in enumerate(_conditions_of_parts(entry, manifest)):
             write_rows(db, f"FROM {qualified(entry.name)} WHERE {condition}", new_part(unpacked, entry.name, number))
-    return Snapshot(unpacked, replace(manifest, entries=integrity.with_parts(entries, unpacked, None)))
+    return Snapshot(unpacked, replace(manifest, entries=Staging(unpacked, None).with_parts(entries)))
 
 
 def _conditions_of_parts(entry: Entry, manifest: Manifest) -> list[str]:
@@ -88,8 +89,8 @@ def _conditions_of_parts(entry: Entry, manifest: Manifest) -> list[str]:
         return ["true"]
     column = quoted(next(iter(entry.columns)))
     return [
-        f"{column} >= {literal(each.first)}" + (f" AND {column} < {literal(each.beyond)}" if each.beyond else "")
-        for each in ranges_of(manifest.boundaries, [])
+        f"{column} >= {literal(part.first)}" + (f" AND {column} < {literal(part.beyond)}" if part.beyond else "")
+        for part in ranges_of(manifest.boundaries, [])
     ]
 
 

@@ -1,6 +1,5 @@
 """Gives the tables that hold input or history today's columns. A file that needs no change is shared."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import polars as pl
@@ -11,21 +10,21 @@ from cratehouse.warehouse.layout import new_part, part_path
 from cratehouse.warehouse.manifest import Snapshot
 from cratehouse.warehouse.schema import TABLES
 from cratehouse.warehouse.schema.resolution import RESOLVED
-
-# Makes the first path lead to the file at the second.
-Share = Callable[[Path, Path], None]
+from cratehouse.warehouse.staging import Share
 
 
 def described(snapshot: Snapshot) -> Snapshot:
-    """The same files, with a manifest that lists each of them and marks the user's models."""
+    """Gives a snapshot of any release a manifest that lists each of its files and marks the user's models."""
     return Snapshot(snapshot.path, formats.with_users_marked(formats.with_files_listed(snapshot)))
 
 
 def with_todays_tables(old: Snapshot, copy: Path, share: Share = Path.hardlink_to) -> Snapshot:
-    """A copy of a `described` snapshot in the folder `copy`. Its derived tables are still the old ones.
+    """Copies a `described` snapshot into the folder `copy`, with today's columns. Derived tables stay as they were.
 
     Its manifest keeps the old entries, by which a new catalog tells our objects from those that the user made by hand.
     """
+    manifest = formats.with_todays_fields(old)
+    old = Snapshot(old.path, manifest)
     ours = {entry.name for entry in old.manifest.entries if not entry.is_users}
     for entry in old.manifest.entries:
         table = TABLES.get(entry.name)
@@ -46,4 +45,4 @@ def with_todays_tables(old: Snapshot, copy: Path, share: Share = Path.hardlink_t
         row_counts[name] = len(rows)
     formats.rework_advisories(copy)
     # Without a code fingerprint, a build reuses nothing.
-    return Snapshot(copy, replace(old.manifest, code="", row_counts=row_counts))
+    return Snapshot(copy, replace(manifest, code="", row_counts=row_counts))

@@ -1,4 +1,4 @@
-"""Lists a snapshot's files with their sizes and checksums, and finds those that are no longer what was listed."""
+"""Finds the files of a snapshot that no longer have the size or the checksum that its manifest lists."""
 
 import hashlib
 import os
@@ -6,18 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from msgspec.structs import replace
-
-from cratehouse.common.errors import WriteError
-from cratehouse.common.parallel import cores, threaded
-from cratehouse.warehouse.layout import parts
-from cratehouse.warehouse.manifest import Entry, Part, Snapshot
+from cratehouse.warehouse.manifest import Part, Snapshot
 
 # Which files have their checksum compared. Sizes are always compared.
 Depth = Literal["none", "modified", "all"]
 
 
 class Damage(NamedTuple):
+    """A part of a table whose file is missing or wrong."""
+
     table: str
     number: int
     path: Path
@@ -25,28 +22,6 @@ class Damage(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.path} {self.problem}"
-
-
-def with_parts(entries: list[Entry], staged: Path, previous: Snapshot | None) -> list[Entry]:
-    """Adds each table's files to its entry. A file that is shared with the `previous` snapshot is not read again."""
-    known = {}
-    if previous:
-        for part in (part for entry in previous.manifest.entries for part in entry.parts):
-            with suppress(FileNotFoundError):
-                known[(previous.path / part.file).stat().st_ino, part.size, part.modified_ns] = part
-
-    def describe(path: Path) -> Part:
-        stat = path.stat()
-        if shared := known.get((stat.st_ino, stat.st_size, stat.st_mtime_ns)):
-            return replace(shared, file=str(path.relative_to(staged)))
-        if not is_whole(path):
-            raise WriteError(f"Cannot write {path}: only a part of it reached the disk. Check the free space.")
-        return Part(str(path.relative_to(staged)), stat.st_size, checksum(path), stat.st_mtime_ns)
-
-    files = {entry.name: parts(staged, entry.name) for entry in entries if entry.kind == "table"}
-    paths = [path for each in files.values() for path in each]
-    described = dict(zip(paths, threaded(describe, paths, cores()), strict=True))
-    return [replace(entry, parts=[described[path] for path in files.get(entry.name, ())]) for entry in entries]
 
 
 def find_damage(snapshot: Snapshot, depth: Depth) -> list[Damage]:
@@ -60,11 +35,12 @@ def find_damage(snapshot: Snapshot, depth: Depth) -> list[Damage]:
 
 
 def is_intact(path: Path, part: Part) -> bool:
+    """Whether the file has the checksum that is listed for the part."""
     return bool(part.sha256) and not _problem(path, part, "all")
 
 
 def is_whole(path: Path) -> bool:
-    """A Parquet file ends in a mark, which one that was cut short lacks."""
+    """Whether a Parquet file ends in the format's mark, which a file that was cut short lacks."""
     with suppress(OSError), path.open("rb") as file:
         return file.seek(-4, os.SEEK_END) > 0 and file.read() == b"PAR1"
     return False

@@ -46,32 +46,32 @@ class DataFolder:
 
     @property
     def state(self) -> Path:
-        """Locks, local copies of remote sources and the last run's outcome. No table depends on it."""
+        """The folder of locks, copies of remote sources and the last run's outcome. No table depends on it."""
         return self.root / "state"
 
     @property
     def scratch(self) -> Path:
-        """A running build's files. Whatever is here when a build starts was left by a killed one."""
+        """The folder of a running build's files. Whatever is here when a build starts was left by a killed one."""
         return self.root / "parquet" / ".scratch"
 
     @property
     def is_own(self) -> bool:
-        """Whether no other user owns it, so that a reader may write there.
+        """Whether the current user owns the whole data folder, so that a reader may write there.
 
-        The right to write is not enough. Root has it, and the owner's builds can neither link nor replace root's files.
+        The right to write is not enough. Root has it, but the owner's builds can neither link nor replace root's files.
         """
         with suppress(PermissionError):
             folders = (self.root, self.snapshots.parent, self.snapshots, self.state)
-            return all(each.stat().st_uid == os.geteuid() for each in folders if each.exists())
+            return all(folder.stat().st_uid == os.geteuid() for folder in folders if folder.exists())
         return False
 
     def portable(self, location: str) -> str:
-        """Spells a path that lies inside the data folder so that it still holds after the folder is moved."""
+        """Makes a path inside the data folder relative, so that it still holds after the folder is moved."""
         return str(Path(location).relative_to(self.root)) if Path(location).is_relative_to(self.root) else location
 
 
 def table_folder(snapshot: Path, table: str) -> Path:
-    """Internal tables lie one level down, out of reach of `current/*/*.parquet`."""
+    """The folder of a table's files. Internal tables lie one level deeper, so `current/*/*.parquet` misses them."""
     schema, _, name = table.rpartition(".")
     return snapshot / f"_{schema}" / name if schema else snapshot / name
 
@@ -81,7 +81,7 @@ def part_path(snapshot: Path, table: str, part: int = 0) -> Path:
 
 
 def new_part(snapshot: Path, table: str, part: int = 0) -> Path:
-    """A file that is already there is removed, because writing over a hard link would change an earlier snapshot."""
+    """The path to write a part to. A file there is removed, since writing over a link would change an old snapshot."""
     path = part_path(snapshot, table, part)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
@@ -92,7 +92,6 @@ def parts(snapshot: Path, table: str) -> list[Path]:
     return sorted(table_folder(snapshot, table).glob("*.parquet"))
 
 
-def keep_table(previous: Path, snapshot: Path, table: str) -> None:
-    """Share an unchanged table's files with the previous snapshot."""
-    for number, path in enumerate(parts(previous, table)):
-        new_part(snapshot, table, number).hardlink_to(path)
+def changes_folder(work: Path) -> Path:
+    """The folder in which a build lists the releases whose line has changed, in one Parquet file per partition."""
+    return work / "changes"

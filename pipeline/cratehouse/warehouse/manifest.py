@@ -16,8 +16,8 @@ from cratehouse.common.files import writing
 from cratehouse.common.locations import OFFICIAL
 from cratehouse.common.terminal import time_and_age
 
-# It rises when an earlier release would lose something by building on the folder, such as a table of history.
-FORMAT_VERSION = 3
+# It rises when an earlier release could not read the folder, or would lose something by building on it.
+FORMAT_VERSION = 4
 # Nothing can stand in for a lost manifest, so it is written twice.
 _COPIES = ("manifest.json", "manifest.copy.json")
 
@@ -30,13 +30,13 @@ Settings = dict[str, Any]
 
 @cache
 def shipped_fingerprint() -> str:
-    """Changes with the declaration of any table, view or macro of ours."""
+    """A hash of the declarations of all tables, views and macros that Cratehouse ships."""
     files = [*sorted(shipped.GLOSSARY.parent.glob("*.py")), shipped.GLOSSARY, *shipped.model_files()]
     return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
 
 
 class SourceState(msgspec.Struct):
-    """A source as one build saw it."""
+    """A source of the index, with the revision that one build read."""
 
     name: str
     kind: str
@@ -79,19 +79,37 @@ class Entry(msgspec.Struct):
     history_key: tuple[str, ...] | None = None
 
 
-class Failure(msgspec.Struct):
-    """A user's model or test that failed in the snapshot's build."""
+class BuildFailure(msgspec.Struct):
+    """A part of a build that failed while the rest went on: a user's model or test, an input, or one project."""
 
+    # The name of the model, test or project, or else the input's location.
     name: str
-    kind: Literal["model", "test"]
+    kind: Literal["model", "test", "project", "advisories", "dump", "projects"]
+    # The SQL file of a model or test.
     file: str
     error: str
-    # When the build began whose rows the model still has. None if it has none.
-    good_at: datetime | None
+    # When the rows that stay in its tables were last up to date. None if it has no rows.
+    good_at: datetime | None = None
+
+    @property
+    def label(self) -> str:
+        """A short name for the part, such as `model owners` or `--dump db-dump.tar.gz`."""
+        return f"{self.kind} {self.name}" if self.kind in ("model", "test", "project") else f"--{self.kind} {self.name}"
+
+    @property
+    def effect(self) -> str:
+        """A sentence that tells a reader what the failure means for the tables, without its cause."""
+        when = self.good_at and time_and_age(self.good_at)
+        if self.kind in ("model", "test"):
+            return f"The {self.kind} `{self.name}` failed" + (f" and keeps its rows of {when}." if when else ".")
+        if self.kind in ("project", "projects"):
+            return f"{'The ' if self.kind == 'project' else ''}{self.label} could not be read, so it was not checked."
+        if when:
+            return f"--{self.kind} could not be refreshed. Its tables are from {when} for {self.name}."
+        return f"{self.label} has never been read, so nothing is checked against it."
 
     def __str__(self) -> str:
-        kept = f" and keeps its rows of {time_and_age(self.good_at)}" if self.good_at else ""
-        return f"The {self.kind} `{self.name}` failed{kept}. {self.file}: {self.error}"
+        return f"{self.effect} {self.file}: {self.error}" if self.file else f"{self.effect} {self.error}".rstrip()
 
 
 class InputChange(msgspec.Struct):
@@ -104,19 +122,21 @@ class InputChange(msgspec.Struct):
 
 
 class Manifest(msgspec.Struct):
+    """What a snapshot was built from, and the tables, views and macros that it holds."""
+
     id: str
     created_at: datetime
     settings: Settings
     format_version: int = FORMAT_VERSION
     code: str = ""
     sources: list[SourceState] = []
-    # Fingerprints of the advisories, the dump, the projects and the user's models, by option name.
+    # The fingerprint of the user's `models`, and of each other input by its option and place, as in `advisories 0`.
     inputs: dict[str, str] = {}
     # The least crate name of each partition.
     boundaries: list[str] = []
     entries: list[Entry] = []
-    failures: list[Failure] = []
-    # Those of all builds so far, oldest first.
+    failures: list[BuildFailure] = []
+    # The changes of sources and advisories in all builds so far, oldest first.
     input_changes: list[InputChange] = []
     row_counts: dict[str, int] = {}
     shipped: str = msgspec.field(default_factory=shipped_fingerprint)
@@ -125,6 +145,7 @@ class Manifest(msgspec.Struct):
 
     @property
     def clock_trouble(self) -> str | None:
+        """A warning, if the snapshot is dated in the future."""
         if not is_in_the_future(self.created_at):
             return None
         return (
@@ -133,9 +154,19 @@ class Manifest(msgspec.Struct):
             "Correct the clock, or restore the data folder from before that build."
         )
 
+    def effects_of_failed(self, *kinds: str) -> list[str]:
+        """A sentence for each input of these kinds that could not be read, which says how old its tables are."""
+        return [failure.effect for failure in self.failures if failure.kind in kinds]
+
+    @property
+    def notes_on_unread_projects(self) -> list[str]:
+        """One sentence that counts the projects which could not be read, if there are any."""
+        count = len(self.effects_of_failed("project"))
+        return [f"Projects that could not be read, and were not checked: {count:,}."] if count else []
+
     @property
     def is_outdated(self) -> bool:
-        """Whether another release wrote it, with other tables, views or macros than today's."""
+        """Whether another release wrote the snapshot, with other tables, views or macros than today's."""
         return self.format_version < FORMAT_VERSION or self.shipped != shipped_fingerprint()
 
     def save(self, snapshot: Path) -> None:

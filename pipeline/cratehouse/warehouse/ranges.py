@@ -1,19 +1,16 @@
 """The ranges of crate names that the partitioned tables share."""
 
 from bisect import bisect_right
-from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
 
 import polars as pl
-
-from cratehouse.warehouse.layout import new_part, part_path
-from cratehouse.warehouse.manifest import Snapshot
 
 
 @dataclass(frozen=True)
 class Range:
+    """The crates whose names sort from `first` up to `beyond`. Part `number` of a partitioned table holds them."""
+
     number: int
     first: str
     beyond: str | None
@@ -28,7 +25,7 @@ class Range:
 
 
 def ranges_of(boundaries: list[str], previous: list[str]) -> list[Range]:
-    """A boundary is the least name of a range. `previous` is empty, or some of `boundaries`."""
+    """The ranges that begin at these names. `previous` has the boundaries of the last snapshot, or is empty."""
     before = set(pairwise([*previous, None]))
     return [
         Range(number, first, beyond, bisect_right(previous, first) - 1 if previous else None, (first, beyond) in before)
@@ -38,13 +35,3 @@ def ranges_of(boundaries: list[str], previous: list[str]) -> list[Range]:
 
 def range_numbers(boundaries: list[str], crates: pl.Series) -> pl.Series:
     return pl.Series(boundaries).search_sorted(crates, side="right") - 1
-
-
-def keep_other_parts(
-    ranges: list[Range], rewritten: Collection[int], previous: Snapshot | None, snapshot: Path, table: str
-) -> None:
-    """Shares with the `previous` snapshot each part of `table` that was not `rewritten`."""
-    for each in ranges:
-        if each.number not in rewritten:
-            assert previous and each.previous_part is not None
-            new_part(snapshot, table, each.number).hardlink_to(part_path(previous.path, table, each.previous_part))

@@ -17,7 +17,7 @@ WEAK = advisory("WEAK", "weak", [">= 1.1.0"], cvss=CRITICAL, title=MARKUP)
 # Kills its own build before the first call of the named function.
 KILLED_BUILD = """
 import os, signal, sys
-from cratehouse.builder.build import run_build
+from cratehouse.flows import run_build
 from cratehouse.builder.options import BuildOptions
 def watch(frame, event, _):
     if frame.f_code.co_qualname == sys.argv[2]:
@@ -192,13 +192,13 @@ def test_a_sigterm_that_follows_ctrl_c_waits_until_the_message_is_sent(warehouse
     script = """
 import signal, sys
 from apprise import Apprise
-from cratehouse.builder.build import run_build
+from cratehouse.builder.build import run_locked
 from cratehouse.builder.options import BuildOptions
 def watch(frame, event, _):
     if frame.f_code is Apprise.notify.__code__:
         signal.raise_signal(signal.SIGTERM)
 sys.settrace(watch)
-run_build(BuildOptions(data=sys.argv[1]), lambda *_: signal.raise_signal(signal.SIGINT))
+run_locked(lambda _: signal.raise_signal(signal.SIGINT), BuildOptions(data=sys.argv[1]))
 """
     warehouse.load(release("app"))
     ended = subprocess.run([sys.executable, "-c", script, warehouse.data])

@@ -264,6 +264,6 @@ def test_a_database_that_cannot_be_used_fails_the_build(warehouse, tmp_path):
 def test_the_official_index_brings_the_official_advisories():
     official = [crates_io.ADVISORIES, crates_io.OSV_RECORDS]
     assert advisory_databases({"sources": ["crates.io"]}) == official
-    assert advisory_databases({"sources": ["crates.io"], "advisories": "mine"}) == ["mine"]
+    assert advisory_databases({"sources": ["crates.io"], "advisories": ["mine"]}) == ["mine"]
     assert advisory_databases({"sources": ["index"], "advisories": ["mine", "crates.io"]}) == ["mine", *official]
     assert advisory_databases({"sources": ["index"]}) == []

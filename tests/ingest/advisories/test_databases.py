@@ -12,8 +12,8 @@ import pytest
 
 from advisory_support import advisory, affected, osv, write_advisories
 from cratehouse import CratehouseError
-from cratehouse.ingest.advisories.databases import read_database
-from cratehouse.ingest.advisories.files import MOST_FILES, MOST_PACKED, MOST_UNPACKED
+from cratehouse.ingest.advisories.files import MOST_FILES, MOST_PACKED, MOST_UNPACKED, find_files
+from cratehouse.ingest.advisories.records import read_records
 from cratehouse.warehouse.layout import DataFolder
 from project_support import CRITICAL, run_audit, write_project
 from support import Warehouse, dep, in_process, release, write_files
@@ -131,11 +131,15 @@ def test_a_database_that_cannot_be_reached_stops_nothing_else(warehouse, tmp_pat
     assert f" for {url}." in audit()
 
 
+def read_database(location, tmp_path):
+    return read_records(str(location), find_files(str(location), DataFolder.at(tmp_path)).files())
+
+
 def test_a_tar_archive_and_a_single_record(tmp_path):
     records = write_files(tmp_path / "osv", dict(RECORDS[:1]))
     archive = shutil.make_archive(tmp_path / "all", "gztar", records)
     for location in (archive, records / RECORDS[0][0]):
-        assert len(read_database(str(location), DataFolder.at(tmp_path), None).records.rows) == 1
+        assert len(read_database(location, tmp_path).rows) == 1
 
 
 def _too_large(path):
@@ -178,4 +182,4 @@ def _one_text_for_many_crates(path):
 def test_an_archive_past_a_limit_is_refused(tmp_path, write, limit):
     write(tmp_path / "all")
     with pytest.raises(CratehouseError, match=f"more than {limit}"):
-        read_database(str(tmp_path / "all"), DataFolder.at(tmp_path), None)
+        read_database(tmp_path / "all", tmp_path)

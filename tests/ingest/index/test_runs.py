@@ -8,6 +8,7 @@ from cratehouse.ingest.index.partitions import Inputs
 from cratehouse.parsing.document import Document
 from cratehouse.parsing.scanner import Scanner
 from cratehouse.warehouse.manifest import SourceState
+from cratehouse.warehouse.staging import Staging
 from support import line, lines, release
 
 
@@ -18,9 +19,9 @@ def test_a_partition_reads_only_the_slices_that_hold_its_crates(tmp_path, monkey
     for run, crates in enumerate([["log"], ["zoo", "Zip"], []]):
         [batch] = Scanner().batches([(0, Document("file", "file", io.BytesIO(lines(*map(release, crates)))))])
         contents.append(runs.write_run(batch.scan(), tmp_path, run))
-    inputs = Inputs(tmp_path, tmp_path, None, False, Names([SourceState("index", "files")]))
+    inputs = Inputs(tmp_path, tmp_path, None, Names([SourceState("index", "files")]))
     none = pl.DataFrame(schema={"crate": pl.String, "size": pl.Int64, "is_stale": pl.Boolean, "had_time": pl.Boolean})
-    partitions = planning.plan(inputs, pl.concat(contents), none, [], none)
+    partitions = planning.plan(inputs, pl.concat(contents), none, none, Staging(tmp_path / "staged" / "snapshot", None))
     assert [each.slices for each in partitions] == [[(1, 0, 1)], [(0, 0, 1)], [(1, 1, 1)]]
     read = [runs.read_slices(tmp_path, each.slices)[0]["record"].to_list() for each in partitions]
     assert read == [[line(release(crate))] for crate in ("Zip", "log", "zoo")]

@@ -25,7 +25,6 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.common.signals import held_back
 from cratehouse.common.terminal import log
 from cratehouse.connection import connect
-from cratehouse.upgrading.formats import move_files
 from cratehouse.warehouse import deliveries, last_build, snapshots
 from cratehouse.warehouse.deliveries import Delivery, News, Refusal
 from cratehouse.warehouse.layout import DataFolder
@@ -56,7 +55,6 @@ class Outbox:
         # The build sets this if it gets to its end.
         self.summary: Summary | None = None
         self.told: dict[str, Delivery] = {}
-        move_files(data)
         if self.services:
             self._open()
 

@@ -1,81 +1,56 @@
-"""Reads each advisory database by itself, and writes the records and rejects of them all."""
-
-import filecmp
-from dataclasses import dataclass
+"""One advisory database as an input of a build."""
 
 import polars as pl
 
+from cratehouse.common.database import Connection
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.locations import advisory_databases
 from cratehouse.ingest.advisories.files import find_files
 from cratehouse.ingest.advisories.records import Records, read_records
-from cratehouse.ingest.optional_input import Loaded
-from cratehouse.warehouse.layout import DataFolder, keep_table, part_path
-from cratehouse.warehouse.manifest import Snapshot
+from cratehouse.ingest.inputs import SideInput
+from cratehouse.warehouse.layout import DataFolder
+from cratehouse.warehouse.manifest import Settings
 from cratehouse.warehouse.schema.advisories import ADVISORY_RECORDS, UNREADABLE_ADVISORIES
-from cratehouse.warehouse.staging import Staging, whole_table
+from cratehouse.warehouse.staging import Staging
 
-# Stands in the list of fingerprints for a database that has none.
-UNKNOWN = "unknown"
-_TABLES = (ADVISORY_RECORDS, UNREADABLE_ADVISORIES)
-
-
-@dataclass(frozen=True)
-class Database:
-    location: str
-    fingerprint: str = UNKNOWN
-    # None where those of the published snapshot stay.
-    records: Records | None = None
-    # Why it could not be read.
-    failure: CratehouseError | None = None
+# Without `--allow-shrink`, this share of the advisories may go. They are withdrawn rather than deleted, so few do.
+_MOST_GONE = 0.1
 
 
-def read_database(location: str, data: DataFolder, reusable: Snapshot | None) -> Database:
-    try:
-        found = find_files(location, data)
-        if reusable and found.fingerprint in reusable.manifest.inputs.get("advisories", "").split():
-            return Database(location, found.fingerprint or UNKNOWN)
-        return Database(location, found.fingerprint or UNKNOWN, read_records(location, found.files()))
-    except OSError as error:
-        raise CratehouseError(f"Cannot read {error.filename or location}: {error.strerror}.") from error
+class AdvisoryDatabase(SideInput):
+    """RustSec's database or a set of OSV records, which fills the internal tables that `advisories` is made from."""
+
+    option = "advisories"
+    tables = (ADVISORY_RECORDS, UNREADABLE_ADVISORIES)
+
+    def __init__(self, data: DataFolder, staging: Staging, settings: Settings, part: int, allow_shrink: bool) -> None:
+        self.locations, self.allow_shrink = advisory_databases(settings), allow_shrink
+        super().__init__(data, staging, self.locations[part], part)
+
+    def fetch(self) -> str:
+        self.found = find_files(self.location, self.data)
+        return self.found.fingerprint or ""
+
+    def write_tables(self, db: Connection) -> str:
+        records = read_records(self.location, self.found.files())
+        rows, rejects = map(self.staging.published_rows, self.tables)
+        if not self.allow_shrink:
+            earlier = Records(rows.filter(source=self.location), rejects.filter(source=self.location))
+            refuse_lost_advisories(earlier.readable, records.rows, self.location)
+        # A database that is no longer named may have moved to this one's place.
+        others = [location for location in self.locations if location != self.location]
+        last_good = rows.filter(~pl.col("source").is_in(others)).with_columns(source=pl.lit(self.location))
+        for table, content in zip(self.tables, records.with_last_good(last_good), strict=True):
+            table.write(content, self.staging.snapshot, self.part)
+        return f"{records.rows['advisory'].n_unique():,} advisories"
 
 
-def published_records(published: Snapshot | None, location: str | None = None) -> Records:
-    """The records of one database, or of all."""
-    tables = (
-        table.read(published.path) if published and part_path(published.path, table.name).exists() else table.empty()
-        for table in _TABLES
-    )
-    return Records(*(each.filter(source=location) if location else each for each in tables))
-
-
-def write_tables(
-    databases: list[Database], staging: Staging, published: Snapshot | None, reusable: Snapshot | None
-) -> Loaded:
-    fingerprint = " ".join(each.fingerprint for each in databases)
-    is_same = all(each.records is None and not each.failure for each in databases)
-    if reusable and is_same and fingerprint == reusable.manifest.inputs.get("advisories"):
-        for table in _TABLES:
-            keep_table(reusable.path, staging.snapshot, table.name)
-    else:
-        parts = [_records_of(each, databases, published) for each in databases]
-        rows = pl.concat([ADVISORY_RECORDS.empty(), *(each.rows for each in parts)])
-        rejects = pl.concat([UNREADABLE_ADVISORIES.empty(), *(each.rejects for each in parts)])
-        for table, content in zip(_TABLES, (rows, rejects), strict=True):
-            table.write(content.rechunk(), staging.snapshot)
-
-    def differs(table: str) -> bool:
-        return not (reusable and filecmp.cmp(part_path(reusable.path, table), part_path(staging.snapshot, table)))
-
-    failures = "\n".join(str(each.failure) for each in databases if each.failure)
-    failure = f"--advisories could not be read, so the last good rows of that database stay, if it has any. {failures}"
-    written = {table.name: whole_table(differs(table.name)) for table in _TABLES}
-    return Loaded(fingerprint, written, failure if failures else None)
-
-
-def _records_of(database: Database, databases: list[Database], published: Snapshot | None) -> Records:
-    if not database.records:
-        return published_records(published, database.location)
-    # A database that is no longer named may have moved to this one's place.
-    others = [each.location for each in databases if each is not database]
-    earlier = published_records(published).rows.filter(~pl.col("source").is_in(others))
-    return database.records.with_last_good(earlier.with_columns(source=pl.lit(database.location)))
+def refuse_lost_advisories(old: pl.DataFrame, new: pl.DataFrame, locations: str) -> None:
+    """Raises if `new` lacks more than one of the advisories in `old`, and more than a tenth of them."""
+    before, after = (rows.select("advisory").unique() for rows in (old, new))
+    gone = len(before.join(after, on="advisory", how="anti"))
+    if gone > max(1, _MOST_GONE * len(before)):
+        raise CratehouseError(
+            f"{gone:,} of the warehouse's {len(before):,} advisories are gone from --advisories, or cannot be read, "
+            f"in {locations}. If that is right, build again with --allow-shrink."
+        )

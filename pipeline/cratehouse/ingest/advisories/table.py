@@ -1,4 +1,4 @@
-"""Makes `advisories` of the records of all databases, with each crate spelled as in the other tables."""
+"""Makes the table `advisories` from the records of all databases, with each crate spelled as in the other tables."""
 
 from pathlib import Path
 
@@ -8,27 +8,18 @@ from cratehouse.common.crates_io import canonical_name
 from cratehouse.common.locations import OFFICIAL
 from cratehouse.ingest.advisories.flaws import with_flaws
 from cratehouse.ingest.index.names import plain
-from cratehouse.warehouse.layout import keep_table
-from cratehouse.warehouse.manifest import Snapshot
 from cratehouse.warehouse.schema.advisories import ADVISORIES, ADVISORY_RECORDS
-from cratehouse.warehouse.staging import Written, whole_table
 
 
-def write_advisories(crates: pl.DataFrame, snapshot: Path, reusable: Snapshot | None) -> Written:
-    """`crates` has each `crate` of the snapshot with its `registry`. The records must have been written."""
-    records = ADVISORY_RECORDS.read(snapshot)
+def write_advisories(crates: pl.DataFrame, snapshot: Path) -> None:
+    """Writes `advisories` from the snapshot's advisory records. `crates` has each `crate` with its `registry`."""
+    records = ADVISORY_RECORDS.scan(snapshot).collect()
     spellings = _spellings(records["crate"], crates)
-    rows = with_flaws(_one_copy_each(records.with_columns(pl.col("crate").replace(spellings))))
-    rows = ADVISORIES.conform(rows).rechunk()
-    if reusable and rows.equals(ADVISORIES.read(reusable.path)):
-        keep_table(reusable.path, snapshot, ADVISORIES.name)
-        return {ADVISORIES.name: whole_table(False)}
-    ADVISORIES.write(rows, snapshot)
-    return {ADVISORIES.name: whole_table(True)}
+    ADVISORIES.write(with_flaws(_one_copy_each(records.with_columns(pl.col("crate").replace(spellings)))), snapshot)
 
 
 def _spellings(names: pl.Series, crates: pl.DataFrame) -> dict[str, str]:
-    """The crate that each name stands for. The names of a crate that the index lacks all get one spelling too."""
+    """Maps each name in an advisory to the crate that it means. A crate that the index lacks gets one spelling too."""
     canonical = {name: canonical_name(name) for name in names.unique().sort()}
     named = crates.with_columns(name=plain("crate", pl.col("registry")))
     named = named.filter(pl.col("name").str.to_lowercase().str.replace_all("_", "-").is_in([*canonical.values()]))
@@ -40,7 +31,7 @@ def _spellings(names: pl.Series, crates: pl.DataFrame) -> dict[str, str]:
 
 
 def _one_copy_each(records: pl.DataFrame) -> pl.DataFrame:
-    """Of several copies of a record about a crate, that in RustSec's format counts, or else the latest."""
+    """Keeps one copy of each record about a crate: the one in RustSec's format, or else the latest."""
     # A later copy of an OSV record may name fewer crates. A last good copy beside it is older, and stays.
     modified = pl.col("modified_at")
     is_outdated = modified.max().over("advisory", "source") < modified.max().over("advisory")

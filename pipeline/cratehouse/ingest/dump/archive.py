@@ -11,63 +11,68 @@ from typing import IO
 import polars as pl
 import pyarrow.parquet as pq
 
-from cratehouse.common import crates_io
+from cratehouse.common import crates_io, shipped
 from cratehouse.common.database import Connection, copy_to, read_files, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.locations import OFFICIAL, is_remote
+from cratehouse.common.parallel import raise_if_stopped
 from cratehouse.common.terminal import log, progress
 from cratehouse.ingest.dump.csv_files import FILES
-from cratehouse.ingest.dump.queries import ORPHANED_VERSIONS, table_queries
-from cratehouse.ingest.optional_input import OptionalInput
+from cratehouse.ingest.inputs import SideInput
+from cratehouse.models.row_tests import key_and_reference_tests
 from cratehouse.parsing.postgres_csv import read_csv, schema_of
 from cratehouse.sources.archives import ZIP_MAGIC, unpack
 from cratehouse.sources.download import download, remote_fingerprint
 from cratehouse.sources.files import fingerprint
-from cratehouse.warehouse.layout import DataFolder, new_part
+from cratehouse.warehouse.layout import new_part
 from cratehouse.warehouse.schema.dump import DUMP_TABLES
-from cratehouse.warehouse.schema.table import Table
-from cratehouse.warehouse.staging import Staging
 
 _CSV_PATH = re.compile(r"(?:^|/)data/(?P<name>\w+)\.csv$")
 
 
-class Dump(OptionalInput):
+class Dump(SideInput):
+    """The crates.io database dump, as a local archive or at a URL."""
+
     option = "dump"
     tables = DUMP_TABLES
 
-    def __init__(self, location: str, data: DataFolder) -> None:
-        self.location = crates_io.DUMP if location == OFFICIAL else location
-        self.path = None if is_remote(location) else data.root / location
+    def fetch(self) -> str:
+        self.address = crates_io.DUMP if self.location == OFFICIAL else self.location
+        self.path = None if is_remote(self.location) else self.data.root / self.location
         if not self.path:
-            self.fingerprint = remote_fingerprint(self.location)
-        elif self.path.is_file():
-            self.fingerprint = f"{location} {fingerprint(self.path.stat())}"
-        else:
+            return remote_fingerprint(self.address)
+        if not self.path.is_file():
             problem = "is not a file" if self.path.exists() else "does not exist"
             raise CratehouseError(f"The dump {self.path} {problem}. Give --dump the path or URL of db-dump.tar.gz.")
+        return f"{self.location} {fingerprint(self.path.stat())}"
 
-    def write_tables(self, staging: Staging) -> str:
-        location, folder = self.location, staging.work / "dump"
-        folder.mkdir(exist_ok=True)
-        with self.path.open("rb") if self.path else _downloaded(location, folder) as stream:
-            found = _extract(location, stream, folder)
-        with staging.open_database() as db:
-            for name in FILES:
-                db.execute(f"CREATE VIEW {name} AS FROM {read_files([folder / f'{name}.parquet'])}")
-            if orphans := scalar(db, ORPHANED_VERSIONS):
-                log.warning(f"{orphans:,} rows of versions.csv belong to no crate of the dump, and are left out.")
-            queries = table_queries(found)
-            for table in self.tables:
-                path = new_part(staging.snapshot, table.name)
-                copy_to(db, f"FROM ({queries[table.name]}) ORDER BY {', '.join(table.key)}", path)
-                _refuse_repeats(db, location, table, path)
+    def write_tables(self, db: Connection) -> str:
+        (folder := self.staging.work / "dump").mkdir(exist_ok=True)
+        with self.path.open("rb") if self.path else _downloaded(self.address, folder) as stream:
+            found = _extract(self.address, stream, folder)
+        db.execute("SET VARIABLE found_files = ?", [list(found)])
+        for name in FILES:
+            db.execute(f"CREATE VIEW {name} AS FROM {read_files([folder / f'{name}.parquet'])}")
+        if orphans := scalar(db, "SELECT count(*) FROM versions ANTI JOIN crates ON crates.id = crate_id"):
+            log.warning(f"{orphans:,} rows of versions.csv belong to no crate of the dump, and are left out.")
+        for table in self.tables:
+            raise_if_stopped()
+            path, query = new_part(self.staging.snapshot, table.name), shipped.query(f"dump/{table.name}")
+            copy_to(db, f"FROM ({query}) ORDER BY {', '.join(table.key)}", path)
+            # Tested here, a repeated key fails only the dump. Later it would fail the whole build.
+            db.execute(f"CREATE OR REPLACE VIEW written AS FROM {read_files([path])}")
+            [test] = key_and_reference_tests("written", table.key, [])
+            if problem := test.run(db)[1]:
+                raise CratehouseError(
+                    f"The dump {self.address} lists a row twice for `{table.name}`: {problem}. Fetch the dump again."
+                )
         shutil.rmtree(folder)
         return f"{found['crates']:,} crates and {found['versions']:,} releases"
 
 
 @contextmanager
 def _downloaded(url: str, folder: Path) -> Iterator[IO[bytes]]:
-    """A zip file lists its members at its end, so it alone is stored before it is read."""
+    """Streams a download. Only a zip file is stored first, because it lists its members at its end."""
     with download(url) as stream:
         if not stream.peek().startswith(ZIP_MAGIC):
             yield stream
@@ -76,14 +81,6 @@ def _downloaded(url: str, folder: Path) -> Iterator[IO[bytes]]:
             shutil.copyfileobj(stream, file)
             file.seek(0)
             yield file
-
-
-def _refuse_repeats(db: Connection, location: str, table: Table, path: Path) -> None:
-    query = f"SELECT {', '.join(table.key)} FROM {read_files([path])} GROUP BY ALL HAVING count(*) > 1 LIMIT 1"
-    for key in db.execute(query).fetchall():
-        raise CratehouseError(
-            f"The dump {location} lists {' '.join(map(str, key))} twice for `{table.name}`. Fetch the dump again."
-        )
 
 
 def _extract(location: str, stream: IO[bytes], folder: Path) -> dict[str, int]:

@@ -7,6 +7,8 @@ from cratehouse.parsing.postgres_csv import Column
 
 @dataclass(frozen=True)
 class CsvFile:
+    """The columns to read from one CSV file of the dump. A dump without a `needed` file is refused."""
+
     columns: dict[str, Column]
     needed: bool = True
     # Arrow reads up to 32 blocks of this size ahead, so it is no larger than the file's records need.

@@ -7,7 +7,7 @@ from cratehouse.warehouse.schema.index import DUPLICATES, KEY
 
 
 def mark_winners(records: pl.DataFrame) -> pl.DataFrame:
-    """Sorts by release. An index line beats a sidecar, and otherwise the later record wins."""
+    """Sorts records by release, and marks each release's `winner`: an index line over a sidecar, or else the last."""
     ordered = records.sort(*KEY, ~pl.col("sidecar"), "source", "path", "line", maintain_order=True)
     return ordered.with_columns(winner=pl.any_horizontal(pl.col(KEY).ne_missing(pl.col(KEY).shift(-1))))
 

@@ -1,10 +1,10 @@
-"""The files that a record lies in."""
+"""Finds the folders and archives that enclose a file of a source."""
 
 import polars as pl
 
 
 def with_enclosing_paths(rows: pl.DataFrame) -> pl.DataFrame:
-    """Each row once for its own `path`, and once for each folder or archive that encloses it.
+    """Repeats each row: once with its own `path`, and once for each folder or archive that encloses it.
 
     An archive that is damaged beyond recognition is a reject under its own path, and not under those of its members.
     """

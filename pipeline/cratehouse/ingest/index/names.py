@@ -16,14 +16,17 @@ from cratehouse.warehouse.manifest import SourceState
 
 @dataclass(frozen=True)
 class Names:
-    """It holds a path and not a frame, so that another process can use it."""
+    """Gives each crate its name in the warehouse. It holds only paths and texts, so another process can use it."""
 
     sources: list[SourceState]
     # The Parquet file of each `name` and the `owner` registry that keeps it. None if crates.io is the only one.
     owners: Path | None = None
 
     def registry_of_dependency(self, urls: pl.Series, own: pl.Expr) -> pl.Expr:
-        """From the column `registry`, whose values are `urls`. NULL for a registry that is not in the build."""
+        """An expression for the registry that a dependency is looked up in, which is NULL if the build lacks that.
+
+        `urls` are the values of the column `registry`, and `own` is the registry of the release that declares it.
+        """
         held = {registry_at(state.url): state.registry for state in self.sources if state.url}
         held |= {state.registry: state.registry for state in self.sources}
         by_url = {url: held.get(registry_at(url)) for url in urls.drop_nulls().unique()}
@@ -33,12 +36,12 @@ class Names:
         return pl.when(pl.col("registry").is_null()).then(own).otherwise(named)
 
     def spelled(self, rows: pl.DataFrame, column: str, registry: pl.Expr) -> pl.DataFrame:
-        """`column` holds plain names, each of a crate of `registry`."""
+        """Puts `REGISTRY/` before each name in `column` that a registry other than `registry` keeps for itself."""
         if not self.owners:
             return rows
         registries = rows.select(registry.alias("registry").unique().drop_nulls())["registry"]
         name = pl.col(column)
-        tests = [(registry == each) & name.is_in(_kept_by_others(self.owners, each).implode()) for each in registries]
+        tests = [(registry == own) & name.is_in(_kept_by_others(self.owners, own).implode()) for own in registries]
         is_taken = rows.select(pl.any_horizontal(False, *tests)).to_series()
         if not is_taken.any():
             return rows
@@ -50,7 +53,7 @@ class Names:
 
 @lru_cache(maxsize=8)
 def _kept_by_others(owners: Path, registry: str) -> pl.Series:
-    """Each build has a work folder of its own, so the path tells one build's names from another's."""
+    """The names that belong to other registries. They can be cached by path, as each build has a folder of its own."""
     return pl.scan_parquet(owners, glob=False).filter(pl.col("owner") != registry).collect()["name"]
 
 
@@ -60,5 +63,5 @@ def registry_of_source(sources: list[SourceState]) -> pl.Expr:
 
 
 def plain(column: str, registry: pl.Expr) -> pl.Expr:
-    """The name without its registry."""
+    """An expression for a crate's name without its `REGISTRY/`."""
     return pl.col(column).str.strip_prefix(registry + "/")

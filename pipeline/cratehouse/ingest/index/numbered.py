@@ -1,4 +1,4 @@
-"""Hands a partition's distinct declarations and features to the solver, which would have to find them again."""
+"""Saves each partition's distinct dependencies and features for the solver, which then need not find them again."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -31,9 +31,9 @@ def hand_over(releases: Releases, work: Path, part: int) -> None:
 
 
 def handed_over(work: Path, parts: Collection[int], wanted: pa.Table) -> list[tuple[pa.Table, Array, Array]] | None:
-    """The dependencies and the features of the `wanted` crates and versions, each of which has a `release`.
+    """Loads the saved dependencies and features of the releases in `wanted`, which numbers them in `release`.
 
-    None unless this build has parsed all of these parts whole.
+    Returns None unless this build has parsed all of these partitions whole.
     """
     if not all(_path(work, "releases", part).exists() for part in parts):
         return None
@@ -41,7 +41,7 @@ def handed_over(work: Path, parts: Collection[int], wanted: pa.Table) -> list[tu
 
 
 def _rows(work: Path, parts: Collection[int], table: str, wanted: pa.Table) -> tuple[pa.Table, Array, Array]:
-    """The distinct rows, and for each row in turn its `release` and its place among them."""
+    """Loads one table as its distinct rows, and for each of its rows the `release` and the distinct row's index."""
     distinct, lists = list[pa.Table](), []
     for part in parts:
         numbers = pl.DataFrame(map_arrow(_path(work, "releases", part)).select([*KEY, table]))
@@ -54,7 +54,7 @@ def _rows(work: Path, parts: Collection[int], table: str, wanted: pa.Table) -> t
 
 
 def _without_dev(rows: Shared) -> Shared:
-    """Cargo never resolves the dev-dependencies of a release in a registry."""
+    """Leaves out the dev-dependencies, which Cargo never resolves for a release in a registry."""
     is_kept = (rows.distinct["kind"] != "dev").to_numpy()
     kept = is_kept[rows.places]
     return Shared(rows.distinct.filter(is_kept), rows.releases[kept], (np.cumsum(is_kept) - 1)[rows.places[kept]])

@@ -1,4 +1,4 @@
-"""Normalizes one range of crate names: the unit of bounded memory, of parallel work and of reuse."""
+"""Normalizes one range of crate names. A build holds one range in memory per thread, and reuses unchanged ones."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,15 +8,16 @@ import polars as pl
 from cratehouse.ingest.index.dates import dump_dates, with_dump_dates
 from cratehouse.ingest.index.duplicates import conflicting_losers, mark_winners
 from cratehouse.ingest.index.files import with_enclosing_paths
+from cratehouse.ingest.index.lost_records import restore_records
 from cratehouse.ingest.index.names import Names, plain, registry_of_source
 from cratehouse.ingest.index.numbered import hand_over
 from cratehouse.ingest.index.registries import units_that_name_crates_io
 from cratehouse.ingest.index.rows import tabulate, with_registries
 from cratehouse.ingest.index.runs import Slice, read_slices
-from cratehouse.models.part_checks import write_checked
 from cratehouse.parsing.releases import take_apart
+from cratehouse.warehouse.layout import changes_folder
 from cratehouse.warehouse.ranges import Range
-from cratehouse.warehouse.schema import TABLES
+from cratehouse.warehouse.schema import TABLES, write_parts
 from cratehouse.warehouse.schema.index import CRATE_FILES, DUPLICATES, FILE, KEY, RECORDS, UNIT, VERSIONS
 from cratehouse.warehouse.schema.table import Rows
 
@@ -27,61 +28,62 @@ class Inputs:
 
     snapshot: Path
     work: Path
-    # The previous snapshot, unless this build is a new baseline.
+    # The last snapshot, unless this build is a new baseline.
     previous: Path | None
-    reusable: bool
     names: Names
 
     @property
     def stale_units(self) -> Path:
-        """The units that were read again or are gone."""
+        """The Parquet file that lists the units which were read again or are gone."""
         return self.work / "stale_units.parquet"
 
     @property
     def damaged_files(self) -> Path:
-        """The files that have unreadable lines."""
+        """The Parquet file that lists the files which have unreadable lines."""
         return self.work / "damaged_files.parquet"
-
-    def changes(self, part: int) -> Path:
-        return self.work / f"changes-{part:05}.parquet"
 
 
 @dataclass(frozen=True)
 class Partition:
+    """One range of crate names, with the records just read for it and with what has to be written."""
+
     inputs: Inputs
     range: Range
     slices: list[Slice]
+    # Whether the rows of all its crates are computed, and not only those of the crates that changed.
+    needs_all_rows: bool
     # Whether it holds a record of a file that was read again or is gone.
     is_touched: bool
-    # Whether the dump changes publication times in this range, and whether it gives some to releases that had none.
-    redated: bool
-    newly_dated: bool
+    # Whether the dump gives publication times to releases here that had none.
+    is_newly_dated: bool
+    # The checksum that its records had in the last snapshot, if damage has taken that file.
+    lost_checksum: str | None = None
 
     @property
-    def may_be_kept(self) -> bool:
-        return self.inputs.reusable and self.range.as_before and not self.redated
+    def has_work(self) -> bool:
+        return self.needs_all_rows or self.is_touched or self.is_newly_dated
 
 
-def normalize_partition(partition: Partition) -> list[str]:
-    """Writes the partition's part of each table for which the previous part will not do, and returns their names."""
+def normalize_partition(partition: Partition) -> None:
+    """Writes the partition's part of each table for which the last snapshot's part will not do."""
     inputs, own = partition.inputs, partition.range
-    tables = _changed_tables(partition) if partition.is_touched or not partition.may_be_kept else {}
-    if not tables and partition.newly_dated and inputs.previous and own.previous_part is not None:
+    tables = _changed_tables(partition) if partition.is_touched or partition.needs_all_rows else {}
+    if not tables and partition.is_newly_dated and inputs.previous and own.previous_part is not None:
         tables[VERSIONS.name] = VERSIONS.read(inputs.previous, own.previous_part)
     if VERSIONS.name in tables:
         dates = dump_dates(inputs.snapshot).filter(own.holds("crate")).collect()
         tables[VERSIONS.name] = with_dump_dates(tables[VERSIONS.name], dates)
-    write_checked(tables, inputs.snapshot, inputs.work, own.number)
-    return list(tables)
+    write_parts(tables, inputs.snapshot, own.number)
 
 
 def _changed_tables(partition: Partition) -> dict[str, Rows]:
     inputs, own = partition.inputs, partition.range
     records, pieces = read_slices(inputs.work, partition.slices)
     records = inputs.names.of_records(records).with_columns(winner=True, size=pl.col("record").str.len_bytes())
-
     old = None
     if inputs.previous and own.previous_part is not None:
+        if partition.lost_checksum is not None:
+            restore_records(mark_winners(records), inputs.previous, own.previous_part, partition.lost_checksum)
         old = RECORDS.read(inputs.previous, own.previous_part).filter(own.holds("crate"))
         stale = _read(inputs.stale_units)
         records = pl.concat([old.join(stale, on=UNIT, how="anti", maintain_order="left"), RECORDS.conform(records)])
@@ -90,13 +92,14 @@ def _changed_tables(partition: Partition) -> dict[str, Rows]:
 
     changed_crates = None
     if old is not None:
-        if partition.may_be_kept and records.equals(old):
+        # A new archive touches every range. This spares writing the records of most, only for them to hash the same.
+        if not partition.needs_all_rows and records.equals(old):
             return {}
         changes = _changes(old, records)
-        changes.write_parquet(inputs.changes(own.number))
+        changes.write_parquet(changes_folder(inputs.work) / f"{own.number:05}.parquet")
         # A release's download address follows its source.
         moved = records.filter("winner").join(old.filter("winner"), on=[*KEY, "source"], how="anti")
-        changed_crates = pl.concat([changes["crate"], moved["crate"]]).unique() if partition.may_be_kept else None
+        changed_crates = None if partition.needs_all_rows else pl.concat([changes["crate"], moved["crate"]]).unique()
     tables = _tables(partition, records.filter("winner"), pieces if old is None else None, changed_crates)
     losers = conflicting_losers(records)
     return tables | {RECORDS.name: records, CRATE_FILES.name: _crate_files(records), DUPLICATES.name: losers}
@@ -105,7 +108,7 @@ def _changed_tables(partition: Partition) -> dict[str, Rows]:
 def _tables(
     partition: Partition, winners: pl.DataFrame, pieces: pl.DataFrame | None, crates: pl.Series | None
 ) -> dict[str, Rows]:
-    """If `crates` are given, only those are taken apart, and the others keep their rows from the previous snapshot."""
+    """The range's rows of the public tables. If `crates` are given, all others keep their rows of the last snapshot."""
     inputs, own = partition.inputs, partition.range
     if crates is None or inputs.previous is None:
         releases = with_registries(take_apart(winners, pieces), inputs.names)
@@ -123,7 +126,7 @@ def _crate_files(records: pl.DataFrame) -> pl.DataFrame:
 
 
 def _last_good(old: pl.DataFrame, records: pl.DataFrame, damaged: pl.DataFrame, names: Names) -> pl.DataFrame:
-    """The releases missing from a file with unreadable lines. They are kept, since those lines may be theirs."""
+    """The old records that a file with unreadable lines no longer has. They stay, as those lines may be theirs."""
     # A file is also known by its name, because an archive's top folder may be named after its date.
     file_name = plain("crate", registry_of_source(names.sources)).str.to_lowercase()
     named = damaged.select("source", name=pl.col("path").str.extract("[^/]*$", 0).str.to_lowercase())

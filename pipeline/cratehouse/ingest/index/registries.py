@@ -16,7 +16,7 @@ from cratehouse.warehouse.schema.index import REGISTRIES, UNIT
 
 
 def declared_urls(declarations: list[str], sources: list[str]) -> dict[str, str]:
-    """The values of `--registry URL=SOURCE`, as the URL of each source."""
+    """Maps the name of each source to the URL that `--registry URL=SOURCE` gives it."""
     urls: dict[str, str] = {}
     for url, _, source in (declaration.partition("=") for declaration in declarations):
         if source not in sources:
@@ -27,14 +27,14 @@ def declared_urls(declarations: list[str], sources: list[str]) -> dict[str, str]
 
 
 def known_url(source: str, declared: Mapping[str, str]) -> str | None:
-    """A remote source is known by its own address. A `file://` address says no more than a path does."""
+    """The address of a source's index: the declared one, or else its own if it is on a host, or else None."""
     is_on_a_host = is_remote(source) and "file://" not in source
     url = declared.get(source, source if is_on_a_host else None)
     return crates_io.INDEX if url == OFFICIAL else url
 
 
 def with_registries(states: list[SourceState], declared: Mapping[str, str], private: set[int]) -> list[SourceState]:
-    """`private` holds the numbers of the sources in which some line names crates.io as another registry."""
+    """Sets each source's registry and URL. `private` has the sources in which a line names crates.io as a registry."""
     placed = []
     for number, state in enumerate(states):
         url = known_url(state.name, declared)
@@ -49,7 +49,8 @@ def with_registries(states: list[SourceState], declared: Mapping[str, str], priv
 
 
 def units_that_name_crates_io(records: pl.DataFrame) -> pl.DataFrame:
-    """crates.io's own spelling of a line has no `registry` key, so only other lines are looked at."""
+    """Finds the units in which a dependency names crates.io as its `registry`, as only another registry's do."""
+    # A line in crates.io's own spelling has no `registry` key.
     named = (
         records.filter(~pl.col("canonical"))
         .select(*UNIT, url=pl.col("record").str.extract_all(r'"registry"\s*:\s*"(?:[^"\\]|\\.)*"'))
@@ -62,7 +63,7 @@ def units_that_name_crates_io(records: pl.DataFrame) -> pl.DataFrame:
 
 
 def registry_rows(states: list[SourceState], crate_counts: Mapping[str, int]) -> pl.DataFrame:
-    """In the order in which the registries were first named."""
+    """The rows of the table `registries`, in the order in which their sources were named."""
     urls: dict[str, str | None] = {}
     for state in states:
         urls[state.registry] = urls.get(state.registry) or state.url

@@ -1,4 +1,4 @@
-"""From one record per release to the rows of `versions`, `dependencies`, `features` and `feature_values`."""
+"""Turns one record per release into the rows of `versions`, `dependencies`, `features` and `feature_values`."""
 
 import numpy as np
 import polars as pl
@@ -25,7 +25,7 @@ def with_registries(releases: Releases, names: Names) -> Releases:
 
 
 def tabulate(releases: Releases, names: Names) -> dict[str, Rows]:
-    """By the names of the tables. The releases are in key order, and so is each result."""
+    """Makes the rows of the four tables, by the table's name. The releases and the rows are in key order."""
     versions = releases.versions
     addresses = versions.with_columns(plain("crate", pl.col("registry"))).select(
         index_path=index_layout.index_path(pl.col("crate")),

@@ -1,11 +1,13 @@
-"""Scanned records on disk, each batch sorted by crate, so that any range of crates can be read back cheaply.
+"""Keeps the records that were read on the disk, so that any range of crates can be read back cheaply.
 
-A run holds a batch's distinct pieces and their numbers, which is a third of the size of its lines. It is not
-compressed, so a partition reads only the bytes that it needs.
+A run is one batch of records, sorted by crate. It stores each line as the numbers of its pieces (see
+`parsing/pieces.py`), which takes a third of the space. It is not compressed, so a partition reads only
+the bytes that it needs.
 """
 
 from collections import defaultdict
 from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,7 +32,7 @@ CONTENTS: Columns = {
 
 
 class Slice(NamedTuple):
-    """Rows of a run that lie side by side."""
+    """Consecutive rows of one saved batch of records."""
 
     run: int
     start: int
@@ -42,7 +44,7 @@ def runs_in(work: Path) -> Path:
 
 
 def write_run(scanned: Scanned, work: Path, run: int) -> pl.DataFrame:
-    """Returns the run's `CONTENTS`."""
+    """Saves a batch of records as a run, and returns which crates lie where in it, with the columns of `CONTENTS`."""
     records = scanned.records.sort("crate", "source", maintain_order=True)
     write_arrow(records.drop("record").to_arrow(), runs_in(work) / f"{run}-records.arrow")
     write_arrow(scanned.pieces.to_arrow(), runs_in(work) / f"{run}-pieces.arrow")
@@ -58,7 +60,7 @@ def write_run(scanned: Scanned, work: Path, run: int) -> pl.DataFrame:
 
 
 def slices_by_part(contents: pl.DataFrame) -> dict[int, list[Slice]]:
-    """`contents` also has the `part` that each crate belongs to."""
+    """Finds the slices of the runs that each partition needs. `contents` has `CONTENTS` and each crate's `part`."""
     stretches = (
         contents.sort("run", "start")
         .group_by("part", "run", stretch=pl.col("part").rle_id(), maintain_order=True)
@@ -71,14 +73,14 @@ def slices_by_part(contents: pl.DataFrame) -> dict[int, list[Slice]]:
 
 
 def read_slices(work: Path, slices: list[Slice]) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The records, and the pieces that they name."""
+    """Reads some records back from the runs. Returns them, and the pieces of text that their lines consist of."""
     empty = pl.DataFrame(schema=RECORD_COLUMNS).drop("record")
     tables, pieces = [empty.to_arrow()], [pl.DataFrame(schema={"text": TEXT, "kind": pl.UInt8}).to_arrow()]
     count = 0
-    for run, some in groupby(slices, lambda each: each.run):
+    for run, of_run in groupby(slices, attrgetter("run")):
         whole = map_arrow(runs_in(work) / f"{run}-records.arrow")
         # `take` copies, so that a few rows do not hold on to the whole file.
-        rows = whole.take(np.concatenate([np.arange(each.start, each.start + each.length) for each in some]))
+        rows = whole.take(np.concatenate([np.arange(start, start + length) for _, start, length in of_run]))
         numbers, offsets = flattened(pl.Series(rows["pieces"]))
         used = pa.array(numbers).dictionary_encode()
         renumbered = pa.LargeListArray.from_arrays(offsets, used.indices.to_numpy() + np.int32(count))

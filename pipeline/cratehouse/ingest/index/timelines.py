@@ -25,7 +25,7 @@ _BEFORE, _NOW = -1, 2**62
 def from_steps(
     source: int, steps: Iterator[Step], names: Names, changed: pl.Series, previous: Path, snapshot: Path
 ) -> pl.DataFrame:
-    """The timeline of each release that one source's steps touched: its line before them, at each, and now.
+    """The timeline of each release that a source's commits touched: its line before them, after each one, and now.
 
     `changed` has the crates that differ between the two snapshots.
     """
@@ -34,7 +34,7 @@ def from_steps(
     def documents() -> Iterator[tuple[int, Document]]:
         for number, step in enumerate(steps):
             # A broken config.json fails a build, and one that has since been repaired must not.
-            for document in (each for each in step.documents if not each.path.endswith("config.json")):
+            for document in (found for found in step.documents if not found.path.endswith("config.json")):
                 visits.append((number, step.time, document.unit))
                 yield number, document  # The scanner's source column carries the step.
 
@@ -87,7 +87,7 @@ def from_steps(
 def from_changes(changes: pl.DataFrame, passing: pl.DataFrame) -> pl.DataFrame:
     """The timeline of each release that differs between two snapshots: its line before, and its line now.
 
-    A release that came or went with one of the `passing` units is left out.
+    The `passing` units are the files that came or went in a partial source, such as a cache. Those give no event.
     """
     came, went = pl.col("record_before").is_null(), pl.col("record").is_null()
     marked = changes.with_columns(pl.coalesce(name, f"{name}_before") for name in UNIT).join(
@@ -101,7 +101,7 @@ def from_changes(changes: pl.DataFrame, passing: pl.DataFrame) -> pl.DataFrame:
 
 
 def events_of(timelines: list[pl.DataFrame], now: datetime) -> pl.DataFrame:
-    """One row per event, with the `step` that orders it and the line `before` it."""
+    """Turns timelines into one row per event, with the `step` that orders it and the release's line `before` it."""
     record, before = pl.col("record"), pl.col("before")
     moves = (
         pl.concat([pl.DataFrame(schema=_TIMELINE), *timelines])
@@ -135,7 +135,7 @@ def _winners(snapshot: Path, releases: pl.DataFrame) -> pl.DataFrame:
 
 
 def _records_of(snapshot: Path, crates: pl.Series) -> pl.LazyFrame:
-    """Polars skips the groups of rows that hold none of these crates."""
+    """The records of some crates in a snapshot. Polars skips the groups of rows that hold none of them."""
     return RECORDS.scan(snapshot).filter(pl.col("crate").is_in(crates.implode()))
 
 

@@ -1,6 +1,6 @@
 """Remembers the fingerprints of files that were read again and changed no table.
 
-Such a build publishes nothing, so the snapshot keeps the old fingerprints. Losing this file only costs another reading.
+Such a build publishes nothing, so the snapshot keeps the old fingerprints. If ours are lost, the files are read again.
 """
 
 from contextlib import suppress
@@ -16,7 +16,7 @@ from cratehouse.warehouse.schema.index import UNITS
 
 
 def known_units(data: DataFolder, snapshot: Snapshot) -> pl.DataFrame:
-    """The latest listing that is known to give the snapshot's tables."""
+    """The latest rows of `internal.units` with which a build arrived at this snapshot's tables."""
     with suppress(OSError, pl.exceptions.PolarsError):
         if pl.read_parquet_metadata(content := _path(data).read_bytes()).get("snapshot") == snapshot.manifest.id:
             return pl.read_parquet(content)

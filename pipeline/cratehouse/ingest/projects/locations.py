@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import polars as pl
 
@@ -15,27 +15,13 @@ from cratehouse.sources.repository import Repository
 from cratehouse.warehouse.layout import DataFolder
 
 
-@dataclass(frozen=True)
-class ReadProjects:
-    # Each project, with the value of `--projects` that leads to it.
-    locations: dict[Project, str]
-    fingerprint: str
-
-    @property
-    def failures(self) -> dict[str, str]:
-        """A sentence for each value of `--projects` that leads to no project that could be read."""
-        read = {location for project, location in self.locations.items() if not project.error}
-        return {
-            f"--projects {location}": f"--projects {location} could not be read, so it was not checked. {project.error}"
-            for project, location in self.locations.items()
-            if location not in read
-        }
-
-
 def read_projects(
     locations: Sequence[str], excluded: Sequence[str], data: DataFolder, before: pl.DataFrame
-) -> ReadProjects:
-    """`before` is the published `projects`. A project keeps its name, because its history goes by that."""
+) -> tuple[dict[Project, str], str]:
+    """Reads each project. Returns them with the value of `--projects` that leads to each, and a hash of them all.
+
+    `before` has the published rows of `projects`. A project keeps its name there, because its history goes by that.
+    """
     digest, found = hashlib.sha256(), dict[str, tuple[Project, str]]()
     for location in locations:
         try:
@@ -55,7 +41,7 @@ def read_projects(
         for path, (project, location) in found.items()
     }
     digest.update(repr([(project.name, project.path, project.error) for project in named]).encode())
-    return ReadProjects(named, digest.hexdigest())
+    return named, digest.hexdigest()
 
 
 def _read(location: str, excluded: Sequence[str], data: DataFolder) -> tuple[Tree, list[Project]]:

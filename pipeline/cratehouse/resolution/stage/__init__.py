@@ -1,1 +1,1 @@
-"""The stage of a build that locks every crate, and what a refresh must solve again."""
+"""The task of a build that resolves every crate's lockfile, and finds those that a refresh must solve again."""

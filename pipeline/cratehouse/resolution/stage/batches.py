@@ -15,32 +15,33 @@ _making_solvers = Lock()
 
 
 @dataclass(frozen=True)
-class Batch:
+class SolverBatch:
+    """The work that one thread or one Dask task does: solving the crates of a few partitions."""
+
     # For each partition, the numbers in the registry of the releases to solve, in the order of their crates.
     parts: dict[int, list[int]]
     # Holds every crate that the roots can lead to.
     registry: Path
     compiled: bool
     snapshot: Path
-    work: Path
 
 
-def solve_batch(batch: Batch) -> int:
+def solve_batch(batch: SolverBatch) -> int:
     with _making_solvers:
         solvers = idle_solvers(batch.registry, batch.compiled)
     for part, releases in batch.parts.items():
         solver = solvers.get()
         try:
-            results = list(solver.solve([Root([Member(each)]) for each in releases]))
+            results = list(solver.solve([Root([Member(release)]) for release in releases]))
         finally:
             solvers.put(solver)
-        write_part(tables_of(results), batch.snapshot, batch.work, part)
+        write_part(tables_of(results), batch.snapshot, part)
     return sum(map(len, batch.parts.values()))
 
 
 @lru_cache(maxsize=1)
 def idle_solvers(registry: Path, compiled: bool) -> LifoQueue[Solver]:
-    """One for each core. The batches of a process share them, because filling a solver's cache takes a second."""
+    """A pool with a solver for each core. The batches of a process share it, as a solver takes a second to warm up."""
     opened, solvers = Arrays.open(registry), LifoQueue[Solver]()
     for _ in range(cores()):
         solvers.put(Solver(opened, _refuse_to_load, compiled=compiled))

@@ -4,51 +4,42 @@ from pathlib import Path
 
 import polars as pl
 
+from cratehouse.common import shipped
 from cratehouse.common.database import Connection, read_files
 from cratehouse.common.parallel import threaded
 from cratehouse.resolution.model import Partitions, Request
 from cratehouse.resolution.resolver import Resolver
 from cratehouse.resolution.stage.tables import tables_of, write_part
-from cratehouse.warehouse.layout import parts
-from cratehouse.warehouse.manifest import Snapshot
-from cratehouse.warehouse.ranges import Range, keep_other_parts
+from cratehouse.warehouse.ranges import Range
 from cratehouse.warehouse.schema.resolution import CONSULTED, RESOLVED, SOLVED
-from cratehouse.warehouse.staging import Staging, crates_listed_in
+from cratehouse.warehouse.staging import Staging
 
 
-def find_stale_roots(db: Connection, previous: Path, changes: list[Path]) -> pl.DataFrame:
-    """Each `crate`, with its `default_version`. That is NULL for a crate that is gone, whose rows must go too.
+def find_stale_roots(db: Connection, staging: Staging) -> pl.DataFrame:
+    """Each `crate` whose lockfile may have changed, with its `default_version`. That is NULL for a crate that is gone.
 
     A search reads nothing but the crates that it consults. Any change to one of them can matter, even a new release
     that is not chosen: the number of candidates decides which need is taken first.
     """
-    query = f"""
-        WITH changed AS MATERIALIZED ({crates_listed_in(changes)}),
-        stale AS (
-            FROM changed
-            UNION
-            SELECT unnest(roots) FROM {read_files(parts(previous, CONSULTED.name))} SEMI JOIN changed USING (crate)
-        )
-        SELECT crate, default_version FROM stale LEFT JOIN crates USING (crate) ORDER BY crate"""
-    return pl.DataFrame(db.sql(query).to_arrow_table())
+    with db.cursor() as cursor:
+        cursor.register("changed", staging.changed_crates().to_frame().to_arrow())
+        cursor.execute(f"CREATE TEMP VIEW consulted AS FROM {read_files(staging.published_files(CONSULTED.name))}")
+        return pl.DataFrame(cursor.sql(shipped.query("resolution/stale_roots")).to_arrow_table())
 
 
-def solve_again(
-    db: Connection, staging: Staging, ranges: list[Range], previous: Snapshot, stale: pl.DataFrame
-) -> frozenset[int]:
-    """Returns the parts that were written."""
+def solve_again(db: Connection, staging: Staging, previous: Path, stale: pl.DataFrame) -> None:
+    """Solves the `stale` crates, and stages the lockfiles of all others as the `previous` snapshot has them."""
     # The resolver first loads the crates in the old lockfiles of these roots, and any other when a search asks for it.
     for table in RESOLVED:
-        keep_other_parts(ranges, (), previous, staging.snapshot, table.name)
-    pending = [each for each in ranges if not each.as_before or len(stale.filter(each.holds("crate")))]
+        staging.keep_other_ranges(table.name)
+    pending = [own for own in staging.ranges if not own.as_before or len(stale.filter(own.holds("crate")))]
     if not pending:
-        return frozenset()
-    resolver = Resolver(db, Partitions(staging.snapshot, [each.first for each in ranges]))
+        return
+    resolver = Resolver(db, Partitions(staging.snapshot, [own.first for own in staging.ranges]))
     fresh = tables_of(resolver.lock_many([Request(*release) for release in stale.drop_nulls().iter_rows()]))
 
     def write(own: Range) -> None:
-        tables = {each.name: each.updated(previous.path, own, stale["crate"], fresh[each.name]) for each in SOLVED}
-        write_part(tables, staging.snapshot, staging.work, own.number)
+        tables = {table.name: table.updated(previous, own, stale["crate"], fresh[table.name]) for table in SOLVED}
+        write_part(tables, staging.snapshot, own.number)
 
     list(threaded(write, pending, staging.workers))
-    return frozenset(each.number for each in pending)

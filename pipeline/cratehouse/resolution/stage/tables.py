@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cratehouse.common.dictionaries import encoded, ranks, with_dictionaries
-from cratehouse.models.part_checks import write_checked
 from cratehouse.resolution.engine.results import Results
 from cratehouse.resolution.store.arrays import lists_of
+from cratehouse.warehouse.schema import write_parts
 from cratehouse.warehouse.schema.resolution import (
     CONSULTED,
     LOCKED_EDGES,
@@ -26,15 +26,15 @@ Tables = dict[str, pa.Table]
 
 
 def tables_of(all_results: Iterable[Results]) -> Tables:
-    """Those of `SOLVED`, with the roots in the order of the results."""
-    some = [_tables(results) for results in all_results] or [{each.name: each.empty().to_arrow() for each in SOLVED}]
+    """Turns the solver's results into rows of the tables in `SOLVED`, with the roots in the order of the results."""
+    batches = [*map(_tables, all_results)] or [{table.name: table.empty().to_arrow() for table in SOLVED}]
     # Parquet's writer stops using a dictionary where a second one begins.
-    return {name: with_dictionaries(pa.concat_tables(each[name] for each in some)) for name in some[0]}
+    return {name: with_dictionaries(pa.concat_tables(batch[name] for batch in batches)) for name in batches[0]}
 
 
-def write_part(tables: Tables, snapshot: Path, work: Path, part: int) -> None:
+def write_part(tables: Tables, snapshot: Path, part: int) -> None:
     consulted = _consulted(tables[LOCKFILES.name], tables[PASSED_OVER.name])
-    write_checked(tables | {CONSULTED.name: consulted}, snapshot, work, part)
+    write_parts(tables | {CONSULTED.name: consulted}, snapshot, part)
 
 
 def _tables(results: Results) -> Tables:

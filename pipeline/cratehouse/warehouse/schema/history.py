@@ -9,7 +9,8 @@ from cratehouse.warehouse.schema.table import Table
 
 def _history(table: str, row: str, columns: Columns, **notes: str) -> Table:
     description = f"The past of `{table}`: one row per {row} and period in which these values stood."
-    return Table(f"{table}_history", description, columns | {"valid_from": TIME, "valid_to": TIME}, notes=notes)
+    columns = columns | {"valid_from": TIME, "valid_to": TIME}
+    return Table(f"{table}_history", description, columns, notes=notes, made_from=(table,))
 
 
 CRATES_HISTORY = _history(

@@ -81,6 +81,7 @@ FEATURE_VALUES = Table(
     | {"feature": TEXT, "position": pl.Int32, "value": TEXT, "kind": TEXT}
     | {"alias": TEXT, "enabled_feature": TEXT, "weak": FLAG},
     key=("crate", "version", "feature", "position"),
+    made_from=("features",),
     references=OF_A_RELEASE,
     partitioned=True,
     notes={"kind": "`feature` for `a`, `dependency` for `dep:a`, `dependency_feature` for `a/b` and `a?/b`."},
@@ -99,12 +100,14 @@ EVENTS = Table(
     "events",
     "One row per observed change of a release, oldest first. It accumulates across refreshes.",
     {"observed_at": TIME} | RELEASE | {"event": TEXT, "previous_record": TEXT},
+    made_from=("versions",),
     is_history=True,
 )
 REMOVED_VERSIONS = Table(
     "removed_versions",
     "One row per removal of a release, oldest first. It is kept even if the release returns.",
     RELEASE | {"removed_at": TIME, "record": TEXT},
+    made_from=("versions",),
     is_history=True,
 )
 RECORDS = Table(
@@ -143,11 +146,6 @@ CONFIGS = Table(
     "One row per `config.json` that gives a download address.",
     {"source": pl.Int32, "unit": TEXT, "download": TEXT},
 )
-STALE_INPUTS = Table(
-    "internal.stale_inputs",
-    "One row per input that could not be read, with the time of the last snapshot for which it could, if any.",
-    {"option": TEXT, "good_at": TIME, "location": TEXT},
-)
-
 PARTITIONED = (VERSIONS, DEPENDENCIES, FEATURES, FEATURE_VALUES, RECORDS, CRATE_FILES, DUPLICATES)
-INDEX_TABLES = (*PARTITIONED, REGISTRIES, EVENTS, REMOVED_VERSIONS, UNREADABLE, SOURCES, UNITS, CONFIGS, STALE_INPUTS)
+NORMALIZED = (*PARTITIONED, REGISTRIES, UNREADABLE, SOURCES, UNITS, CONFIGS)
+INDEX_TABLES = (*NORMALIZED, EVENTS, REMOVED_VERSIONS)

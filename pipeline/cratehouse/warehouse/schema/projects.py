@@ -52,6 +52,7 @@ PROJECT_PACKAGES = Table(
     "One row per package in a project's lockfile.",
     {"project": TEXT, **RELEASE, "source": TEXT, "depth": pl.Int32, "scope": TEXT}
     | {"newest_compatible": TEXT, "newest": TEXT},
+    made_from=("projects", "versions"),
     references=_OF_A_PROJECT,
     notes=_NOTES
     | {
@@ -68,6 +69,7 @@ PROJECT_EDGES = Table(
     "One row per edge in a project's lockfile.",
     {"project": TEXT, **RELEASE, "dependency": TEXT, "dependency_version": TEXT},
     key=("project", "crate", "version", "dependency", "dependency_version"),
+    made_from=("projects",),
     references=_OF_A_PROJECT,
     notes=_NOTES | {"dependency_version": "The locked version of the dependency."},
 )
@@ -84,6 +86,7 @@ PROJECT_FINDINGS = Table(
         "score": pl.Float64,
         "path": TEXTS,
     },
+    made_from=("project_packages", "advisories", "affected_versions", "versions", "removed_versions"),
     references=_OF_A_PROJECT,
     notes=_FINDING_NOTES
     | {
@@ -104,6 +107,7 @@ PROJECT_PLANS = Table(
     | {"changes": pl.List(pl.Struct({"crate": TEXT, "from": TEXT, "to": TEXT})), "commands": pl.List(TEXTS)}
     | {"notes": TEXTS, "certain": FLAG},
     key=("project",),
+    made_from=("project_findings", "versions", "dependencies", "features"),
     references=_OF_A_PROJECT,
     notes={
         "project": _NOTES["project"],
@@ -119,6 +123,7 @@ PROJECT_EVENTS = Table(
     "project_events",
     "One row per finding that opened, closed or is no longer watched, oldest first. It accumulates across refreshes.",
     {"observed_at": TIME} | FINDING | {"event": TEXT},
+    made_from=("project_findings",),
     notes=_FINDING_NOTES
     | {
         "observed_at": "When the build that saw it began, in UTC.",
@@ -130,6 +135,7 @@ AUDITS = Table(
     "internal.audits",
     "One row per project that could be read, with the `crates` that its audit consulted and a fingerprint of the rest.",
     {"project": TEXT, "fingerprint": TEXT, "crates": TEXTS},
+    made_from=("projects",),
 )
 
 PROJECT_TABLES = (PROJECTS, PROJECT_PACKAGES, PROJECT_EDGES, PROJECT_FINDINGS, PROJECT_EVENTS, PROJECT_PLANS, AUDITS)

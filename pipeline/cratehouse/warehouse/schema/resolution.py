@@ -9,11 +9,14 @@ _PACKAGE_OF_A_ROOT = {"root": TEXT, "root_version": TEXT} | RELEASE
 # Each group of rows repeats the whole dictionary of each column.
 _ONE_GROUP = 1 << 20
 
+_SOLVER_INPUTS = ("crates", "versions", "dependencies", "features", "internal.uses")
+
 LOCKFILES = Table(
     "lockfiles",
     "One row per package in the lockfile of a crate's default version with default features, itself included.",
     _PACKAGE_OF_A_ROOT | {"depth": pl.Int32, "parent": TEXT, "parent_version": TEXT, "features": TEXTS},
     key=("root", "crate", "version"),
+    made_from=_SOLVER_INPUTS,
     references=OF_A_RELEASE,
     notes={"features": "The features that the lockfile turns on in the package, sorted."},
     partitioned=True,
@@ -24,6 +27,7 @@ RESOLUTIONS = Table(
     "One row per crate: how its default version resolves with default features.",
     RELEASE | {"status": TEXT, "reason": TEXT, "package_count": pl.Int32, "reason_code": TEXT},
     key=("crate",),
+    made_from=_SOLVER_INPUTS,
     partitioned=True,
     references=("(crate, version) -> crates (crate, default_version)",),
     notes={"reason": "The requirement or conflict behind the status. NULL when it is `exact`."},
@@ -33,6 +37,7 @@ LOCKED_EDGES = Table(
     "internal.locked_edges",
     "One row per row of `lockfiles` whose package depends on another, with its `edges` for `internal.edges_in`.",
     _PACKAGE_OF_A_ROOT | {"edges": TEXT},
+    made_from=("lockfiles",),
     partitioned=True,
     rows_per_group=_ONE_GROUP,
 )
@@ -41,6 +46,7 @@ PASSED_OVER = Table(
     "One row per crate, with the `crates` that the search for its lockfile consulted and the lockfile does not hold.",
     {"root": TEXT, "crates": TEXTS},
     key=("root",),
+    made_from=("lockfiles",),
     partitioned=True,
 )
 # Grouping `lockfiles` for this takes a query 25 CPU seconds, and the solver's arrays one.
@@ -48,6 +54,7 @@ REPEATED_CRATES = Table(
     "internal.repeated_crates",
     "The rows of `duplicate_packages`.",
     {"root": TEXT, "root_version": TEXT, "crate": TEXT, "locked_versions": TEXTS},
+    made_from=("lockfiles",),
     partitioned=True,
 )
 
@@ -56,6 +63,7 @@ CONSULTED = Table(
     "internal.consulted",
     "One row per partition and `crate`, with the `roots` there whose search consulted it.",
     {"crate": TEXT, "roots": TEXTS},
+    made_from=("lockfiles",),
 )
 
 SOLVED = (LOCKFILES, RESOLUTIONS, LOCKED_EDGES, PASSED_OVER, REPEATED_CRATES)

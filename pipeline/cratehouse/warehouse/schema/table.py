@@ -29,6 +29,8 @@ _ROWS_PER_PAGE = 4_096
 
 @dataclass(frozen=True)
 class Table:
+    """A table that Python code writes, as opposed to one that a SQL model makes."""
+
     name: str
     description: str
     columns: Columns
@@ -36,6 +38,8 @@ class Table:
     references: tuple[str, ...] = ()
     # Descriptions of the columns that mean something narrower here than in the glossary.
     notes: dict[str, str] = field(default_factory=dict)
+    # The tables that the task which writes it reads. The flow's graph and `describe` both follow this.
+    made_from: tuple[str, ...] = ()
     # Part N of every partitioned table holds the same range of crate names, in the table's first column.
     partitioned: bool = False
     # Whether its rows accumulate from build to build, so that it cannot be rebuilt from the sources.
@@ -57,7 +61,7 @@ class Table:
         return pl.scan_parquet(parts(snapshot, self.name), glob=False)
 
     def updated(self, previous: Path, own: Range, crates: pl.Series, fresh: Rows) -> Rows:
-        """A range's rows in the `previous` snapshot, with those about some `crates` replaced by the `fresh` ones.
+        """Reads a range's rows from the `previous` snapshot, and replaces those of `crates` with the `fresh` rows.
 
         An Arrow table of fresh rows may hold those of other ranges too, and its crates may be in any order.
         """
@@ -68,7 +72,7 @@ class Table:
             return old.filter(own.holds(first), ~pl.col(first).is_in(crates.implode())).merge_sorted(fresh, first)
         path = part_path(previous, self.name, own.previous_part)
         # Only the numbers of the texts are then moved, and the writer need not find the distinct ones again.
-        with pq.ParquetFile(path, read_dictionary=[each.path for each in pq.read_metadata(path).schema]) as file:
+        with pq.ParquetFile(path, read_dictionary=[column.path for column in pq.read_metadata(path).schema]) as file:
             kept = file.read(use_threads=False)
         kept = _about(kept, own.holds("crate") & ~pl.col("crate").is_in(crates.implode()))
         rows = pa.concat_tables(
@@ -77,10 +81,11 @@ class Table:
         return with_dictionaries(rows.take(np.argsort(ranks(rows[first]).to_numpy(), kind="stable")))
 
     def write(self, rows: Rows, snapshot: Path, part: int = 0) -> None:
-        """`rows` must be in key order. An Arrow table has exactly the columns, and may hold dictionaries."""
+        """Writes one part. `rows` must be in key order, and an Arrow table must have exactly the columns."""
         with writing(new_part(snapshot, self.name, part)) as path:
             if isinstance(rows, pl.DataFrame) and not self.has_page_index:
-                _write_polars(self.conform(rows), path, self.rows_per_group)
+                # Equal rows must give equal bytes, which they do not if they are held in other chunks.
+                _write_polars(self.conform(rows).rechunk(), path, self.rows_per_group)
                 return
             pq.write_table(
                 self.conform(rows).to_arrow() if isinstance(rows, pl.DataFrame) else rows,
@@ -98,7 +103,7 @@ class Table:
 
 
 def _about(rows: pa.Table, condition: pl.Expr) -> pa.Table:
-    """The rows whose first column, a dictionary, meets a condition on `crate`."""
+    """Filters rows by a condition on `crate`, which is their first column and is stored as a dictionary."""
     crates = rows.column(0).combine_chunks()
     meets = pl.DataFrame({"crate": crates.dictionary}).select(condition).to_series().to_arrow()
     return rows.filter(pc.take(meets, crates.indices))

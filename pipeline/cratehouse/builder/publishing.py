@@ -1,0 +1,51 @@
+"""Turns what a build has staged into the published snapshot."""
+
+import shutil
+
+from cratehouse.builder.run import Run
+from cratehouse.common.locations import advisory_databases
+from cratehouse.models.runner import Runner
+from cratehouse.warehouse import catalog, publishing, snapshots
+from cratehouse.warehouse.manifest import InputChange, Manifest, SourceState
+from cratehouse.warehouse.schema.index import INDEX_TABLES
+
+
+def manifest_of(run: Run, runner: Runner, sources: list[SourceState]) -> Manifest:
+    """Describes the staged snapshot. The runner's database must still be open, to count the rows."""
+    staging = run.staging
+    # The tables of the index come first, in the summary too.
+    entries = [*({table.name: runner.entries[table.name] for table in INDEX_TABLES} | runner.entries).values()]
+    return Manifest(
+        id=snapshots.new_id(run.data, staging.stamp),
+        created_at=staging.stamp,
+        settings=run.settings,
+        code=run.code,
+        sources=sources,
+        inputs=staging.fingerprints,
+        boundaries=[crates.first for crates in staging.ranges],
+        entries=staging.with_parts(entries),
+        failures=staging.failures,
+        input_changes=_input_changes(run),
+        row_counts=catalog.count_rows(runner.db, entries),
+        read_at=run.now,
+    )
+
+
+def publish_staged(run: Run, manifest: Manifest) -> None:
+    """Commits the staged snapshot. This is the only step of a build that a reader can notice."""
+    staging = run.staging
+    changed = [table for table in manifest.row_counts if staging.has_changed(table)]
+    shutil.rmtree(staging.work)
+    publishing.publish(run.data, staging.snapshot, manifest, staging.published)
+    run.manifest, run.changed_tables = manifest, changed
+
+
+def _input_changes(run: Run) -> list[InputChange]:
+    """The changes of the list of sources and of advisory databases in all builds so far, this one included."""
+    if not run.before:
+        return []
+    sources = ([source.name for source in listed] for listed in (run.before.sources, run.sources))
+    advisories = map(advisory_databases, (run.remembered, run.settings))
+    stamp = run.staging.stamp
+    compared = (InputChange(stamp, "sources", *sources), InputChange(stamp, "advisories", *advisories))
+    return run.before.input_changes + [change for change in compared if change.before != change.after]

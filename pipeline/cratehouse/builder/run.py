@@ -1,0 +1,117 @@
+"""What all tasks of one build share: its settings, its inputs, and the snapshot that they write."""
+
+import hashlib
+from datetime import UTC, datetime
+from functools import partial
+from uuid import uuid4
+
+import duckdb
+import polars as pl
+
+from cratehouse.audit.tables import WatchedProjects
+from cratehouse.builder.options import BuildOptions, memory_bytes, min_age_days
+from cratehouse.builder.repair import repaired
+from cratehouse.common import shipped
+from cratehouse.common.clock import is_in_the_future
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.locations import OFFICIAL, SAMPLE, SAMPLE_IN_MANIFEST, advisory_databases
+from cratehouse.common.parallel import RunAll, threaded
+from cratehouse.common.terminal import log
+from cratehouse.ingest.advisories.databases import AdvisoryDatabase
+from cratehouse.ingest.dump.archive import Dump
+from cratehouse.ingest.index.registries import declared_urls
+from cratehouse.ingest.inputs import SideInput
+from cratehouse.models.folder import fingerprint_of, read_users_models, sql_files_in
+from cratehouse.models.sql_files import Model, our_models
+from cratehouse.sources import open_sources
+from cratehouse.upgrading.tables import described, with_todays_tables
+from cratehouse.warehouse import last_build, recovery
+from cratehouse.warehouse.manifest import Kind, Manifest
+from cratehouse.warehouse.schema import TABLES
+from cratehouse.warehouse.staging import Staging
+
+
+class Run:
+    """One build. It must be made under the writer lock, because it first clears up after a killed build."""
+
+    def __init__(self, options: BuildOptions) -> None:
+        self.options, self.data = options, options.folder
+        # A Dask batch of a failed build may still be running. It cannot reach a folder with a new name.
+        scratch, lost_records = self.data.scratch / uuid4().hex[:12], dict[int, str]()
+        if published := recovery.recover(self.data, options.accept_history_loss):
+            published, lost_records = repaired(
+                self.data, described(published), scratch / "repaired", options.accept_history_loss
+            )
+            if published.manifest.is_outdated:
+                published = with_todays_tables(published, scratch / "upgraded")
+        # The manifest of the published snapshot. `publish` sets `manifest` to that of the new one.
+        self.before = self.manifest = published.manifest if published else None
+        self.remembered = {name: value for name, value in self.before.settings.items() if value} if self.before else {}
+        self.settings = settings = options.settings(self.remembered)
+        self.sources = open_sources(
+            settings.get("sources") or [_default_source(options, self.before)], settings.get("crates", []), self.data
+        )
+        names, self.code = [source.name for source in self.sources], _fingerprint_of_code()
+        self.declared_urls = declared_urls(settings.get("registries", []), names)
+
+        memory = memory_bytes(settings.get("memory"))
+        self.staging = staging = Staging(scratch / "snapshot", published, memory=memory, sources=names, code=self.code)
+        staging.lost_records |= lost_records
+        if self.before:
+            staging.last_read_at = last_build.last_read(self.data, self.before) or self.before.created_at
+        # When the build began, by the clock. After a clock that was ahead, the snapshot's own time is later.
+        self.now = datetime.now(UTC).replace(microsecond=0) if is_in_the_future(staging.stamp) else staging.stamp
+        # Runs the batches of `normalize` and `resolve_lockfiles`: in threads, unless a Dask cluster takes over.
+        self.run_all: RunAll = partial(threaded, workers=staging.workers)
+
+        self.inputs: list[SideInput] = [
+            AdvisoryDatabase(self.data, staging, settings, part, options.allow_shrink)
+            for part in range(len(advisory_databases(settings)))
+        ]
+        if dump := settings.get("dump"):
+            self.inputs.append(Dump(self.data, staging, dump))
+        self.projects = WatchedProjects(self.data, staging, settings, min_age_days(settings.get("min_age")), self.now)
+        self.users_models = self._read_users_models(settings["models"]) if "models" in settings else []
+        staging.fingerprints["models"] = fingerprint_of(self.users_models)
+        # How much work the tasks had to do, for the summary.
+        self.work: dict[str, int] = {}
+        # The public tables whose files `publish` has changed.
+        self.changed_tables: list[str] = []
+
+    def has_news(self) -> bool:
+        """Whether a new snapshot is due, going by the settings and by what is staged so far."""
+        return self.settings != self.remembered or self.staging.has_news()
+
+    def _read_users_models(self, location: str) -> list[Model]:
+        """Reads the folder of `--models`. If a remembered one is gone, each of its models fails and keeps its rows."""
+        folder, entries = self.data.root / location, self.staging.published_entries.values()
+        paths = {entry.file: folder / entry.file for entry in entries if entry.file}
+        if folder.is_dir():
+            paths = sql_files_in(folder)
+        elif not (paths and self.remembered.get("models") == location):
+            raise CratehouseError(f"The models folder {folder} does not exist. Check the path given to --models.")
+        ours: dict[str, Kind] = dict.fromkeys(TABLES, "table")
+        return read_users_models(paths, ours | {model.name: model.kind for model in our_models()}, entries)
+
+
+def _fingerprint_of_code() -> str:
+    """A hash of everything that turns input into our tables: the package, its SQL, DuckDB and Polars."""
+    files = [*sorted(shipped.PACKAGE.rglob("*.py"), key=str), shipped.GLOSSARY, *sorted(shipped.SQL.rglob("*.sql"))]
+    digest = hashlib.sha256(b"\0".join(file.name.encode() + b"\0" + file.read_bytes() for file in files))
+    return f"{digest.hexdigest()} duckdb {duckdb.__version__} polars {pl.__version__}"
+
+
+def _default_source(options: BuildOptions, published: Manifest | None) -> str:
+    """The source of a build for which none is named or remembered. The sample never replaces anything else."""
+    data = options.folder
+    if data.has_raw:
+        return data.portable(str(data.raw))
+    before = [source.name for source in published.sources] if published else []
+    if before == [SAMPLE_IN_MANIFEST] or options.starts_with_the_sample:
+        log.info(f"No source was named and {data.raw} holds nothing, so this build reads the sample in the package.")
+        return SAMPLE_IN_MANIFEST
+    raise CratehouseError(
+        f"No source is named, {data.root} remembers none, and {data.raw} holds nothing. If the folder held a "
+        f"warehouse, restore it. Otherwise name a source, as in `cratehouse build {OFFICIAL}`, or `{SAMPLE}` for the "
+        "sample in the package."
+    )
