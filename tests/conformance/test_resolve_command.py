@@ -8,7 +8,7 @@ import pytest
 from cargo_project import CargoProject
 from cratehouse import connect
 from cratehouse.exporting.cargo_lock import cargo_lock, for_dependent
-from cratehouse.querying.tree import Tree
+from cratehouse.querying.tree import DependencyTree
 from cratehouse.resolution import Package, Request, Resolver, find_platform
 from support import cli, needs_cargo
 
@@ -30,7 +30,7 @@ def test_builds_have_cargos_packages_and_features(resolver, builds):
         root = Request(case["crate"], case["version"], case.get("features", ()), case.get("default_features", True))
         lockfile = resolver.lock(root)
         build = resolver.build(lockfile, root, find_platform(case["target"]), find_platform("x86_64-unknown-linux-gnu"))
-        packages = Tree.of(resolver, lockfile, build).packages()
+        packages = DependencyTree.of(resolver, lockfile, build).packages()
         return {
             f"{each['crate']} {each['version']}": each["features"] for each in packages if each["scope"] == "normal"
         }

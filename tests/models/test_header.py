@@ -24,6 +24,13 @@ HEADER_LINES = (
         *("-- tests: unique, not_null", "-- tests: error", "-- test: warning", "-- test: not null", "-- test:"),
         *("-- severity: warn", "-- history: yes", "-- histroy: true", "-- materialized: table", "-- owner: platform"),
         *("-- PK: a", "-- Required: a", "-- Assert: a IS NULL", "-- Accepted values: 'a', 'b'", "-- History: true"),
+        *(
+            "-- Histroy: true",
+            "-- Severity: warn",
+            "-- severity = warn",
+            "-- Refrence: (a) -> b (c)",
+            "-- Warning: n < 1",
+        ),
     ],
 )
 @pytest.mark.parametrize("above", ["-- One row per team.", "-- check: n > 0"])

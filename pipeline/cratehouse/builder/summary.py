@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.text_tables import aligned
 
 
 @dataclass(frozen=True)
@@ -74,5 +75,5 @@ def project_part(name: str) -> str:
 
 
 def count_lines(row_counts: dict[str, int]) -> list[str]:
-    width = max(map(len, row_counts))
-    return [f"  {table:{width}}  {count:>12,}" for table, count in row_counts.items()]
+    """One indented line for each table, with its number of rows."""
+    return aligned((["", table, f"{count:,}"] for table, count in row_counts.items()), right_aligned=[2])

@@ -25,7 +25,7 @@ _SHOWN_ROWS = 10
 def preview(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[PATH]...", help="SQL files or folders. Default: the `--models` of the last build."),
+        typer.Argument(metavar="PATH", help="SQL files or folders. Default: the `--models` of the last build."),
     ] = None,
     select: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Only this model or test, and what it needs. Repeatable.")

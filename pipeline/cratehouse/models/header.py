@@ -19,9 +19,11 @@ _FIELD = re.compile(
     r"|test(?=: *(?:error|warn)\s*$)|history(?=: *(?:true|false)\s*$)): *(.*)"
 )
 # A label is the name of a test in any spelling, before `:` or `=`, or else one or two words in lower case before `:`.
+# Any other word counts as a label if one of the values that only our header lines take follows it.
 _LABELLED = re.compile(
     r"[\s/*-]*(?:(?P<test>(?i:(?:primary|foreign|unique)?[ _-]?keys?|unique|no[nt][ _-]?null|references|checks?|warn"
     r"|tests?|history|pk|required|assert|expect|relationships|accepted[ _](?:values|range)))\s*[:=]"
+    r"|\w+\s*[:=](?=\s*(?:true|warn|error|\(.*->.*)\s*$)|(?i:warning):(?=.*[<>])"
     r"|[a-z]\w*(?:[.-]\w+)*(?: [a-z]\w*)?\s*:)(?![:/])\s*(?P<value>.*?)[\s*/]*"
 )
 _HEADER_LINES = (

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
-from dataclasses import dataclass
 from functools import wraps
 from inspect import signature
 from typing import Any, ParamSpec, TypeVar
@@ -28,13 +27,14 @@ R = TypeVar("R")
 _RETRY_SECONDS = [2.0, 10.0, 30.0]
 
 
-@dataclass(frozen=True, eq=False)
 class Staged:
-    """The result of a task that staged tables. Their rows are in the staged snapshot, and only their names are here."""
+    """The result of a task that staged tables: their names, and a few words for the log.
 
-    tables: list[str]
-    # A few words for the log.
-    note: str = ""
+    It is no dataclass, because Prefect would then draw an edge between any two tasks that hold the same text.
+    """
+
+    def __init__(self, tables: list[str], note: str = "") -> None:
+        self.tables, self.note = tables, note
 
     def __str__(self) -> str:
         return self.note or "done"
