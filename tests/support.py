@@ -15,12 +15,11 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
-from cratehouse import CratehouseError, connect, flows
+from cratehouse import CratehouseError, connect
 from cratehouse.builder.options import BuildOptions
 from cratehouse.cli import app
 from cratehouse.common import terminal
 from cratehouse.common.index_layout import index_path_of
-from cratehouse.flows import run_build
 from cratehouse.parsing.scanner import Scanner
 from cratehouse.sources.archives import unpack
 from cratehouse.warehouse.schema.history import HISTORIES
@@ -171,6 +170,8 @@ class GitRegistry:
 @contextmanager
 def before_publishing(action):
     """Has a build call `action` when everything is staged."""
+    from cratehouse import flows
+
     publish = flows.publish_staged
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(flows, "publish_staged", lambda *arguments: (action(), publish(*arguments)))
@@ -182,6 +183,9 @@ class Warehouse:
         self.data = data
 
     def build(self, *sources, **options):
+        # Prefect reads its home when it is imported, and `conftest.py` imports this module before it has set that.
+        from cratehouse.flows import run_build
+
         self.summary = run_build(BuildOptions(list(sources), self.data, **options))
         return self
 
