@@ -179,13 +179,13 @@ def test_advisories_that_cannot_be_read_age_from_their_last_read(clean, tmp_path
     (tmp_path / "advisories").rename(tmp_path / "gone")
     for days, code in ((45, 0), (55, 2)):
         time_machine.move_to(built + timedelta(days=days, hours=1))
-        with pytest.raises(CratehouseError, match="--advisories could not be read"):
+        with pytest.raises(CratehouseError, match="--advisories could not be refreshed"):
             clean.build()
         assert in_every_output(clean, app, f"({days - 20} days ago)") == {code}
 
 
 def test_a_database_that_was_never_read_meets_no_max_age(clean, tmp_path):
-    with pytest.raises(CratehouseError, match="--advisories could not be read"):
+    with pytest.raises(CratehouseError, match="--advisories .*mistyped has never been read"):
         clean.build(advisories=[tmp_path / "advisories", tmp_path / "mistyped"])
     assert in_every_output(clean, tmp_path / "project", "has never been read") == {2}
 
