@@ -36,7 +36,7 @@ class Calls:
         _calls[db] = self
 
     def answer(self, macro: str, arguments: Any) -> Any:
-        """Returns the rows of `macro` for a column of arguments. The first call loads the solver."""
+        """Returns the rows of `macro` for a column of each argument. The first call loads the solver."""
         from cratehouse.resolution.resolver import Resolver
         from cratehouse.resolution.sql.functions import answer
 

@@ -1,6 +1,9 @@
-"""The Python functions behind the SQL macros that resolve. Each takes the arguments of many calls at once."""
+"""The Python functions behind the SQL macros that resolve. Each takes the arguments of many calls at once.
 
-from collections.abc import Callable
+DuckDB casts their rows, field by field and by name, to the columns that `macros.py` declares.
+"""
+
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -9,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cratehouse.common.database import records
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.shipped import query
 from cratehouse.resolution.engine.results import Results
@@ -18,28 +22,18 @@ from cratehouse.resolution.store.arrays import lists_of
 
 Arguments = list[tuple[Any, ...]]
 
-_TEXT, _TEXTS = pa.string(), pa.list_(pa.string())
-_RELEASE = {"crate": _TEXT, "version": _TEXT}
-_PACKAGE = pa.struct(
-    _RELEASE
-    | {"depth": pa.int32(), "status": _TEXT, "reason": _TEXT, "reason_code": _TEXT}
-    | {"features": _TEXTS, "dependencies": _TEXTS}
-)
-_DEPENDENT = pa.struct(_RELEASE | {"locked_versions": _TEXTS, "depth": pa.int32(), "status": _TEXT})
 
-
-def answer(resolver: Resolver, macro: str, arguments: pa.ChunkedArray) -> pa.Array:
+def answer(resolver: Resolver, macro: str, arguments: Sequence[pa.ChunkedArray]) -> pa.Array:
     """Runs the function behind `macro`, and returns a struct of `error` and `rows` for each call.
 
     The macro raises the error in SQL, because DuckDB would add a traceback to the message of a Python exception.
     """
-    function, row = _FUNCTIONS[macro]
-    calls = list(zip(*map(_values, arguments.flatten()), strict=True))
+    calls = list(zip(*map(_values, arguments), strict=True))
     try:
-        errors, rows = pa.nulls(len(calls), _TEXT), pa.array(function(resolver, calls), pa.list_(row))
+        errors, rows = pa.nulls(len(calls)), pa.array(_FUNCTIONS[macro](resolver, calls))
     except (CratehouseError, duckdb.InvalidInputException) as error:
         message = str(error).removeprefix("Invalid Input Error: ")
-        errors, rows = pa.repeat(message, len(calls)), pa.nulls(len(calls), pa.list_(row))
+        errors, rows = pa.repeat(message, len(calls)), pa.nulls(len(calls))
     return pa.StructArray.from_arrays([errors, rows], ["error", "rows"])
 
 
@@ -57,49 +51,42 @@ def _resolve(resolver: Resolver, calls: Arguments) -> pa.Array:
         Request(crate, version, features or (), defaults is not False, as_of, rust_version)
         for crate, version, features, defaults, as_of, rust_version in calls
     ]
-    # A call that has no result gets the first of the lockfiles, which is empty.
-    lockfiles, chosen = [pa.array([[]], pa.list_(_PACKAGE))], np.zeros(len(calls), np.int64)
+    lockfiles, chosen = list[pa.Array](), np.full(len(calls), -1)
     for results in resolver.lock_many(requests, more_may_follow=True):
         chosen[results.places] = sum(map(len, lockfiles)) + np.arange(len(results.places))
         lockfiles.append(_lockfiles(results))
-    return pa.concat_arrays(lockfiles).take(chosen)
+    # A call that has no lockfile gets NULL, which unnests to no rows.
+    return pa.concat_arrays(lockfiles or [pa.nulls(0)]).take(pa.array(chosen, mask=chosen < 0))
 
 
 def _lockfiles(results: Results) -> pa.Array:
     rows = results.rows_by_depth()
-    crates, versions = (names.cast(_TEXT) for names in results.names_of(results.release_of_variant))
+    crates, versions = (names.cast(pa.string()) for names in results.names_of(results.release_of_variant))
     of_variants = {"crate": crates, "version": versions}
-    of_variants |= {"features": results.features().cast(_TEXTS), "dependencies": results.dependencies()}
+    of_variants |= {"features": results.features().cast(pa.list_(pa.string())), "dependencies": results.dependencies()}
     fields = {name: values.take(results.variant_of_row[rows]) for name, values in of_variants.items()}
     fields |= {name: values.take(results.result_of_row) for name, values in results.verdict_columns().items()}
     fields["depth"] = results.depth_of_row[rows]
-    packages = pa.StructArray.from_arrays([fields[field.name] for field in _PACKAGE], type=_PACKAGE)
-    return lists_of(results.row_ends, packages)
+    return lists_of(results.row_ends, pa.StructArray.from_arrays(fields.values(), fields))
 
 
-def _yank_impact(resolver: Resolver, crate: str, version: str | None) -> list[tuple[str, str]]:
+def _yank_impact(resolver: Resolver, crate: str, version: str | None) -> list[dict[str, Any]]:
     """Returns the crates, with their default versions, that would no longer resolve if this release were yanked."""
-    holders = resolver.cursor.execute(
-        query("resolution/lockfiles_holding"), {"crate": crate, "version": version}
-    ).fetchall()
+    holders = records(resolver.cursor, query("resolution/lockfiles_holding"), {"crate": crate, "version": version})
     broken = [
         place
-        for results in resolver.lock_many([Request(*holder) for holder in holders], without=Request(crate, version))
+        for results in resolver.lock_many([Request(**holder) for holder in holders], without=Request(crate, version))
         for place, verdict in zip(results.places, results.verdicts, strict=True)
         if verdict.status == "unresolvable"
     ]
     return [holders[place] for place in sorted(broken)]
 
 
-def _transitive_dependents_at(resolver: Resolver, crate: str, as_of: datetime | None) -> list[tuple[Any, ...]]:
+def _transitive_dependents_at(resolver: Resolver, crate: str, as_of: datetime | None) -> list[dict[str, Any]]:
     """Returns a row for each crate whose lockfile held `crate` at the time `as_of`."""
-    roots, found = (
-        resolver.cursor.execute(
-            "SELECT crate, version FROM internal.possible_dependents_at(?::VARCHAR, ?::TIMESTAMP)", [crate, as_of]
-        ).fetchall(),
-        [],
-    )
-    for results in resolver.lock_many([Request(root, version, as_of=as_of) for root, version in roots]):
+    possible = "SELECT crate, version FROM internal.possible_dependents_at(?::VARCHAR, ?::TIMESTAMP) ORDER BY ALL"
+    roots, found = records(resolver.cursor, possible, [crate, as_of]), {}
+    for results in resolver.lock_many([Request(**root, as_of=as_of) for root in roots]):
         crates, versions = results.names_of(results.release_of_variant)
         rows = np.flatnonzero(np.asarray(pc.equal(crates, crate))[results.variant_of_row])
         held: dict[int, list[int]] = {}
@@ -107,12 +94,12 @@ def _transitive_dependents_at(resolver: Resolver, crate: str, as_of: datetime | 
             held.setdefault(results.result_of_row[row], []).append(row)
         spelled = versions.to_pylist()
         for result, result_rows in held.items():
-            locked, depth = (
-                [spelled[variant] for variant in results.variant_of_row[result_rows]],
-                results.depth_of_row[result_rows].min(),
-            )
-            found.append((*roots[results.places[result]], locked, depth, results.verdicts[result].status))
-    return sorted(found)
+            found[results.places[result]] = {
+                "locked_versions": [spelled[variant] for variant in results.variant_of_row[result_rows]],
+                "depth": results.depth_of_row[result_rows].min(),
+                "status": results.verdicts[result].status,
+            }
+    return [roots[place] | found[place] for place in sorted(found)]
 
 
 def _for_each(function: Callable[..., Any]) -> Callable[[Resolver, Arguments], Any]:
@@ -120,8 +107,8 @@ def _for_each(function: Callable[..., Any]) -> Callable[[Resolver, Arguments], A
     return lambda resolver, calls: [function(resolver, *call) for call in calls]
 
 
-_FUNCTIONS: dict[str, tuple[Callable[[Resolver, Arguments], Any], pa.StructType]] = {
-    "resolve": (_resolve, _PACKAGE),
-    "yank_impact": (_for_each(_yank_impact), pa.struct(_RELEASE)),
-    "transitive_dependents_at": (_for_each(_transitive_dependents_at), _DEPENDENT),
+_FUNCTIONS = {
+    "resolve": _resolve,
+    "yank_impact": _for_each(_yank_impact),
+    "transitive_dependents_at": _for_each(_transitive_dependents_at),
 }

@@ -19,29 +19,23 @@ from cratehouse.resolution.sql.calls import Calls
 
 class _Macro(NamedTuple):
     parameters: str
-    # The type of each expression that the function gets.
-    arguments: dict[str, str]
+    # What the macro passes to its function.
+    arguments: str
     columns: str
 
 
 _MACROS = {
     "resolve": _Macro(
         "name, vers := NULL, with_features := [], with_defaults := true, as_of := NULL, for_rust := NULL",
-        {
-            "name": "VARCHAR",
-            "vers": "VARCHAR",
-            "with_features": "VARCHAR[]",
-            "with_defaults": "BOOLEAN",
-            "internal.utc(as_of)": "TIMESTAMP",
-            "for_rust": "VARCHAR",
-        },
+        "name::VARCHAR, vers::VARCHAR, with_features::VARCHAR[], with_defaults::BOOLEAN, "
+        "internal.utc(as_of)::TIMESTAMP, for_rust::VARCHAR",
         "crate VARCHAR, version VARCHAR, depth INTEGER, status VARCHAR, reason VARCHAR, reason_code VARCHAR, "
         "features VARCHAR[], dependencies VARCHAR[]",
     ),
-    "yank_impact": _Macro("name, vers", {"name": "VARCHAR", "vers": "VARCHAR"}, "crate VARCHAR, version VARCHAR"),
+    "yank_impact": _Macro("name, vers", "name::VARCHAR, vers::VARCHAR", "crate VARCHAR, version VARCHAR"),
     "transitive_dependents_at": _Macro(
         "name, as_of",
-        {"name": "VARCHAR", "internal.utc(as_of)": "TIMESTAMP"},
+        "name::VARCHAR, internal.utc(as_of)::TIMESTAMP",
         "crate VARCHAR, version VARCHAR, locked_versions VARCHAR[], depth INTEGER, status VARCHAR",
     ),
 }
@@ -71,8 +65,7 @@ def install_macros(
     for_solver = Connection.cursor(db)
     calls = Calls(db, for_solver.execute(f"USE {database}") if database else for_solver, partitions, install_on)
     for name, macro in _MACROS.items():
-        arguments = ", ".join(f"{expression}::{kind}" for expression, kind in macro.arguments.items())
-        call = f"{_create_function(db, calls, name, macro)}(system.main.row({arguments}))"
+        call = f"{_create_function(db, calls, name, macro)}({macro.arguments})"
         db.execute(f"""
             CREATE OR REPLACE TEMP MACRO {name}({macro.parameters}) AS TABLE
             SELECT unnest(
@@ -86,11 +79,11 @@ def _create_function(db: Connection, calls: Calls, name: str, macro: _Macro) -> 
     """Registers the Python function behind a macro, and returns its name in SQL."""
     # The connections of a process to one file share their functions, and each takes its own away when it closes.
     function = f"internal_{name}_{uuid4().hex}"
-    fields = ", ".join(f"argument_{place} {kind}" for place, kind in enumerate(macro.arguments.values()))
     db.create_function(
         function,
-        lambda arguments: calls.answer(name, arguments),
-        [db.sqltype(f"STRUCT({fields})")],
+        lambda *arguments: calls.answer(name, arguments),
+        # The macro has cast the arguments, so they may have any type.
+        None,
         db.sqltype(f"STRUCT(error VARCHAR, rows STRUCT({macro.columns})[])"),
         type=PythonUDFType.ARROW,
         null_handling=FunctionNullHandling.SPECIAL,
