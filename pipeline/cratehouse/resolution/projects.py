@@ -1,5 +1,6 @@
 """Turns a project and its lockfile into the solver's input: a root, and the locks that hold releases in place."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -11,11 +12,11 @@ from cratehouse.parsing.manifest import Workspace
 from cratehouse.parsing.rust_version import parse_rust_version
 from cratehouse.resolution.builds.graph import Graph
 from cratehouse.resolution.builds.patches import StandIns
-from cratehouse.resolution.engine.locks import Locks, locks_of
+from cratehouse.resolution.engine.locks import Locks
 from cratehouse.resolution.engine.solver import Member, Root
 from cratehouse.resolution.kernel.candidates import UNLIMITED
 from cratehouse.resolution.kernel.features import EVERYTHING
-from cratehouse.resolution.kernel.index import FORBIDDEN, PATCH, PREFERRED, YANKED
+from cratehouse.resolution.kernel.index import FORBIDDEN, LOCKED, PATCH, PREFERRED, YANKED
 from cratehouse.resolution.model import Update
 from cratehouse.resolution.store.arrays import rust_number
 
@@ -84,15 +85,34 @@ def with_todays_versions(lockfile: Lockfile, workspace: Workspace) -> Lockfile:
 
 
 def _kept(graph: Graph, updates: Sequence[Update], stand_ins: StandIns) -> Locks:
-    """Returns the locks that keep the lockfile's packages in place, except for those that `updates` sets free."""
+    """Returns the locks that keep the lockfile's packages in place, except for those that `updates` sets free.
+
+    All other packages are preferred, and those that no updated package leads to are locked. After an edit of the
+    manifests, Cargo locks none.
+    """
     lockfile, loader = graph.lockfile, graph.manifests.loader
     releases = {
         package: graph.releases.get(package) or graph.manifest(package).release for package in lockfile.dependencies
     }
-    others = [*stand_ins.patches, *stand_ins.replacements]
-    flags, edges = locks_of(
-        lockfile, releases, [update.package for update in updates], others, _has_new_requirement(graph)
-    )
+    updated = [update.package for update in updates]
+    free = lockfile.dependencies if _has_new_requirement(graph) else lockfile.below(updated)
+    unlocked = {0, *(releases[package] for package in free)}
+    flags = dict.fromkeys(releases.values(), PREFERRED | LOCKED) | dict.fromkeys(unlocked, PREFERRED)
+    for release in (0, *(releases[package] for package in updated)):
+        flags.pop(release, None)
+    # An edge matters only if it leads to a patch, or to a crate of which the lockfile has several releases.
+    counts = Counter(package.crate for package in releases)
+    namesakes = {
+        *stand_ins.patches,
+        *stand_ins.replacements,
+        *(package for package in releases if counts[package.crate] > 1),
+    }
+    edges = [
+        (releases[parent], releases[child])
+        for parent, children in lockfile.dependencies.items()
+        for child in children
+        if child in namesakes and releases[parent] not in unlocked and releases[child] not in unlocked
+    ]
     precise = []
     for package, version in (update for update in updates if update.precise):
         if not (new := loader.release(lockfile.crates[package], version or "")):

@@ -36,7 +36,6 @@ class Activator:
     def __init__(self, arrays: GrowingArrays) -> None:
         self._arrays = arrays
         self._state: State | None = None
-        self._generation = 0
 
     def activate(
         self, release: int, declarations: Sequence[Declaration], features: Features, for_build: bool
@@ -77,11 +76,9 @@ class Activator:
 
     def _ready(self) -> State:
         """Returns the kernel's state, with an empty cache and with the crates that are loaded by now."""
-        if not self._state or self._generation != self._arrays.generation:
-            sizes = _ROOM | self._arrays.sizes()
-            if not self._state or self._state.sizes != sizes:
-                self._state = State(sizes, compiled=False)
-            self._state.give(self._arrays.named)
-            self._generation = self._arrays.generation
+        sizes = _ROOM | self._arrays.sizes()
+        if not self._state or self._state.sizes != sizes:
+            self._state = State(sizes, compiled=False)
+        self._state.give(self._arrays.named)
         empty_cache(self._state.fields)
         return self._state

@@ -1,14 +1,11 @@
-"""Works out what an existing lockfile holds in place, as `cargo update` does."""
+"""The limits that a project puts on a search, in the form that the kernel reads."""
 
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from cratehouse.parsing.lockfile import Lockfile, Package
-from cratehouse.resolution.kernel.index import LOCKED, PREFERRED
 from cratehouse.resolution.store.arrays import Array
 
 
@@ -50,44 +47,13 @@ class Locks:
 
     def counts(self) -> dict[str, int]:
         """Returns the lengths of the lists, under the names that the kernel has for them."""
-        lists = {
-            "locked_edge": self.edges,
-            "precise": self.precise,
-            "patch": self.patches,
-            "newer_rust": self.newer_rusts,
+        return {
+            "locked_edge_count": len(self.edges),
+            "precise_count": len(self.precise),
+            "patch_count": len(self.patches),
+            "newer_rust_count": len(self.newer_rusts),
+            "has_lockfile": int(self.has_lockfile),
         }
-        return {f"{name}_count": len(items) for name, items in lists.items()} | {"has_lockfile": int(self.has_lockfile)}
 
 
 NO_LOCKS = Locks({})
-
-
-def locks_of(
-    lockfile: Lockfile,
-    releases: Mapping[Package, int],
-    updated: Collection[Package],
-    patches: Collection[Package],
-    is_edited: bool,
-) -> tuple[dict[int, int], list[tuple[int, int]]]:
-    """Returns the flags and the edges that hold a lockfile in place while the `updated` packages move.
-
-    All other packages are preferred, and those that no updated package leads to are locked. After an edit of the
-    manifests, Cargo locks none. `releases` has the solver's number for each package.
-    """
-    unlocked = {
-        0,
-        *(releases[package] for package in (lockfile.dependencies if is_edited else lockfile.below(updated))),
-    }
-    flags = dict.fromkeys(releases.values(), PREFERRED | LOCKED) | dict.fromkeys(unlocked, PREFERRED)
-    for release in (0, *(releases[package] for package in updated)):
-        flags.pop(release, None)
-    # An edge matters only if it leads to a patch, or to a crate of which the lockfile has several releases.
-    counts = Counter(package.crate for package in lockfile.dependencies)
-    namesakes = {package for package in lockfile.dependencies if counts[package.crate] > 1} | {*patches}
-    edges = [
-        (releases[parent], releases[child])
-        for parent, children in lockfile.dependencies.items()
-        for child in children
-        if child in namesakes and releases[parent] not in unlocked and releases[child] not in unlocked
-    ]
-    return flags, edges

@@ -112,10 +112,8 @@ class Results:
 
     def names_of(self, releases: Array) -> tuple[pa.DictionaryArray, pa.DictionaryArray]:
         """Returns the crate and the version of each release number. Both are NULL for the number 0."""
-        distinct = pa.array(releases, mask=releases == 0).dictionary_encode()
-        numbers = distinct.dictionary.to_numpy()
-        crates, versions = (self._texts(self._arrays.of_releases(field, numbers)) for field in ("crate", "version"))
-        return crates.take(distinct.indices), versions.take(distinct.indices)
+        crates, versions = (self._texts(self._arrays.of_releases(field, releases)) for field in ("crate", "version"))
+        return crates, versions
 
     def features(self) -> pa.ListArray:
         """Returns, for each variant of a release, the sorted names of the features that are on."""

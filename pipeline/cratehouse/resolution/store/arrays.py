@@ -181,8 +181,6 @@ class GrowingArrays(Arrays):
         self._lengths = dict.fromkeys(_DTYPES, 1)
         for name in _DTYPES:
             self.named[name][0] = name.endswith("_end")
-        # Counts how often an array was replaced by a longer one.
-        self.generation = 0
         self.numbers: dict[str | None, int] = {None: 0}
         self._texts = [""]
         self.number_texts(["default"])
@@ -406,7 +404,6 @@ class GrowingArrays(Arrays):
         if length > len(old := self.named[name]):
             self.named[name] = np.zeros(1 << length.bit_length(), old.dtype)
             self.named[name][: len(old)] = old
-            self.generation += 1
 
 
 def lists_of(ends: Array, values: pa.Array) -> pa.ListArray:

@@ -98,9 +98,7 @@ class Loader:
 
     def release(self, crate: str, version: str) -> int:
         """Returns the solver's number for a release, or 0 if the warehouse lacks it. Its crate is loaded if need be."""
-        self.asked.add(crate)
-        if not self.arrays.has(crate):
-            self.load([crate])
+        self.load([crate])
         return self.arrays.find_release(crate, version)
 
     def package(self, release: int) -> Package:
