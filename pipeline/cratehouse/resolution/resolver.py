@@ -82,25 +82,21 @@ class Resolver:
         """Returns what the index says of each pair of a crate and a version. Unknown releases are left out."""
         return self._loader.reader.published(releases)
 
-    def candidates(self, crate: str, req: str | None = None) -> list[Release]:
-        """Returns the crate's releases that are valid, not yanked and allowed by `req`, from the lowest up."""
+    def candidates(self, crate: str, *reqs: str) -> list[Release]:
+        """Returns the crate's releases that are valid, not yanked and allowed by all `reqs`, from the lowest up."""
         self._loader.asked.add(crate)
         if crate not in self._candidates:
             self._loader.load([crate])
             self._candidates[crate] = self._loader.arrays.candidates(crate)
         releases = self._candidates[crate]
-        if req is None:
-            return releases
-        if not (bounds := self._loader.bounds(req)):
-            return []
-        low, high = (bisect_left(releases, key, key=attrgetter("key")) for key in (bounds.low, bounds.high))
-        return [release for release in releases[low:high] if not release.is_prerelease or bounds.hold(release.key)]
-
-    def candidate(self, crate: str, version: str) -> Release | None:
-        """Returns this release of the crate, or None if it is invalid, yanked or unknown."""
-        releases, number = self.candidates(crate), self._loader.release(crate, version)
-        place = bisect_left(releases, number, key=attrgetter("number"))
-        return releases[place] if place < len(releases) and releases[place].number == number else None
+        for req in reqs:
+            if not (bounds := self._loader.bounds(req)):
+                return []
+            low, high = (bisect_left(releases, key, key=attrgetter("key")) for key in (bounds.low, bounds.high))
+            releases = [
+                release for release in releases[low:high] if not release.is_prerelease or bounds.hold(release.key)
+            ]
+        return releases
 
     def hidden_until(self, release: Release, workspace: Workspace) -> datetime | None:
         """Returns when the release reaches the workspace's minimum publish age, in UTC, or None if it already has."""

@@ -85,10 +85,10 @@ class Holders:
         self.holding: dict[Package, Edge | None] = dict.fromkeys(self.targets)
         self._climb()
 
-    def others(self, package: Package, req: str | None = None) -> list[Release]:
+    def others(self, package: Package, *reqs: str) -> list[Release]:
         """Lists the releases that a package may move to, from the lowest up. Only an unwanted one may move down."""
         key, is_target = self.resolver.version_key(package.version), package in self.targets
-        candidates = self.resolver.candidates(self.lockfile.crates[package], req)
+        candidates = self.resolver.candidates(self.lockfile.crates[package], *reqs)
         return [release for release in candidates if release.key > key or (is_target and release.key < key)]
 
     def later(self, package: Package) -> list[Release]:
@@ -106,10 +106,7 @@ class Holders:
 
     def moves_of(self, package: Package) -> Iterator[Release]:
         """Yields the few best releases to update a package to, among those that all its parents allow."""
-        common = self.others(package)
-        for req in {edge.declaration.req for edge in self.incoming[package]}:
-            allowed = {release.number for release in self.others(package, req)}
-            common = [release for release in common if release.number in allowed]
+        common = self.others(package, *{edge.declaration.req for edge in self.incoming[package]})
         asked = [self.asked_of(package), *{edge.features for edge in self.incoming[package]}]
         nearest = list(islice(self.usable(self.best_first(common, package), package, *asked), _NEAREST_TRIED))
         yield from nearest

@@ -1,6 +1,7 @@
 """Finds the packages that a change brings into a lockfile, the harm they do, and harmless lower releases."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from cratehouse.audit.fixes.limits import Harm, Limits
 from cratehouse.audit.moves import moves_among
@@ -22,7 +23,9 @@ class NewPackages:
         self._releases = {
             package: release
             for package, crate in after.lockfile.crates.items()
-            if package not in before.dependencies and (release := self._resolver.candidate(crate, package.version))
+            if package not in before.dependencies
+            for release in self._resolver.candidates(crate)
+            if release.version == package.version
         }
         # The harmful ones among the new packages, each with a sentence for each harm. Parents come first.
         self.harms: dict[Package, dict[Harm, str]] = {
@@ -30,7 +33,7 @@ class NewPackages:
             for package, release in self._releases.items()
             if (harms := limits.harms(release, self._replaced(release)))
         }
-        self._lower: dict[tuple[Package, Package], list[Release]] = {}
+        self.lower = cache(self._lower)
 
     def notes(self) -> Iterator[str]:
         """Yields a sentence for each harm. Of the packages that need a newer Rust, only the worst few are named."""
@@ -46,17 +49,12 @@ class NewPackages:
         """Yields a new package and the new packages that lead to it, the nearest first."""
         return (ancestor for ancestor in self._after.lockfile.above([package]) if ancestor in self._releases)
 
-    def lower(self, package: Package, harmful: Package) -> list[Release]:
+    def _lower(self, package: Package, harmful: Package) -> list[Release]:
         """Lists the harmless lower releases that could replace `package`, from the highest down.
 
         `package` is the `harmful` package itself, or one that leads to it.
         """
-        if (package, harmful) not in self._lower:
-            self._lower[package, harmful] = self._find_lower(package, self._releases[harmful])
-        return self._lower[package, harmful]
-
-    def _find_lower(self, package: Package, harmful: Release) -> list[Release]:
-        resolver, current = self._resolver, self._releases[package]
+        resolver, current, to_avoid = self._resolver, self._releases[package], self._releases[harmful]
         replaced = self._replaced(current)
         alike = (old for old in replaced if compatible_range(old.version) == compatible_range(package.version))
         floor = max((key for old in alike if (key := resolver.version_key(old.version)) < current.key), default="")
@@ -64,16 +62,14 @@ class NewPackages:
             release for release in reversed(resolver.candidates(current.crate)) if floor <= release.key < current.key
         ]
         edges = self._after.edges_into(self._after.lockfile.above([package]))[package] if options else []
-        for req in {edge.declaration.req for edge in edges}:
-            allowed = {release.number for release in resolver.candidates(current.crate, req)}
-            options = [release for release in options if release.number in allowed]
-        asked, before_harmful = frozenset().union(*(edge.features for edge in edges)), self._replaced(harmful)
+        allowed = set(resolver.candidates(current.crate, *{edge.declaration.req for edge in edges}))
+        asked, before_harmful = frozenset().union(*(edge.features for edge in edges)), self._replaced(to_avoid)
         return [
             release
             for release in options
-            if not self._limits.harms(release, replaced)
+            if release in allowed and not self._limits.harms(release, replaced)
             if not any(resolver.manifest(release).lacks(edge.features) for edge in edges)
-            if not self._forces_harm(release, asked, harmful.crate, before_harmful)
+            if not self._forces_harm(release, asked, to_avoid.crate, before_harmful)
         ]
 
     def _forces_harm(self, parent: Release, asked: Features, crate: str, replaced: list[Package]) -> bool:
