@@ -16,7 +16,7 @@ from cratehouse.common.locations import OFFICIAL
 from cratehouse.parsing.advisory import cves_among
 from cratehouse.parsing.lockfile import compatible_range
 from cratehouse.resolution import Lockfile, Package, Platform, Published, Resolver
-from cratehouse.warehouse.registries import Registries, plain_name
+from cratehouse.warehouse.registries import plain_name
 
 _LOWER_BOUND = re.compile(r"(?:^|,)\s*(?:>=|[=^~])?\s*(\d[^,\s]*)")
 _IN_FORCE = "SELECT crate, upper(advisory), upper(flaw) FROM advisories WHERE NOT withdrawn AND registry IS NULL"
@@ -66,7 +66,7 @@ class Checks:
     """Checks locked packages for advisories, yanks, deletions and wrong checksums."""
 
     def __init__(self, db: Connection, resolver: Resolver, hazards: Hazards) -> None:
-        self.db, self.resolver, self.hazards, self._registries = db, resolver, hazards, Registries(db).urls
+        self.db, self.resolver, self.hazards, self._registries = db, resolver, hazards, resolver.registries
         # The `flaw` of each advisory in force: by the crate's canonical name, its spelling, and the advisory's id.
         self._advised: dict[str, dict[str, dict[str, str]]] = {}
         for crate, advisory, flaw in db.execute(_IN_FORCE).fetchall():
@@ -126,7 +126,7 @@ class Checks:
             yield Problem(Suspect, {"kind": "suspect", "dependencies": names})
         if not release and key in self._removed:
             yield Problem(Deleted, {"kind": "deleted", "removed_at": self._removed[key]})
-        elif not release and self.resolver.registry_of(crate) in self._registries:
+        elif not release and self._registries.registry_of(crate) in self._registries.urls:
             yield Problem(Finding, {"kind": "unknown_release"}, advice=_REFRESH)
         if release and release.checksum and checksum and release.checksum.lower() != checksum.lower():
             fields = {"kind": "checksum_mismatch", "lockfile_checksum": checksum, "index_checksum": release.checksum}
@@ -144,7 +144,7 @@ class Checks:
             yield f"its advisory {file.path} could not be read{outcome}"
         if not (release := self._published.get((crate, package.version))):
             if (crate, package.version) not in self._removed:
-                has_registry = self.resolver.registry_of(crate) in self._registries
+                has_registry = self._registries.registry_of(crate) in self._registries.urls
                 yield UNKNOWN if has_registry else f"{UNKNOWN}, as the warehouse lacks its registry"
         elif not (release.checksum and package in lockfile.checksums):
             yield f"the {'lockfile' if release.checksum else 'index'} has no checksum to compare"
@@ -214,7 +214,7 @@ class Checks:
 
     def _name_on_crates_io(self, crate: str) -> str:
         """Returns the canonical name under which advisories list a crate, or `""` if it is not from crates.io."""
-        return canonical_name(plain_name(crate)) if self.resolver.registry_of(crate) == OFFICIAL else ""
+        return canonical_name(plain_name(crate)) if self._registries.registry_of(crate) == OFFICIAL else ""
 
     def _unreadable(self, crate: str) -> list[UnreadableAdvisory]:
         return self.hazards.unreadable.get(self._name_on_crates_io(crate), []) if self.hazards.unreadable else []

@@ -7,7 +7,6 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log
 from cratehouse.ingest.projects.search import read_lockfile
 from cratehouse.resolution import Failure, Request, Resolver
-from cratehouse.warehouse.registries import Registries, plain_name
 
 
 def locked_releases(
@@ -28,24 +27,22 @@ def locked_releases(
 
 def _releases_in(resolver: Resolver, path: Path) -> set[tuple[str, str]]:
     """Matches the packages of a `Cargo.lock` with releases of the warehouse, and warns of any from elsewhere."""
-    lockfile, registries = read_lockfile(path), Registries(resolver.cursor)
+    lockfile, registries = read_lockfile(path), resolver.registries
     packages = [package for package in lockfile.dependencies if package.source]
-    prefixes = ["", *(f"{registry}/" for registry in registries.urls)]
-    spellings = {(prefix + package.crate, package.version) for package in packages for prefix in prefixes}
-    held = {
-        (release.registry, plain_name(crate), version): ((crate, version), release.checksum)
-        for (crate, version), release in resolver.published(spellings).items()
-    }
+    held = resolver.published(
+        {(registries.crate_in(name, crate), version) for crate, version, _ in packages for name in registries.urls}
+    )
     found, elsewhere = set(), []
     for package in packages:
         source, locked = package.source or "", lockfile.checksums.get(package)
         registry = None if source.startswith("git+") else registries.find(source)
         # An unknown address may be a proxy of one of our registries. Its packages then have the same checksums.
         namesakes = (
-            held.get((name, package.crate, package.version)) for name in ([registry] if registry else registries.urls)
+            (registries.crate_in(name, package.crate), package.version)
+            for name in ([registry] if registry else registries.urls)
         )
-        alike = [namesake for namesake in namesakes if namesake]
-        if same := [release for release, checksum in alike if locked == checksum or (registry and not locked)]:
+        alike = [namesake for namesake in namesakes if namesake in held]
+        if same := [release for release in alike if locked == held[release].checksum or (registry and not locked)]:
             found.add(same[0])
         elif not registry:
             elsewhere.append(str(package))

@@ -79,9 +79,8 @@ class Release(NamedTuple):
 
 
 class Published(NamedTuple):
-    """What the index says of a release: its registry, whether it is yanked, and its checksum."""
+    """What the index says of a release: whether it is yanked, and its checksum."""
 
-    registry: str
     yanked: bool
     checksum: str | None
 

@@ -34,7 +34,7 @@ from cratehouse.resolution.store.arrays import OWN_MARK
 from cratehouse.resolution.store.identity import identify
 from cratehouse.resolution.store.loader import Loader
 from cratehouse.resolution.store.publish_ages import PublishAges
-from cratehouse.warehouse.registries import plain_name
+from cratehouse.warehouse.registries import Registries, plain_name
 
 # About how many search steps it takes to find the fixes of one finding, for each package of the lockfile.
 _STEPS_PER_UPDATED_PACKAGE = 10
@@ -225,9 +225,10 @@ class Resolver:
         crates, self._loader.asked = self._loader.asked, set()
         return {plain_name(crate) for crate in crates if OWN_MARK not in crate}
 
-    def registry_of(self, crate: str) -> str:
-        """Returns the name of the crate's registry. An unknown crate counts as one of crates.io."""
-        return self._loader.registries.registry_of(crate)
+    @property
+    def registries(self) -> Registries:
+        """The warehouse's registries, which also tell the registry of each crate."""
+        return self._loader.registries
 
     def source_of(self, crate: str) -> str:
         """Returns the `source` that Cargo gives the crate's releases in a lockfile."""
