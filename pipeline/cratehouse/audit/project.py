@@ -14,7 +14,7 @@ from cratehouse.audit.fixes.trials import REFRESH, UpdateTrial
 from cratehouse.audit.model import Finding, Fix, NotChecked, ProjectState, StaleLockfile
 from cratehouse.audit.ranking import places_of_the_worst
 from cratehouse.audit.settings import Settings
-from cratehouse.audit.staleness import Staleness, staleness_of
+from cratehouse.audit.staleness import staleness_of
 from cratehouse.common import credentials
 from cratehouse.common.errors import CratehouseError
 from cratehouse.ingest.projects.search import Project
@@ -41,18 +41,21 @@ class Choices:
 
 @dataclass(frozen=True)
 class Locked:
-    """A project's lockfile, together with the dependency graph that Cargo would build from."""
+    """A project's lockfile, together with the project as Cargo would build it."""
 
     # The lockfile on disk. For a project without one, what Cargo would lock.
     lockfile: Lockfile
     # That lockfile, with the requirement behind each of its edges.
     graph: Graph
-    # What Cargo would build from: `graph` with guessed requirements for the packages whose manifests cannot be read,
-    # or, if the lockfile is stale, the one that Cargo would write in its place.
-    current: Graph
-    staleness: Staleness | None = None
-    # Why we could not tell whether it is stale.
-    trouble: CratehouseError | None = None
+    # What Cargo would build from, and where the search for each fix starts: `graph` with guessed requirements for the
+    # packages whose manifests cannot be read. A stale lockfile is refreshed first, by the trial's only command.
+    start: UpdateTrial
+    # Why the lockfile is stale, if it is.
+    staleness: str | None = None
+    # Why we could not work out what Cargo would lock.
+    trouble: str | None = None
+    # The advice for every finding, if the manifests have no solution.
+    advice: Fix | None = None
 
     @classmethod
     def of(cls, resolver: Resolver, project: Project, lockfile: Lockfile | None) -> "Locked":
@@ -63,21 +66,23 @@ class Locked:
         if not lockfile:
             if isinstance(solved := resolver.lock_workspace(project.workspace), Failure):
                 raise CratehouseError(solved.reason)
-            return cls(resolver.with_checksums(solved.lockfile), solved, solved)
+            return cls(resolver.with_checksums(solved.lockfile), solved, UpdateTrial(resolver, solved))
         graph = resolver.graph(lockfile, project.workspace)
         guessed = resolver.with_guesses(graph)
+        locked = cls(lockfile, graph, UpdateTrial(resolver, guessed, on_disk=guessed))
+        if not project.workspace.is_whole:
+            return locked
         try:
-            staleness = staleness_of(resolver, guessed) if project.workspace.is_whole else None
+            fresh = resolver.update(on_disk := resolver.with_todays_versions(guessed), [])
         except CratehouseError as error:
-            return cls(lockfile, graph, guessed, trouble=error)
-        if staleness and not isinstance(fresh := staleness.fresh, Failure):
-            return cls(lockfile, graph, replace(fresh, lockfile=resolver.with_checksums(fresh.lockfile)), staleness)
-        return cls(lockfile, graph, guessed, staleness)
-
-    @property
-    def is_refreshed(self) -> bool:
-        """Whether the lockfile is stale, and `current` is the one that Cargo would write in its place."""
-        return bool(self.staleness and not isinstance(self.staleness.fresh, Failure))
+            return replace(locked, trouble=str(error))
+        if isinstance(fresh, Failure):
+            reason = f"the manifests have no solution in the warehouse: {fresh.reason}"
+            return replace(locked, staleness=reason, trouble=fresh.reason, advice=unsolvable(fresh))
+        if not (staleness := staleness_of(resolver, guessed, fresh)):
+            return locked
+        fresh = replace(fresh, lockfile=resolver.with_checksums(fresh.lockfile))
+        return cls(lockfile, graph, UpdateTrial(resolver, fresh, {}, (REFRESH,), on_disk), staleness)
 
 
 @dataclass(frozen=True)
@@ -132,7 +137,7 @@ def audit_project(
     `in_base` has the project's packages at the commit that `--base` names.
     """
     resolver, written, scopes = checks.resolver, locked.lockfile, Scopes(locked.graph)
-    fixer = Fixer(_start(resolver, project, locked), checks.hazards)
+    fixer = Fixer(locked.start, checks.hazards)
     settings = Settings(resolver, project, choices.ignores, checks.hazards.now.date())
     uses, findings = list(_uses(resolver, project, locked, scopes, choices)), list[tuple[Finding, Unwanted | None]]()
     packages = [use.package for use in uses]
@@ -146,10 +151,10 @@ def audit_project(
             fix, unwanted, details = problem.advice or _NOT_ASKED, None, problem.fields
             if not problem.advice:
                 crate = use.lockfile.crates[package]
-                unwanted = checks.unwanted(problem, package, crate, [written, locked.current.lockfile])
+                unwanted = checks.unwanted(problem, package, crate, [written, locked.start.lockfile])
                 details = checks.details(problem, unwanted, package)
                 if choices.with_fixes:
-                    fix = _fix(fixer, locked, package, unwanted, checks.lacking(problem, unwanted))
+                    fix = locked.advice or fixer.fix(package, unwanted, checks.lacking(problem, unwanted))
             longest = _LONGEST_PATH_TO_AN_UNKNOWN if problem.fields["kind"] == "unknown_release" else None
             finding = problem.shape(
                 crate=package.crate,
@@ -198,13 +203,6 @@ def _gaps(project: Project, uses: Sequence[_Use], checks: Checks) -> Iterator[No
             yield NotChecked(crate, version, source and credentials.redact(source), gaps, project.name)
 
 
-def _start(resolver: Resolver, project: Project, locked: Locked) -> UpdateTrial:
-    """Returns the state that the search for each fix starts from. A stale lockfile is refreshed first."""
-    if locked.staleness and locked.is_refreshed:
-        return UpdateTrial(resolver, locked.current, {}, (REFRESH,), locked.staleness.on_disk)
-    return UpdateTrial(resolver, locked.current, {}, (), locked.current if project.lockfile else None)
-
-
 def _uses(resolver: Resolver, project: Project, locked: Locked, scopes: Scopes, choices: Choices) -> Iterator[_Use]:
     """Yields each package of the project once, with its scope.
 
@@ -212,8 +210,8 @@ def _uses(resolver: Resolver, project: Project, locked: Locked, scopes: Scopes, 
     precedence.
     """
     graphs = [(locked.graph, locked.lockfile, scopes)]
-    if locked.is_refreshed:
-        fresh = resolver.graph(locked.current.lockfile, project.workspace)
+    if locked.start.commands:
+        fresh = resolver.graph(locked.start.lockfile, project.workspace)
         graphs.insert(0, (fresh, fresh.lockfile, Scopes(fresh)))
     seen: set[Package] = set()
     for graph, lockfile, everywhere in graphs:
@@ -226,19 +224,12 @@ def _uses(resolver: Resolver, project: Project, locked: Locked, scopes: Scopes, 
             yield _Use(package, holder, chosen, is_wanted, _is_fork(graph, package))
 
 
-def _fix(fixer: Fixer, locked: Locked, package: Package, unwanted: Unwanted, lacking: str | None) -> Fix:
-    if locked.staleness and isinstance(locked.staleness.fresh, Failure):
-        return unsolvable(locked.staleness.fresh)
-    return fixer.fix(package, unwanted, lacking)
-
-
 def _stale(project: Project, locked: Locked, fixer: Fixer) -> Iterator[StaleLockfile]:
     """Yields the finding that the lockfile is out of date, if it is."""
-    if staleness := locked.staleness:
+    if reason := locked.staleness:
         members = project.workspace.members
         member = next((member for member in members if member.folder == project.workspace.folder), members[0])
-        own, reason = Package(member.name, member.version, None), staleness.reason
-        fix = unsolvable(staleness.fresh) if isinstance(staleness.fresh, Failure) else fixer.described(fixer.start)
+        own, fix = Package(member.name, member.version, None), locked.advice or fixer.described(locked.start)
     elif locked.lockfile.unlisted:
         # The lockfile was cut short or badly merged, and without the manifests we cannot tell what Cargo would add.
         own, reference = min(locked.lockfile.unlisted, key=lambda unlisted: unlisted[0].is_published)
@@ -265,19 +256,18 @@ def _unlisted(project: Project, locked: Locked) -> Iterator[NotChecked]:
     for parent, reference in locked.lockfile.unlisted:
         name, version, *_ = [*reference.split(" "), ""]
         yield NotChecked(name, version, None, f"{parent} needs it, but the lockfile does not list it", project.name)
-    for member, need in locked.current.unlocked_needs() if project.workspace.is_whole else ():
+    for member, need in locked.start.graph.unlocked_needs() if project.workspace.is_whole else ():
         yield NotChecked(
             need.crate, "", None, f"{member} needs it, but it is not from crates.io and nothing locks it", project.name
         )
     for patch in project.workspace.patches if not project.lockfile else ():
-        if not locked.current.outside_package(patch):
+        if not locked.start.graph.outside_package(patch):
             yield NotChecked(
                 patch.crate, "", None, "a patch that nothing locks, so the registry's crate was taken", project.name
             )
-    failure = locked.staleness and locked.staleness.fresh
-    if cause := locked.trouble or (failure.reason if isinstance(failure, Failure) else None):
+    if locked.trouble:
         yield NotChecked(
-            "Cargo.lock", "", None, f"what Cargo would lock could not be worked out: {cause}", project.name
+            "Cargo.lock", "", None, f"what Cargo would lock could not be worked out: {locked.trouble}", project.name
         )
 
 

@@ -49,9 +49,10 @@ def audit(
     )
     resolver, hazards = Resolver(db), Hazards(db, datetime.now(UTC).replace(tzinfo=None), choices.min_age)
     earlier = projects_at_base(projects, base) if base else {}
-    in_base = audit_projects(db, resolver, hazards, [*earlier.values()], replace(choices, with_fixes=False))
+    checks = Checks(db, resolver, hazards)
+    in_base = audit_projects(checks, [*earlier.values()], replace(choices, with_fixes=False))
     then = dict(zip(earlier, in_base, strict=True)) if earlier else {}
-    audited = list(audit_projects(db, resolver, hazards, projects, choices, then))
+    audited = list(audit_projects(checks, projects, choices, then))
     for report in audited:
         result.projects.append(report.state)
         result.package_count += report.state.package_count or 0
@@ -73,17 +74,12 @@ def audit(
 
 
 def audit_projects(
-    db: Connection,
-    resolver: Resolver,
-    hazards: Hazards,
-    projects: Sequence[Project],
-    choices: Choices,
-    in_base: Mapping[Project, Audited] = {},
+    checks: Checks, projects: Sequence[Project], choices: Choices, in_base: Mapping[Project, Audited] = {}
 ) -> Iterator[Audited]:
     """Yields the audit of each project, in order. A project that fails gets an `error` and stops no other."""
+    resolver = checks.resolver
     parsed = {project: project.lockfile for project in projects if project.lockfile and not project.error}
     lockfiles = dict(zip(parsed, resolver.identify(list(parsed.values())), strict=True))
-    checks = Checks(db, resolver, hazards)
     checks.look_up(lockfiles.values())
     resolver.prepare_updates(
         {
@@ -106,7 +102,7 @@ def audit_projects(
             cause = f"{project.path} has no lockfile, and none could be made from the warehouse: {error}"
             yield Audited(replace(project, error=cause))
             continue
-        checks.look_up([locked.current.lockfile])
+        checks.look_up([locked.start.lockfile])
         yield audit_project(project, locked, checks, choices, in_base[project].packages if project in in_base else ())
 
 

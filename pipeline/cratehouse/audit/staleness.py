@@ -1,28 +1,14 @@
 """Tells whether Cargo would change a lockfile before it builds, as when `cargo build --locked` fails."""
 
-from typing import NamedTuple
-
 from cratehouse.audit.moves import moves_between
-from cratehouse.resolution import Failure, Graph, Resolver
+from cratehouse.resolution import Graph, Resolver
 
 
-class Staleness(NamedTuple):
-    """Why a lockfile is out of date, and what Cargo would write in its place."""
+def staleness_of(resolver: Resolver, graph: Graph, fresh: Graph) -> str | None:
+    """Returns why Cargo would change the lockfile of `graph`, or None if it would not.
 
-    reason: str
-    # The lockfile as Cargo reads it, and what Cargo would lock in its place.
-    on_disk: Graph
-    fresh: Graph | Failure
-
-
-def staleness_of(resolver: Resolver, graph: Graph) -> Staleness | None:
-    """Returns why Cargo would change a lockfile, or None if it would not.
-
-    `graph` must come from `Resolver.with_guesses`, and the manifests of all workspace members must be known.
+    `graph` must come from `Resolver.with_guesses`, and `fresh` is that project after `cargo update --workspace`.
     """
-    on_disk = resolver.with_todays_versions(graph)
-    if isinstance(fresh := resolver.update(on_disk, []), Failure):
-        return Staleness(f"the manifests have no solution in the warehouse: {fresh.reason}", on_disk, fresh)
     before, after = graph.lockfile, fresh.lockfile
     # A guessed manifest may lack requirements, so a package below it that we would drop may well be needed.
     guessed = [package for package in after.dependencies if package in fresh.own and fresh.own[package].is_guessed]
@@ -60,4 +46,4 @@ def staleness_of(resolver: Resolver, graph: Graph) -> Staleness | None:
     if not reasons:
         return None
     more = f", and {len(reasons) - 1:,} more" if len(reasons) > 1 else ""
-    return Staleness(min(reasons, key=lambda reason: "does not lock" not in reason) + more, on_disk, fresh)
+    return min(reasons, key=lambda reason: "does not lock" not in reason) + more

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from cratehouse.audit.checks import Checks
 from cratehouse.audit.hazards import Hazards
 from cratehouse.audit.project import Audited, Choices
 from cratehouse.audit.reuse import Fingerprints
@@ -37,7 +38,7 @@ def audited_rows(
     findings, plans = list[dict[str, Any]](), list[dict[str, Any]]()
     resolver = Resolver(db, staged)
     with progress("projects", len(locations)) as advance:
-        audited = audit_projects(db, resolver, hazards, list(locations), Choices(min_age=hazards.min_age))
+        audited = audit_projects(Checks(db, resolver, hazards), list(locations), Choices(min_age=hazards.min_age))
         for result, location in zip(audited, locations.values(), strict=True):
             projects.append((*msgspec.structs.astuple(result.state), location))
             findings += _finding_rows(result)
