@@ -87,9 +87,7 @@ class Checks:
             for advised in self._advised.get(self._name_on_crates_io(crate), ())
             if (key := self.resolver.version_key(version))
         ]:
-            columns = map(list, zip(*asked, strict=True))
-            parameters = dict(zip(("crates", "versions", "advised_crates", "version_keys"), columns, strict=True))
-            rows = self.db.execute(shipped.query("audit/advisories_of_packages"), parameters).fetchall()
+            rows = self.db.execute(shipped.query("audit/advisories_of_packages"), {"packages": asked}).fetchall()
             for crate, version, advised, os, arch, has_later_fix, reported_on, fields in rows:
                 advisory, aliases = fields["advisory"], fields["aliases"]
                 affected = self.hazards.affected[crate].get(advisory, frozenset())

@@ -6,21 +6,16 @@ from cratehouse.audit.model import Finding
 from cratehouse.common import shipped
 from cratehouse.common.database import Connection
 
-_RANKED_BY = ("kind", "advisory", "severity", "score", "scope", "ignored")
+_RANKED_BY = ("kind", "advisory", "severity", "score", "scope", "ignored", "crate", "version", "project")
 
 
-def places_of_the_worst(db: Connection, findings: Sequence[Finding]) -> list[int]:
+def places_of_the_worst(db: Connection, findings: Sequence[Finding]) -> Sequence[int]:
     """Returns the indexes of `findings`, from that of the worst finding to that of the mildest."""
-    by_name = sorted(range(len(findings)), key=lambda at: _name(findings[at]))
     if len(findings) < 2:
-        return by_name
-    columns = {field: [getattr(findings[at], field) for at in by_name] for field in _RANKED_BY}
-    return [by_name[place] for (place,) in db.execute(shipped.query("audit/worst_first"), columns).fetchall()]
+        return range(len(findings))
+    columns = {field: [getattr(finding, field) for finding in findings] for field in _RANKED_BY}
+    return [place for (place,) in db.execute(shipped.query("audit/worst_first"), columns).fetchall()]
 
 
 def worst_first(db: Connection, findings: Sequence[Finding]) -> list[Finding]:
     return [findings[at] for at in places_of_the_worst(db, findings)]
-
-
-def _name(finding: Finding) -> tuple[str, ...]:
-    return finding.crate, finding.version, finding.advisory or "", finding.project

@@ -1,12 +1,9 @@
 -- One row per locked package and advisory that affects it, with the fields of its finding.
--- The four lists have one value for each package: its crate, its version and that version's key, and the crate as
--- `advisories` spells it. The ranges are matched here, because `affected_versions` has only releases of the index.
+-- $packages has a list for each package: its crate, its version, the crate as `advisories` spells it, and the version's
+-- key. The ranges are matched here, because `affected_versions` has only releases of the index.
 WITH packages AS (
-    SELECT
-        unnest($crates::TEXT[]) AS locked_crate,
-        unnest($versions::TEXT[]) AS version,
-        unnest($version_keys::TEXT[]) AS version_key,
-        unnest($advised_crates::TEXT[]) AS crate
+    SELECT package[1] AS locked_crate, package[2] AS version, package[3] AS crate, package[4] AS version_key
+    FROM unnest($packages::TEXT[][]) AS given(package)
 )
 
 SELECT

@@ -1,4 +1,4 @@
--- The positions of some findings, from 0, with that of the worst finding first. Findings that are as bad keep their order.
+-- The positions of some findings, from 0, with that of the worst finding first. Findings that are as bad go by name.
 -- Each parameter is a list with one value for each finding.
 SELECT position
 FROM (
@@ -9,6 +9,10 @@ FROM (
         unnest($score::DOUBLE[]) AS score,
         unnest($scope::TEXT[]) AS scope,
         unnest($ignored::BOOLEAN[]) AS ignored,
+        unnest($crate::TEXT[]) AS crate,
+        unnest($version::TEXT[]) AS version,
+        unnest($project::TEXT[]) AS project,
         unnest(range(len($kind::TEXT[]))) AS position
 )
-ORDER BY internal.worst_first(kind, advisory, severity, score, scope, ignored), position;
+ORDER BY internal.worst_first(kind, advisory, severity, score, scope, ignored),
+    crate, version, advisory NULLS FIRST, project, position;

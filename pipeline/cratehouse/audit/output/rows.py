@@ -1,6 +1,6 @@
 """Audits projects, and gives the result as rows of the `project_*` tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -8,7 +8,7 @@ import polars as pl
 
 from cratehouse.audit.checks import Checks
 from cratehouse.audit.hazards import Hazards
-from cratehouse.audit.project import Audited, Choices
+from cratehouse.audit.project import Choices
 from cratehouse.audit.reuse import Fingerprints
 from cratehouse.audit.run import audit_projects
 from cratehouse.common import credentials
@@ -41,16 +41,13 @@ def audited_rows(
         audited = audit_projects(Checks(db, resolver, hazards), list(locations), Choices(min_age=hazards.min_age))
         for result, location in zip(audited, locations.values(), strict=True):
             projects.append((*msgspec.structs.astuple(result.state), location))
-            findings += _finding_rows(result)
+            findings += (msgspec.to_builtins(finding) | {"ignored": finding.ignored} for finding in result.findings)
             if (
                 result.planner
                 and (plan := result.planner.plan(result.planner.trial(False), result.project.name, "")).commands
             ):
                 counts = {"closes": len(plan.closes), "remains": len(plan.remains), "certain": not plan.doubt}
-                plans.append(
-                    {"project": plan.project, "changes": plan.changes, "commands": plan.commands, "notes": plan.notes}
-                    | counts
-                )
+                plans.append(msgspec.structs.asdict(plan) | counts)
             if result.lockfile and result.scopes:
                 name, depths = result.project.name, result.scopes.depths()
                 for package, children in result.lockfile.dependencies.items():
@@ -64,6 +61,7 @@ def audited_rows(
                 )
                 audits.append((name, fingerprints.of(result.project, location, consulted), consulted))
             advance(1)
+    # `read_json` takes only the fields that are columns, and fills a missing column with NULL.
     frames = [(PROJECTS, projects), (PROJECT_PACKAGES, packages), (PROJECT_EDGES, edges), (AUDITS, audits)]
     return [
         *(pl.DataFrame(rows, table.columns, orient="row") for table, rows in frames),
@@ -72,12 +70,6 @@ def audited_rows(
             for table, rows in ((PROJECT_FINDINGS, findings), (PROJECT_PLANS, plans))
         ),
     ]
-
-
-def _finding_rows(audited: Audited) -> Iterator[dict[str, Any]]:
-    for finding in audited.findings:
-        fields = msgspec.to_builtins(finding) | {"ignored": finding.ignored, "first_seen_at": None}
-        yield {name: fields[name] for name in PROJECT_FINDINGS.columns}
 
 
 def _newest(resolver: Resolver, crate: str | None, version: str) -> tuple[str | None, str | None]:
