@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from enum import StrEnum
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer.core import TyperArgument, TyperCommand, TyperOption
@@ -15,10 +14,7 @@ from cratehouse.common.durations import parse_duration
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.locations import refuse_url
 
-
-class TextFormat(StrEnum):
-    table = "table"
-    json = "json"
+TextFormat = Literal["table", "json"]
 
 
 @contextmanager

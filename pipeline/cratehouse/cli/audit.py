@@ -1,6 +1,6 @@
 from datetime import timedelta
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -11,21 +11,13 @@ from cratehouse.common.database import interruptible
 from cratehouse.common.errors import CratehouseError
 from cratehouse.connection import connect
 
-
-class AuditFormat(StrEnum):
-    table = "table"
-    json = "json"
-    sarif = "sarif"
+AuditFormat = Literal["table", "json", "sarif"]
 
 
-class Severity(StrEnum):
-    none = "none"
-    low = "low"
-    medium = "medium"
-    high = "high"
-    critical = "critical"
+Severity = Literal["none", "low", "medium", "high", "critical"]
 
 
+# Typer takes no list of a `Literal`.
 class Denied(StrEnum):
     warnings = "warnings"
     unsound = "unsound"
@@ -42,9 +34,7 @@ class Denied(StrEnum):
 
 def audit(
     paths: Paths = None,
-    format: Annotated[
-        AuditFormat, typer.Option(help="`json` is one object, and `sarif` is SARIF 2.1.0.")
-    ] = AuditFormat.table,
+    format: Annotated[AuditFormat, typer.Option(help="`json` is one object, and `sarif` is SARIF 2.1.0.")] = "table",
     ignore: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="An advisory that must not fail the audit, by id or alias.")
     ] = None,
@@ -94,9 +84,9 @@ def audit(
         projects = projects_at_all(paths or [nearest_project_file()], exclude or [])
         with interruptible(connect(data)) as db:
             result, _ = run.audit(db, projects, choices, ages_of(db, data), max_age, base)
-            if format is AuditFormat.sarif:
+            if format == "sarif":
                 text = as_sarif(result, worst_first(db, result.open_findings()), policy)
             else:
-                text = as_json(result) if format is AuditFormat.json else as_text(result)
+                text = as_json(result) if format == "json" else as_text(result)
     fails = any(map(policy.fails, result.open_findings())) or any(unused.denied for unused in result.unused_ignores)
     finish(None if all(state.error for state in result.projects) else text, result.errors(), fails)

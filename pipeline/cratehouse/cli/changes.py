@@ -1,7 +1,6 @@
 from contextlib import suppress
 from datetime import UTC, datetime
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -17,11 +16,7 @@ from cratehouse.querying.running import watched
 from cratehouse.warehouse.last_build import last_outcome
 from cratehouse.warehouse.layout import DataFolder
 
-
-class ChangesFormat(StrEnum):
-    table = "table"
-    json = "json"
-    markdown = "markdown"
+ChangesFormat = Literal["table", "json", "markdown"]
 
 
 def _parse_since(text: str) -> datetime:
@@ -37,7 +32,7 @@ def changes(
         datetime | None,
         typer.Option(metavar="TIME|DURATION", parser=_parse_since, help="A time in UTC, or how long ago. Default: 1d."),
     ] = None,
-    format: Annotated[ChangesFormat, typer.Option(help="`json` is one object, with every row.")] = ChangesFormat.table,
+    format: Annotated[ChangesFormat, typer.Option(help="`json` is one object, with every row.")] = "table",
     data: options.Data = None,
 ) -> None:
     """Show what happened since a time: releases, yanks, deletions, advisories, exposure and your projects' findings.
@@ -52,7 +47,7 @@ def changes(
         found = changes_since(db, manifest, since)
         if (outcome := last_outcome(DataFolder.at(data))) and outcome.error and outcome.has_ended:
             found.notes.append("The last build failed, so newer changes may be missing. See `cratehouse status`.")
-        if format is ChangesFormat.json:
+        if format == "json":
             about = {"since": since, "snapshot": manifest.id, "sources_changed_at": found.sources_changed_at}
             lists = {name: rows.to_arrow_table().to_pylist() for name, rows in found.lists.items()}
             print_json(about | {"notes": found.notes} | lists)
@@ -63,7 +58,7 @@ def changes(
                 built_at=manifest.created_at,
                 changes=found,
                 headings=HEADINGS,
-                in_markdown=format is ChangesFormat.markdown,
+                in_markdown=format == "markdown",
                 spell_result=spell_result,
             )
             print(text)

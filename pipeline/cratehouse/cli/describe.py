@@ -24,9 +24,7 @@ def describe(
     name: Annotated[
         str | None, typer.Argument(metavar="NAME|WORD", help="A table, view or macro, or a word to search for.")
     ] = None,
-    format: Annotated[
-        TextFormat, typer.Option(help="`json` is an object for a name, else an array.")
-    ] = TextFormat.table,
+    format: Annotated[TextFormat, typer.Option(help="`json` is an object for a name, else an array.")] = "table",
     data: options.Data = None,
 ) -> None:
     """List the tables, views and macros, explain one, or search their descriptions.
@@ -37,9 +35,7 @@ def describe(
         print_description(db, data, name, format)
 
 
-def print_description(
-    db: Connection, data: Path | None, name: str | None, format: TextFormat = TextFormat.table
-) -> None:
+def print_description(db: Connection, data: Path | None, name: str | None, format: TextFormat = "table") -> None:
     """Prints the table, view or macro called `name`, or else those that mention it. Without `name`, lists all."""
     from cratehouse.common.templates import render
     from cratehouse.querying.contents import public_items
@@ -68,7 +64,7 @@ def print_description(
             found = search(db, items, name) if name else items
             document = [{key: value for key, value in asdict(match).items() if key != "sql"} for match in found]
             text = render(_TEMPLATE, wrapped=_wrapped, item=None, items=found)
-    if format is TextFormat.json:
+    if format == "json":
         print_json(document)
     else:
         print(text)

@@ -1,9 +1,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -19,10 +18,7 @@ if TYPE_CHECKING:
     from cratehouse.audit.model import Plan
 
 
-class PlanFormat(StrEnum):
-    table = "table"
-    json = "json"
-    markdown = "markdown"
+PlanFormat = Literal["table", "json", "markdown"]
 
 
 def fix(
@@ -30,7 +26,7 @@ def fix(
     write: Annotated[bool, typer.Option("--write", help="Make the changes in Cargo.lock, and in Cargo.toml.")] = False,
     manifests: Annotated[bool, typer.Option("--manifests", help="Also raise the project's own requirements.")] = False,
     min_age: MinAge = DEFAULT_MIN_AGE,
-    format: Annotated[PlanFormat, typer.Option(help="`markdown` is the text of a pull request.")] = PlanFormat.table,
+    format: Annotated[PlanFormat, typer.Option(help="`markdown` is the text of a pull request.")] = "table",
     max_age: MaxAge = DEFAULT_MAX_AGE,
     exclude: Excluded = None,
     data: options.Data = None,
@@ -67,8 +63,8 @@ def fix(
                         errors.append(str(error))
         notes = [*(str(gap) for gap in result.not_checked if gap.is_news), *result.notes, *result.out_of_date]
         document = Plans(result.snapshot, plans, notes)
-        template = "audit/output/plans.md.jinja" if format is PlanFormat.markdown else "audit/output/plans.txt.jinja"
-        text = as_json(document) if format is PlanFormat.json else render(template, plans=document)
+        template = "audit/output/plans.md.jinja" if format == "markdown" else "audit/output/plans.txt.jinja"
+        text = as_json(document) if format == "json" else render(template, plans=document)
     finish(text if plans else None, errors, any(Policy().fails(finding) for plan in plans for finding in plan.remains))
 
 

@@ -6,7 +6,7 @@ import duckdb
 import typer
 
 from cratehouse.cli import options
-from cratehouse.cli.results import Format, spell_result
+from cratehouse.cli.results import spell_result
 from cratehouse.common.database import Connection, interruptible, qualified
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import printable, printable_lines
@@ -61,7 +61,7 @@ def _print_rows(db: Connection, runner: "Runner") -> None:
             print(printable(f"{name}  [{entry.kind}]"))
             try:
                 if "macro" not in entry.kind:
-                    print(*spell_result(db.sql(f"FROM {qualified(name)} LIMIT {_SHOWN_ROWS}"), Format.table), sep="")
+                    print(*spell_result(db.sql(f"FROM {qualified(name)} LIMIT {_SHOWN_ROWS}"), "table"), sep="")
             except duckdb.InterruptException:
                 raise
             except duckdb.Error as error:

@@ -1,6 +1,5 @@
 import re
-from enum import StrEnum
-from typing import Annotated, NoReturn
+from typing import Annotated, Literal, NoReturn
 
 import typer
 
@@ -14,11 +13,7 @@ from cratehouse.connection import connect
 from cratehouse.querying.running import plain_errors
 from cratehouse.resolution import Failure, Package, Request, SearchLimit, find_platform, this_machine
 
-
-class ResolveFormat(StrEnum):
-    tree = "tree"
-    json = "json"
-    lock = "lock"
+ResolveFormat = Literal["tree", "json", "lock"]
 
 
 def resolve(
@@ -40,7 +35,7 @@ def resolve(
         typer.Option(metavar="TRIPLE", help="With --target: where build scripts run. Default: this machine."),
     ] = None,
     why: Annotated[str | None, typer.Option(metavar="CRATE", help="Show what leads to this crate.")] = None,
-    format: Annotated[ResolveFormat, typer.Option(help="`lock` is a Cargo.lock.")] = ResolveFormat.tree,
+    format: Annotated[ResolveFormat, typer.Option(help="`lock` is a Cargo.lock.")] = "tree",
     package: Annotated[
         str, typer.Option(metavar="NAME[@VERSION]", help="With `--format lock`: the package whose lockfile it is.")
     ] = "cratehouse-probe@0.0.0",
@@ -50,7 +45,7 @@ def resolve(
 
     Example: `cratehouse resolve reqwest --features json --why syn`
     """
-    if format is ResolveFormat.lock and (target or why):
+    if format == "lock" and (target or why):
         raise typer.BadParameter("A Cargo.lock holds every package for every target. Leave out --target and --why.")
     if host and not target:
         raise typer.BadParameter("--host needs --target.")
@@ -64,7 +59,7 @@ def resolve(
     from cratehouse.resolution import Resolver
 
     def give_up(status: str, code: str, reason: str) -> NoReturn:
-        if format is ResolveFormat.json:
+        if format == "json":
             print_json({"status": status, "reason": reason, "reason_code": code, "packages": []})
         raise CratehouseError(f"Found no lockfile for `{release}`: {reason}")
 
@@ -80,13 +75,13 @@ def resolve(
             give_up("unresolvable", lockfile.code, lockfile.reason)
         if lockfile.doubt:
             log.warning(f"This may not be Cargo's answer: {lockfile.doubt}")
-        if format is ResolveFormat.lock:
+        if format == "lock":
             whole = for_dependent(resolver, lockfile, Package(own_name, own_version or "0.0.0", None))
             print(printable_lines(cargo_lock(resolver, whole, lockfile_version(rust_version))), end="")
             return
         build = resolver.build(lockfile, request, platform, host_platform or platform) if platform else None
         tree = DependencyTree.of(resolver, lockfile, build)
-    if format is ResolveFormat.json:
+    if format == "json":
         status, code = ("approximate", "other_registry") if lockfile.doubt else ("exact", None)
         packages = (tree.leading_to(*explained) if explained else tree).packages()
         print_json({"status": status, "reason": lockfile.doubt, "reason_code": code, "packages": packages})

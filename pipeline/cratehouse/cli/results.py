@@ -4,10 +4,9 @@ import csv
 import json
 import sys
 from collections.abc import Iterator
-from enum import StrEnum
 from itertools import chain, islice
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from duckdb import DuckDBPyRelation
@@ -21,15 +20,12 @@ _MOST_TABLE_ROWS = 10_000
 _NUMBERS = ("int", "integer", "decimal", "double", "float")
 
 
-class Format(StrEnum):
-    table = "table"
-    csv = "csv"
-    json = "json"
+Format = Literal["table", "csv", "json"]
 
 
 def spell_result(result: DuckDBPyRelation, format: Format) -> Iterator[str]:
     """Formats a result piece by piece, so that a large one streams. There is always at least one piece."""
-    return {Format.table: _table, Format.csv: _csv, Format.json: _json}[format](result)
+    return {"table": _table, "csv": _csv, "json": _json}[format](result)
 
 
 def print_json(document: object) -> None:

@@ -28,7 +28,7 @@ def sql(
     file: Annotated[
         Path | None, typer.Option("--file", "-f", metavar="FILE", help="Read the query from a file.")
     ] = None,
-    format: Annotated[Format, typer.Option(help="`json` is an array of objects.")] = Format.table,
+    format: Annotated[Format, typer.Option(help="`json` is an array of objects.")] = "table",
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help=f"Save the last result. One of {', '.join(WRITERS)}."),
@@ -51,7 +51,7 @@ def sql(
         raise typer.BadParameter("Give either a query or -f FILE.")
     if output and output.suffix.lower() not in WRITERS:
         raise typer.BadParameter(f"The name given to -o must end in one of {', '.join(WRITERS)}.")
-    if output and format is not Format.table and output.suffix.lower() != f".{format}":
+    if output and format != "table" and output.suffix.lower() != f".{format}":
         raise typer.BadParameter(f"The name given to -o decides the format. Leave out --format {format}.")
     text = _text(query, file)
     with connect(data, snapshot=snapshot) as db:
@@ -90,7 +90,7 @@ def _run(db: Connection, parameters: Mapping[str, str], format: Format, output: 
                 first = next(pieces)
             sys.stdout.write(gap + first)
             sys.stdout.writelines(pieces)
-            gap = "\n" if format is Format.table else ""
+            gap = "\n" if format == "table" else ""
     return len(statements)
 
 

@@ -16,7 +16,7 @@ from cratehouse.querying.state import status_of
 
 def status(
     verify: Annotated[bool, typer.Option("--verify", help="Check the checksum of every file.")] = False,
-    format: Annotated[TextFormat, typer.Option(help="`json` is one object.")] = TextFormat.table,
+    format: Annotated[TextFormat, typer.Option(help="`json` is one object.")] = "table",
     max_age: Annotated[
         timedelta | None,
         typer.Option(
@@ -34,7 +34,7 @@ def status(
     from cratehouse.common.templates import render
 
     state = status_of(data, verify)
-    if format is TextFormat.json:
+    if format == "json":
         print_json(state)
     else:
         typed, is_file = as_typed(state.options), Path(state.data).is_file()
