@@ -3,6 +3,7 @@
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 from cratehouse.audit.checks import Problem
@@ -24,18 +25,16 @@ def projects_at_base(projects: Iterable[Project], base: str) -> dict[Project, Pr
 
     A project that did not exist at that commit, or could not be read there, is left out.
     """
-    readers, found = dict[Path, WorkspaceReader](), dict[Project, Project]()
+    reader_of, found = cache(lambda top: WorkspaceReader(_commit(top, base))), {}
     for project in (project for project in projects if not project.error):
         folder = Path(project.workspace.folder)
         if not (top := next((above for above in (folder, *folder.parents) if (above / ".git").exists()), None)):
             raise CratehouseError(f"--base needs a git repository, and {project.path} is in none.")
-        if top not in readers:
-            readers[top] = WorkspaceReader(_commit(top, base))
         place = posixpath.normpath(posixpath.join("/", folder.relative_to(top)))
-        if {"Cargo.toml", "Cargo.lock"} & {*readers[top].tree.entries(place)[1]}:
+        if {"Cargo.toml", "Cargo.lock"} & {*reader_of(top).tree.entries(place)[1]}:
             file = posixpath.basename(project.path)
             earlier = read_project(
-                readers[top], place, project.name, None if file in ("Cargo.toml", "Cargo.lock") else file
+                reader_of(top), place, project.name, None if file in ("Cargo.toml", "Cargo.lock") else file
             )
             if not earlier.error:
                 found[project] = earlier

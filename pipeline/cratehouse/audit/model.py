@@ -283,7 +283,7 @@ class Plans(msgspec.Struct):
     notes: list[str]
 
 
-def as_json(result: Audit | Plans) -> str:
+def as_json(result: object) -> str:
     return json.dumps(msgspec.to_builtins(result), indent=2)
 
 

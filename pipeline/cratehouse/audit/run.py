@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from cratehouse.audit.base import mark_those_in_base, projects_at_base
 from cratehouse.audit.checks import Checks
@@ -15,7 +16,7 @@ from cratehouse.common import credentials, shipped
 from cratehouse.common.database import Connection, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.ingest.projects.search import Project
-from cratehouse.querying.ages import Ages
+from cratehouse.querying.ages import ages_of
 from cratehouse.resolution import Lockfile, Resolver
 
 
@@ -23,19 +24,21 @@ def audit(
     db: Connection,
     projects: Sequence[Project],
     choices: Choices,
-    ages: Ages,
+    data: Path | None,
     max_age: timedelta,
     base: str | None = None,
 ) -> tuple[Audit, list[Audited]]:
     """Audits projects for a command. Returns the combined result, and the result of each project.
 
-    With `base`, a git reference, the findings that a project already had at that commit are marked.
+    `data` is the warehouse that `db` has open. With `base`, a git
+    reference, the findings that a project already had at that commit are marked.
     """
     advisory_count = scalar(db, "SELECT count(DISTINCT flaw) FROM advisories")
     if not advisory_count:
         raise CratehouseError(
             "The warehouse has no advisories, so nothing was checked. Run `cratehouse build --advisories PATH|URL`."
         )
+    ages = ages_of(db, data)
     result = Audit(
         scalar(db, "SELECT internal.snapshot_id()"),
         advisory_count,

@@ -69,9 +69,8 @@ def audit(
     from cratehouse.audit.output.table import as_text
     from cratehouse.audit.project import Choices
     from cratehouse.audit.ranking import worst_first
-    from cratehouse.ingest.projects.search import nearest_project_file, projects_at_all
+    from cratehouse.ingest.projects.search import projects_at_all
     from cratehouse.parsing.audit_settings import ADVISORY_ID, Ignore
-    from cratehouse.querying.ages import ages_of
     from cratehouse.resolution import find_platform
 
     policy = Policy(severity or "none", deny or ())
@@ -81,9 +80,9 @@ def audit(
                 raise CratehouseError(f"`{advisory}` is not the id of an advisory. Give --ignore once for each id.")
         ignores = [Ignore("--ignore", advisory=advisory) for advisory in ignore or ()]
         choices = Choices(timedelta(days=min_age), ignores, no_dev, None if target is None else find_platform(target))
-        projects = projects_at_all(paths or [nearest_project_file()], exclude or [])
+        projects = projects_at_all(paths or [], exclude or [])
         with interruptible(connect(data)) as db:
-            result, _ = run.audit(db, projects, choices, ages_of(db, data), max_age, base)
+            result, _ = run.audit(db, projects, choices, data, max_age, base)
             if format == "sarif":
                 text = as_sarif(result, worst_first(db, result.open_findings()), policy)
             else:

@@ -42,15 +42,14 @@ def fix(
     from cratehouse.audit.project import Choices
     from cratehouse.audit.run import audit
     from cratehouse.common.templates import render
-    from cratehouse.ingest.projects.search import nearest_project_file, projects_at_all
+    from cratehouse.ingest.projects.search import projects_at_all
     from cratehouse.ingest.projects.trees import Disk
-    from cratehouse.querying.ages import ages_of
 
     plans: list[Plan] = []
     with exit_code_2_on_errors(), _naming_written_files_if_cut_short(plans):
-        projects = projects_at_all(paths or [nearest_project_file()], exclude or [], disk := Disk(str(Path.cwd())))
+        projects = projects_at_all(paths or [], exclude or [], disk := Disk(str(Path.cwd())))
         with interruptible(connect(data)) as db:
-            result, audited = audit(db, projects, Choices(timedelta(days=min_age)), ages_of(db, data), max_age)
+            result, audited = audit(db, projects, Choices(timedelta(days=min_age)), data, max_age)
             errors = result.errors()
             for project, planner in ((done.project, done.planner) for done in audited if done.planner):
                 trial = planner.trial(manifests)

@@ -18,12 +18,14 @@ _SECONDS_BEFORE_A_BAR = 1.0
 
 
 def values_for(statement: duckdb.Statement, parameters: Mapping[str, str]) -> dict[str, str]:
-    """Picks the `--param` values that a statement uses, in any case. DuckDB refuses one that is not used."""
-    given = {name.lower(): value for name, value in parameters.items()}
+    """Picks the `--param` values that a statement uses, since DuckDB refuses one that is not used.
+
+    The keys of `parameters` are in lower case, and the statement may spell them in any case.
+    """
     for name in sorted(statement.named_parameters):
-        if name.lower() not in given:
+        if name.lower() not in parameters:
             raise CratehouseError(f"The query uses ${name}. Give its value with --param {name}=VALUE.")
-    return {name: given[name.lower()] for name in statement.named_parameters}
+    return {name: parameters[name.lower()] for name in statement.named_parameters}
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Writes an audit as SARIF 2.1.0, which GitHub's code scanning reads."""
 
 import hashlib
-import json
 import re
 from collections.abc import Sequence
 from importlib import metadata
@@ -9,9 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import msgspec
-
-from cratehouse.audit.model import AdvisoryFinding, Audit, Finding, Policy, SourceChanged
+from cratehouse.audit.model import AdvisoryFinding, Audit, Finding, Policy, SourceChanged, as_json
 from cratehouse.common.terminal import printable
 
 # For the findings that have no advisory: the title, and what to do.
@@ -70,7 +67,7 @@ def as_sarif(audit: Audit, open_findings: Sequence[Finding], policy: Policy) -> 
         "properties": {"snapshot": audit.snapshot},
     }
     schema = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
-    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
+    return as_json({"$schema": schema, "version": "2.1.0", "runs": [run]})
 
 
 def _rule(findings: list[Finding]) -> dict[str, Any]:
@@ -105,7 +102,7 @@ def _result(finding: Finding, uri: str, policy: Policy) -> dict[str, Any]:
         "message": _message(text),
         "locations": [{"physicalLocation": location}],
         "partialFingerprints": {"primaryLocationLineHash": f"{identity[:16]}:1"},
-        "properties": {name: msgspec.to_builtins(getattr(finding, name)) for name in ("scope", "path", "fix")},
+        "properties": {"scope": finding.scope, "path": finding.path, "fix": finding.fix},
     }
 
 

@@ -54,10 +54,13 @@ def read_lockfile(path: Path) -> Lockfile:
 
 
 def projects_at_all(paths: Sequence[Path], excluded: Sequence[str] = (), disk: Disk | None = None) -> list[Project]:
-    """Returns the projects at all of these paths. A project that several of them lead to counts once."""
+    """Returns the projects at all of these paths. A project that several of them lead to counts once.
+
+    Without any path, that is the project of the nearest `Cargo.toml` or `Cargo.lock` in the current folder or above it.
+    """
     disk, names = disk or Disk(str(Path.cwd())), set[str]()
     projects: dict[str, Project] = {}
-    for path in paths:
+    for path in paths or [_nearest_project_file()]:
         location = posixpath.normpath(path.absolute())
         try:
             found = projects_at(disk, path, excluded)
@@ -68,8 +71,7 @@ def projects_at_all(paths: Sequence[Path], excluded: Sequence[str] = (), disk: D
     return list(projects.values())
 
 
-def nearest_project_file() -> Path:
-    """Returns the nearest `Cargo.toml` or `Cargo.lock` in the current folder or above it."""
+def _nearest_project_file() -> Path:
     files = (folder / name for folder in (Path.cwd(), *Path.cwd().parents) for name in ("Cargo.toml", "Cargo.lock"))
     return next(filter(Path.exists, files), Path("Cargo.lock"))
 
