@@ -26,7 +26,7 @@ class Tree(ABC):
         # A hash of every file that was asked for, so it changes whenever the projects that were read do.
         self.digest = hashlib.sha256()
         self.cargo_home: str | None = None
-        # The digest of each file as it was first read, and None for one that was not there.
+        # The content of each file as it was first read, and None for one that was not there.
         self._seen: dict[str, bytes | None] = {}
 
     def read(self, path: str) -> bytes | None:
@@ -35,7 +35,7 @@ class Tree(ABC):
         if content and len(content) > LARGEST_FILE:
             raise CratehouseError(f"{self.show(path)} is longer than {LARGEST_FILE >> 20} MiB, so it was not read.")
         self.digest.update(f"{path} {content and len(content)}\0".encode(errors="replace") + (content or b""))
-        self._seen.setdefault(path, _digest_of(content))
+        self._seen.setdefault(path, content)
         return content
 
     def has_changed(self, path: str) -> bool:
@@ -43,7 +43,7 @@ class Tree(ABC):
 
         One that was never read has changed if it exists.
         """
-        return _digest_of(self._read(path)) != self._seen.get(path)
+        return self._read(path) != self._seen.get(path)
 
     def search(self, top: str) -> Iterator[tuple[str, list[str]]]:
         """Yields `top` and each folder below it with its files' names, except hidden, build and vendored folders."""
@@ -156,7 +156,3 @@ class Commit(Tree):
 def upwards(folder: str) -> list[str]:
     """Returns the folder and each folder above it, the nearest first."""
     return [folder, *map(str, PurePosixPath(folder).parents)]
-
-
-def _digest_of(content: bytes | None) -> bytes | None:
-    return None if content is None else hashlib.sha256(content).digest()
