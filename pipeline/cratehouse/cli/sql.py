@@ -13,7 +13,7 @@ from cratehouse.common.database import Connection
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log
 from cratehouse.connection import connect
-from cratehouse.exporting.result_files import WRITERS, save_result
+from cratehouse.exporting.result_files import SUFFIXES, save_result
 from cratehouse.models.sql_files import decode_sql, read_sql
 from cratehouse.querying.ages import since_when_projects_are_known
 from cratehouse.querying.read_only import checked_statements, lock_writing_settings
@@ -31,7 +31,7 @@ def sql(
     format: Annotated[Format, typer.Option(help="`json` is an array of objects.")] = "table",
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help=f"Save the last result. One of {', '.join(WRITERS)}."),
+        typer.Option("--output", "-o", metavar="FILE", help=f"Save the last result. One of {', '.join(SUFFIXES)}."),
     ] = None,
     assignments: Annotated[
         list[str] | None, typer.Option("--param", metavar="NAME=VALUE", help="The value of `$NAME`. Repeatable.")
@@ -49,8 +49,8 @@ def sql(
     interactive = query is None and file is None and not output and sys.stdin.isatty() and sys.stdout.isatty()
     if (query is None) == (file is None) and not interactive:
         raise typer.BadParameter("Give either a query or -f FILE.")
-    if output and output.suffix.lower() not in WRITERS:
-        raise typer.BadParameter(f"The name given to -o must end in one of {', '.join(WRITERS)}.")
+    if output and output.suffix.lower() not in SUFFIXES:
+        raise typer.BadParameter(f"The name given to -o must end in one of {', '.join(SUFFIXES)}.")
     if output and format != "table" and output.suffix.lower() != f".{format}":
         raise typer.BadParameter(f"The name given to -o decides the format. Leave out --format {format}.")
     text = _text(query, file)

@@ -1,6 +1,5 @@
 """Saves a query's result as Parquet, CSV, JSON or an Excel workbook, as the file's suffix asks."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import duckdb
@@ -11,12 +10,24 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import replacing
 from cratehouse.common.parquet_types import stored_value
 
+SUFFIXES = (".parquet", ".csv", ".json", ".xlsx")
+
 
 def save_result(db: Connection, result: DuckDBPyRelation, path: Path) -> int:
     """Writes a result to `path`, in the format that its suffix names, and returns the number of rows."""
     db.execute("SET arrow_lossless_conversion = true")
     with replacing(path) as draft:
-        return WRITERS[path.suffix.lower()](result, draft)
+        match path.suffix.lower():
+            case ".parquet":
+                return _copy(_fit_for_parquet(result), draft, "FORMAT parquet, COMPRESSION zstd")
+            case ".csv":
+                return _copy(as_texts(result), draft, "FORMAT csv, HEADER true")
+            case ".json":
+                return _copy(fit_for_json(result), draft, "FORMAT json, ARRAY true")
+            case _:
+                from cratehouse.exporting.workbook import write_workbook
+
+                return write_workbook(result, draft)
 
 
 def as_texts(result: DuckDBPyRelation) -> DuckDBPyRelation:
@@ -33,24 +44,10 @@ def fit_for_json(result: DuckDBPyRelation) -> DuckDBPyRelation:
     return _select(result, values)
 
 
-def _parquet(result: DuckDBPyRelation, path: Path) -> int:
+def _fit_for_parquet(result: DuckDBPyRelation) -> DuckDBPyRelation:
     columns = enumerate(zip(result.columns, result.types, strict=True), 1)
     values = [stored_value(f"#{place}", name, dtype) for place, (name, dtype) in columns]
-    return _copy(_select(result, values), path, "FORMAT parquet, COMPRESSION zstd")
-
-
-def _csv(result: DuckDBPyRelation, path: Path) -> int:
-    return _copy(as_texts(result), path, "FORMAT csv, HEADER true")
-
-
-def _json(result: DuckDBPyRelation, path: Path) -> int:
-    return _copy(fit_for_json(result), path, "FORMAT json, ARRAY true")
-
-
-def _xlsx(result: DuckDBPyRelation, path: Path) -> int:
-    from cratehouse.exporting.workbook import write_workbook
-
-    return write_workbook(result, path)
+    return _select(result, values)
 
 
 def _copy(result: DuckDBPyRelation, path: Path, options: str) -> int:
@@ -70,11 +67,3 @@ def _select(result: DuckDBPyRelation, values: list[str]) -> DuckDBPyRelation:
     # DuckDB numbers the repeated names when it expands a star.
     names = result.select("*").columns
     return result.select(", ".join(f"{value} AS {quoted(name)}" for value, name in zip(values, names, strict=True)))
-
-
-WRITERS: dict[str, Callable[[DuckDBPyRelation, Path], int]] = {
-    ".parquet": _parquet,
-    ".csv": _csv,
-    ".json": _json,
-    ".xlsx": _xlsx,
-}

@@ -51,14 +51,11 @@ def bars(rows: Columns, label: str, value: str, flag: str | None = None) -> Figu
     """Draws the first rows as horizontal bars. A row in which the column `flag` is true gets another colour."""
     values = rows[value][:_MOST_BARS]
     figure, axes = _figure(0.55 + 0.25 * len(values))
-    flags = rows[flag] if flag else [False] * len(values)
-    for flagged, colour in ((False, _BLUE), (True, _AMBER)):
-        if places := [place for place in range(len(values)) if bool(flags[place]) == flagged]:
-            chosen = [values[place] for place in places]
-            drawn = axes.barh(places, chosen, height=0.68, color=colour, label=flag if flagged else None)
-            axes.bar_label(drawn, fmt="{:,.0f}", padding=4)
-    if any(flags[:_MOST_BARS]):
-        figure.legend(loc="outside upper right")
+    flags = rows[flag][:_MOST_BARS] if flag else [False] * len(values)
+    drawn = axes.barh(range(len(values)), values, height=0.68, color=[_AMBER if is_set else _BLUE for is_set in flags])
+    axes.bar_label(drawn, fmt="{:,.0f}", padding=4)
+    if flag and True in flags:
+        figure.legend([drawn[flags.index(True)]], [flag], loc="outside upper right")
     axes.margins(x=0.08)
     _label_bars(axes, rows[label], _words(value))
     return figure
