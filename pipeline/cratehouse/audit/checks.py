@@ -1,5 +1,6 @@
 """Looks up the packages of lockfiles in the warehouse, and finds what is wrong with each."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +20,6 @@ from cratehouse.resolution import Lockfile, Package, Platform, Published, Resolv
 from cratehouse.warehouse.registries import plain_name
 
 _LOWER_BOUND = re.compile(r"(?:^|,)\s*(?:>=|[=^~])?\s*(\d[^,\s]*)")
-_IN_FORCE = "SELECT crate, upper(advisory), upper(flaw) FROM advisories WHERE NOT withdrawn AND registry IS NULL"
 _REMOVED = "SELECT crate, version, max(removed_at) FROM removed_versions WHERE crate IN ? GROUP BY ALL"
 
 _READ_THE_ADVISORY = Fix(
@@ -67,10 +67,6 @@ class Checks:
 
     def __init__(self, db: Connection, resolver: Resolver, hazards: Hazards) -> None:
         self.db, self.resolver, self.hazards, self._registries = db, resolver, hazards, resolver.registries
-        # The `flaw` of each advisory in force: by the crate's canonical name, its spelling, and the advisory's id.
-        self._advised: dict[str, dict[str, dict[str, str]]] = {}
-        for crate, advisory, flaw in db.execute(_IN_FORCE).fetchall():
-            self._advised.setdefault(canonical_name(plain_name(crate)), {}).setdefault(crate, {})[advisory] = flaw
         self._published: dict[tuple[str, str], Published | None] = {}
         self._advisories: dict[tuple[str, str], list[Problem]] = defaultdict(list)
         self._removed: dict[tuple[str, str], datetime] = {}
@@ -82,29 +78,20 @@ class Checks:
         found = self.resolver.published(new)
         self._published |= dict.fromkeys(new) | found
         if asked := [
-            (crate, version, advised, key)
+            (crate, version, name, key)
             for crate, version in new
-            for advised in self._advised.get(self._name_on_crates_io(crate), ())
-            if (key := self.resolver.version_key(version))
+            if (name := self._name_on_crates_io(crate)) and (key := self.resolver.version_key(version))
         ]:
-            rows = self.db.execute(shipped.query("audit/advisories_of_packages"), {"packages": asked}).fetchall()
-            for crate, version, advised, os, arch, has_later_fix, reported_on, fields in rows:
-                advisory, aliases = fields["advisory"], fields["aliases"]
-                affected = self.hazards.affected[crate].get(advisory, frozenset())
-                ids = _ids_of(advisory, aliases, self._advised[self._name_on_crates_io(crate)][advised])
-                self._advisories[crate, version].append(
-                    Problem(
-                        AdvisoryFinding,
-                        fields,
-                        affected,
-                        os,
-                        arch,
-                        has_later_fix,
-                        ids,
-                        cves_among(aliases),
-                        reported_on,
-                    )
-                )
+            rows = self.db.execute(
+                shipped.query("audit/advisories_of_packages"), {"packages": json.dumps(asked)}
+            ).fetchall()
+            for crate, version, os, arch, has_later_fix, reported_on, own_ids, own_aliases, fields in rows:
+                affected = self.hazards.affected[crate].get(fields["advisory"], frozenset())
+                cves = cves_among(fields["aliases"])
+                # Where a flaw has several CVEs, an alias may stand for only a part of it.
+                ids = frozenset(own_ids if len(cves) > 1 else own_ids + own_aliases)
+                problem = Problem(AdvisoryFinding, fields, affected, os, arch, has_later_fix, ids, cves, reported_on)
+                self._advisories[crate, version].append(problem)
         if absent := [crate for crate, _ in new - found.keys()]:
             self._removed |= {
                 (crate, version): time for crate, version, time in self.db.execute(_REMOVED, [absent]).fetchall()
@@ -216,17 +203,6 @@ class Checks:
 
     def _unreadable(self, crate: str) -> list[UnreadableAdvisory]:
         return self.hazards.unreadable.get(self._name_on_crates_io(crate), []) if self.hazards.unreadable else []
-
-
-def _ids_of(advisory: str, aliases: list[str], flaws: dict[str, str]) -> frozenset[str]:
-    """Returns the ids by which a user can ignore a whole flaw without also ignoring another.
-
-    `flaws` maps the id of each advisory about the crate to its flaw.
-    """
-    own = {record for record, flaw in flaws.items() if flaw == advisory.upper()}
-    if len(cves_among(aliases)) > 1:
-        return frozenset(own)
-    return frozenset(own | set(map(str.upper, aliases)).difference(flaws.values()))
 
 
 def _never_read(file: UnreadableAdvisory) -> Problem:

@@ -71,10 +71,6 @@ class Resolver:
     def matches(self, req: str, version: str) -> bool:
         return self._loader.matches(req, version)
 
-    def has_crate(self, crate: str) -> bool:
-        self._loader.load([crate])
-        return bool(self._loader.arrays.releases_of(crate))
-
     def has_release(self, crate: str, version: str) -> bool:
         return bool(self._loader.release(crate, version))
 

@@ -1,5 +1,6 @@
 """Audits projects, and gives the result as rows of the `project_*` tables."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,11 +12,10 @@ from cratehouse.audit.hazards import Hazards
 from cratehouse.audit.project import Choices
 from cratehouse.audit.reuse import Fingerprints
 from cratehouse.audit.run import audit_projects
-from cratehouse.common import credentials
+from cratehouse.common import credentials, shipped
 from cratehouse.common.database import Connection
 from cratehouse.common.terminal import progress
 from cratehouse.ingest.projects.search import Project
-from cratehouse.parsing.lockfile import compatible_range
 from cratehouse.resolution import Partitions, Resolver
 from cratehouse.warehouse.schema.projects import (
     AUDITS,
@@ -52,15 +52,15 @@ def audited_rows(
                 name, depths = result.project.name, result.scopes.depths()
                 for package, children in result.lockfile.dependencies.items():
                     crate, version, source = package
-                    newest = _newest(resolver, result.lockfile.crates.get(package), version)
-                    place = depths[package], result.scopes.scope(package)
-                    packages.append((name, crate, version, source and credentials.redact(source), *place, *newest))
+                    place = depths[package], result.scopes.scope(package), result.lockfile.crates.get(package)
+                    packages.append((name, crate, version, source and credentials.redact(source), *place))
                     edges += [(name, crate, version, child.crate, child.version) for child in children]
                 consulted = sorted(
                     resolver.take_consulted() | {package.crate for package in result.lockfile.dependencies}
                 )
                 audits.append((name, fingerprints.of(result.project, location, consulted), consulted))
             advance(1)
+    packages = db.execute(shipped.query("audit/project_packages"), {"packages": json.dumps(packages)}).fetchall()
     # `read_json` takes only the fields that are columns, and fills a missing column with NULL.
     frames = [(PROJECTS, projects), (PROJECT_PACKAGES, packages), (PROJECT_EDGES, edges), (AUDITS, audits)]
     return [
@@ -70,21 +70,3 @@ def audited_rows(
             for table, rows in ((PROJECT_FINDINGS, findings), (PROJECT_PLANS, plans))
         ),
     ]
-
-
-def _newest(resolver: Resolver, crate: str | None, version: str) -> tuple[str | None, str | None]:
-    """Returns a crate's newest stable version in the compatible range of `version`, and its newest of all.
-
-    Neither is lower than `version`. Both are None for a crate that the warehouse lacks.
-    """
-    if not (crate and resolver.has_crate(crate)):
-        return None, None
-    key, span, newest = resolver.version_key(version), compatible_range(version), None
-    for release in reversed(resolver.candidates(crate)):
-        if release.key <= key:
-            break
-        if not release.is_prerelease:
-            newest = newest or release.version
-            if compatible_range(release.version) == span:
-                return release.version, newest
-    return version, newest or version
