@@ -83,8 +83,8 @@ def resolve(
         tree = DependencyTree.of(resolver, lockfile, build)
     if format == "json":
         status, code = ("approximate", "other_registry") if lockfile.doubt else ("exact", None)
-        packages = (tree.leading_to(*explained) if explained else tree).packages()
+        packages = tree.packages(explained)
         print_json({"status": status, "reason": lockfile.doubt, "reason_code": code, "packages": packages})
     else:
-        for line in tree.inverted_lines(*explained) if explained else tree.lines():
+        for line in tree.lines(explained):
             print(printable(line))

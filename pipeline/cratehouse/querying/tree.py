@@ -21,6 +21,8 @@ class Unit(NamedTuple):
 
 # For each unit, its dependencies as pairs of a kind and a unit.
 _Links = dict[Unit, set[tuple[str, Unit]]]
+# A crate, and its version if the user named one.
+_Named = tuple[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -53,33 +55,40 @@ class DependencyTree:
                 add(package, False, lockfile.features[package], children)
         return tree
 
-    def lines(self) -> Iterator[str]:
-        """Draws the tree from its root, as `cargo tree` does."""
-        return self._draw(list(self.links)[:1], self.links)
+    def lines(self, why: _Named | None) -> Iterator[str]:
+        """Draws the tree as `cargo tree` does, or with `why` what depends on that crate, as its `--invert` does."""
+        tops, links = self._view(why)
+        drawn: set[Unit] = set()
+        for number, top in enumerate(tops):
+            if number:
+                yield ""
+            # Each entry is the start of a line, the start of the lines below it, and a unit or a heading.
+            pending: list[tuple[str, str, Unit | str]] = [("", "", top)]
+            while pending:
+                start, below, unit = pending.pop()
+                if isinstance(unit, str):
+                    yield start + unit
+                elif unit in drawn and links[unit]:
+                    yield f"{start}{self._label(unit)} (*)"
+                else:
+                    drawn.add(unit)
+                    yield start + self._label(unit)
+                    pending += reversed(list(self._branches(below, links[unit])))
 
-    def inverted_lines(self, crate: str, version: str | None) -> Iterator[str]:
-        """Draws what depends on a crate, as `cargo tree --invert` does."""
-        return self._draw(self._named(crate, version), self._dependents())
-
-    def leading_to(self, crate: str, version: str | None) -> Self:
-        """Returns the part of the graph through which the root reaches a crate."""
-        kept = _depths(self._named(crate, version), self._dependents())
-        links = {
-            unit: {link for link in edges if link[1] in kept} for unit, edges in self.links.items() if unit in kept
-        }
-        return type(self)(links, self.features, self.is_build)
-
-    def packages(self) -> list[dict[str, Any]]:
-        """Lists the packages for `resolve --format json`, sorted by depth and name."""
-        depths = _depths(list(self.links)[:1], self.links)
+    def packages(self, why: _Named | None = None) -> list[dict[str, Any]]:
+        """Lists the packages for `resolve --format json` by depth and name. With `why`, only those that lead to it."""
+        depths, shown = _depths(*self._view(None)), _depths(*self._view(why))
         by_package: dict[tuple[str, str], list[Unit]] = defaultdict(list)
-        for unit in sorted(depths, key=lambda unit: (depths[unit], unit)):
+        for unit in sorted(shown, key=lambda unit: (depths[unit], unit)):
             by_package[unit.crate, unit.version].append(unit)
         objects = []
         for (crate, version), units in by_package.items():
             features = {unit.for_host: self.features[unit] for unit in units}
             needed = {
-                f"{dependency.crate} {dependency.version}" for unit in units for _, dependency in self.links[unit]
+                f"{dependency.crate} {dependency.version}"
+                for unit in units
+                for _, dependency in self.links[unit]
+                if dependency in shown
             }
             scope = {"scope": "normal" if False in features else "build", "build_features": features.get(True)}
             objects.append(
@@ -93,6 +102,10 @@ class DependencyTree:
                 }
             )
         return objects
+
+    def _view(self, why: _Named | None) -> tuple[list[Unit], _Links]:
+        """Returns where a walk starts and the links that it follows: down from the root, or up from the crate `why`."""
+        return (self._named(*why), self._dependents()) if why else (list(self.links)[:1], self.links)
 
     def _named(self, crate: str, version: str | None) -> list[Unit]:
         held = sorted(unit for unit in self.links if unit.crate == crate)
@@ -110,24 +123,6 @@ class DependencyTree:
             for kind, dependency in links:
                 dependents[dependency].add((kind, unit))
         return dependents
-
-    def _draw(self, tops: list[Unit], links: _Links) -> Iterator[str]:
-        drawn: set[Unit] = set()
-        for number, top in enumerate(tops):
-            if number:
-                yield ""
-            # Each entry is the start of a line, the start of the lines below it, and a unit or a heading.
-            pending: list[tuple[str, str, Unit | str]] = [("", "", top)]
-            while pending:
-                start, below, unit = pending.pop()
-                if isinstance(unit, str):
-                    yield start + unit
-                elif unit in drawn and links[unit]:
-                    yield f"{start}{self._label(unit)} (*)"
-                else:
-                    drawn.add(unit)
-                    yield start + self._label(unit)
-                    pending += reversed(list(self._branches(below, links[unit])))
 
     def _branches(self, start: str, links: set[tuple[str, Unit]]) -> Iterator[tuple[str, str, Unit | str]]:
         for kind in ("normal", "build"):
