@@ -26,7 +26,7 @@ def read_projects(
     for location in locations:
         try:
             tree, projects = _read(location, excluded, data)
-            digest.update(tree.digest.digest())
+            digest.update(repr(tree.seen).encode())
         except CratehouseError as error:
             earlier = before.filter(location=location).select("project", "path").rows()
             projects = [

@@ -1,6 +1,5 @@
 """Reads the files of projects, from the disk or from a git commit. Nothing in them is ever run."""
 
-import hashlib
 import os
 import posixpath
 import re
@@ -23,19 +22,16 @@ class Tree(ABC):
     """A tree of files that projects are read from. Paths are absolute, and in a commit `/` is the repository's top."""
 
     def __init__(self) -> None:
-        # A hash of every file that was asked for, so it changes whenever the projects that were read do.
-        self.digest = hashlib.sha256()
         self.cargo_home: str | None = None
         # The content of each file as it was first read, and None for one that was not there.
-        self._seen: dict[str, bytes | None] = {}
+        self.seen: dict[str, bytes | None] = {}
 
     def read(self, path: str) -> bytes | None:
         """Returns a file's content, or None if there is no such file."""
         content = self._read(path)
         if content and len(content) > LARGEST_FILE:
             raise CratehouseError(f"{self.show(path)} is longer than {LARGEST_FILE >> 20} MiB, so it was not read.")
-        self.digest.update(f"{path} {content and len(content)}\0".encode(errors="replace") + (content or b""))
-        self._seen.setdefault(path, content)
+        self.seen.setdefault(path, content)
         return content
 
     def has_changed(self, path: str) -> bool:
@@ -43,7 +39,7 @@ class Tree(ABC):
 
         One that was never read has changed if it exists.
         """
-        return self._read(path) != self._seen.get(path)
+        return self._read(path) != self.seen.get(path)
 
     def search(self, top: str) -> Iterator[tuple[str, list[str]]]:
         """Yields `top` and each folder below it with its files' names, except hidden, build and vendored folders."""
