@@ -17,6 +17,7 @@ class Moved(NamedTuple):
 
 
 def moves_between(resolver: Resolver, before: Lockfile, after: Lockfile) -> list[Moved]:
+    """Lists the packages that are added, removed or moved to another version between two lockfiles."""
     return moves_among(resolver, before.dependencies.keys(), after.dependencies.keys())
 
 
@@ -44,7 +45,10 @@ def moves_among(resolver: Resolver, before: Set[Package], after: Set[Package]) -
     return moves
 
 
-def is_downgrade(resolver: Resolver, move: Moved) -> bool:
-    return bool(
-        move.old and move.new and resolver.version_key(move.new.version) < resolver.version_key(move.old.version)
-    )
+def downgrades(resolver: Resolver, before: Lockfile, after: Lockfile) -> list[tuple[Package, Package]]:
+    """Lists the packages that move to a lower version, each as a pair of the old and the new package."""
+    return [
+        (old, new)
+        for _, old, new in moves_between(resolver, before, after)
+        if old and new and resolver.version_key(new.version) < resolver.version_key(old.version)
+    ]

@@ -12,7 +12,7 @@ from cratehouse.audit.fixes.search import FixSearch
 from cratehouse.audit.fixes.trials import REFRESH, Raises, UpdateTrial, place_of
 from cratehouse.audit.hazards import Hazards
 from cratehouse.audit.model import Change, Fix
-from cratehouse.audit.moves import is_downgrade, moves_between
+from cratehouse.audit.moves import downgrades
 from cratehouse.parsing.manifest import Place
 from cratehouse.resolution import Package
 
@@ -81,9 +81,8 @@ class Fixer:
     def notes(self, trial: UpdateTrial) -> Iterator[str]:
         """Yields warnings for the user about a fix, such as that it is a downgrade or needs a newer Rust."""
         before = self.start.lockfile
-        for move in moves_between(trial.resolver, before, trial.lockfile):
-            if move.new and is_downgrade(trial.resolver, move):
-                yield f"This is a downgrade of {move.old} to {move.new.version}."
+        for old, new in downgrades(trial.resolver, before, trial.lockfile):
+            yield f"This is a downgrade of {old} to {new.version}."
         yield from trial.new_since(before, self.limits).notes()
         if trial.graph.workspace.vendored:
             yield "The crates are vendored: update with the source replacement off, and then run `cargo vendor`."

@@ -7,7 +7,7 @@ from cratehouse.audit.fixes.holders import Holders, Unwanted
 from cratehouse.audit.fixes.limits import Limits
 from cratehouse.audit.fixes.tidying import tidied
 from cratehouse.audit.fixes.trials import UpdateTrial, place_of
-from cratehouse.audit.moves import is_downgrade, moves_between
+from cratehouse.audit.moves import downgrades
 from cratehouse.parsing.lockfile import compatible_range
 from cratehouse.resolution import Edge, Failure, Package, Release, Update
 
@@ -195,14 +195,9 @@ class FixSearch:
         before = self.start.lockfile
         if not (trial := trial and tidied(before, trial, self.limits, self.unwanted)):
             return None
-        for move in moves_between(trial.resolver, before, trial.lockfile):
-            if (
-                move.old
-                and move.new
-                and is_downgrade(trial.resolver, move)
-                and not self._may_go_down(move.old, move.new)
-            ):
-                self.moved_down = f"The only way moves {move.old} down to {move.new.version}."
+        for old, new in downgrades(trial.resolver, before, trial.lockfile):
+            if not self._may_go_down(old, new):
+                self.moved_down = f"The only way moves {old} down to {new.version}."
                 return None
         return trial
 
