@@ -2,10 +2,8 @@
 
 import posixpath
 
-from cratehouse.common.errors import CratehouseError
 from cratehouse.ingest.projects.trees import Tree, upwards
 from cratehouse.parsing.audit_settings import AuditSettings, parse_audit_settings
-from cratehouse.parsing.toml_file import Invalid
 
 _DENY_FILES = ("deny.toml", ".deny.toml", ".cargo/deny.toml", ".config/deny.toml")
 
@@ -27,14 +25,7 @@ def _first(tree: Tree, root: str, paths: list[str]) -> list[AuditSettings]:
     for path in paths:
         if (content := tree.read(path)) is not None:
             is_shared = posixpath.dirname(path) == tree.cargo_home
-            try:
-                return [
-                    parse_audit_settings(
-                        content, path if is_shared else posixpath.relpath(path, root), tree.show(path), is_shared
-                    )
-                ]
-            except Invalid as cause:
-                raise CratehouseError(
-                    f"The ignore list or another setting in {tree.show(path)} cannot be read: {cause}."
-                ) from None
+            origin = path if is_shared else posixpath.relpath(path, root)
+            with tree.blaming(path, "file of audit settings"):
+                return [parse_audit_settings(content, origin, tree.show(path), is_shared)]
     return []
