@@ -37,9 +37,8 @@ class Reader:
     def __init__(self, db: Connection, partitions: Partitions | None) -> None:
         # The reader needs a cursor of its own, because it reads while a query of `db` runs.
         self._use = f"USE {quoted(scalar(db, 'SELECT current_database()'))}"
-        self.db = self._cursor(db)
+        self.db = self._cursor(db).execute(query("resolution/prepare_bounds"))
         self._partitions = partitions or Partitions.of(self.db)
-        self._is_prepared = False
 
     def crates(self, names: list[str], only_versions: Mapping[str, str]) -> Iterator[Crates]:
         """Yields the releases, dependencies and features of the sorted crates `names`, in chunks.
@@ -52,8 +51,6 @@ class Reader:
 
     def bounds(self, reqs: list[str]) -> pa.Table:
         """Returns the versions that each requirement accepts, as one row of `internal.req_bounds` for each."""
-        if not self._is_prepared:
-            self._is_prepared = bool(self.db.execute(query("resolution/prepare_bounds")))
         return self.db.sql(
             f"EXECUTE requirement_bounds({literal(msgspec.json.encode(reqs).decode())})"
         ).to_arrow_table()
