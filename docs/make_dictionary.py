@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from cratehouse import connect
-from cratehouse.builder.build import run_build
+from cratehouse.flows import run_build
 from cratehouse.builder.options import BuildOptions
 from cratehouse.connection import published_snapshot
 from cratehouse.warehouse.layout import DataFolder

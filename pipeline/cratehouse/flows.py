@@ -77,10 +77,10 @@ def run_build(options: BuildOptions) -> Summary:
 def pipeline(run: Run) -> None:
     """Runs the tasks of a build in their order, and ends as soon as it is clear that nothing has changed."""
     made = Makers()
+    listed = fetch_all_inputs(run, made)
+    if not (listed.has_changed or run.has_news()):
+        return
     with on_cluster(run), run.staging.open_database() as db:
-        listed = fetch_all_inputs(run, made)
-        if not (listed.has_changed or run.has_news()):
-            return
         runner = Runner(db, run.staging)
         records = read_index(run, listed)
         naming = find_registries(run, listed, records)
@@ -169,8 +169,8 @@ def load_input(run: Run, given: SideInput) -> Staged:
 @task()
 def fetch_projects(run: Run) -> Staged:
     """Fetch your own projects, and read their lockfiles and manifests."""
-    state = "changed" if run.projects.has_changed() else "unchanged"
-    return Staged(["projects"], f"{len(run.projects.found):,} projects, {state}" if run.projects.found else "not given")
+    note = "changed" if run.projects.has_changed() else "unchanged"
+    return Staged(["projects"], note if run.projects.found else "not given")
 
 
 @task(fetches=True)

@@ -185,7 +185,7 @@ def test_advisories_that_cannot_be_read_age_from_their_last_read(clean, tmp_path
 
 
 def test_a_database_that_was_never_read_meets_no_max_age(clean, tmp_path):
-    with pytest.raises(CratehouseError, match="--advisories .*mistyped has never been read"):
+    with pytest.raises(CratehouseError, match=r"--advisories .*mistyped has never been read"):
         clean.build(advisories=[tmp_path / "advisories", tmp_path / "mistyped"])
     assert in_every_output(clean, tmp_path / "project", "has never been read") == {2}
 

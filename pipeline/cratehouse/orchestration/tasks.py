@@ -48,8 +48,9 @@ class Makers:
         self._unread: list[Staged] = []
 
     def add(self, staged: Staged) -> None:
+        """Notes a task's result. It replaces earlier ones for its tables, unless those hold parts not yet read."""
         for table in staged.tables:
-            self._by_table[table].append(staged)
+            self._by_table[table] = [*(other for other in self._by_table[table] if other in self._unread), staged]
         self._unread.append(staged)
 
     def of(self, tables: Iterable[str]) -> list[Staged]:
