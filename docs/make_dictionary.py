@@ -5,9 +5,9 @@ import tempfile
 from pathlib import Path
 
 from cratehouse import connect
-from cratehouse.flows import run_build
 from cratehouse.builder.options import BuildOptions
 from cratehouse.connection import published_snapshot
+from cratehouse.flows import run_build
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Entry, Manifest
 

@@ -176,7 +176,10 @@ def test_a_refresh_equals_a_fresh_build_as_the_dump_comes_changes_and_goes(wareh
             {"versions": replacing(b",1.10.0+build.5,", b",,")},
             "versions.csv, record 2 after the header: `num` is empty",
         ),
-        ({"versions": replacing(b",1.10.0+build.5,", b",1.0.0,")}, "twice for `version_metadata`.*crate = app, version = 1.0.0"),
+        (
+            {"versions": replacing(b",1.10.0+build.5,", b",1.0.0,")},
+            "twice for `version_metadata`.*crate = app, version = 1.0.0",
+        ),
         ({"crate_owners": replacing(b"2,0\n", b"2,2\n")}, "record 3 .*`owner_kind` is `2`, which is not 0 or 1"),
     ],
 )
