@@ -44,6 +44,7 @@ from cratehouse.orchestration.guarded_flow import guarded_flow
 from cratehouse.orchestration.outcome import record_failure, record_summary
 from cratehouse.orchestration.tasks import Makers, Staged, side_by_side, task
 from cratehouse.resolution import Partitions, expect_roots, install_macros, resolve_crates
+from cratehouse.warehouse import catalog
 from cratehouse.warehouse.schema.advisories import ADVISORY_TABLES
 from cratehouse.warehouse.schema.dump import DUMP_TABLES
 from cratehouse.warehouse.schema.history import HISTORIES, TEST_RESULTS
@@ -90,12 +91,12 @@ def pipeline(run: Run) -> None:
         made.add(find_events(run, runner, listed, naming, wait_for=made.of(EVENTS.made_from)))
         if run.has_news():
             build_all_models(run, runner, made)
-        # A model that fails as it did in the last build is no news.
-        if run.has_news():
-            published = publish(run, runner, naming, wait_for=made.take_unread())
-            materialize_changed_tables(run, wait_for=published)
-        elif run.staging.reusable:
-            remember_units(run.data, run.staging.reusable, listed.units)
+    # A model that fails as it did in the last build is no news.
+    if run.has_news():
+        published = publish(run, runner, naming, wait_for=made.take_unread())
+        materialize_changed_tables(run, wait_for=published)
+    elif run.staging.reusable:
+        remember_units(run.data, run.staging.reusable, listed.units)
 
 
 def fetch_all_inputs(run: Run, made: Makers) -> ListedUnits:
@@ -117,8 +118,8 @@ def fetch_all_inputs(run: Run, made: Makers) -> ListedUnits:
 
 def build_all_models(run: Run, runner: Runner, made: Makers) -> None:
     """Builds the lockfiles, the findings, the histories and the SQL models, each model once its inputs are there."""
-    # A user's model or an audit may call any macro.
-    runner.queue(our_models(), needs_all_macros=bool(run.users_models or run.projects.found))
+    # A user's model or an audit may read any view or macro.
+    runner.queue(our_models(), needs_all=bool(run.users_models or run.projects.found))
     build_ready_models(run, runner, made)
     made.add(resolve_lockfiles(run, runner, wait_for=made.of(inputs_of(RESOLVED))))
     build_ready_models(run, runner, made)
@@ -256,7 +257,9 @@ def check_snapshot(run: Run, runner: Runner) -> Staged:
         log.warning(warning)
     TEST_RESULTS.write(pl.DataFrame(runner.results, TEST_RESULTS.columns, orient="row"), run.staging.snapshot)
     passed = sum(result.failing_rows == 0 for result in runner.results)
-    return tested(runner, [TEST_RESULTS], f"{passed:,} of {len(runner.results):,} tests passed")
+    staged = tested(runner, [TEST_RESULTS], f"{passed:,} of {len(runner.results):,} tests passed")
+    runner.row_counts = catalog.count_rows(runner.db, [*runner.entries.values()])
+    return staged
 
 
 @task()

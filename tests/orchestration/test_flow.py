@@ -76,7 +76,7 @@ def test_a_failed_model_is_one_failed_task_run(api, warehouse, tmp_path):
     tasks = api.tasks(*api.runs(warehouse.data))
     assert [task["name"] for task in tasks if task["state_type"] != "COMPLETED"] == ["owners"]
     graph = graph_of(tasks)
-    assert (graph["owners"], "reads_owners" in graph) == ({"crates", "wanted"}, False)
+    assert (graph["owners"], "reads_owners" in graph) == ({"crates"}, False)
     assert graph["match_advisories"] == {"load_advisories", "find_registries"}
     assert {"normalize", "crates"} <= graph["sound"]
     assert ("asset sound" in graph, "asset owners" in graph) == (True, False)

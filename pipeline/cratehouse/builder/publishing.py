@@ -5,16 +5,16 @@ import shutil
 from cratehouse.builder.run import Run
 from cratehouse.common.locations import advisory_databases
 from cratehouse.models.runner import Runner
-from cratehouse.warehouse import catalog, publishing, snapshots
+from cratehouse.warehouse import publishing, snapshots
 from cratehouse.warehouse.manifest import InputChange, Manifest, SourceState
 from cratehouse.warehouse.schema.index import INDEX_TABLES
 
 
 def manifest_of(run: Run, runner: Runner, sources: list[SourceState]) -> Manifest:
-    """Describes the staged snapshot. The runner's database must still be open, to count the rows."""
+    """Describes the staged snapshot, with the checksums of its files."""
     staging = run.staging
     # The tables of the index come first, in the summary too.
-    entries = [*({table.name: runner.entries[table.name] for table in INDEX_TABLES} | runner.entries).values()]
+    entries = ({table.name: runner.entries[table.name] for table in INDEX_TABLES} | runner.entries).values()
     return Manifest(
         id=snapshots.new_id(run.data, staging.stamp),
         created_at=staging.stamp,
@@ -26,7 +26,7 @@ def manifest_of(run: Run, runner: Runner, sources: list[SourceState]) -> Manifes
         entries=staging.with_parts(entries),
         failures=staging.failures,
         input_changes=_input_changes(run),
-        row_counts=catalog.count_rows(runner.db, entries),
+        row_counts={entry.name: runner.row_counts[entry.name] for entry in entries if entry.name in runner.row_counts},
         read_at=run.now,
     )
 

@@ -78,7 +78,9 @@ def is_no_fault_of_the_query(error: Exception) -> bool:
 
     An interruption that arrives inside the solver reaches us only as text in another error of DuckDB's.
     """
-    is_stopped = isinstance(error, duckdb.InterruptException) or "KeyboardInterrupt" in str(error)
+    is_stopped = isinstance(error, duckdb.InterruptException) or bool(
+        re.search("KeyboardInterrupt|^Query interrupted$", str(error))
+    )
     return is_stopped or isinstance(error, WriteError | duckdb.FatalException) or bool(refused_write(error))
 
 

@@ -20,7 +20,7 @@ STOP_POLL_SECONDS = 0.2
 
 
 class Stopped(BaseException):
-    """Ends a thread whose build has failed or was cancelled. Like `KeyboardInterrupt`, it is no failure of an input."""
+    """Ends the work of a build that has failed or was cancelled. Like `KeyboardInterrupt`, it blames no input."""
 
 
 @contextmanager

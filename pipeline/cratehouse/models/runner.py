@@ -48,6 +48,8 @@ class Runner:
         self.errors: dict[str, str] = {}
         self.results: list[Result] = []
         self.warnings: list[str] = []
+        # The number of rows in each public table, once all are there.
+        self.row_counts: dict[str, int] = {}
         self._rows = TableRows(db, staging)
         # The tables and models that are still to come.
         self._pending = set(() if is_preview else TABLES)
@@ -57,17 +59,19 @@ class Runner:
         if not is_preview:
             db.execute("CREATE SCHEMA IF NOT EXISTS internal")
 
-    def queue(self, models: list[Model], needs_all_macros: bool = True) -> None:
+    def queue(self, models: list[Model], needs_all: bool = True) -> None:
         """Adds models for `ready` to give out. Each must come after those that it reads.
 
-        Without `needs_all_macros`, the table macros that no table or view calls go only into the catalog. DuckDB plans
-        a macro as it defines it, which for those takes longer than building the tables of a small registry.
+        Without `needs_all`, the views and table macros that no table reads go only into the catalog. DuckDB plans each
+        as it defines it, which takes longer than building the tables of a small registry.
         """
         self.models |= {model.id: model for model in models}
         self._pending |= {model.id for model in models}
-        if not needs_all_macros:
-            others = [model.id for model in models if model.kind != "table macro"]
-            self._not_defined = self.models.keys() - distances(others, {model.id: model.inputs for model in models})
+        if not needs_all:
+            # The columns of a view are known only from the same code's last build, or else by defining it.
+            spared = ("table macro", "view") if self.staging.reusable else ("table macro",)
+            needed = [model.id for model in models if model.kind not in spared]
+            self._not_defined = self.models.keys() - distances(needed, {model.id: model.inputs for model in models})
 
     @contextmanager
     def users_models(self, models: list[Model]) -> Iterator[None]:
@@ -115,13 +119,17 @@ class Runner:
 
     def define(self, entry: Entry) -> None:
         """Makes the entry known to the connection. A column that it does not describe gets the glossary's text."""
-        if entry.name not in self._not_defined:
+        columns: Iterable[str]
+        if entry.name in self._not_defined:
+            columns = self.staging.published_entries[entry.name].columns if entry.kind == "view" else {}
+        else:
             statement = definition(entry, self.staging.snapshot)
             if self.is_preview:
                 statement = re.sub(r"(?i)\ACREATE\s+(OR\s+REPLACE\s+)?", "CREATE TEMP ", statement)
             self.db.execute(statement)
-        if entry.kind in ("table", "view"):
-            described, columns = glossary() | entry.columns, self.db.sql(f"FROM {qualified(entry.name)}").columns
+            columns = self._columns_of(entry)
+        if "macro" not in entry.kind:
+            described = glossary() | entry.columns
             entry.columns = {name: described.get(name, "") for name in columns}
         self.entries[entry.name] = entry
 
@@ -129,6 +137,11 @@ class Runner:
         """Replaces each of our views and macros among these names by the tables that it reads."""
         views = {name: model.inputs for name, model in self.models.items() if not model.file and model.kind != "table"}
         return distances(names, views).keys() - views.keys()
+
+    def _columns_of(self, entry: Entry) -> Iterable[str]:
+        if entry.name in TABLES:
+            return TABLES[entry.name].columns
+        return [] if "macro" in entry.kind else self.db.sql(f"FROM {qualified(entry.name)}").columns
 
     def _is_ready(self, model: Model) -> bool:
         return model.id in self._pending and self._pending.isdisjoint(model.inputs)

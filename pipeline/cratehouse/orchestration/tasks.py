@@ -18,7 +18,7 @@ from prefect.settings import get_current_settings
 
 from cratehouse.builder.build import explained
 from cratehouse.common.errors import TransientError
-from cratehouse.common.parallel import stop_request
+from cratehouse.common.parallel import raise_if_stopped, stop_request
 from cratehouse.common.terminal import log
 
 P = ParamSpec("P")
@@ -93,6 +93,7 @@ def task(name: str | None = None, fetches: bool = False) -> Callable[[Callable[P
     def decorate(function: Callable[P, R]) -> BuildTask[P, R]:
         @wraps(function)
         def logged(*args: P.args, **kwargs: P.kwargs) -> R:
+            raise_if_stopped()
             started, arguments = time.monotonic(), signature(function).bind(*args, **kwargs).arguments
             with explained(arguments["run"].staging.work):
                 result = function(*args, **kwargs)
