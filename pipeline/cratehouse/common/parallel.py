@@ -1,7 +1,7 @@
 """Runs work side by side, and stops it."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -41,6 +41,10 @@ def raise_if_stopped() -> None:
 
 def threaded(function: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
     """Maps a function over items in threads. It takes items only as threads come free, so that memory stays bounded."""
+    # A small build has many tables of one part, for which starting a thread takes longer than the work.
+    if isinstance(items, Sized) and len(items) <= 1:
+        yield from map(function, items)
+        return
     pool = ThreadPoolExecutor(workers)
     try:
         running = []
