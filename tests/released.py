@@ -10,8 +10,9 @@ import inspect
 import json
 import re
 import tempfile
-from enum import Enum
+from enum import EnumType
 from pathlib import Path
+from typing import Literal, get_args, get_origin
 
 from typer.main import get_command
 
@@ -49,8 +50,14 @@ def _commands(group, prefix="cratehouse"):
                 yield f"command {title} {spelling} {'is a flag' if option.is_flag else 'takes a value'}"
                 yield from [f"command {title} {spelling} repeats"] * option.multiple
                 yield from [f"command {title} {spelling} defaults to {option.default}"] * bool(option.default)
-                if isinstance(option.default, Enum):
-                    yield from (f"command {title} {spelling} takes {each}" for each in type(option.default))
+                for choice in _choices(option.type_descriptor.annotation):
+                    yield f"command {title} {spelling} takes {choice}"
+
+
+def _choices(declared):
+    if get_origin(declared) is Literal:
+        return get_args(declared)
+    return declared if isinstance(declared, EnumType) else ()
 
 
 def _python(summary):
