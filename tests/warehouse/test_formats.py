@@ -213,6 +213,7 @@ def test_a_users_model_is_not_taken_for_a_later_table_of_the_same_name(tmp_path,
 def test_a_damaged_folder_is_left_for_a_build_to_repair(tmp_path):
     stored = unpack("1", tmp_path)
     snapshot = stored.data / "parquet/current"
+    records = (snapshot / "_internal/records/part-00000.parquet").read_bytes()
     (snapshot / "_internal/records/part-00000.parquet").write_bytes(b"PAR1 and no more")
     with pytest.raises(CratehouseError, match=r"records/part-00000.parquet is cut short.*cratehouse build"):
         stored.events()
@@ -223,4 +224,9 @@ def test_a_damaged_folder_is_left_for_a_build_to_repair(tmp_path):
     with pytest.raises(CratehouseError, match=r"events/part-00001.parquet is missing"):
         stored.build()
     (snapshot / "manifest.json").write_text(json.dumps(manifest))
+    # Format 1 has no checksums, so nothing could prove that these records were made again as they had been.
+    with pytest.raises(CratehouseError, match=r"records/part-00000.parquet.*--accept-history-loss"):
+        stored.build()
+    (snapshot / "_internal/records/part-00000.parquet").write_bytes(records)
+    (snapshot / "dependencies/part-00000.parquet").write_bytes(b"PAR1 and no more")
     assert stored.build().events() == EVENTS

@@ -18,7 +18,6 @@ from cratehouse.models.header import Header, read_header
 from cratehouse.models.input_files import FileRead
 from cratehouse.models.row_tests import RowTest, key_and_reference_tests, value_tests
 from cratehouse.warehouse.manifest import Entry, Kind
-from cratehouse.warehouse.schema import TABLES
 
 HISTORY_SUFFIX = "_history"
 
@@ -96,6 +95,9 @@ def model_files(folder: Path) -> list[Path]:
 
 def our_models(files: Iterable[Path] | None = None) -> list[Model]:
     """Reads all models of `sql/`, or only these files. Each comes after the models that it reads."""
+    # The schema loads Polars, which a plain query should not wait for.
+    from cratehouse.warehouse.schema import TABLES
+
     models = []
     for path in files or shipped.model_files():
         try:

@@ -131,7 +131,8 @@ def with_todays_fields(old: Snapshot) -> Manifest:
                 BuildFailure(location, row["option"], "", "", good_at)
                 for location in ([row["location"]] if row.get("location") else named)
             ]
-    for file in parts(old.path, PROJECTS.name):
+    # In format 1, a table named `projects` is a model of the user's.
+    for file in parts(old.path, PROJECTS.name) if manifest.format_version > 1 else ():
         unread = pl.read_parquet(file, columns=["project", "error"], glob=False).drop_nulls()
         failures += [BuildFailure(name, "project", "", error) for name, error in unread.rows()]
     return replace(manifest, settings=settings, inputs=inputs, failures=failures)
