@@ -10,6 +10,7 @@ import duckdb
 import pytest
 
 from cratehouse import CratehouseError, connect
+from cratehouse.warehouse.integrity import checksum
 from manual import DOCS, PAGES, examples, sql_examples
 from project_support import write_project
 from released import LISTINGS
@@ -197,6 +198,24 @@ def test_the_first_reader_upgrades_a_folder_once_and_its_history_goes_on(tmp_pat
     assert stored.build().events() == [*EVENTS, "published log 1.2.0"]
     assert stored.column("SELECT version FROM lockfiles WHERE root = 'app'") == ["1.0.0", "1.2.0"]
     assert stored.value("FROM notes") == "mine"
+
+
+def test_status_names_a_failed_input_of_a_folder_that_cannot_be_upgraded_in_place(tmp_path):
+    stored = unpack("fbb2ef1", tmp_path)
+    snapshot = stored.data / "parquet/current"
+    (failed := snapshot / "_internal/stale_inputs/part-00000.parquet").unlink()
+    duckdb.sql("SELECT 'dump' AS option, TIMESTAMP '2026-01-02' AS good_at, NULL::TEXT AS location").to_parquet(
+        str(failed)
+    )
+    manifest = json.loads((snapshot / "manifest.json").read_text())
+    [[part]] = (entry["parts"] for entry in manifest["entries"] if entry["name"] == "internal.stale_inputs")
+    part.update(size=failed.stat().st_size, sha256=checksum(failed))
+    (snapshot / "manifest.json").write_text(json.dumps(manifest))
+    with read_only(stored.data):
+        status = json.loads(in_process("status", "--format", "json", "--data", stored.data).stdout)
+    [sentence] = status["out_of_date"]
+    assert status["format_version"] == 3
+    assert sentence.startswith("--dump could not be refreshed. Its tables are from 2026-01-02 00:00:00 UTC")
 
 
 def test_a_users_model_is_not_taken_for_a_later_table_of_the_same_name(tmp_path, caplog):

@@ -9,7 +9,7 @@ import msgspec
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log
 from cratehouse.connection import connect, load_snapshot, published_snapshot
-from cratehouse.querying.provenance import Input, inputs_of, redacted
+from cratehouse.querying.provenance import Input, inputs_of, manifest_of, redacted
 from cratehouse.querying.running import watched
 from cratehouse.warehouse import deliveries, snapshots
 from cratehouse.warehouse.deliveries import Refusal
@@ -56,6 +56,8 @@ def status_of(data: Path | None, verify: bool) -> Status:
         # `status` also has to work while the catalog cannot be opened.
         try:
             with connect(data, snapshot=status.snapshot) as db, watched(db):
+                # The manifest of an earlier release lacks the failed inputs, which that of the upgraded copy has.
+                status.out_of_date = _out_of_date(manifest_of(db, data))
                 inputs = inputs_of(db, data)
             status.sources = [input for input in inputs if input.role == "source"]
             status.other_inputs = [input for input in inputs if input.role != "source"]
@@ -84,7 +86,11 @@ def _add_manifest(status: Status, manifest: Manifest) -> None:
     status.snapshot, status.format_version, status.built_at = manifest.id, manifest.format_version, manifest.created_at
     status.sources = [Input("source", source.name, source.kind, source.revision) for source in manifest.sources]
     status.options = {name: value for name, value in manifest.settings.items() if name != "sources"}
-    status.row_counts = manifest.row_counts
-    # Each project under a value of `--projects` has a failure of its own.
-    status.out_of_date = [str(failure) for failure in manifest.failures if failure.kind != "projects"]
+    status.row_counts, status.out_of_date = manifest.row_counts, _out_of_date(manifest)
     status.clock_trouble = manifest.clock_trouble
+
+
+def _out_of_date(manifest: Manifest) -> list[str]:
+    """Returns a sentence for each model, test, input or project that failed in the snapshot's build."""
+    # Each project under a value of `--projects` has a failure of its own.
+    return [str(failure) for failure in manifest.failures if failure.kind != "projects"]
