@@ -105,6 +105,15 @@ def test_a_broken_model_does_not_keep_a_release_from_being_published(warehouse, 
     assert "Out of date" not in invoke(warehouse, "status")
 
 
+def test_a_lasting_failure_does_not_publish_a_table_that_differs_each_time(warehouse, tmp_path):
+    files = {"broken.sql": "SELECT nothing", "drawn.sql": "CREATE TABLE drawn AS SELECT uuid() AS id"}
+    models = write_files(tmp_path / "models", files)
+    for is_first in (True, False):
+        with pytest.raises(PartlyFailed, match="The model `broken` failed") as raised:
+            warehouse.load(release("a"), models=models)
+        assert raised.value.summary.published == is_first
+
+
 def test_models_and_their_tests_get_the_solver(warehouse, tmp_path):
     """Cargo has to go back on its first choice for `app`, and finds no solution for `torn`."""
     records = [
