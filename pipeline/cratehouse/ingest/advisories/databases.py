@@ -6,7 +6,7 @@ from cratehouse.common.database import Connection
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.locations import advisory_databases
 from cratehouse.ingest.advisories.files import find_files
-from cratehouse.ingest.advisories.records import Records, read_records
+from cratehouse.ingest.advisories.records import read_records
 from cratehouse.ingest.inputs import SideInput
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Settings
@@ -35,8 +35,9 @@ class AdvisoryDatabase(SideInput):
         records = read_records(self.location, self.found.files())
         rows, rejects = map(self.staging.published_rows, self.tables)
         if not self.allow_shrink:
-            earlier = Records(rows.filter(source=self.location), rejects.filter(source=self.location))
-            refuse_lost_advisories(earlier.readable, records.rows, self.location)
+            # The rows that were only kept for an unreadable file do not count as lost.
+            readable = rows.filter(source=self.location).join(rejects, on=["source", "path"], how="anti")
+            refuse_lost_advisories(readable, records.rows, self.location)
         # A database that is no longer named may have moved to this one's place.
         others = [location for location in self.locations if location != self.location]
         last_good = rows.filter(~pl.col("source").is_in(others)).with_columns(source=pl.lit(self.location))

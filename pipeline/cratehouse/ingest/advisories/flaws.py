@@ -11,16 +11,12 @@ from typing import Any
 
 import polars as pl
 
+from cratehouse.common.frames import query_frames
 from cratehouse.parsing.advisory import cves_among
 from cratehouse.parsing.severity import SEVERITIES
-from cratehouse.warehouse.schema.advisories import ADVISORIES
 
 _Row = dict[str, Any]
 _ORDER = ("rustsec", "github", "malicious-packages")
-_RATING = ("cvss", "score", "severity")
-# Only these columns become Python objects: those that are only read, and those that may change.
-_READ = ("advisory", "crate", "database", "withdrawn", "registry")
-_CHANGED = ("aliases", "categories", *_RATING)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,17 +39,28 @@ def with_flaws(records: pl.DataFrame) -> pl.DataFrame:
 
     `records` has one row for each advisory and crate.
     """
-    rows = records.select(*_READ, *_CHANGED, flaw="advisory").to_dicts()
+    numbered = records.with_row_index("position")
+    comparable = numbered.filter(~pl.col("withdrawn"), pl.col("registry").is_null())
+    rows = comparable.select("position", "advisory", "crate", "database", "aliases").to_dicts()
     by_crate: dict[str, list[_Record]] = defaultdict(list)
-    for row in sorted((row for row in rows if not row["withdrawn"] and row["registry"] is None), key=_precedence):
+    for row in sorted(rows, key=_precedence):
         by_crate[row["crate"]].append(_Record.of(row))
-    for of_a_crate in by_crate.values():
-        of_rustsec = {record.row["advisory"] for record in of_a_crate if _is_rustsecs(record.row)}
-        # A record that RustSec has split goes under the first of the parts.
-        for first, duplicates in reversed([*_flaws(of_a_crate)]):
-            _join(first, duplicates, of_rustsec)
-    changed = pl.DataFrame(rows, {name: ADVISORIES.columns[name] for name in (*_CHANGED, "flaw")})
-    return records.with_columns(changed.get_columns())
+    # The aliases of a record that RustSec has split are also those of the other parts, so it shares none.
+    pairs = [
+        (first.row["position"], duplicate.row["position"], len(duplicate.cves) < 2 or duplicate.cves == first.cves)
+        for of_a_crate in by_crate.values()
+        for first, duplicates in _flaws(of_a_crate)
+        for duplicate in duplicates
+    ]
+    if not pairs:
+        return records.with_columns(flaw="advisory")
+    merged = query_frames(
+        "advisories/merge_duplicates",
+        {"of_rustsec": [row["position"] for row in rows if _is_rustsecs(row)], "severities": list(SEVERITIES)},
+        records=numbered,
+        pairs=pl.DataFrame(pairs, ["original", "duplicate", "shares_aliases"], orient="row").with_row_index("rank"),
+    )
+    return records.with_columns(merged.get_columns())
 
 
 def _flaws(records: list[_Record]) -> Iterator[tuple[_Record, list[_Record]]]:
@@ -105,30 +112,6 @@ def _is_split(record: _Record, part: _Record, of_rustsec: list[_Record]) -> bool
     """Whether RustSec has split an advisory with several CVEs into narrower ones, of which `part` is one."""
     parts = [other_part for other_part in of_rustsec if other_part.cves and other_part.cves < record.cves]
     return part in parts and record.cves == frozenset().union(*(other_part.cves for other_part in parts))
-
-
-def _join(first: _Record, duplicates: list[_Record], of_rustsec: set[str]) -> None:
-    """Points the duplicates' `flaw` at the advisory `first`, and gives it their aliases and their worst rating.
-
-    A rating by RustSec is kept.
-    """
-    row, rows = first.row, [duplicate.row for duplicate in duplicates]
-    for duplicate_row in rows:
-        duplicate_row["flaw"] = row["advisory"]
-    # The aliases of a record that RustSec has split are also those of the other parts.
-    whole = (duplicate.row for duplicate in duplicates if len(duplicate.cves) < 2 or duplicate.cves == first.cves)
-    ids = {
-        *(duplicate_row["advisory"] for duplicate_row in rows),
-        *(alias for duplicate_row in whole for alias in duplicate_row["aliases"]),
-    }
-    row["aliases"] = row["aliases"] + sorted(name for name in ids - of_rustsec if name.upper() not in first.ids)
-    if not (row["advisory"] in of_rustsec and row["severity"]):
-        worst = max(
-            [row, *rows], key=lambda candidate: (SEVERITIES.get(candidate["severity"], -1), candidate["score"] or 0)
-        )
-        row |= {name: worst[name] for name in _RATING}
-    if any("malicious" in duplicate_row["categories"] for duplicate_row in rows):
-        row["categories"] = [*dict.fromkeys([*row["categories"], "malicious"])]
 
 
 def _is_placeholder(row: _Row) -> bool:

@@ -25,11 +25,6 @@ class Records(NamedTuple):
     rows: pl.DataFrame
     rejects: pl.DataFrame
 
-    @property
-    def readable(self) -> pl.DataFrame:
-        """The rows from files that can be read now, without those kept from an earlier build for unreadable files."""
-        return self.rows.join(self.rejects, on="path", how="anti", maintain_order="left")
-
     def with_last_good(self, earlier: pl.DataFrame) -> "Records":
         """Returns these records plus the `earlier` rows of each file that cannot be read now.
 
