@@ -5,9 +5,9 @@ from datetime import datetime
 
 import polars as pl
 
-from cratehouse.ingest.index import timelines
 from cratehouse.ingest.index.listing import ListedUnits
 from cratehouse.ingest.index.naming import Naming
+from cratehouse.ingest.index.timelines import LINE_CHANGES, changes_in_commits, events_of
 from cratehouse.sources.base import Source, Step
 from cratehouse.warehouse.layout import parts
 from cratehouse.warehouse.schema.index import EVENTS, KEY, REMOVED_VERSIONS, UNIT
@@ -20,13 +20,11 @@ _PART_ROWS = 100_000
 
 def record_events(sources: list[Source], listed: ListedUnits, naming: Naming, staging: Staging, now: datetime) -> int:
     """Stages `events` and `removed_versions` with this build's rows added, and returns the number of new events."""
-    events = _new_events(sources, listed, naming, staging, now.replace(tzinfo=None))
-    events = events.sort("step", *KEY, maintain_order=True)
-    is_modified, is_deleted = pl.col("event") == "modified", pl.col("event") == "deleted"
-    append(EVENTS, events.with_columns(previous_record=pl.when(is_modified).then("before")), staging)
-    append(
-        REMOVED_VERSIONS, events.filter(is_deleted).rename({"observed_at": "removed_at", "before": "record"}), staging
-    )
+    events = pl.concat(map(events_of, _line_changes(sources, listed, naming, staging)))
+    events = events.sort("step", *KEY, nulls_last=True, maintain_order=True)
+    events = events.with_columns(pl.col("observed_at").fill_null(now.replace(tzinfo=None)))
+    append(EVENTS, events, staging)
+    append(REMOVED_VERSIONS, events.filter(event="deleted").rename({"observed_at": "removed_at"}), staging)
     return len(events)
 
 
@@ -42,28 +40,32 @@ def append(table: Table, rows: pl.DataFrame, staging: Staging) -> None:
     table.write(rows, staging.snapshot, len(kept))
 
 
-def _new_events(
-    sources: list[Source], listed: ListedUnits, naming: Naming, staging: Staging, now: datetime
-) -> pl.DataFrame:
+def _line_changes(
+    sources: list[Source], listed: ListedUnits, naming: Naming, staging: Staging
+) -> Iterator[pl.DataFrame]:
+    """Yields the changes of index lines since the last build: those in commits, then the rest of each partition."""
     if not (previous := naming.previous):
-        return timelines.events_of([], now)
+        yield pl.DataFrame(schema=LINE_CHANGES)
+        return
 
     def steps(number: int) -> Iterator[Step]:
         listing = listed.old_units.filter(source=number).drop("source")
         return sources[number].steps(previous.manifest.sources[number], lambda: dict(listing.iter_rows()))
 
-    changed = staging.changed_crates()
-    stepped = pl.concat(
-        timelines.from_steps(number, steps(number), naming.names, changed, previous.path, staging.snapshot)
-        for number in range(len(sources))
-    )
+    changed, followed = staging.changed_crates(), pl.DataFrame(schema=LINE_CHANGES)
+    for number in range(len(sources)):
+        found = changes_in_commits(number, steps(number), naming.names, changed, previous.path, staging.snapshot)
+        # Two copies of an index both show a release that came and went.
+        followed = pl.concat([followed, found.join(followed, on=KEY, how="anti")])
+    yield followed
+
     # A cache or a crawl holds only part of its registry, so a unit that comes or goes there is no event.
     partial = [number for number, source in enumerate(sources) if not source.complete]
     both_listings = pl.concat([listed.old_units, listed.units]).filter(pl.col("source").is_in(partial))
-    passing = both_listings.select(UNIT).unique(keep="none")
-    found = [timelines.events_of([stepped], now)]
+    passing = both_listings.select(UNIT).unique(keep="none").with_columns(is_passing=True)
+    stayed = pl.col("record").is_not_null() & pl.col("record_before").is_not_null()
     for file in staging.changed_releases():
-        others = pl.read_parquet(file, glob=False).join(stepped, on=KEY, how="anti")
-        if len(others):
-            found.append(timelines.events_of([timelines.from_changes(others, passing)], now))
-    return pl.concat(found)
+        if len(rest := pl.read_parquet(file, glob=False).join(followed, on=KEY, how="anti")):
+            rest = rest.with_columns(pl.coalesce(name, f"{name}_before") for name in UNIT)
+            rest = rest.join(passing, on=UNIT, how="left").filter(stayed | pl.col("is_passing").is_null())
+            yield rest.match_to_schema(LINE_CHANGES, missing_columns="insert", extra_columns="ignore")

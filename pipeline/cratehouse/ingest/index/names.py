@@ -48,6 +48,7 @@ class Names:
         return rows.with_columns(pl.when(is_taken).then(registry + "/" + name).otherwise(name).alias(column))
 
     def of_records(self, records: pl.DataFrame) -> pl.DataFrame:
+        """Gives each `crate` its name in the warehouse, in rows that have the number of their `source`."""
         return self.spelled(records, "crate", registry_of_source(self.sources))
 
 

@@ -19,7 +19,7 @@ from cratehouse.ingest.index.runs import runs_in
 from cratehouse.sources.base import Source
 from cratehouse.warehouse.layout import changes_folder
 from cratehouse.warehouse.schema.dump import VERSION_METADATA
-from cratehouse.warehouse.schema.index import CRATE_FILES, FILE, PARTITIONED, UNREADABLE
+from cratehouse.warehouse.schema.index import CRATE_FILES, PARTITIONED, UNREADABLE
 from cratehouse.warehouse.staging import Staging
 
 
@@ -31,7 +31,6 @@ def normalize_records(listed: ListedUnits, read: ReadRecords, naming: Naming, st
         redated = redated_crates(staging.reusable.path, staging.snapshot)
     inputs = Inputs(staging.snapshot, staging.work, previous.path if previous else None, naming.names)
     listed.stale.write_parquet(inputs.stale_units)
-    UNREADABLE.read(staging.snapshot).select(FILE).unique().write_parquet(inputs.damaged_files)
     # With one file of changes that is always there, no reader of them needs a case for none.
     changes_folder(staging.work).mkdir()
     pl.DataFrame(schema=RELEASE).write_parquet(changes_folder(staging.work) / "none.parquet")

@@ -5,20 +5,20 @@ from pathlib import Path
 
 import polars as pl
 
+from cratehouse.common.frames import query_frames
 from cratehouse.ingest.index.dates import dump_dates, with_dump_dates
 from cratehouse.ingest.index.duplicates import conflicting_losers, mark_winners
-from cratehouse.ingest.index.files import with_enclosing_paths
 from cratehouse.ingest.index.lost_records import restore_records
 from cratehouse.ingest.index.names import Names, plain, registry_of_source
 from cratehouse.ingest.index.numbered import hand_over
 from cratehouse.ingest.index.registries import units_that_name_crates_io
 from cratehouse.ingest.index.rows import tabulate, with_registries
-from cratehouse.ingest.index.runs import Slice, read_slices
+from cratehouse.ingest.index.runs import read_slices
 from cratehouse.parsing.releases import take_apart
 from cratehouse.warehouse.layout import changes_folder
 from cratehouse.warehouse.ranges import Range
 from cratehouse.warehouse.schema import TABLES, write_parts
-from cratehouse.warehouse.schema.index import CRATE_FILES, DUPLICATES, FILE, KEY, RECORDS, UNIT, VERSIONS
+from cratehouse.warehouse.schema.index import CRATE_FILES, DUPLICATES, FILE, KEY, RECORDS, UNIT, UNREADABLE, VERSIONS
 from cratehouse.warehouse.schema.table import Rows
 
 
@@ -37,11 +37,6 @@ class Inputs:
         """The Parquet file that lists the units which were read again or are gone."""
         return self.work / "stale_units.parquet"
 
-    @property
-    def damaged_files(self) -> Path:
-        """The Parquet file that lists the files which have unreadable lines."""
-        return self.work / "damaged_files.parquet"
-
 
 @dataclass(frozen=True)
 class Partition:
@@ -49,7 +44,8 @@ class Partition:
 
     inputs: Inputs
     range: Range
-    slices: list[Slice]
+    # The rows of `runs.CONTENTS` that say where its records lie.
+    slices: pl.DataFrame
     # Whether the rows of all its crates are computed, and not only those of the crates that changed.
     needs_all_rows: bool
     # Whether it holds a record of a file that was read again or is gone.
@@ -85,9 +81,9 @@ def _changed_tables(partition: Partition) -> dict[str, Rows]:
         if partition.lost_checksum is not None:
             restore_records(mark_winners(records), inputs.previous, own.previous_part, partition.lost_checksum)
         old = RECORDS.read(inputs.previous, own.previous_part).filter(own.holds("crate"))
-        stale = _read(inputs.stale_units)
+        stale = pl.read_parquet(inputs.stale_units, glob=False)
         records = pl.concat([old.join(stale, on=UNIT, how="anti", maintain_order="left"), RECORDS.conform(records)])
-        records = pl.concat([records, _last_good(old, records, _read(inputs.damaged_files), inputs.names)])
+        records = pl.concat([records, _last_good(old, records, inputs)])
     records = mark_winners(records)
 
     changed_crates = None
@@ -125,18 +121,19 @@ def _crate_files(records: pl.DataFrame) -> pl.DataFrame:
     return sizes.join(naming, on=UNIT, how="left", maintain_order="left").fill_null(False)
 
 
-def _last_good(old: pl.DataFrame, records: pl.DataFrame, damaged: pl.DataFrame, names: Names) -> pl.DataFrame:
+def _last_good(old: pl.DataFrame, records: pl.DataFrame, inputs: Inputs) -> pl.DataFrame:
     """The old records that a file with unreadable lines no longer has. They stay, as those lines may be theirs."""
-    # A file is also known by its name, because an archive's top folder may be named after its date.
-    file_name = plain("crate", registry_of_source(names.sources)).str.to_lowercase()
-    named = damaged.select("source", name=pl.col("path").str.extract("[^/]*$", 0).str.to_lowercase())
-    in_damaged_file = pl.concat([old, records]).join(damaged, on=FILE, how="semi")
     missing = old.filter("winner").join(records, on=KEY, how="anti")
-    in_damaged_archive = with_enclosing_paths(missing.select("crate", *FILE)).join(damaged, on=FILE, how="semi")
-    crates = (rows.select("source", name=file_name) for rows in (in_damaged_file, in_damaged_archive))
-    return missing.join(
-        pl.concat([named, *crates]), left_on=["source", file_name], right_on=["source", "name"], how="semi"
+    if missing.is_empty():
+        return missing
+    name = plain("crate", registry_of_source(inputs.names.sources))
+    hidden = query_frames(
+        "index/hidden_by_damage",
+        missing=missing.select(FILE, name=name).with_row_index("position"),
+        records=pl.concat([old, records]).select(FILE, name=name),
+        damaged=UNREADABLE.scan(inputs.snapshot).select(FILE).unique().collect(),
     )
+    return missing[hidden["position"]]
 
 
 def _changes(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
@@ -144,7 +141,3 @@ def _changes(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     before, after = (records.filter("winner").select(*KEY, *UNIT, "record") for records in (old, new))
     joined = after.join(before, on=KEY, how="full", coalesce=True, suffix="_before")
     return joined.filter(pl.col("record").ne_missing(pl.col("record_before")))
-
-
-def _read(path: Path) -> pl.DataFrame:
-    return pl.read_parquet(path, glob=False)

@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from cratehouse.common.frames import query_frames
 from cratehouse.ingest.index.partitions import Inputs, Partition
-from cratehouse.ingest.index.runs import slices_by_part
 from cratehouse.warehouse.ranges import range_numbers, ranges_of
 from cratehouse.warehouse.staging import Staging
 
@@ -18,24 +18,22 @@ def plan(
 
     `contents` lists the runs just read. `before` is `Naming.before`, and `dated` comes from `dates.redated_crates`.
     """
-    old = before.select("crate", pl.col("size") * ~pl.col("is_stale"), touched="is_stale")
-    crates = pl.concat([contents.select("crate", "size", touched=True), old])
-    crates = crates.group_by("crate").agg(pl.sum("size"), pl.col("touched").any()).sort("crate")
     previous = staging.baseline.manifest.boundaries if staging.baseline else []
-    boundaries = _boundaries(crates, previous)
+    sizes = pl.concat(rows.select("crate", "size") for rows in (contents, before.filter(is_stale=False)))
+    boundaries = _boundaries(sizes, previous)
 
-    slices = slices_by_part(contents.with_columns(part=range_numbers(boundaries, contents["crate"])))
-    touched, redated, newly_dated = (
+    slices = contents.select("run", "start", "records", part=range_numbers(boundaries, contents["crate"]))
+    stale, redated, newly_dated = (
         set(range_numbers(boundaries, rows["crate"]).unique())
-        for rows in (crates.filter("touched"), dated.filter("had_time"), dated.filter(had_time=False))
+        for rows in (before.filter("is_stale"), dated.filter("had_time"), dated.filter(had_time=False))
     )
     return [
         Partition(
             inputs,
             own,
-            slices.get(own.number, []),
+            slices.filter(part=own.number),
             needs_all_rows=not (staging.reusable and own.as_before) or own.number in redated,
-            is_touched=own.number in touched,
+            is_touched=own.number in stale or own.number in slices["part"],
             is_newly_dated=own.number in newly_dated,
             lost_checksum=staging.lost_records.get(own.previous_part or 0),
         )
@@ -45,15 +43,8 @@ def plan(
 
 def _boundaries(crates: pl.DataFrame, previous: list[str]) -> list[str]:
     """The first name of each range. The `previous` ones stay, so that parts can be reused, and large ranges are cut."""
-    size = pl.col("size")
-    limit = 2 * PARTITION_SIZE if previous else 0
-    kept = previous or [""]
-    cuts = (
-        crates.with_columns(range=range_numbers(kept, crates["crate"]))
-        .filter(size.sum().over("range") > limit)
-        .with_columns(piece=(size.cum_sum() - size).over("range") // PARTITION_SIZE)
-        .filter(pl.col("piece") > 0)
-        .group_by("range", "piece")
-        .agg(pl.min("crate"))
+    kept, limits = previous or [""], {"size": PARTITION_SIZE, "largest": 2 * PARTITION_SIZE if previous else 0}
+    cuts = query_frames(
+        "index/range_cuts", limits, crates=crates.with_columns(part=range_numbers(kept, crates["crate"]))
     )
     return sorted({*kept, *cuts["crate"]})

@@ -11,7 +11,6 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.common.index_layout import download_template
 from cratehouse.common.parallel import threaded
 from cratehouse.common.terminal import progress
-from cratehouse.ingest.index.files import with_enclosing_paths
 from cratehouse.ingest.index.listing import ListedUnits
 from cratehouse.ingest.index.registries import units_that_name_crates_io
 from cratehouse.ingest.index.runs import write_run
@@ -75,14 +74,14 @@ def read_changes(
 
 
 def _held_releases(baseline: Snapshot | None) -> Callable[[Origin], bool]:
-    """Makes a function that tells whether the last build had records from a file. It reads only once it is asked."""
+    """Makes a function that tells whether the last build had records from a file, or from inside that archive."""
 
     @cache
-    def files() -> set[tuple[int, str]]:
+    def files() -> pl.DataFrame:
         records = RECORDS.scan(baseline.path) if baseline else RECORDS.empty().lazy()
-        return set(with_enclosing_paths(records.select(FILE).unique().collect()).select(FILE).rows())
+        return records.select("source", pl.col("path") + "/").unique().collect()
 
-    return lambda origin: (origin.source, origin.path) in files()
+    return lambda origin: files().filter(source=origin.source)["path"].str.starts_with(f"{origin.path}/").any()
 
 
 def _documents(sources: list[Source], listed: ListedUnits) -> Iterator[tuple[int, Document]]:

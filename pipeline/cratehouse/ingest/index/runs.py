@@ -5,11 +5,7 @@ A run is one batch of records, sorted by crate. It stores each line as the numbe
 the bytes that it needs.
 """
 
-from collections import defaultdict
-from itertools import groupby
-from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,6 +13,7 @@ import pyarrow as pa
 
 from cratehouse.common.arrow_files import map_arrow, write_arrow
 from cratehouse.common.columns import TEXT, Columns
+from cratehouse.common.dictionaries import spans
 from cratehouse.parsing.pieces import flattened, joined
 from cratehouse.parsing.scanner import RECORD_COLUMNS, Scanned
 
@@ -29,14 +26,6 @@ CONTENTS: Columns = {
     "records": pl.Int64,
     "size": pl.Int64,
 }
-
-
-class Slice(NamedTuple):
-    """Consecutive rows of one saved batch of records."""
-
-    run: int
-    start: int
-    length: int
 
 
 def runs_in(work: Path) -> Path:
@@ -59,28 +48,15 @@ def write_run(scanned: Scanned, work: Path, run: int) -> pl.DataFrame:
     return pl.DataFrame(contents.select(pl.col(name).cast(dtype) for name, dtype in CONTENTS.items()).to_arrow())
 
 
-def slices_by_part(contents: pl.DataFrame) -> dict[int, list[Slice]]:
-    """Finds the slices of the runs that each partition needs. `contents` has `CONTENTS` and each crate's `part`."""
-    stretches = (
-        contents.sort("run", "start")
-        .group_by("part", "run", stretch=pl.col("part").rle_id(), maintain_order=True)
-        .agg(pl.min("start"), pl.sum("records"))
-    )
-    by_part = defaultdict(list)
-    for part, *place in stretches.drop("stretch").iter_rows():
-        by_part[part].append(Slice(*place))
-    return by_part
-
-
-def read_slices(work: Path, slices: list[Slice]) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Reads some records back from the runs. Returns them, and the pieces of text that their lines consist of."""
+def read_slices(work: Path, slices: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Reads back the records that some rows of `CONTENTS` name. Returns them, and the pieces of their lines."""
     empty = pl.DataFrame(schema=RECORD_COLUMNS).drop("record")
     tables, pieces = [empty.to_arrow()], [pl.DataFrame(schema={"text": TEXT, "kind": pl.UInt8}).to_arrow()]
     count = 0
-    for run, of_run in groupby(slices, attrgetter("run")):
+    for (run,), of_run in slices.sort("run", "start").group_by("run", maintain_order=True):
         whole = map_arrow(runs_in(work) / f"{run}-records.arrow")
         # `take` copies, so that a few rows do not hold on to the whole file.
-        rows = whole.take(np.concatenate([np.arange(start, start + length) for _, start, length in of_run]))
+        rows = whole.take(spans(of_run["start"].to_numpy(), of_run["records"].to_numpy()))
         numbers, offsets = flattened(pl.Series(rows["pieces"]))
         used = pa.array(numbers).dictionary_encode()
         renumbered = pa.LargeListArray.from_arrays(offsets, used.indices.to_numpy() + np.int32(count))

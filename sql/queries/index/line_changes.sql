@@ -1,0 +1,76 @@
+-- Each change of a release's index line, in the commits of the source `$source` and from the last of them to now.
+-- A line is known by its `digest`, which is NULL where the release has none. `observed_at` is NULL after the commits.
+--
+--   visits      each file (`unit`) that a commit (`step`) touched
+--   sightings   each line of those files after that commit
+--   damage      the visits after which the file had unreadable lines
+--   homes       the files that hold each release in the previous snapshot or in the new one
+--   loaded      the line of each release in the previous snapshot, and in the one that `is_new`
+WITH
+seen AS (
+    SELECT crate, version, unit, step, arg_max(digest, line) AS digest
+    FROM sightings
+    GROUP BY crate, version, unit, step
+),
+
+places AS (
+    SELECT crate, version, $source AS source, unit FROM seen
+    UNION
+    SELECT crate, version, source, unit FROM homes
+),
+
+-- A release that stands in several files cannot be followed through the commits of one.
+followed AS (
+    SELECT crate, version, unit
+    FROM places
+    QUALIFY count(*) OVER (PARTITION BY crate, version) = 1 AND source = $source AND unit IN (SELECT unit FROM visits)
+),
+
+ends AS (
+    SELECT
+        crate,
+        version,
+        any_value(digest) FILTER (NOT is_new) AS first_digest,
+        any_value(digest) FILTER (is_new) AS last_digest
+    FROM followed
+    LEFT JOIN loaded USING (crate, version)
+    GROUP BY crate, version
+),
+
+-- A release that is missing from a damaged file may be in the unreadable lines, so that visit says nothing of it.
+states AS (
+    SELECT crate, version, step, observed_at, digest, digest IS NULL AND is_damaged IS NOT NULL AS is_hidden
+    FROM followed
+    JOIN visits USING (unit)
+    LEFT JOIN seen USING (crate, version, unit, step)
+    LEFT JOIN (SELECT DISTINCT unit, step, true AS is_damaged FROM damage) USING (unit, step)
+),
+
+-- A release whose line is still unreadable keeps its last good row. Its changes are recorded after the repair.
+undecided AS (
+    SELECT crate, version
+    FROM states
+    JOIN ends USING (crate, version)
+    GROUP BY crate, version, last_digest
+    HAVING arg_max(is_hidden, step) AND arg_max_null(digest, step) FILTER (NOT is_hidden) IS DISTINCT FROM last_digest
+),
+
+timelines AS (
+    SELECT crate, version, step, observed_at, digest
+    FROM states
+    ANTI JOIN undecided USING (crate, version)
+    WHERE NOT is_hidden
+    UNION ALL
+    SELECT crate, version, NULL, NULL, last_digest FROM ends
+)
+
+SELECT
+    crate,
+    version,
+    step,
+    observed_at,
+    digest,
+    lag(digest, 1, first_digest) OVER (PARTITION BY crate, version ORDER BY step NULLS LAST) AS digest_before
+FROM timelines
+JOIN ends USING (crate, version)
+QUALIFY digest IS DISTINCT FROM digest_before
