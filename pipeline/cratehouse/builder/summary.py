@@ -1,8 +1,9 @@
 """What a build reports when it ends."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.templates import render
 from cratehouse.common.text_tables import aligned
 
 
@@ -26,39 +27,21 @@ class Summary:
     published: bool
     seconds: float
     row_counts: dict[str, int]
-    first_rejects: list[str] = field(default_factory=list)
-    dropped: list[str] = field(default_factory=list)
+    first_rejects: list[str]
+    dropped: list[str]
     # The registry that each source was taken for.
-    registries: dict[str, str] = field(default_factory=dict)
-    projects: ProjectNews | None = None
+    registries: dict[str, str]
+    projects: ProjectNews | None
     # For each part that failed while the rest was refreshed, such as `model owners`, a sentence with the cause.
-    failures: dict[str, str] = field(default_factory=dict)
+    failures: dict[str, str]
     # The public tables whose files differ from those of the snapshot before, and how many rows `events` gained.
-    changed_tables: list[str] = field(default_factory=list)
-    new_events: int = 0
+    changed_tables: list[str]
+    new_events: int
     # How many `changed files` were read, how many `crates` resolved and how many `projects` audited.
-    work: dict[str, int] = field(default_factory=dict)
+    work: dict[str, int]
 
     def __str__(self) -> str:
-        if self.published:
-            lines = [f"Published snapshot {self.snapshot} in {self.seconds:.1f} s."]
-        else:
-            lines = [f"Nothing changed. Snapshot {self.snapshot} stays current."]
-        lines += count_lines(self.row_counts)
-        lines += [f"{source} was taken for {registry}." for source, registry in self.registries.items()]
-        if news := self.projects:
-            lines += [f"Findings of projects: {news.opened:,} opened, {news.closed:,} closed."]
-            if news.unwatched:
-                lines += [f"  No longer watched, and not fixed: {news.unwatched:,}"]
-            if self.row_counts["projects"] and not self.row_counts["advisories"]:
-                lines += ["  Not checked for advisories, because none are loaded. Add --advisories."]
-            lines += [f"  Not read: {project}: {error}" for project, error in news.unread.items()]
-        if rejects := self.row_counts["rejects"]:
-            lines += [f"{rejects:,} rejected. See them all with: cratehouse sql 'FROM rejects'"]
-            lines += [f"  {reject}" for reject in self.first_rejects]
-        if self.dropped:
-            lines += [f"Dropped from the remembered settings: {', '.join(self.dropped)}"]
-        return "\n".join(lines)
+        return render("builder/summary.txt.jinja", count_lines=count_lines, **vars(self))
 
 
 class PartlyFailed(CratehouseError):
