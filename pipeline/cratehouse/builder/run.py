@@ -1,6 +1,5 @@
 """What all tasks of one build share: its settings, its inputs, and the snapshot that they write."""
 
-import hashlib
 from datetime import UTC, datetime
 from functools import partial
 from uuid import uuid4
@@ -96,9 +95,8 @@ class Run:
 
 def _fingerprint_of_code() -> str:
     """A hash of everything that turns input into our tables: the package, its SQL, DuckDB and Polars."""
-    files = [*sorted(shipped.PACKAGE.rglob("*.py"), key=str), shipped.GLOSSARY, *sorted(shipped.SQL.rglob("*.sql"))]
-    digest = hashlib.sha256(b"\0".join(file.name.encode() + b"\0" + file.read_bytes() for file in files))
-    return f"{digest.hexdigest()} duckdb {duckdb.__version__} polars {pl.__version__}"
+    digest = shipped.digest(shipped.PACKAGE.rglob("*.py"), shipped.SQL.rglob("*.sql"))
+    return f"{digest} duckdb {duckdb.__version__} polars {pl.__version__}"
 
 
 def _default_source(options: BuildOptions, published: Manifest | None) -> str:

@@ -1,5 +1,7 @@
 """Where the SQL files and the sample are: inside the package when installed, at the top level in a checkout."""
 
+import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -18,3 +20,9 @@ def model_files() -> list[Path]:
 def query(name: str) -> str:
     """The text of `sql/queries/NAME.sql`. Python runs such a query, and the catalog does not hold it."""
     return (SQL / "queries" / f"{name}.sql").read_text(encoding="utf-8")
+
+
+def digest(python_files: Iterable[Path], sql_files: Iterable[Path]) -> str:
+    """Returns a hash of the contents of these files and of the glossary."""
+    files = [*sorted(python_files), GLOSSARY, *sorted(sql_files)]
+    return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()

@@ -1,6 +1,5 @@
 """What a snapshot records about itself, in its `manifest.json`."""
 
-import hashlib
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -31,8 +30,7 @@ Settings = dict[str, Any]
 @cache
 def shipped_fingerprint() -> str:
     """A hash of the declarations of all tables, views and macros that Cratehouse ships."""
-    files = [*sorted(shipped.GLOSSARY.parent.glob("*.py")), shipped.GLOSSARY, *shipped.model_files()]
-    return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
+    return shipped.digest(shipped.GLOSSARY.parent.glob("*.py"), shipped.model_files())
 
 
 class SourceState(msgspec.Struct):
