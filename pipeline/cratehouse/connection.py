@@ -77,9 +77,10 @@ def catalog_file(data: str | os.PathLike[str] | None, snapshot: str | None = Non
 
 
 def _of_folder(folder: DataFolder, snapshot: str | None, private: Path) -> CatalogFile:
-    """Returns the catalog of a snapshot in a data folder.
+    """Returns the DuckDB file to open for a snapshot in a data folder, by default the published one.
 
-    If the snapshot's own catalog names files at another place, a temporary one is written into the folder `private`.
+    If the data folder was moved or copied, the snapshot's DuckDB file still refers to Parquet files at the old place. A
+    temporary one with the right paths is then written into the folder `private`.
     """
     published = published_snapshot(folder)
     if not published:
@@ -112,7 +113,7 @@ def _of_folder(folder: DataFolder, snapshot: str | None, private: Path) -> Catal
 
 
 def load_snapshot(path: Path) -> Snapshot:
-    """Loads a snapshot with a manifest that lists all its files, even if the release that wrote it listed none."""
+    """Loads a snapshot. If an older Cratehouse wrote its manifest without a list of files, that list is filled in."""
     snapshot = Snapshot.load(path)
     if not snapshot.manifest.is_outdated:
         return snapshot
@@ -198,7 +199,7 @@ def _of_exported(path: Path, snapshot: str | None) -> CatalogFile:
 
 
 def _of_upgraded(snapshot: Snapshot, original: Path | None, ours: list[Entry]) -> CatalogFile:
-    """Returns the catalog of a temporary upgraded snapshot, and writes it on first use."""
+    """Returns the DuckDB file of a snapshot's temporary copy in the current format, and writes it on first use."""
     path = snapshots.catalog_link(snapshot.path)
     with _WRITING_A_CATALOG:
         if not path.exists():

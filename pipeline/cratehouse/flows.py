@@ -143,7 +143,7 @@ def build_ready_models(run: Run, runner: Runner, made: Makers) -> None:
 
 
 def inputs_of(tables: Sequence[Table]) -> list[str]:
-    """The tables that these tables are declared to be made from."""
+    """Returns the names of the tables that the given tables are computed from, according to their declarations."""
     return [name for table in tables for name in table.made_from]
 
 
@@ -176,7 +176,7 @@ def fetch_projects(run: Run) -> Staged:
 
 @task(fetches=True)
 def read_index(run: Run, listed: ListedUnits) -> ReadRecords:
-    """Read the changed files of the index, and tell records from rejects."""
+    """Read the changed files of the index, and separate the valid records from the rejected lines."""
     return read_changes(run.sources, listed, run.staging, expect_roots)
 
 
@@ -247,7 +247,10 @@ def record_history(run: Run, runner: Runner, history: Table) -> Staged:
 
 @task()
 def check_snapshot(run: Run, runner: Runner) -> Staged:
-    """Refuse rejects under --strict and a sudden loss of crates, and give each failed model its last good rows."""
+    """Check the new snapshot before it is published, and give each failed model its last good rows.
+
+    The build fails if many crates have suddenly vanished, or under --strict if any input was rejected.
+    """
     if run.options.strict:
         refuse_rejects(scalar(runner.db, "SELECT count(*) FROM rejects"), first_rejects(runner.db))
     if run.staging.published and not run.options.allow_shrink:
@@ -271,6 +274,9 @@ def publish(run: Run, runner: Runner, naming: Naming) -> str:
 
 
 def tested(runner: Runner, tables: Sequence[Table], note: str = "") -> Staged:
-    """Makes tables that a task has staged known to the SQL models, and tests their keys and references."""
+    """Makes tables that a task has just written readable by the SQL models, and tests their keys and references.
+
+    Returns the task's result: the names of the tables, and `note` as the text for the log.
+    """
     runner.add_tables(tables)
     return Staged([table.name for table in tables], note)

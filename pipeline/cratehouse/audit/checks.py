@@ -162,7 +162,7 @@ class Checks:
     def lacking(self, problem: Problem, unwanted: Unwanted) -> str | None:
         """Returns the lowest later version that the advisory calls patched, if the warehouse is too old to have it.
 
-        Returns None if the warehouse has that version, or a higher one in its compatible range.
+        Returns None if the warehouse has that version, or a higher one that is semver-compatible with it.
         """
         resolver, named = self.resolver, (_LOWER_BOUND.search(req) for req in problem.fields.get("patched", ()))
         versions = (bound[1] + ".0" * (2 - bound[1].partition("-")[0].count(".")) for bound in named if bound)
@@ -180,7 +180,7 @@ class Checks:
         return None if is_known else lowest
 
     def details(self, problem: Problem, unwanted: Unwanted, package: Package) -> dict[str, Any]:
-        """Returns the problem's fields for a finding. For an advisory it adds `fixed_version`."""
+        """Returns the field values for the `Finding` that reports a problem, with `fixed_version` for an advisory."""
         if problem.shape is not AdvisoryFinding:
             return problem.fields
         key = self.resolver.version_key(package.version)

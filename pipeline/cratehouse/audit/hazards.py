@@ -29,7 +29,10 @@ class Hazards:
     """The reasons to avoid each release, both for findings and for what a fix may bring in."""
 
     def __init__(self, db: Connection, now: datetime, min_age: timedelta) -> None:
-        """Loads the hazards as they are at `now`, which is in UTC and has no zone."""
+        """Loads the advisories and the recently published releases, which are the reasons to avoid a release.
+
+        Ages are measured at `now`, which is in UTC and has no zone. A fix avoids releases younger than `min_age`.
+        """
         self._db, self.now, self.min_age = db, now, min_age
         # For each crate, the versions that each advisory affects.
         self.affected: dict[str, dict[str, frozenset[str]]] = defaultdict(dict)
@@ -75,9 +78,10 @@ class Hazards:
         return appeared + wait if wait and appeared + wait > self.now else None
 
     def too_young(self) -> list[tuple[str, str, datetime | None, list[str]]]:
-        """Lists the releases that are suspect or too young for a fix.
+        """Lists the releases that a fix must not use yet, because they are too recent or add a brand-new dependency.
 
-        Each row has the crate, the version, the result of `comes_of_age` and that of `suspect_dependencies`.
+        Each row has the crate, the version, the time from which a fix may use it, and the brand-new crates that it
+        adds.
         """
         recent = (
             (*release, self.comes_of_age(*release), self.suspect_dependencies(*release)) for release in self._appeared

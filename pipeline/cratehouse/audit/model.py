@@ -88,12 +88,15 @@ class Finding(msgspec.Struct, kw_only=True):
 
     @property
     def list_name(self) -> str:
-        """The name of the list of `Audit` that the finding belongs in."""
+        """The name of the field of the audit's result that lists this finding, such as `ignored` or `warnings`."""
         return "ignored" if self.ignored_by else _LISTS.get(self.kind, "warnings")
 
     @property
     def least_score(self) -> float | None:
-        """The CVSS score, or else the lowest score of its severity. GitHub may give a severity and no score."""
+        """The advisory's CVSS score, or else the lowest score that its severity, such as `high`, stands for.
+
+        GitHub may give a severity and no score.
+        """
         return self.score if self.score is not None else SEVERITIES.get(self.severity or "")
 
 
@@ -192,7 +195,7 @@ class NotChecked(msgspec.Struct):
 
     @property
     def is_news(self) -> bool:
-        """Whether to list this in the text output.
+        """Whether the text output should mention that this package was not checked.
 
         Nobody expects a check of the project's own packages, and an unknown release is already listed as a finding.
         """

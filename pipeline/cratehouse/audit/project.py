@@ -59,9 +59,10 @@ class Locked:
 
     @classmethod
     def of(cls, resolver: Resolver, project: Project, lockfile: Lockfile | None) -> "Locked":
-        """Works out a project's graph, and whether its lockfile is stale. Solves a project that has none.
+        """Works out a project's dependency graph, and whether its lockfile is stale.
 
-        `lockfile` is the project's lockfile after `Resolver.identify`, or None.
+        `lockfile` must already have its packages matched with the warehouse's crates, by `Resolver.identify`. If it is
+        None, the project's dependencies are resolved from its manifests.
         """
         if not lockfile:
             if isinstance(solved := resolver.lock_workspace(project.workspace), Failure):
@@ -204,7 +205,7 @@ def _gaps(project: Project, uses: Sequence[_Use], checks: Checks) -> Iterator[No
 
 
 def _uses(resolver: Resolver, project: Project, locked: Locked, scopes: Scopes, choices: Choices) -> Iterator[_Use]:
-    """Yields each package of the project once, with its scope.
+    """Yields each package of the project once, with its scope: how the project uses it, such as only for `dev`.
 
     If the lockfile is stale, this includes the packages that Cargo would lock instead, and their scopes take
     precedence.
@@ -249,7 +250,10 @@ def _stale(project: Project, locked: Locked, fixer: Fixer) -> Iterator[StaleLock
 
 
 def _unlisted(project: Project, locked: Locked) -> Iterator[NotChecked]:
-    """Yields the parts of a project that could not be checked because no locked package stands for them."""
+    """Yields what could not be checked in a project, apart from its locked packages.
+
+    Examples are a manifest that cannot be read, and a dependency or a patch that the lockfile does not list.
+    """
     if project.workspace_error:
         reason = f"the lockfile may be out of date, and every scope counts as `normal`. {project.workspace_error}"
         yield NotChecked("Cargo.toml", "", None, reason.removesuffix("."), project.name)
@@ -272,6 +276,6 @@ def _unlisted(project: Project, locked: Locked) -> Iterator[NotChecked]:
 
 
 def _is_fork(graph: Graph, package: Package) -> bool:
-    """Tells whether a package replaces a registry's crate through `[patch]` or `[replace]`, and is no member."""
+    """Tells whether a package replaces a registry's crate by `[patch]` or `[replace]`, and is no workspace member."""
     names = {patch.crate for patch in (*graph.workspace.patches, *graph.workspace.replacements)}
     return package not in graph.members and (package.crate in names or package in graph.lockfile.replacements)

@@ -9,9 +9,10 @@ from cratehouse.warehouse.schema.projects import FINDING
 
 
 def under_todays_ids(db: Connection, was_open: pl.DataFrame, findings: pl.DataFrame) -> pl.DataFrame:
-    """Returns `was_open`, with the new id and kind for each finding that goes on in `findings` under an alias.
+    """Returns the previously open findings, `was_open`, with today's id and kind for each advisory that has a new id.
 
-    A finding that has ended keeps its old id, so that its `closed` event matches its `opened` event.
+    That applies where this build's `findings` have the same finding under an alias of the advisory. A finding that has
+    ended keeps its old id, so that its `closed` event matches its `opened` event.
     """
     if only_in(was_open, findings)["advisory"].drop_nulls().is_empty():
         return was_open

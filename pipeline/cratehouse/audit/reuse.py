@@ -34,7 +34,7 @@ class Fingerprints:
             self._facts[canonical_name(plain_name(crate))].append([crate, *fact])
 
     def of(self, project: Project, location: str, consulted: Iterable[str]) -> str:
-        """Returns the hash for a project whose audit read the crates in `consulted`."""
+        """Hashes the inputs of a project's audit, except index records. `consulted` names the crates that it read."""
         facts = [self._facts[crate] for crate in sorted(self._facts.keys() & map(canonical_name, consulted))]
         day = self._today if project.depends_on_the_date else None
         return hashlib.sha256(msgspec.msgpack.encode([project, location, self._min_age, day, facts])).hexdigest()

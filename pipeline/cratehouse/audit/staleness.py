@@ -7,7 +7,8 @@ from cratehouse.resolution import Graph, Resolver
 def staleness_of(resolver: Resolver, graph: Graph, fresh: Graph) -> str | None:
     """Returns why Cargo would change the lockfile of `graph`, or None if it would not.
 
-    `graph` must come from `Resolver.with_guesses`, and `fresh` is that project after `cargo update --workspace`.
+    Each package of `graph` needs a manifest, and `Resolver.with_guesses` infers those that cannot be read. `fresh` is
+    the same project after `cargo update --workspace`.
     """
     before, after = graph.lockfile, fresh.lockfile
     # A guessed manifest may lack requirements, so a package below it that we would drop may well be needed.

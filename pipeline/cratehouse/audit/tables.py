@@ -82,7 +82,10 @@ class WatchedProjects(SideInput):
         return f"{self.audited_count:,} of {len(self.found):,} projects audited, {len(events):,} findings changed"
 
     def _audit(self, db: Connection) -> list[pl.DataFrame]:
-        """The rows of the tables in `AUDITED`. A project keeps its published rows if its last audit still holds."""
+        """Audits the projects, and returns the rows of each table of results, such as `project_findings`.
+
+        A project keeps its rows from the published snapshot if no input of its last audit has changed.
+        """
         staging, rows = self.staging, [table.empty() for table in AUDITED]
         if not (stale := self.found):
             return rows
@@ -100,7 +103,10 @@ class WatchedProjects(SideInput):
         return [pl.concat(both) for both in zip(rows, fresh, strict=True)]
 
     def _keep_last_good(self, unread: pl.DataFrame) -> None:
-        """Keeps the rows of the `unread` projects. A value of `--projects` with no readable project fails too."""
+        """Records a failure for each project that could not be read, and keeps its rows from the last snapshot.
+
+        A failure is also recorded for each value of `--projects` under which no project could be read.
+        """
         read = {location for project, location in self.found.items() if not project.error}
         errors = {location: str(project.error) for project, location in self.found.items() if location not in read}
         self.staging.keep_last_good([BuildFailure(name, "projects", "", error) for name, error in errors.items()], [])

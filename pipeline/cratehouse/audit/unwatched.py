@@ -17,10 +17,11 @@ def unwatched_among(
     packages: pl.DataFrame,
     damaged: list[str],
 ) -> pl.DataFrame:
-    """Picks the findings of `ended` that were not fixed, but can no longer be checked.
+    """Picks, from the findings that have disappeared since the last build, those that were not fixed.
 
-    That is so if the project is no longer watched or its lockfile is `damaged`, or if the package is still locked and
-    the warehouse has lost its advisory or its release.
+    They are gone only because they can no longer be checked. That is so if the project is no longer among `--projects`
+    or its lockfile is `damaged`, or if the package is still locked and the warehouse has lost its advisory or its
+    release.
     """
     if ended.is_empty():
         return ended

@@ -78,7 +78,7 @@ def _holds_a_name(db: Connection, entry: Entry, names: str, also_in_rows: bool) 
 
 
 def _hides_its_inputs(entry: Entry) -> bool:
-    """Tells whether a model names a table in a way that `Lineage` cannot follow.
+    """Tells whether a model's SQL names a table in a way that hides it from our analysis of what the model reads.
 
     That is through a function such as `query_table`, or with the prefix `memory.` of the build's own database.
     """

@@ -91,7 +91,10 @@ def _keep_one_registry(db: Connection, wanted: Wanted) -> None:
 
 
 def _reachable(db: Connection, wanted: Wanted) -> list[str] | None:
-    """Lists the wanted crates and all that they can come to need. Returns None if no crate was named."""
+    """Lists the crates that the user named for export, and all that they may depend on, directly or not.
+
+    Returns None if no crate was named.
+    """
     crates = [name for name, _ in wanted.crates]
     if wanted.as_of:
         _check_times(db)

@@ -128,9 +128,10 @@ def _columns(db: Connection, entry: Entry, shortened: set[str], paths: LocalPath
 def _shared_tests(
     db: Connection, entries: list[Entry], private: list[str], has_projects: bool, paths: LocalPaths
 ) -> str:
-    """Returns the SQL condition for the rows of `test_results` that may be shared.
+    """Returns the SQL condition for the rows of `test_results` that may go into an export for other people.
 
-    A snapshot does not record which tables a test in its own file reads, so with projects no such test is shared.
+    A data test is either declared in a model's header or has a SQL file to itself. Nothing records which tables the
+    second kind reads, so those tests are all left out if the warehouse holds the user's projects.
     """
     is_users = {entry.name: entry.is_users for entry in entries}
 

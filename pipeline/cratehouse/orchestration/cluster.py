@@ -91,7 +91,7 @@ def _run_all(submit: Callable[..., Any], function: Callable[[Any], Any], items: 
 
 
 def _check_workers(client: Any, run: Run) -> None:
-    """Raises unless each worker has our versions of the libraries, and sees the folder that this build has made."""
+    """Raises an error unless each Dask worker has the same library versions as we do, and sees the build's folder."""
     try:
         answers = client.run(_look, run.staging.work)
     except ImportError as error:

@@ -47,7 +47,10 @@ def record_summary(summary: Summary, data: DataFolder) -> None:
 
 
 def record_failure(error: Exception, options: BuildOptions) -> None:
-    """Names the run after its failure. A run in which only a part failed gets its artifacts too."""
+    """Renames the Prefect flow run to `failed:` and the cause.
+
+    If the build finished and only some models or inputs failed, its summary and artifacts are recorded too.
+    """
     cause = cause_of(error).partition("\n")[0]
     if isinstance(error, PartlyFailed) and error.summary:
         record_summary(error.summary, options.folder)

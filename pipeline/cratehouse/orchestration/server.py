@@ -71,7 +71,7 @@ class OwnServer:
             )
 
     def stop(self) -> None:
-        """Ends the process, once it has all that this process still had to send."""
+        """Stops the Prefect server, after it has received the logs and events that were still to be sent to it."""
         try:
             if self._is_listening():
                 deliver_logs_and_events()

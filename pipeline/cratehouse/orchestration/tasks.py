@@ -28,7 +28,7 @@ _RETRY_SECONDS = [2.0, 10.0, 30.0]
 
 
 class Staged:
-    """The result of a task that staged tables: their names, and a few words for the log.
+    """The result of a task that wrote tables into the unpublished snapshot: their names, and a few words for the log.
 
     It is no dataclass, because Prefect would then draw an edge between any two tasks that hold the same text.
     """
@@ -41,26 +41,29 @@ class Staged:
 
 
 class Makers:
-    """Remembers which task staged each table, so that a later task can wait for those whose tables it reads."""
+    """Remembers which build task wrote each table, so that a later task can wait for those whose tables it reads."""
 
     def __init__(self) -> None:
         self._by_table: dict[str, list[Staged]] = defaultdict(list)
         self._unread: list[Staged] = []
 
     def add(self, staged: Staged) -> None:
-        """Notes a task's result. It replaces earlier ones for its tables, unless those hold parts not yet read."""
+        """Records a task's result as the origin of the tables that it wrote.
+
+        An earlier result for the same table is forgotten, unless no task has waited for that result yet.
+        """
         for table in staged.tables:
             self._by_table[table] = [*(other for other in self._by_table[table] if other in self._unread), staged]
         self._unread.append(staged)
 
     def of(self, tables: Iterable[str]) -> list[Staged]:
-        """The results of the tasks that staged these tables."""
+        """Returns the results of the tasks that wrote these tables, and marks them as waited for."""
         found = [*{staged for table in tables for staged in self._by_table[table]}]
         self._unread = [staged for staged in self._unread if staged not in found]
         return found
 
     def take_unread(self) -> list[Staged]:
-        """The results that no task has waited for yet."""
+        """Returns the results of the tasks that no later task has waited for yet, and marks them as waited for."""
         found, self._unread = self._unread, []
         return found
 
@@ -79,7 +82,7 @@ class BuildTask(Task[P, R]):
         return ThreadPoolExecutor(1).submit(copy_context().run, self, *args)
 
     def _with_pauses(self) -> Task[P, R]:
-        """A copy that is a plain Prefect task. Between retries it pauses as the user has set, or else as we do."""
+        """Returns a plain Prefect copy of this task, with the user's delays between retries, or else our defaults."""
         users_pauses: Any = get_current_settings().tasks.default_retry_delay_seconds
         return self.with_options(retry_delay_seconds=users_pauses or _RETRY_SECONDS)
 

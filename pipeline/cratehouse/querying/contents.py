@@ -105,7 +105,8 @@ def public_items(db: Connection, manifest: Manifest) -> list[Item]:
 def _modules_of_tables() -> dict[str, str]:
     """Maps the name of each declared table to the module of `warehouse/schema/` that declares it.
 
-    `history` also imports the tables of other modules. It is read first, so that those modules overrule it.
+    The module `history` also imports the tables of other modules. It is read first, so that each table ends up under
+    the module that declares it.
     """
     return {
         table.name: module.name

@@ -11,7 +11,7 @@ from cratehouse.resolution import Build, Lockfile, Package, Resolver
 
 
 class Unit(NamedTuple):
-    """A package as compiled for the target or for the host. Its fields are in the order that units sort by."""
+    """A package as compiled for the target or for the host. The order of the fields is the sort order."""
 
     crate: str
     version_key: str

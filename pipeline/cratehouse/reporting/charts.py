@@ -191,7 +191,7 @@ def _dates_across(axes: Axes, times: list[date]) -> None:
 
 
 def _thinned(count: int, most: int = _MOST_TICKS) -> range:
-    """Picks at most `most` evenly spaced positions out of `count`, for the labels of an axis. The last is one."""
+    """Picks at most `most` evenly spaced positions out of `count`, for an axis's labels. The last is always picked."""
     step = -(-count // most)
     return range((count - 1) % step, count, step)
 

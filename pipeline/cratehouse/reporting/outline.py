@@ -13,7 +13,10 @@ ReportKind = Literal["registry", "crate", "projects"]
 
 
 class Section(msgspec.Struct, forbid_unknown_fields=True):
-    """One section of a report. Its texts are ours, never an input's, and mark code with backquotes."""
+    """One section of a report: its title, its query and its chart.
+
+    Its texts ship with Cratehouse and never come from the data. Backquotes in them mark code.
+    """
 
     title: str
     # The name of its SQL file.

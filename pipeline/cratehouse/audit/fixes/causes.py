@@ -9,9 +9,10 @@ _REFRESH = "Refresh it with `cratehouse build`."
 
 
 def no_fix(search: FixSearch, package: Package, lacking: str | None) -> Fix:
-    """Explains why a search found no fix for `package`, as a fix of the kind `none`, `blocked` or `unknown`.
+    """Explains why no way was found to get the affected `package` out of a lockfile.
 
-    `lacking` is a patched version that the advisory names and the warehouse does not hold.
+    The result has the kind `none` if no later release helps, `blocked` if something prevents the update, or else
+    `unknown`. `lacking` is a patched version that the advisory names and the warehouse does not hold.
     """
     holders, refusals = search.holders, search.start.refusals
     refresh = lacking and f"The advisory names {package.crate} {lacking}, which the warehouse lacks. {_REFRESH}"
@@ -38,9 +39,10 @@ def no_fix(search: FixSearch, package: Package, lacking: str | None) -> Fix:
 
 
 def unsolvable(failure: Failure) -> Fix:
-    """Returns the advice for a project whose manifests have no solution.
+    """Returns the advice for a project whose `Cargo.toml` requirements cannot all be met.
 
-    It is marked as not certain if a crate or a release is missing, since only the warehouse may lack that.
+    The advice is marked as not certain if a crate or a release was not found, since it may exist in the registry and be
+    missing only from the warehouse.
     """
     summary = f"Correct the manifests first, which have no solution: {failure.reason}."
     return Fix(kind="blocked", summary=summary, certain=failure.code not in ("absent_crate", "no_match"))
@@ -74,7 +76,10 @@ def _blocker(holders: Holders) -> tuple[Package, str] | None:
 
 
 def _what_holds(holders: Holders, package: Package) -> str:
-    """Returns a sentence that names the requirements on a package which cannot be updated."""
+    """Returns a sentence that explains why `package` cannot be updated.
+
+    It names every requirement on that package, each with the parent that declares it.
+    """
     wishes = " and ".join(
         dict.fromkeys(
             f"{edge.parent} requires {package.crate} {edge.declaration.req}" for edge in holders.incoming[package]

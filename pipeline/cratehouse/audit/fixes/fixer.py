@@ -60,7 +60,7 @@ class Fixer:
         return next((self.described(trial) for trial in self._found if not unwanted.within(trial.lockfile)), None)
 
     def described(self, trial: UpdateTrial) -> Fix:
-        """Describes the edits and commands that lead to `trial` as a `Fix`."""
+        """Describes the manifest edits and Cargo commands that were simulated in `trial` as a `Fix` for the user."""
         changes = sorted(self.changes(trial.raises).values(), key=lambda change: (change.package, change.dependency))
         summary = " && ".join(map(shlex.join, trial.commands))
         if changes:
@@ -105,9 +105,10 @@ class Fixer:
 
 
 class Searches:
-    """Runs the searches for one finding's fix, from the strictest limits to looser ones.
+    """Runs the searches for one finding's fix, first allowing no drawback, and then allowing more.
 
-    A search that accepts a harm runs only if that harm has stopped a stricter search.
+    A drawback (`Harm`) is, for example, that the fix needs a newer Rust. A search that allows one runs only if a
+    stricter search has rejected a release for that reason.
     """
 
     def __init__(self, start: UpdateTrial, unwanted: Unwanted, limits: Limits) -> None:
@@ -117,16 +118,16 @@ class Searches:
         start.refusals.clear()
 
     def accepting(self, *harms: Harm) -> FixSearch:
-        """Returns the search that puts up with exactly these harms."""
+        """Returns the search for a fix that tolerates exactly these drawbacks, such as needing a newer Rust."""
         if (accepted := frozenset(harms)) not in self._searches:
             self._searches[accepted] = FixSearch(self._start, self._unwanted, replace(self._limits, accepted=accepted))
         return self._searches[accepted]
 
     def first(self, ways: Sequence[Way], if_need_be: Sequence[Harm] = (), *accepted: Harm) -> UpdateTrial | None:
-        """Returns the first fix that one of `ways` finds, or None.
+        """Tries the search methods in `ways`, and returns the project as the first fix found leaves it, or None.
 
-        The `accepted` harms are always allowed, and those of `if_need_be` only where a way fails without them. Any fix
-        that the project's Rust version can build is preferred to one that needs a newer Rust.
+        The drawbacks in `accepted` are always allowed, and those in `if_need_be` only where a method fails without
+        them. Any fix that the project's Rust version can build is preferred to one that needs a newer Rust.
         """
         for rust in ([], [Harm.NEWER_RUST]):
             for way in ways:
@@ -137,9 +138,9 @@ class Searches:
 
 
 def commands_of(trial: UpdateTrial) -> list[list[str]]:
-    """Lists the Cargo commands of a trial, with a repeated `cargo update --workspace` given once.
+    """Lists the Cargo commands of a simulated fix, with consecutive `cargo update --workspace` commands given once.
 
-    The commands run after the manifests were edited, so one such run serves both a stale lockfile and the edits.
+    The commands run after the manifests were edited, so one such command serves both a stale lockfile and the edits.
     """
     return [
         list(command)

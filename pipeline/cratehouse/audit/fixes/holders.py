@@ -31,7 +31,7 @@ class Unwanted:
     early: frozenset[str] = frozenset()
 
     def within(self, lockfile: Lockfile) -> list[Package]:
-        """Lists the packages of a lockfile that have to go."""
+        """Lists the packages of a lockfile that a fix must remove: those at `versions`, except the `tolerated` ones."""
         return [
             package
             for package in lockfile.packages_of(self.crate)
@@ -39,11 +39,11 @@ class Unwanted:
         ]
 
     def comes_in(self, before: Lockfile, after: Lockfile) -> bool:
-        """Tells whether `after` has an unwanted package that `before` does not have."""
+        """Tells whether `after` locks a version that a fix must remove, which `before` does not lock."""
         return not set(self.within(after)) <= set(self.within(before))
 
     def rules_out(self, release: Release) -> bool:
-        """Tells whether a fix must not use a release, because it is unwanted or a needless downgrade."""
+        """Tells whether a fix must not use a release: it is one of the versions to remove, or a needless downgrade."""
         return release.crate == self.crate and (release.version in self.versions or release.key < self.floor)
 
     def best_first(self, releases: list[Release], locked_key: str, hazards: Hazards) -> list[Release]:
@@ -64,12 +64,19 @@ class Unwanted:
 
 
 class Holders:
-    """Walks up from the unwanted packages to find what holds them in the lockfile, and what can be updated."""
+    """Finds which packages' requirements keep an unwanted release in a lockfile, and which packages can be updated.
+
+    A release is unwanted if a fix must remove it, for example because an advisory affects it.
+    """
 
     def __init__(
         self, trial: UpdateTrial, unwanted: Unwanted, limits: Limits, crates: frozenset[str] = frozenset()
     ) -> None:
-        """Does the walk. Only `crates`, and the crates above an unwanted package, are assumed to lead to one."""
+        """Walks from the unwanted packages up through their dependents, and records which must or can be updated.
+
+        When other releases are judged, only some dependencies are followed: those on `crates`, on the unwanted crate,
+        and on the crates that lead to it in the lockfile.
+        """
         self.graph, self.lockfile, self.resolver = trial.graph, trial.lockfile, trial.resolver
         self.unwanted, self.limits, self.targets = unwanted, limits, unwanted.within(trial.lockfile)
         self.above = self.lockfile.above(self.targets)
@@ -86,7 +93,10 @@ class Holders:
         self._climb()
 
     def others(self, package: Package, *reqs: str) -> list[Release]:
-        """Lists the releases that a package may move to, from the lowest up. Only an unwanted one may move down."""
+        """Lists the releases that match `reqs` and could replace a locked package, from the lowest up.
+
+        Versions below the locked one are included only if the package is itself one that the fix must remove.
+        """
         key, is_target = self.resolver.version_key(package.version), package in self.targets
         candidates = self.resolver.candidates(self.lockfile.crates[package], *reqs)
         return [release for release in candidates if release.key > key or (is_target and release.key < key)]
@@ -118,7 +128,11 @@ class Holders:
         return self.unwanted.best_first(releases, self.resolver.version_key(locked.version), self.limits.hazards)
 
     def usable(self, releases: Iterable[Release], locked: Package, *asked: Features) -> Iterator[Release]:
-        """Yields the releases that can replace `locked` without harm, and pass `is_free` for each feature set."""
+        """Yields those of `releases` that a fix may lock in place of `locked`.
+
+        Such a release has each set of features in `asked`, and brings in none of the releases that the fix must remove.
+        It also has no drawback that the search forbids, such as a new advisory.
+        """
         return (
             release
             for release in releases
@@ -126,7 +140,7 @@ class Holders:
         )
 
     def is_free(self, release: Release, features: Features, depth: int = 0) -> bool:
-        """Tells whether a release has these features, and Cargo would lock it without any unwanted release."""
+        """Tells whether a release has these features, and locking it brings in no release that a fix must remove."""
         if (is_free := self._free.get(key := (release.number, features))) is not None:
             return is_free
         is_free = not self.unwanted.rules_out(release) and not (manifest := self.resolver.manifest(release)).lacks(
@@ -158,10 +172,10 @@ class Holders:
         return any(self.usable(reversed(self.others(edge.child, edge.declaration.req)), edge.child, edge.features))
 
     def _is_held(self, declaration: Declaration, features: Features, depth: int) -> bool:
-        """Tells whether a requirement would make Cargo lock an unwanted release.
+        """Tells whether a requirement would make Cargo lock, directly or not, a release that the fix must remove.
 
-        Cargo takes the highest release that has the features, so only that one is looked at. For the unwanted crate
-        itself, lower releases count too, since a fix can pin one.
+        Cargo takes the highest release that has the features, so only that one is looked at. For a requirement on the
+        affected crate itself, lower releases count too, since a fix can pin one.
         """
         if (key := (declaration.crate, declaration.req, features)) not in self._held:
             # A cycle holds nothing back by itself.

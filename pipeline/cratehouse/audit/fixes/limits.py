@@ -35,9 +35,10 @@ class Limits:
     met: dict[Harm, str] = field(default_factory=dict)
 
     def harms(self, release: Release, replaced: Collection[Package]) -> dict[Harm, str]:
-        """Returns the harms of bringing in a release, each with a sentence for the user.
+        """Returns the reasons not to lock a release, each with a sentence for the user.
 
-        `replaced` are the packages of the same crate that leave the lockfile. An advisory that they had too is no harm.
+        The reasons are malware, another advisory, needing a newer Rust, and being too recently published. `replaced`
+        are the packages of the same crate that leave the lockfile. An advisory that affected them too does not count.
         """
         hazards, crate, title, found = self.hazards, release.crate, f"{release.crate} {release.version}", {}
         own = hazards.advisories_of(crate, release.version)
@@ -70,7 +71,10 @@ class Limits:
         return self.accept(self.harms(release, replaced))
 
     def accept(self, harms: dict[Harm, str]) -> bool:
-        """Tells whether all these harms are accepted. Records any other in `met`."""
+        """Tells whether the search tolerates all these drawbacks of a release, such as needing a newer Rust.
+
+        The first example of each kind that it does not tolerate is kept in `self.met`, to explain a failed search.
+        """
         refused = {harm: text for harm, text in harms.items() if harm not in self.accepted}
         self.met.update(refused | self.met)
         return not refused

@@ -13,9 +13,10 @@ _MOST_NAMED = 3
 
 
 class NewPackages:
-    """The packages that the lockfile `after` has and `before` lacks, with the harms of each.
+    """The packages that the lockfile `after` has and `before` lacks, each with any reasons not to lock it.
 
-    Nothing here depends on a finding or on which harms are accepted, so all searches of a project share it.
+    Such a reason is an advisory, for example. Nothing here depends on the finding to be fixed or on which reasons are
+    tolerated, so all searches for a project's fixes share this object.
     """
 
     def __init__(self, before: Lockfile, after: Graph, limits: Limits) -> None:
@@ -36,7 +37,10 @@ class NewPackages:
         self.lower = cache(self._lower)
 
     def notes(self) -> Iterator[str]:
-        """Yields a sentence for each harm. Of the packages that need a newer Rust, only the worst few are named."""
+        """Yields a warning for each drawback of a newly locked package, such as an advisory that affects it.
+
+        Of the packages that need a newer Rust, only the few that need the newest are named.
+        """
         for harms in self.harms.values():
             yield from (text for harm, text in harms.items() if harm is not Harm.NEWER_RUST)
         newer = [package for package, harms in self.harms.items() if Harm.NEWER_RUST in harms]
@@ -46,13 +50,14 @@ class NewPackages:
             yield f"In all, {len(newer)} of the new packages need a newer Rust."
 
     def above(self, package: Package) -> Iterator[Package]:
-        """Yields a new package and the new packages that lead to it, the nearest first."""
+        """Yields a newly locked package, and then the newly locked ones that depend on it, the most direct first."""
         return (ancestor for ancestor in self._after.lockfile.above([package]) if ancestor in self._releases)
 
     def _lower(self, package: Package, harmful: Package) -> list[Release]:
-        """Lists the harmless lower releases that could replace `package`, from the highest down.
+        """Lists the lower releases that could replace `package` and have no drawback, from the highest down.
 
-        `package` is the `harmful` package itself, or one that leads to it.
+        `harmful` is a newly locked package with a drawback, such as an advisory. `package` is either that package or
+        one that depends on it, directly or not.
         """
         resolver, current, to_avoid = self._resolver, self._releases[package], self._releases[harmful]
         replaced = self._replaced(current)
@@ -73,16 +78,19 @@ class NewPackages:
         ]
 
     def _forces_harm(self, parent: Release, asked: Features, crate: str, replaced: list[Package]) -> bool:
-        """Tells whether `parent` has a requirement on `crate` that only harmful releases satisfy."""
+        """Tells whether `parent` has a requirement on `crate` that only releases with a drawback satisfy.
+
+        A drawback is a new advisory, needing a newer Rust, or being too recently published.
+        """
         needs = self._resolver.manifest(parent).activate(asked).needs
         allowed = (self._resolver.candidates(crate, need.req) for need, _ in needs if need.crate == crate)
         return any(all(self._limits.harms(release, replaced) for release in releases) for releases in allowed)
 
     def _replaced(self, release: Release) -> list[Package]:
-        """Lists the old packages that a new release takes the place of.
+        """Lists the packages of the old lockfile that a newly locked release takes the place of.
 
-        Where two packages replace one, only one of them counts as its successor. Otherwise a second affected copy of a
-        crate would pass as no new finding.
+        Where two new versions of a crate replace one old version, only one of them counts as its successor. Otherwise
+        both would be excused for an advisory that the old one had, although there is now one more affected copy.
         """
         old, now = (set(lockfile.packages_of(release.crate)) for lockfile in (self._before, self._after.lockfile))
         if len(now - old) < 2:

@@ -29,9 +29,9 @@ class Planner:
     findings: list[tuple[Finding, Unwanted | None]]
 
     def trial(self, with_manifests: bool) -> UpdateTrial:
-        """Applies the fixes one after another, the worst finding's first, and returns the resulting project.
+        """Simulates the fixes one after another, the worst finding's first, and returns the resulting project.
 
-        Only `with_manifests` may it raise the project's own requirements.
+        Requirements in the project's `Cargo.toml` files are raised only if `with_manifests` is true.
         """
         trial = self._raised() if with_manifests else None
         trial = trial or self._refreshed()
@@ -40,7 +40,7 @@ class Planner:
         return trial
 
     def plan(self, trial: UpdateTrial, project: str, path: str) -> Plan:
-        """Describes the changes that lead to `trial`, and which findings they close."""
+        """Describes the edits and commands that were simulated in `trial`, and which findings they close."""
         closes, remains = self._outcomes(trial)
         old, changes = self._requirements(), self.fixer.changes(trial.raises)
         edits = [
@@ -60,9 +60,9 @@ class Planner:
         return Plan(project, path, moves, edits, commands_of(trial), closes, remains, notes, doubt)
 
     def _outcomes(self, trial: UpdateTrial) -> tuple[list[Finding], list[Finding]]:
-        """Splits the findings into those that `trial` closes and those that remain.
+        """Splits the findings into those that the simulated changes in `trial` fix, and those that remain.
 
-        Where two affected copies of a crate become one, one of the two findings closes.
+        Where two affected copies of a crate become one, one of the two findings counts as fixed.
         """
         closes, remains, counted = list[Finding](), list[Finding](), set[object]()
         for finding, unwanted in self.findings:
@@ -84,9 +84,10 @@ class Planner:
         return list(filter(None, wanted))
 
     def _refreshed(self) -> UpdateTrial:
-        """Returns the plan's starting point, in which nothing that Cargo newly locks is too young, if possible.
+        """Returns the simulated project that the plan's fixes are applied to.
 
-        Cargo locks new packages when the lockfile is stale or absent.
+        If the lockfile is stale or absent, Cargo locks new packages. Any of those that were published too recently to
+        be trusted are replaced with lower releases, where that is possible.
         """
         start = self.fixer.start
         limits = replace(self.fixer.limits, minds_rust=False, accepted=frozenset(Harm), met={})
@@ -96,15 +97,19 @@ class Planner:
         return (is_young and tidied(self.written, start, limits)) or self.fixer.start
 
     def _cleared(self, trial: UpdateTrial, unwanted: Unwanted) -> UpdateTrial | None:
-        """Returns `trial` after the updates that remove the `unwanted` releases, or None if none do."""
+        """Simulates further `cargo update` commands on the project `trial`, to remove the `unwanted` releases.
+
+        Returns the resulting project, or None if no updates remove them.
+        """
         return (
             Searches(trial, unwanted, self.fixer.limits).first(_UPDATES) if unwanted.within(trial.lockfile) else trial
         )
 
     def _raised(self) -> UpdateTrial | None:
-        """Chooses the requirements to raise, for the findings that no update alone can fix. None if there are none.
+        """Returns the simulated project with its requirements raised for the findings that no `cargo update` can fix.
 
-        They are chosen before any update, because all manifests are edited before the first command runs.
+        Returns None if no requirement is raised. They are chosen before any update, because all manifests are edited
+        before the first command runs.
         """
         start, trial = self.fixer.start, None
         for unwanted in self._fixable():
@@ -117,9 +122,11 @@ class Planner:
         return trial
 
     def _with(self, earlier: Raises, versions: Raises, unwanted: Unwanted) -> UpdateTrial | None:
-        """Returns the project with both the `earlier` requirements and those of `versions` raised, or None.
+        """Simulates raising more requirements in the project's manifests, on top of the `earlier` edits.
 
-        Each raised requirement keeps its operator, and gets the lowest release that it allows.
+        `versions` has the new version for each requirement. Each keeps its operator, such as `~`, and is locked at the
+        lowest release that it allows, where that works. Returns None if Cargo would fail or lock a release that a fix
+        must avoid.
         """
         start, resolver, old = self.fixer.start, self.fixer.start.resolver, self._requirements()
         raises = dict(earlier)

@@ -31,12 +31,12 @@ class FixSearch:
         return Holders(self.start, self.unwanted, self.limits)
 
     def by_update(self) -> UpdateTrial | None:
-        """Tries `cargo update` on the unwanted packages and the packages that hold them."""
+        """Tries `cargo update` on the packages that the fix must remove, and on dependents that keep them locked."""
         cleared, _ = self._clear(self.start)
         return cleared or (None if self.holders.stuck else self._clear_at_once(self.start))
 
     def by_manifest(self) -> UpdateTrial | None:
-        """Tries raising the project's own requirements."""
+        """Tries to fix the finding by raising version requirements in the project's `Cargo.toml` files."""
         return self._raise(self.unwanted) or next(filter(None, map(self._raise, self._rivals())), None)
 
     def by_updating_all(self) -> UpdateTrial | None:
@@ -65,9 +65,10 @@ class FixSearch:
     def _clear(
         self, trial: UpdateTrial, crates: frozenset[str] = frozenset()
     ) -> tuple[UpdateTrial | None, Holders | None]:
-        """Updates one package at a time until the unwanted releases are gone.
+        """Simulates updating one package at a time, until the releases that the fix must remove are gone.
 
-        Returns the changed project and None, or on failure None and what last held an unwanted release.
+        Returns a pair. On success it is the changed project and None. On failure it is None and the last analysis, if
+        any, of which packages keep those releases locked.
         """
         holders = None
         for _ in range(_MOST_COMMANDS):
@@ -90,9 +91,9 @@ class FixSearch:
                     yield moved if self.unwanted.within(moved.lockfile) else self._harmless(moved)
 
     def _clear_at_once(self, trial: UpdateTrial) -> UpdateTrial | None:
-        """Updates all the packages that lead to an unwanted one in one command, or else everything.
+        """Simulates one `cargo update` of the affected packages and all that depend on them, or else of everything.
 
-        This is for packages that can only move together.
+        This is for packages that can only be updated together. Returns the fixed project, or None.
         """
         lockfile = trial.lockfile
         above = sorted(
@@ -106,7 +107,11 @@ class FixSearch:
         return None
 
     def _fewest(self, trial: UpdateTrial, cleared: UpdateTrial) -> UpdateTrial | None:
-        """Narrows a wide update from `trial` to `cleared` down to few packages whose update fixes as much."""
+        """Looks for a smaller `cargo update` that removes the affected releases, given a wide one that does.
+
+        `trial` is the project before the wide update, and `cleared` is the project after it. Returns the project after
+        the smallest update found, or None if that locks a release which a fix must avoid.
+        """
         packages = sorted(package for package in trial.lockfile.crates if package not in cleared.lockfile.dependencies)
         size = len(packages)
         while size := size // 2:
@@ -127,7 +132,10 @@ class FixSearch:
         return self._harmless(self.nearest(cleared, list(filter(None, best))))
 
     def _raise(self, held: Unwanted) -> UpdateTrial | None:
-        """Raises the project's requirements that hold the `held` releases, each as little as gets rid of them."""
+        """Simulates raising the requirements in the project's manifests that keep the `held` releases locked.
+
+        Each is raised as little as possible. Returns the fixed project, or None if this does not fix the finding.
+        """
         chosen: dict[Edge, Release] = {}
         failed: set[tuple[str, int]] = set()
         first = self.holders if held is self.unwanted else Holders(self.start, held, self.limits)
@@ -167,7 +175,10 @@ class FixSearch:
         return None
 
     def _rivals(self) -> Iterator[Unwanted]:
-        """Yields the locked packages that a better release has conflicted with, as releases to get rid of too."""
+        """Yields the locked packages that made a simulated update fail with a conflict.
+
+        Each comes as a set of versions to remove from the lockfile, since removing them may make the fix possible.
+        """
         resolver, lockfile = self.start.resolver, self.start.lockfile
         conflicts = [refusal for refusal in self.start.refusals if isinstance(refusal, Failure)]
         for crate in dict.fromkeys(requirement.crate for failure in conflicts for requirement in failure.requirements):
@@ -191,7 +202,11 @@ class FixSearch:
                 )
 
     def _harmless(self, trial: UpdateTrial | None) -> UpdateTrial | None:
-        """Returns `trial` with its harmful new packages replaced, or None if a harm or a needless downgrade remains."""
+        """Returns the simulated project with lower releases in place of new packages that have a drawback.
+
+        A drawback is an advisory, for example. Returns None if one remains that the search does not tolerate, or if a
+        package is needlessly downgraded.
+        """
         before = self.start.lockfile
         if not (trial := trial and tidied(before, trial, self.limits, self.unwanted)):
             return None

@@ -16,9 +16,10 @@ _MOST_PACKAGES, _MOST_RELEASES = 3, 4
 def tidied(
     before: Lockfile, trial: UpdateTrial, limits: Limits, unwanted: Unwanted | None = None
 ) -> UpdateTrial | None:
-    """Adds `cargo update --precise` commands to `trial` that replace its harmful new packages.
+    """Adds `cargo update --precise` commands to a simulated fix, to lower the new packages that have a drawback.
 
-    Returns None if a harm remains that `limits` do not accept.
+    A package is new if `before` lacks it. A drawback is an advisory, needing a newer Rust, or being too recently
+    published. Returns None if one remains that `limits` do not tolerate.
     """
     given_up: set[Package] = set()
     new = trial.new_since(before, limits)

@@ -40,7 +40,7 @@ class UpdateTrial:
         return self.graph.lockfile
 
     def new_since(self, before: Lockfile, limits: Limits) -> NewPackages:
-        """Returns the packages that this trial locks and `before` does not, with their harms."""
+        """Returns the packages that this simulated project locks and `before` lacks, with any reasons to avoid them."""
         if (key := (before, limits.minds_rust)) not in self._new:
             self._new[key] = NewPackages(before, self.graph, limits)
         return self._new[key]
@@ -74,7 +74,7 @@ class UpdateTrial:
         return self._after(frozenset(raises.items()), start.declaring(own), updates, REFRESH, raises)
 
     def doubt_since(self, before: Lockfile) -> str | None:
-        """Returns why Cargo, starting from `before`, may write another lockfile than this trial's, or None."""
+        """Returns why Cargo, starting from `before`, may write another lockfile than the simulated one, or None."""
         after, own = self.lockfile, self.graph.own
         guessed = [package for package in after.dependencies if package in own and own[package].is_guessed]
         if package := next((package for package in guessed if package in after.crates), None):
@@ -118,5 +118,8 @@ class UpdateTrial:
 
 
 def place_of(package: Package, declaration: Declaration) -> Place:
-    """Returns where a dependency is declared. A guessed declaration is in no file, and gets a made-up place."""
+    """Returns the manifest folder, TOML table and key at which a dependency is declared.
+
+    A dependency that was inferred from the lockfile, because the manifest cannot be read, gets made-up values.
+    """
     return declaration.place or Place(str(package), (), declaration.alias)

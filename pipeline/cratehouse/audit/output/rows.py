@@ -33,7 +33,11 @@ AUDITED = (PROJECTS, PROJECT_PACKAGES, PROJECT_EDGES, AUDITS, PROJECT_FINDINGS, 
 def audited_rows(
     db: Connection, staged: Partitions, locations: Mapping[Project, str], hazards: Hazards, fingerprints: Fingerprints
 ) -> list[pl.DataFrame]:
-    """Audits the projects, and returns one frame of rows for each table of `AUDITED`, in that order."""
+    """Audits the projects, and returns the results as one DataFrame for each table.
+
+    The tables hold the projects, their packages, their dependency edges, the hashes of the audits' inputs, the findings
+    and the fix plans, in that order.
+    """
     projects, packages, edges, audits = list[Row](), list[Row](), list[Row](), list[Row]()
     findings, plans = list[dict[str, Any]](), list[dict[str, Any]]()
     resolver = Resolver(db, staged)

@@ -57,9 +57,10 @@ def _identity(entry: Entry) -> tuple[object, ...]:
 
 
 def _by_fix(first: Finding, others: list[Finding]) -> list[tuple[str, list[Finding]]]:
-    """Groups the copies of a finding in other projects by a text with their scope and fix.
+    """Groups `others`, which are the finding `first` as it occurs in other projects, by their scope and fix.
 
-    The text is empty for the copies whose scope and fix equal those of `first`.
+    The scope is how a project uses the package, such as `dev`. Each group comes with a label that states both, which is
+    empty if they equal those of `first`.
     """
     groups = defaultdict(list)
     for finding in others:

@@ -18,9 +18,10 @@ from cratehouse.warehouse.layout import DataFolder
 def read_projects(
     locations: Sequence[str], excluded: Sequence[str], data: DataFolder, before: pl.DataFrame
 ) -> tuple[dict[Project, str], str]:
-    """Reads each project. Returns them with the value of `--projects` that leads to each, and a hash of them all.
+    """Reads the projects at `locations`, which are the values of `--projects`.
 
-    `before` has the published rows of `projects`. A project keeps its name there, because its history goes by that.
+    Returns a map from each project to its location, and one hash of all that was read. `before` is the table `projects`
+    of the last build. A project that is listed there keeps its name, because its history is recorded under that name.
     """
     digest, found = hashlib.sha256(), dict[str, tuple[Project, str]]()
     for location in locations:

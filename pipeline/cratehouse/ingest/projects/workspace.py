@@ -26,7 +26,10 @@ class WorkspaceReader:
         self.workspace = cache(self._read_workspace)
 
     def root_of(self, folder: str) -> str:
-        """Returns the root of the workspace that holds the package in `folder`, or that keeps its lockfile there."""
+        """Returns the root folder of the workspace that the package in `folder` belongs to, or else `folder`.
+
+        If `folder` has no `Cargo.toml`, this looks for a workspace above it that keeps its lockfile in `folder`.
+        """
         if not self._file(folder):
             roots = (self.root_of(above) for above in upwards(folder) if self._file(above))
             return next(
@@ -163,7 +166,7 @@ def _is_crates_io(source: str) -> bool:
 
 
 def _is_excluded(root: ManifestFile, folder: str) -> bool:
-    """Whether a workspace's `exclude` covers the folder. A member that is listed without a pattern stays one."""
+    """Whether a workspace's `exclude` covers the folder. As in Cargo, a literal path in `members` overrides it."""
 
     def is_below_any(paths: list[str]) -> bool:
         places = (posixpath.normpath(posixpath.join(root.folder, path)) for path in paths)
