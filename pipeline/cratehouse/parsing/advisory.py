@@ -29,7 +29,10 @@ class Unreadable(Exception):
     """Raised for an advisory file that cannot be read. The message is the reason."""
 
     def __init__(self, reason: str, line: int = 1, near: str | None = None) -> None:
-        """Takes the number of the faulty line or, where that is not known, a value `near` that is quoted on it."""
+        """Takes the reason, and the number of the faulty line in the advisory's file.
+
+        Where that number is not known, `near` is a value that stands in quotes on the line, by which to find it.
+        """
         super().__init__(reason)
         self.line, self.near = line, near
 

@@ -56,7 +56,7 @@ _DEPENDENCY_FIELDS = (
 
 
 class Lines(NamedTuple):
-    """Index lines that were cut into pieces at their braces, and the distinct pieces."""
+    """Index lines that were cut before each brace into pieces of text, with each distinct piece stored once."""
 
     # Each line's `record`, whether it is `canonical`, and the numbers of its `pieces`.
     rows: pl.DataFrame
@@ -95,9 +95,10 @@ def identify(line: pl.Expr) -> pl.Expr:
 
 
 def parse(lines: pl.DataFrame, pieces: pl.DataFrame) -> Parsed:
-    """Takes lines in the spelling of crates.io apart into releases, dependencies and features.
+    """Takes index lines that are spelled as crates.io spells them apart into releases, dependencies and features.
 
-    `lines` has the columns `release` and `pieces`, whose numbers are rows of the frame `pieces`.
+    The lines were cut before each brace, and the frame `pieces` holds each distinct piece of text once. `lines` has the
+    columns `release` and `pieces`, which lists the row numbers of a line's pieces in that frame.
     """
     (flat, offsets), texts = flattened(lines["pieces"]), pieces["text"]
     kinds, starts, ends = pieces["kind"].to_numpy(), offsets[:-1], offsets[1:]
@@ -149,8 +150,8 @@ def _declarations(texts: pl.Series) -> pl.DataFrame:
 def _features(texts: pl.Series, pairs: pl.Series) -> pl.DataFrame:
     """Returns a row for each feature in some distinct pairs of a `features` and a `features2` table.
 
-    The low 32 bits of a pair number the piece of `texts` that holds `features`. The high bits are one more than the
-    number of the piece that holds `features2`, or 0.
+    `texts` holds fragments of index lines, among them the JSON of those tables. The low 32 bits of a pair are the index
+    in `texts` of its `features`. The high bits are one more than the index of its `features2`, or 0 if it has none.
     """
     pair, entry = pl.col("pair"), pl.col("entry")
     numbered = pl.DataFrame({"feature_tables": pl.int_range(len(pairs), dtype=pl.Int32, eager=True), "pair": pairs})

@@ -116,7 +116,7 @@ class OsvRecord:
             raise Unreadable("it is not an OSV record: it lacks `affected`")
 
     def versions(self) -> Iterator[str]:
-        """Yields every version that the record names, so that the caller can get the keys of many records at once."""
+        """Yields every version that the record names, so that sort keys can be made for many records at once."""
         for entry in (entry for entries in self.crates.values() for entry in entries):
             yield from map(plain_version, versions_in(entry.ranges or [], entry.versions or [], _last_known(entry)))
 

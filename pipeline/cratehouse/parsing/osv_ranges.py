@@ -15,7 +15,7 @@ _UPPER_BOUND = re.compile(r"\s*(?:>=?[^,]*,\s*)?<(?P<inclusive>=)?\s*(?P<version
 
 
 class OsvRange(msgspec.Struct):
-    """An entry of `ranges` in an OSV record: the versions at which a flaw was introduced and fixed."""
+    """An entry of `ranges` in an OSV record: the versions at which a vulnerability was introduced and fixed."""
 
     type: Literal["SEMVER", "ECOSYSTEM", "GIT"]
     events: list[dict[Literal["introduced", "fixed", "last_affected", "limit"], str]]

@@ -45,7 +45,10 @@ def lines_of(content: bytes, line_ends: Array) -> pl.Series:
 
 
 def joined(texts: pa.LargeStringArray, numbers: pl.Series) -> pl.Series:
-    """Puts lines together again from their pieces. Each list in `numbers` names the `texts` of one line."""
+    """Puts lines that were cut into fragments together again.
+
+    Each list in `numbers` has the indices in `texts` of one line's fragments.
+    """
     flat, offsets = flattened(numbers)
     # Arrow copies the pieces one after another, which is all that joining them takes.
     _, ends, content = texts.take(flat).buffers()

@@ -39,9 +39,10 @@ class Releases(NamedTuple):
 
 
 def take_apart(records: pl.DataFrame, pieces: pl.DataFrame | None = None) -> Releases:
-    """Takes the scanner's records, one for each release, apart into the rows of the index's tables.
+    """Takes index records, one for each release, apart into the rows of the index's tables.
 
-    `pieces` is what the scanner cut their lines into. Without it, the lines are cut again.
+    The scanner cuts each line at its braces, and `pieces` holds the distinct fragments of text that it got. Without
+    `pieces`, the lines are cut again.
     """
     records = records.with_row_index("release")
     parsed = _parse(records, pieces)
@@ -90,9 +91,10 @@ def _parse(records: pl.DataFrame, pieces: pl.DataFrame | None) -> Parsed:
 
 
 def _by_source(parsed: Parsed, sources: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Returns the dependencies and their declarations, with a separate declaration for each `source`.
+    """Returns the releases' dependencies, and the distinct declarations that they refer to by number.
 
-    The same text names another crate in another registry.
+    Equal declarations are shared only among releases from the same input source, because the same name means another
+    crate in another registry.
     """
     dependencies, count = parsed.dependencies, max(1, len(parsed.declarations))
     pairs, places = dictionary_of(
@@ -128,7 +130,10 @@ def _completed(declared: pl.DataFrame, aliases: pl.DataFrame) -> tuple[pl.DataFr
 
 
 def _shared(rows: pl.DataFrame, alike: Array) -> Shared:
-    """Gives each release the `rows` of the release that `alike` names for it, without copying them."""
+    """Gives each release the `rows` of an equivalent release, without copying them.
+
+    `alike[n]` is the number of the release whose rows release `n` gets.
+    """
     counts = np.bincount(rows["release"].to_numpy(), minlength=len(alike))
     starts = np.cumsum(counts) - counts
     return Shared(rows.drop("release"), owners_of(counts[alike]), spans(starts[alike], counts[alike]))

@@ -44,7 +44,7 @@ class Scanned(NamedTuple):
 
 @dataclass
 class Batch:
-    """A bounded amount of input: runs of lines that are not checked yet, and JSON values that already are."""
+    """A bounded amount of input: blocks of index lines that are not checked yet, and JSON values that already are."""
 
     origins: list[Origin] = field(default_factory=list)
     texts: list[bytes] = field(default_factory=list)
@@ -96,7 +96,7 @@ class Batch:
         return Scanned(records, pl.DataFrame(self.rejects, REJECT, orient="row"), pieces)
 
     def _origins(self, lines: pl.Series) -> pl.DataFrame:
-        """Returns the source, file and line number of each line, and in `text` the index of the run that holds it."""
+        """Returns the source, file and line number of each line, and as `text` its block's index in `self.texts`."""
         offsets = np.append(0, np.cumsum(lines.str.len_bytes().to_numpy() + 1, dtype=np.int64))
         first_lines = np.searchsorted(offsets, np.cumsum([0, *map(len, self.texts)]))
         text = np.repeat(np.arange(len(self.texts)), np.diff(first_lines))

@@ -24,10 +24,10 @@ from cratehouse.resolution.store.arrays import rust_number
 def question_about(
     graph: Graph, stand_ins: StandIns, updates: Sequence[Update] | None, exclusive: Collection[Package]
 ) -> tuple[Root, Locks]:
-    """Returns the root and the locks with which the solver does `cargo update` in this project.
+    """Returns the solver's input for `cargo update` in this project: the members to start from, and the limits to obey.
 
-    `updates` names the packages to update, and None means all. The patches in `exclusive` allow no release of the
-    registry in their compatible range.
+    `updates` names the packages to update, and None means all. A `[patch]` package in `exclusive` may not share the
+    lockfile with a semver-compatible release of its crate from the registry.
     """
     loader, workspace = graph.manifests.loader, graph.workspace
     for manifest in graph.own.values():
@@ -85,10 +85,10 @@ def with_todays_versions(lockfile: Lockfile, workspace: Workspace) -> Lockfile:
 
 
 def _kept(graph: Graph, updates: Sequence[Update], stand_ins: StandIns) -> Locks:
-    """Returns the locks that keep the lockfile's packages in place, except for those that `updates` sets free.
+    """Returns the limits that make the solver keep a lockfile's versions, except for the packages in `updates`.
 
-    All other packages are preferred, and those that no updated package leads to are locked. After an edit of the
-    manifests, Cargo locks none.
+    What those packages depend on, directly or not, may change, but its locked version is tried first. All other
+    packages are fixed. If a manifest has a requirement that the lockfile does not meet, none is fixed, as in Cargo.
     """
     lockfile, loader = graph.lockfile, graph.manifests.loader
     releases = {

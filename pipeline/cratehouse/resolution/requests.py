@@ -22,7 +22,10 @@ class NotYetPublished(CratehouseError):
 
 
 def root_of_request(arrays: GrowingArrays, request: Request) -> Root:
-    """Returns the solver's root for a request. The request's crate must be loaded into `arrays` already."""
+    """Returns what the solver starts from for a request: the release, and the options to resolve it with.
+
+    The request's crate must be loaded into `arrays` already.
+    """
     as_of = (request.as_of - _EPOCH) // timedelta(microseconds=1) if request.as_of else UNLIMITED
     rust_version, release = _rust_number(request.rust_version), _release_of(arrays, request, as_of)
     if None in request.features:

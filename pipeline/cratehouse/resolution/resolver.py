@@ -214,9 +214,10 @@ class Resolver:
         return solved
 
     def take_consulted(self) -> set[str]:
-        """Returns the names of the crates that answers about projects have read since the last call, and forgets them.
+        """Returns the names of the crates that were read to answer questions about projects, and empties that list.
 
-        A change to any other crate cannot change those answers. The names have no `REGISTRY/` before them.
+        A change to any other crate cannot change the answers given since the last call. The names have no `REGISTRY/`
+        before them.
         """
         crates, self._loader.asked = self._loader.asked, set()
         return {plain_name(crate) for crate in crates if OWN_MARK not in crate}
@@ -237,9 +238,10 @@ class Resolver:
         return Build.of(self.graph(lockfile, Workspace()), roots, Platforms(target, host))
 
     def save(self, folder: Path, roots: Mapping[str, str], reachable: Collection[str]) -> dict[str, int]:
-        """Saves the arrays that other threads or processes need to lock `roots`, and returns their release numbers.
+        """Saves to `folder` the solver's arrays, from which other threads or processes can resolve `roots`.
 
         `roots` has a version for each crate. `reachable` has every crate that a search for one of them can lead to.
+        Returns the number in the arrays of each of those releases, by crate.
         """
         only_roots = {crate: version for crate, version in roots.items() if crate not in reachable}
         self._loader.load_ahead([*reachable, *only_roots], only_roots)

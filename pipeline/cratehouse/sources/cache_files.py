@@ -12,9 +12,10 @@ _KNOWN_VERSIONS = (3, 2)
 
 
 def is_cache_file(head: bytes) -> bool:
-    """Whether a file that begins with `head` is one of Cargo's cache files, of any version.
+    """Whether a file that begins with `head` is one of Cargo's index cache files, of any version.
 
-    No text starts with a byte from 1 to 8, nor with two small numbers of one byte and of four.
+    Such a file starts with its format's version in one byte, usually followed by the index's version in four bytes.
+    Both are small numbers, so they give control characters that no text file starts with.
     """
     has_both_versions = head[2:5] == b"\0\0\0"
     if b"\x01" <= head[:1] <= b"\x08":

@@ -42,7 +42,10 @@ def fingerprint(stat: os.stat_result) -> str:
 
 
 def walk(folder: Path, skip: Collection[Path] = (), follow_links: bool = True) -> Iterator[tuple[str, str]]:
-    """Yields the relative path and the fingerprint of each file below `folder`. No folder is entered twice."""
+    """Yields the relative path of each file below `folder`, with a text that changes when the file is modified.
+
+    No folder is entered twice.
+    """
     seen = {_identity(path.stat()) for path in (folder, *skip) if path.exists()}
     pending = [(str(folder), "")]
     while pending:

@@ -33,7 +33,11 @@ class Mirror(Repository):
         self.variables = proxies.variables_for_git()
 
     def fetch(self, published: str | None = None) -> str:
-        """Fetches, and returns the remote's head. The commits since `published` are kept, and older ones may go."""
+        """Fetches from the remote repository, and returns the commit at its head.
+
+        `published` is the commit that the warehouse was last built from. The commits since then are kept, and older
+        ones may be dropped.
+        """
         with _IN_USE[self.git_dir]:
             return self._fetch(published)
 
@@ -53,7 +57,11 @@ class Mirror(Repository):
         return self.text("rev-parse", _FETCHED)
 
     def _start_again(self, published: str | None) -> str | None:
-        """Makes a new copy. Returns `published` if the remote still gives that commit, so that no history is lost."""
+        """Replaces the local copy of the remote repository with a new one, and tries to fetch the commit `published`.
+
+        That is the commit that the warehouse was last built from. It is returned if the remote still has it, so that
+        the history since then can be read. Otherwise the result is None.
+        """
         if self.git_dir.exists():
             shutil.rmtree(self.git_dir)
         if published:
@@ -77,7 +85,11 @@ class Mirror(Repository):
         return done.stdout
 
     def _needs_trimming(self, held: str) -> bool:
-        """Whether to repack the copy: after many fetches, and after a squash, which leaves a whole unreachable tree."""
+        """Whether to repack the local copy of the repository.
+
+        That is due after many fetches, and after the remote has squashed its history, which leaves the old files
+        unreachable.
+        """
         shallow = self.git_dir / "shallow"
         roots = self.text("rev-list", "--max-parents=0", held).split()
         squashed = shallow.exists() and set(roots).isdisjoint(shallow.read_text().split())

@@ -219,7 +219,11 @@ class Graph:
         return {manifest.folder: package for package, manifest in self.own.items()}
 
     def _target(self, package: Package, declaration: Declaration) -> Package | str | None:
-        """Returns what a declaration is a dependency on: a crate's name, an own package, or None if that is unknown."""
+        """Returns what a declared dependency points at, or None if that is unknown.
+
+        That is the name of a crate in the warehouse, or a package that is not from the warehouse, such as a path
+        package.
+        """
         loader, crates, linked = self.manifests.loader, self.lockfile.crates, self.links(package).get(declaration, ())
         if crate := next(filter(None, map(crates.get, linked)), None):
             return crate

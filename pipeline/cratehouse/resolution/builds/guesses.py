@@ -13,7 +13,8 @@ from cratehouse.resolution.model import EVERY_FEATURE, Features
 def with_guesses(graph: Graph) -> Graph:
     """Returns the graph with a guessed manifest for each package that has none.
 
-    A guessed manifest declares the package's locked dependencies, with the features that explain theirs.
+    A guessed manifest declares the package's locked dependencies. It asks each for the features that would account for
+    the optional dependencies which the lockfile gives that dependency.
     """
     dependencies = graph.lockfile.dependencies
     unknown = [package for package in dependencies if package not in graph.own and package not in graph.releases]
@@ -49,9 +50,10 @@ def with_guesses(graph: Graph) -> Graph:
 
 
 def _explaining_features(graph: Graph, package: Package, walk: Walk) -> tuple[Features, Walk]:
-    """Guesses which features of `package` are on, and returns them with the walk that includes them.
+    """Guesses from the lockfile which features of `package` are on. Returns them, and `walk` extended by them.
 
-    A feature is chosen if it explains more of the locked dependencies, and needs none that the lockfile lacks.
+    `walk` holds the packages and edges reached so far. A feature is chosen if it is `default` or accounts for more of
+    the lockfile's edges, provided that it turns on no dependency that the lockfile lacks.
     """
     chosen = set()
     for feature in sorted(graph.manifest(package).features, key=lambda name: (name != "default", name)):

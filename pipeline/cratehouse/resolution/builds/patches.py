@@ -33,10 +33,10 @@ class StandIns(NamedTuple):
         return cls(patches, replacements, [package for package in lockfile.crates if package in graph.own])
 
     def for_solver(self, graph: Graph, exclusive: Collection[Package]) -> list[Patch]:
-        """Returns all of these packages as the solver's patches, from the lowest version up.
+        """Gives the solver the `[patch]` and `[replace]` packages, and the locked releases that the warehouse lacks.
 
-        A patch in `exclusive` allows no release of the registry in its compatible range beside it. Nor do the
-        replacements and the lacking releases.
+        Each becomes a `Patch`, and they are sorted from the lowest version up. A `[patch]` package that is not in
+        `exclusive` may share a lockfile with a semver-compatible release from the registry. None of the others may.
         """
         loader, found = graph.manifests.loader, []
         for package in (*self.patches, *self.replacements, *self.lacking):
@@ -61,9 +61,9 @@ class StandIns(NamedTuple):
 
 
 def crowded_patches(solved: Graph, patches: Collection[Package]) -> list[Package]:
-    """Returns the patches that a lockfile wrongly holds beside a release in the same compatible range.
+    """Returns the `[patch]` packages that a lockfile wrongly holds beside a semver-compatible release of their crate.
 
-    Cargo allows both only while the patch satisfies no requirement on the registry.
+    Cargo allows both only if no dependency on the registry resolves to the patch, as when it is used only by path.
     """
     lockfile = solved.lockfile
 

@@ -16,7 +16,7 @@ _SCOPES = ("normal", "build", "dev")
 
 
 class _Step(NamedTuple):
-    """A package's scope, and the last step of a shortest path that reaches the package in that scope."""
+    """Why a package is needed (its scope, such as `normal` or `dev`), and the last step of a shortest path to it."""
 
     scope: str
     parent: Package | None
@@ -47,9 +47,10 @@ class Scopes:
         return step.scope if (step := self._steps.get(package)) else None
 
     def path(self, package: Package, longest: int | None = None) -> list[Package]:
-        """Returns a shortest chain of dependencies in the package's scope, from one of the project's packages to it.
+        """Returns a shortest chain of dependencies from one of the project's packages to this package.
 
-        With `longest`, only that many packages at the end of the chain are returned.
+        The chain shows why the package counts as a normal, build or dev-dependency. With `longest`, only that many
+        packages at its end are returned.
         """
         path = [package]
         step: _Step | None = self._steps[package]
@@ -80,7 +81,10 @@ class Scopes:
         ]
 
     def _built(self, platforms: Platforms) -> tuple[dict[Package, _Step], Build]:
-        """Returns the scope and the path of each package that a build for these platforms compiles, and that build."""
+        """Returns how the project reaches each package that a build for these platforms compiles, and that build.
+
+        Each package gets its scope (`normal`, `build` or `dev`) and a shortest chain of dependencies that shows why.
+        """
         graph, roots = self._graph, self._graph.roots
         starts = [(root, EVERY_FEATURE) for root in roots]
         # Resolver 1 joins the features that all kinds and platforms ask for.
@@ -99,7 +103,10 @@ class Scopes:
         return steps, build
 
     def _locked(self) -> dict[Package, _Step]:
-        """Returns the scope and the path of each package, supposing that every locked dependency is turned on."""
+        """Returns how the project reaches each package, supposing that every locked dependency is turned on.
+
+        Each package gets its scope (such as `normal` or `dev`) and a shortest chain of dependencies that shows why.
+        """
         lockfile, roots, target = self._graph.lockfile, list(self._graph.roots), self._platforms.target
         reached = set(lockfile.below(roots))
         # Packages in a cycle may have no root above them.
@@ -126,7 +133,10 @@ def _edges_of(build: Build) -> Iterable[Edge]:
 
 
 def _shortest(roots: Collection[Package], edges: Iterable[Edge], scope: str) -> dict[Package, _Step]:
-    """Finds a shortest path over `edges` from `roots` to each package, and gives those packages this scope."""
+    """Finds a shortest path over `edges` from `roots` to each package, and labels those packages with `scope`.
+
+    A scope is the kind of dependency through which a project needs a package: `normal`, `build` or `dev`.
+    """
     children = defaultdict(set)
     for edge in edges:
         children[edge.parent].add(edge.child)

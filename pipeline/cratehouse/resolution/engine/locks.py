@@ -12,8 +12,8 @@ from cratehouse.resolution.store.arrays import Array
 class Patch(NamedTuple):
     """A package that stands in for a crate's releases, as one named in `[patch]` does.
 
-    `crate`, `key` and `prerelease` are numbers of texts: the crate's name, the version's key and a pre-release's
-    numbers.
+    The solver refers to each text by a number. `crate`, `key` and `prerelease` are such numbers: for the crate's name,
+    for the version's sort key, and for the major, minor and patch part of that key if the version is a pre-release.
     """
 
     release: int

@@ -23,7 +23,7 @@ _BETWEEN_FIELDS, _BETWEEN_EDGES = "\x1f", "\x1e"
 
 
 class Results:
-    """The lockfiles from one run of the kernel, copied out of its arrays and numbered from 0."""
+    """The lockfiles that one call of the solver's search found, copied out of its arrays and numbered from 0."""
 
     def __init__(self, arrays: Arrays, state: State, places: Array) -> None:
         def copy(name: str, length: int) -> Array:
@@ -61,7 +61,7 @@ class Results:
 
     @cached_property
     def first_releases(self) -> Array:
-        """The release number of each lockfile's root."""
+        """For each lockfile, the number of the release that it was resolved for."""
         return np.asarray(self.release_of_row[self.row_ends - self.row_counts])
 
     @cached_property
@@ -70,7 +70,7 @@ class Results:
         return [verdict_of(self._arrays, note) if note else EXACT for note in _split(*self._notes)]
 
     def colliding(self) -> tuple[Declaration, ...]:
-        """Returns the requirements that conflict with each other, where the first root failed by a conflict."""
+        """Returns the requirements that conflict with each other, if a conflict made the first of the searches fail."""
         _, declaration, _, _, rival, *_ = next(_split(*self._notes))
         return tuple(map(self._arrays.declaration, filter(None, (declaration, rival))))
 
@@ -79,20 +79,26 @@ class Results:
         return {name: pa.array(values, pa.string()) for name, values in columns}
 
     def children(self) -> Iterator[list[int]]:
-        """Yields, for each variant of a release, the release numbers of its locked dependencies."""
+        """Yields the release numbers of the locked dependencies of each distinct package in these lockfiles.
+
+        A release counts once for each combination of features and dependencies that it has in these lockfiles.
+        """
         return _split(self._edge_ends, self._children)
 
     def declarations(self) -> Iterator[list[int]]:
-        """Yields, for each variant of a release, the numbers of the declarations behind its locked dependencies."""
+        """Yields the numbers of the declarations behind the locked dependencies of each distinct package.
+
+        A release counts once for each combination of features and dependencies that it has in these lockfiles.
+        """
         return _split(self._edge_ends, self._declarations)
 
     def rows_by_depth(self) -> Array:
-        """Returns the row numbers in the order of lockfile, depth, crate and version."""
+        """Returns the row numbers of all locked packages, in the order of lockfile, depth, crate and version."""
         crates = self._ranks(self._arrays.of_releases("crate", self.release_of_variant))[self.variant_of_row]
         return np.lexsort((crates << 32 | self.release_of_row, self.result_of_row << 32 | self.depth_of_row))
 
     def rows_by_name(self) -> Array:
-        """Returns the row numbers in the order of lockfile, crate and version text, as the tables are sorted."""
+        """Returns the row numbers of all locked packages, in the order of lockfile, crate and version text."""
         releases = self.release_of_variant
         crates, versions = (self._ranks(self._arrays.of_releases(field, releases)) for field in ("crate", "version"))
         places = np.empty(len(releases), np.int64)
@@ -102,7 +108,8 @@ class Results:
     def repeated_crates(self, rows: Array) -> tuple[Array, pa.ListArray]:
         """Finds the crates that a lockfile holds several versions of.
 
-        Returns one row of each such crate, and its versions from the lowest up. `rows` is the result of `rows_by_name`.
+        A row is one package of one lockfile, and `rows` is the result of `rows_by_name`. Returns one row of each such
+        crate, and the crate's versions from the lowest up.
         """
         groups = self.result_of_row << 32 | self._arrays.of_releases("crate", self.release_of_row[rows])
         counts = np.diff(np.flatnonzero(np.diff(groups, prepend=-1, append=-1)))
@@ -116,7 +123,10 @@ class Results:
         return crates, versions
 
     def features(self) -> pa.ListArray:
-        """Returns, for each variant of a release, the sorted names of the features that are on."""
+        """Returns the sorted names of the features that are on in each distinct package in these lockfiles.
+
+        A release counts once for each combination of features and dependencies that it has in these lockfiles.
+        """
         return self._sorted_lists(*self._features)
 
     def passed_over(self) -> pa.ListArray:
@@ -129,7 +139,10 @@ class Results:
         return map(self._arrays.text, [*locked.tolist(), *self._passed_over[1].tolist()])
 
     def dependencies(self) -> pa.ListArray:
-        """Returns, for each variant of a release, its distinct locked dependencies as sorted `name version` texts."""
+        """Returns the locked dependencies of each distinct package, as sorted `name version` texts without repeats.
+
+        A release counts once for each combination of features and dependencies that it has in these lockfiles.
+        """
         crates, versions = (names.cast(pa.string()) for names in self.names_of(self._children))
         titles = pc.binary_join_element_wise(crates, versions, " ")
         owners = _owners(self._edge_ends)
@@ -137,7 +150,10 @@ class Results:
         return lists_of(np.cumsum(np.bincount(owners[kept], minlength=len(self._edge_ends))), titles.take(kept))
 
     def edges(self) -> pa.Array:
-        """Returns, for each variant of a release, its dependencies packed into one text for `internal.edges_in`."""
+        """Returns the dependencies of each distinct package, packed into one text for the macro `internal.edges_in`.
+
+        A release counts once for each combination of features and dependencies that it has in these lockfiles.
+        """
 
         def spelled(numbers: Array) -> pa.Array:
             texts = self._texts(numbers)

@@ -48,10 +48,11 @@ class Root(NamedTuple):
 
 
 class Solver:
-    """Finds the lockfiles of many roots, for one thread at a time.
+    """Finds the lockfiles of many releases or workspaces, for one thread at a time.
 
-    `load` must add the crates with the given names to `arrays`. `check` is called between two runs of the kernel, and
-    may raise to stop the work. Without it, a run lasts until its results fill their memory, which is faster.
+    `load` must add the crates with the given names to `arrays`. If `check` is given, the search pauses regularly to
+    call it, and it may raise to stop the work. Without it, the search goes on until its results fill their memory,
+    which is faster.
     """
 
     def __init__(
@@ -73,7 +74,7 @@ class Solver:
         self._compiled = self._compiled or steps > self._steps_allowed
 
     def solve(self, roots: Sequence[Root], locks: Locks = NO_LOCKS) -> Iterator[Results]:
-        """Yields the lockfiles of `roots` in batches. The `places` of a batch say which of the roots it is for."""
+        """Yields the lockfiles of `roots` in batches. A batch's `places` has their indices in `roots`."""
         self.expect(len(roots) * _STEPS_PER_ROOT)
         if self._state and locks != self._locks:
             empty_cache(self._state.fields)
@@ -89,7 +90,10 @@ class Solver:
                 self._load([self._arrays.text(crate) for crate in wanted])
 
     def _solve_loaded(self, roots: list[Root], places: Array, wanted: set[int]) -> Iterator[Results]:
-        """Yields the lockfiles of the roots that need only loaded crates, and adds the missing crates to `wanted`."""
+        """Yields the lockfiles of those `roots` whose search reads only crates that are loaded already.
+
+        The numbers of the crates that the other searches lacked are added to `wanted`.
+        """
         ranges = {patch.release: patch.compatible_range for patch in self._locks.patches if patch.compatible_range}
         given = self._arrays.changed(self._locks.flags, ranges) | self._locks.arrays() | _arrays_of_roots(roots)
         next_root = 0
@@ -122,7 +126,7 @@ class Solver:
                 yield Results(self._arrays, state, places)
 
     def _prepared_state(self, given: dict[str, Array], compiled: bool) -> State:
-        """Returns the kernel's state for the next run. The last one is used again if its sizes still fit."""
+        """Returns the memory for the next call of the search. That of the last call is reused if it still fits."""
         if compiled:
             self._room = {name: max(room, _LARGE_CACHE) for name, room in self._room.items()}
         state, sizes = self._state, self._room | self._arrays.sizes()

@@ -31,7 +31,11 @@ EXACT = Verdict("exact", None, None)
 
 
 def verdict_of(arrays: Arrays, note: list[int]) -> Verdict:
-    """Puts a note of the kernel into words. `kernel/failures.py` describes the numbers of a note."""
+    """Returns the status, the reason code and a sentence for a search that found no exact lockfile.
+
+    `note` is the list of numbers in which the search recorded why: the cause, the dependency that failed, the releases
+    involved, and the chains of dependents that led to them. `kernel/failures.py` gives their order.
+    """
     cause, declaration, release, feature, rival_declaration, *paths = note
     path, paths = paths[: paths.index(0)], paths[paths.index(0) + 1 :]
     rival_path, cycle = paths[: paths.index(0)], paths[paths.index(0) + 1 :]

@@ -23,7 +23,10 @@ class Cache(Index):
 
 
 def pair(s: Cache, kind: int, left: int, right: int) -> int:
-    """Returns the number of a pair of this kind, and adds the pair if it is new."""
+    """Returns the number under which the search's cache keeps a pair of integers, and adds the pair if it is new.
+
+    `kind` says what the two integers stand for, such as a release and the features that are asked of it.
+    """
     mixed = left * 1_000_003 + right * 2_038_074_743 + kind * 7_919
     slot = (mixed ^ (mixed >> 17) ^ (mixed >> 34)) & (s.cache_room - 1)
     while True:

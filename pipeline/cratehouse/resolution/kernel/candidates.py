@@ -174,8 +174,9 @@ def _mark_runs(s: Candidates, first: int, end: int) -> None:
 def _pinned_release(s: Candidates, parent: int, dependency: int) -> int:
     """Returns the only release that an existing lockfile allows for a dependency of `parent`, or 0 for any.
 
-    That is the matching release that the parent was locked to, or else the lowest that is locked and is no patch.
-    `--precise` pins each requirement that the replaced release satisfied.
+    That is the matching release that the parent was locked to, or else the lowest matching one that is locked and is
+    not from `[patch]`. With `cargo update --precise`, a requirement that the old version satisfied gets the new
+    version.
     """
     lowest_locked = precise = 0
     req = s.dependency_req[dependency]

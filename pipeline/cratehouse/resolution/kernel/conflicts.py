@@ -38,7 +38,7 @@ class Conflicts(Queue):
 
 
 def blame(s: Conflicts, release: int) -> None:
-    """Adds a release to those that are to blame if the current dependency cannot be satisfied."""
+    """Records that an already chosen release is one of the causes, should the current dependency turn out to fail."""
     for at in range(s.first_blamed, s.last_blamed + 1):
         if s.blamed[at] == release:
             return
@@ -62,7 +62,10 @@ def newest_blamed(s: Conflicts) -> int:
 
 
 def learn(s: Conflicts, dependency: int) -> None:
-    """Records that the dependency cannot be satisfied while all the releases that are now blamed are active."""
+    """Remembers that the dependency cannot be satisfied while a certain set of releases is chosen.
+
+    That set is in `s.blamed`: the releases that have just caused the dependency's candidates to fail.
+    """
     _sort_blamed(s)
     if not s.dependency_trie[dependency]:
         s.dependency_trie[dependency] = _new_node(s, dependency, 0, 0)
@@ -77,10 +80,12 @@ def learn(s: Conflicts, dependency: int) -> None:
 
 
 def find_conflict(s: Conflicts, dependency: int, assumed: int, below_age: int) -> int:
-    """Returns a learned conflict that rules out the dependency now, or 0.
+    """Returns the number of a learned conflict that rules out the dependency now, or 0.
 
-    All of its releases must be active and older than `below_age`. Of several, it is the one that lets the search jump
-    back furthest. If a release is `assumed`, the conflict must hold it, and it need not be active.
+    A conflict is a set of releases that, chosen together, made the dependency fail earlier in the search. All of them
+    must be chosen now, and before the search's clock `s.age` reached `below_age`. Of several conflicts, the one that
+    lets the search jump back furthest is returned. If a release is `assumed`, the conflict must hold it, and it counts
+    as chosen.
     """
     root = s.dependency_trie[dependency]
     if not root or s.node_ends_conflict[root]:
@@ -107,9 +112,10 @@ def find_conflict(s: Conflicts, dependency: int, assumed: int, below_age: int) -
 
 
 def is_known_to_fail(s: Conflicts, release: int, expansion: int) -> bool:
-    """Whether activating this release has completed a learned conflict, so that some dependency must fail.
+    """Whether choosing this release completes a set of releases that is known to make some dependency fail.
 
-    That may be a dependency of the release, or one that waits in the queue. The conflict's other releases are blamed.
+    That may be a dependency of the release, which `expansion` lists, or one that waits in the queue. The other releases
+    of the set are recorded as causes of the failure.
     """
     found, fewest = 0, ANY_AGE
     for need in range(s.expansion_last_need[expansion - 1] + 1, s.expansion_last_need[expansion] + 1):
@@ -138,9 +144,10 @@ def is_known_to_fail(s: Conflicts, release: int, expansion: int) -> bool:
 
 
 def generalize(s: Conflicts, need: int) -> None:
-    """Learns a wider conflict, which blames the parent of the newest blamed release in place of that release.
+    """After the dependency `need` has failed, tries to learn a more general set of releases that makes it fail.
 
-    That is sound only if every other release that the parent could choose is known to fail too.
+    Of the releases that caused the failure, the one chosen last is replaced by a package that depends on it. That is
+    sound only if every other version that this package could choose is known to cause the failure too.
     """
     newest = newest_blamed(s)
     if not newest or descends_from(s, s.need_parent[need], newest):
@@ -176,9 +183,10 @@ def forget_conflicts(s: Conflicts) -> None:
 
 
 def _all_conflict(s: Conflicts, need: int, dependency: int, below_age: int) -> bool:
-    """Whether every candidate of `need` is known to conflict with `dependency`.
+    """Whether each release that could satisfy the requirement `need` is known to make `dependency` fail.
 
-    The last candidate is the least likely to, so it is checked first.
+    Only conflicts with releases chosen before the search's clock reached `below_age` count. The last release in the
+    list is the least likely to conflict, so it is checked first.
     """
     first = s.list_first[s.need_candidates[need]]
     at = first + s.list_size[s.need_candidates[need]] - 1

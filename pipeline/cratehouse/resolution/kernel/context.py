@@ -48,9 +48,10 @@ def next_stacked(s: Context, count: int) -> int:
 
 
 def rival_of(s: Context, release: int) -> int:
-    """Returns the active release with the same `links` value as this one, or else in the same compatible range.
+    """Returns the already chosen release that has the same `links` value as this one, or else a compatible version.
 
-    A lockfile can hold only one such release. The result may be the release itself, and is 0 if there is none.
+    A lockfile can hold only one release for each `links` value, and one of a crate's semver-compatible versions. The
+    result may be the release itself, and is 0 if there is none.
     """
     links = s.release_links[release]
     if links and s.links_holder[links]:
@@ -59,9 +60,10 @@ def rival_of(s: Context, release: int) -> int:
 
 
 def activate(s: Context, release: int, expansion: int) -> bool:
-    """Activates a release with the features of `expansion`, and returns whether that changed anything.
+    """Adds a release to the solution so far with some features on, and returns whether that changed anything.
 
-    It does if the release was inactive, or if one of the requested features was off.
+    It does if the release was not chosen yet, or if one of the requested features was off. `expansion` numbers a cached
+    record of the requested features and of those that they imply.
     """
     is_news = not s.release_age[release]
     if is_news:
@@ -105,7 +107,7 @@ def add_edge(s: Context, need: int, child: int) -> None:
 
 
 def rewind_context(s: Context, active_count: int, enabled_count: int, edge_count: int) -> None:
-    """Undoes activations, features and edges, until only the given number of each is left."""
+    """Undoes the search's latest choices of releases, features and edges, until the given number of each is left."""
     for at in range(active_count + 1, s.active_count + 1):
         release = s.active[at]
         s.release_age[release] = 0

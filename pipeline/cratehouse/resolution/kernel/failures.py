@@ -23,7 +23,13 @@ class Failures(Conflicts):
 
 
 def note(s: Failures, cause: int, parent: int, declaration: int, release: int, feature: int) -> None:
-    """Records why the current root failed, in place of any earlier note on it."""
+    """Records why the current root has no lockfile, as a list of numbers in `s.notes`.
+
+    A root is the release or workspace being resolved. This replaces any reason that was recorded for it earlier.
+    `cause` is a constant such as VERSION_CONFLICT, and `declaration` is the dependency of `parent` that failed.
+    `release` is the release that it ran into, and `feature` names a missing or circular feature. Each of those four may
+    be 0 for none.
+    """
     choice = _narrowest_edge_in(s, release) if VERSION_CONFLICT <= cause <= LINKS_CONFLICT else 0
     s.note_count = s.finished_notes
     append_to_note(s, cause)
@@ -36,9 +42,10 @@ def note(s: Failures, cause: int, parent: int, declaration: int, release: int, f
 
 
 def note_refusal(s: Failures, need: int) -> None:
-    """Records why a dependency has no candidate left.
+    """Records why none of the releases that match a dependency could be chosen.
 
-    Of the candidates' causes, a missing feature is reported first, and a version conflict last.
+    If they were refused for different causes, a missing feature is reported first, then a `links` conflict, and a
+    version conflict last.
     """
     parent, declaration, candidates = s.need_parent[need], s.need_declaration[need], s.need_candidates[need]
     cause, release, feature = s.list_shortage[candidates], 0, 0
@@ -63,9 +70,9 @@ def append_to_note(s: Failures, number: int) -> None:
 
 
 def _narrowest_edge_in(s: Failures, release: int) -> int:
-    """Returns the edge into the release whose requirement has the fewest candidates.
+    """Returns, of the dependency edges that lead to the release, the one whose requirement the fewest releases match.
 
-    That requirement is the one that keeps the release from moving.
+    That requirement does the most to keep the search from choosing another version, so a conflict's message names it.
     """
     narrowest = edge = s.first_edge_in[release]
     while edge:
@@ -77,7 +84,11 @@ def _narrowest_edge_in(s: Failures, release: int) -> int:
 
 
 def _append_path(s: Failures, release: int) -> None:
-    """Appends to the note a path from the release up to a root, always by the parent that was activated first."""
+    """Appends a chain of dependents to `s.notes`, the numbers that record why a search failed.
+
+    The chain leads from `release` up to a package that the search started from, and ends with a 0. Where a release has
+    several dependents, it follows the one that the search chose first.
+    """
     while release:
         append_to_note(s, release)
         oldest = release

@@ -73,7 +73,10 @@ def expand_need(s: Features, need: int, release: int) -> int:
 
 
 def expand(s: Features, release: int, request: int) -> int:
-    """Returns the number of the expansion of a release: the features that `request` turns on, and its needs."""
+    """Works out the features that `request` turns on in a release, and the dependencies that the release then has.
+
+    `request` numbers a list of features that a dependent asks for. The answer is cached, and its number is returned.
+    """
     key = pair(s, EXPANSION, release, request)
     if s.pair_result[key]:
         return s.pair_result[key]
@@ -169,9 +172,9 @@ def _turn_on(s: Features, feature: int) -> None:
 
 
 def _add_needs(s: Features, release: int, with_dev: bool) -> int:
-    """Adds a need for each dependency of the release that is turned on.
+    """Appends each dependency of the release that is turned on to the cached list of those that must be satisfied.
 
-    Returns the first declaration that was left out because it names a registry that the warehouse lacks, or 0.
+    Returns the first dependency that was left out because it names a registry that the warehouse lacks, or 0.
     """
     foreign = 0
     for declaration in range(s.release_declarations_end[release - 1], s.release_declarations_end[release]):

@@ -71,9 +71,9 @@ class Lockfiles(Search):
 
 
 def solve_roots(s: Lockfiles) -> None:
-    """Finds the lockfile of each root from `next_root` on, and writes it into the result arrays.
+    """Resolves each waiting release or workspace from `s.next_root` on, and writes its lockfile into result arrays.
 
-    It returns early when the results must be collected to make room, or after `steps_per_run` steps.
+    It returns early when the results must be collected to make room, or after `steps_per_run` steps of the search.
     """
     steps = 0
     s.result_count = s.row_count = s.variant_count = s.passed_over_count = s.finished_notes = 0
@@ -244,9 +244,9 @@ def _add_row(s: Lockfiles, release: int, depth: int, parent: int) -> None:
 
 
 def _variant(s: Lockfiles, release: int) -> int:
-    """Returns the number of the release's variant: its features and edges in the current solution.
+    """Stores the release with its features and dependency edges in this solution, and returns the entry's number.
 
-    The variant is written only if no earlier lockfile has the same one.
+    If an earlier lockfile has the release with the same features and edges, that entry is used again.
     """
     new = next_stacked(s, s.variant_count)
     checksum, last = 0, s.variant_last_feature[new - 1]

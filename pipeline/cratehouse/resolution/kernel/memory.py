@@ -23,12 +23,12 @@ Stack = Annotated[_Array, "int32", "search"]
 
 
 class CacheFull(Exception):
-    """Raised when the search's cache is full. The root must be solved again with an empty or a larger one."""
+    """Raised when the search's cache is full. The search must start again with an empty or a larger one."""
 
 
 class SearchFull(Exception):
-    """Raised when a stack of the search is full. The root must be solved again with larger ones."""
+    """Raised when a stack of the search is full. The search must start again with larger ones."""
 
 
 class OutOfSteps(Exception):
-    """Raised when the search has used all the steps that the caller allowed for its roots together."""
+    """Raised when the solver has tried as many releases as the caller allowed for all its lockfiles together."""

@@ -38,7 +38,10 @@ class Queue(Context):
 
 
 def enqueue(s: Queue, expansion: int, doomed: bool) -> None:
-    """Queues the dependencies that an expansion of a release needs."""
+    """Queues the dependencies that a release has with certain features on. `expansion` numbers their cached list.
+
+    `doomed` says that the release is known to lead to a failure. Its dependencies then go to the front of the queue.
+    """
     if 2 * s.doomed_lanes >= s.search_room:
         raise SearchFull
     first_sibling = s.entry_count + 1
@@ -61,7 +64,10 @@ def enqueue(s: Queue, expansion: int, doomed: bool) -> None:
 
 
 def consult(s: Queue, expansion: int) -> None:
-    """Records the crates of an expansion's dependencies among those that the current root's lockfile depends on."""
+    """Records that the search has looked at the crates of some dependencies, whose cached list `expansion` numbers.
+
+    A later change to one of those crates may change the lockfile that is being resolved.
+    """
     for need in range(s.expansion_last_need[expansion - 1] + 1, s.expansion_last_need[expansion] + 1):
         crate = s.need_crate[need]
         if not s.is_consulted[crate]:
@@ -105,7 +111,8 @@ def rewind_queue(s: Queue, entry_count: int, taken_count: int) -> None:
 def is_listed_before(s: Queue, one: int, other: int) -> bool:
     """Whether Cargo meets the queue's entry `one` before `other` when it looks through the waiting dependencies.
 
-    Entries that were queued together stay together, at the place of the one that will be taken first.
+    Cargo keeps the dependencies of one release together as a group. It orders the groups by the member of each that
+    will be taken from the queue first.
     """
     if s.entry_first_sibling[one] == s.entry_first_sibling[other]:
         lane, other_lane = s.entry_lane[one], s.entry_lane[other]

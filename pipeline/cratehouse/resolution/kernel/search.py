@@ -51,9 +51,10 @@ class Search(Failures):
 
 
 def search(s: Search) -> bool:
-    """Satisfies every queued dependency, and returns whether that was possible.
+    """Chooses a release for every queued dependency, and returns whether that was possible.
 
-    If so, the active releases are the solution. If not, a note says why.
+    If so, the releases in `s.active` are the solution. If not, `s.notes` holds the reason for the failure, as numbers
+    that `engine/verdicts.py` turns into a sentence.
     """
     s.frame_count = 0
     while True:
@@ -67,9 +68,9 @@ def search(s: Search) -> bool:
 
 
 def take_what_resolves(s: Search) -> None:
-    """Makes a partial lockfile for a root that has no solution.
+    """Makes a partial lockfile for a release or workspace whose dependencies cannot all be satisfied.
 
-    Each dependency gets its first candidate that fits, and one that has none is left out.
+    Each dependency gets the first matching release that fits those chosen so far, and is left out if none does.
     """
     s.frame_count = 0
     while True:
@@ -88,7 +89,10 @@ def take_what_resolves(s: Search) -> None:
 
 
 def activate_with(s: Search, release: int, expansion: int) -> bool:
-    """Activates a release with the features of `expansion`, and returns whether its dependencies must be queued."""
+    """Adds a release to the solution so far, and returns whether its dependencies must be queued.
+
+    `expansion` numbers a cached record of the features to turn on in the release, and of the dependencies that follow.
+    """
     if not activate(s, release, expansion):
         return False
     consult(s, expansion)
@@ -98,9 +102,10 @@ def activate_with(s: Search, release: int, expansion: int) -> bool:
 
 
 def _satisfy(s: Search, doomed: bool) -> bool:
-    """Activates a candidate of the current dependency or, by backtracking, of an earlier one.
+    """Chooses a release for the current dependency or, by backtracking, another release for an earlier one.
 
-    Returns False if no choice is left.
+    Returns False if the search has failed. `doomed` says that the dependency is already known to fail, and is tried
+    only to find the cause.
     """
     outcome = REFUSED
     while True:
@@ -176,9 +181,9 @@ def _begin_need(s: Search, need: int) -> None:
 
 
 def _next_candidate(s: Search) -> int:
-    """Returns the current dependency's next candidate, and looks ahead for the one after it.
+    """Returns the next release to try for the current dependency, and looks ahead for the one after it.
 
-    An active release that rules out a candidate on the way is blamed.
+    The look-ahead skips releases that conflict with one already chosen, and records that one as a cause of failure.
     """
     current, s.upcoming = s.upcoming, 0
     candidates = s.need_candidates[s.need]
@@ -196,9 +201,10 @@ def _next_candidate(s: Search) -> int:
 
 
 def _skip_to(s: Search, rival: int) -> int:
-    """Returns the index of the next candidate that the active release `rival` does not rule out.
+    """Returns the index of the next release to try, past those that conflict with the chosen release `rival`.
 
-    It rules out all the following candidates in one compatible range, except for itself.
+    A lockfile holds only one of a crate's semver-compatible versions. So the whole group of compatible versions at
+    `s.cursor` is skipped, unless `rival` itself comes later in that group.
     """
     low, end = s.cursor, s.candidate_run_end[s.cursor]
     high = end if rival < s.candidate_release[low] else low
@@ -214,9 +220,10 @@ def _skip_to(s: Search, rival: int) -> int:
 
 
 def _frame_to_resume(s: Search) -> int:
-    """Returns the backtrack frame to jump to after the current dependency has failed, or 0 if there is none.
+    """Returns the saved choice point to backtrack to after the current dependency has failed, or 0 if there is none.
 
-    That is the last frame in which its parent or a blamed release is not active yet. The later ones cannot help.
+    That is the last one saved before the search had chosen all the releases that caused the failure: the package with
+    the dependency, and those that ruled out its candidates. Going back to a later one cannot help.
     """
     frame = s.frame_count
     if not s.backtracked:
@@ -241,7 +248,10 @@ def _save_frame(s: Search) -> None:
 
 
 def _undo_try(s: Search) -> None:
-    """Undoes the last candidate and drops its backtrack frame, but keeps the releases that were blamed since."""
+    """Undoes the choice of the last release tried, and drops the choice point that was saved for backtracking to it.
+
+    The list of releases that caused candidates to fail is kept.
+    """
     frame = s.frame_count
     s.frame_count -= 1
     s.age = s.frame_age[frame]

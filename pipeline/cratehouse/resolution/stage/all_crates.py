@@ -36,7 +36,7 @@ _MERGING_BYTES_PER_ROOT = 100_000
 
 
 class _Roots(NamedTuple):
-    """The crates of one partition, whose lockfiles are to be solved."""
+    """The crates whose lockfiles are to be solved in one partition, which is an alphabetical range of crates."""
 
     number: int
     # Each `crate` with its `default_version`, in order.
@@ -44,7 +44,10 @@ class _Roots(NamedTuple):
 
 
 def resolve_crates(db: Connection, staging: Staging, run_all: RunAll) -> int:
-    """Stages each crate's lockfile, and returns the number of crates that had to be resolved."""
+    """Writes each crate's lockfile into the snapshot being built, and returns how many crates had to be resolved.
+
+    The others keep their lockfile from the previous snapshot.
+    """
     crate_count: int = scalar(db, "SELECT count(*) FROM crates")
     if staging.reusable:
         stale = find_stale_roots(db, staging)
@@ -79,7 +82,11 @@ def _solve_all(db: Connection, staging: Staging, ranges: list[Range], run_all: R
 
 
 def _save_registry(db: Connection, resolver: Resolver, group: list[_Roots], folder: Path) -> dict[int, list[int]]:
-    """Saves all crates that the group's roots can lead to. Returns the releases to solve, by their partition."""
+    """Saves to `folder` the solver's arrays with every crate that the crates in `group` can depend on, directly or not.
+
+    `group` has several partitions, which are alphabetical ranges of crates. Returns, for each partition, the numbers in
+    those arrays of the releases to resolve.
+    """
     roots = pl.concat(part.roots for part in group)
     with db.cursor() as cursor:
         cursor.register("group_roots", roots.to_arrow())
@@ -89,7 +96,11 @@ def _save_registry(db: Connection, resolver: Resolver, group: list[_Roots], fold
 
 
 def _evenly(parts: list[_Roots], most_roots: int, multiple: int = 1) -> Iterator[list[_Roots]]:
-    """Cuts `parts` into runs with about equally many roots: as few runs as will do, rounded up to a `multiple`."""
+    """Splits a list of partitions into groups of neighbours, with about equally many crates to resolve in each group.
+
+    It aims for the fewest groups that have about `most_roots` crates at most, with their number rounded up to a
+    multiple of `multiple`.
+    """
     total = sum(len(part.roots) + 1 for part in parts)
     count = -(-total // (most_roots * multiple)) * multiple
     runs: dict[int, list[_Roots]] = {}

@@ -1,4 +1,4 @@
-"""Solves the roots of some partitions and writes their parts. It needs only paths, so it can run in another process."""
+"""Resolves the crates of some partitions and writes their Parquet files. It can run in another process."""
 
 from dataclasses import dataclass
 from functools import lru_cache

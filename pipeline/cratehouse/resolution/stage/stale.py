@@ -16,10 +16,11 @@ from cratehouse.warehouse.staging import Staging
 
 
 def find_stale_roots(db: Connection, staging: Staging) -> pl.DataFrame:
-    """Each `crate` whose lockfile may have changed, with its `default_version`. That is NULL for a crate that is gone.
+    """Returns each `crate` whose lockfile may have changed, with its `default_version`, which is NULL if it is gone.
 
-    A search reads nothing but the crates that it consults. Any change to one of them can matter, even a new release
-    that is not chosen: the number of candidates decides which need is taken first.
+    A lockfile can change only if a crate that its search looked at has changed. Any change to such a crate can matter,
+    even a new release that is not chosen, because Cargo resolves the dependency with the fewest matching releases
+    first.
     """
     with db.cursor() as cursor:
         cursor.register("changed", staging.changed_crates().to_frame().to_arrow())
@@ -28,7 +29,10 @@ def find_stale_roots(db: Connection, staging: Staging) -> pl.DataFrame:
 
 
 def solve_again(db: Connection, staging: Staging, previous: Path, stale: pl.DataFrame) -> None:
-    """Solves the `stale` crates, and stages the lockfiles of all others as the `previous` snapshot has them."""
+    """Resolves the `stale` crates, and writes their lockfiles into the snapshot being built.
+
+    All other crates keep the lockfiles that they have in the `previous` snapshot.
+    """
     # The resolver first loads the crates in the old lockfiles of these roots, and any other when a search asks for it.
     for table in RESOLVED:
         staging.keep_other_ranges(table.name)

@@ -26,7 +26,7 @@ Tables = dict[str, pa.Table]
 
 
 def tables_of(all_results: Iterable[Results]) -> Tables:
-    """Turns the solver's results into rows of the tables in `SOLVED`, with the roots in the order of the results."""
+    """Turns the solver's results into rows of `lockfiles` and the other tables in `SOLVED`, in the results' order."""
     batches = [*map(_tables, all_results)] or [{table.name: table.empty().to_arrow() for table in SOLVED}]
     # Parquet's writer stops using a dictionary where a second one begins.
     return {name: with_dictionaries(pa.concat_tables(batch[name] for batch in batches)) for name in batches[0]}

@@ -60,10 +60,10 @@ class Crates(NamedTuple):
 
 
 class Bounds(NamedTuple):
-    """The versions that a requirement accepts, as `internal.req_bounds` gives them.
+    """The versions that a requirement accepts, as the macro `internal.req_bounds` gives them.
 
-    They are the keys from `low` up to but not including `high`. A pre-release must also have one of
-    `prerelease_numbers`.
+    Their sort keys run from `low` up to but not including `high`. A pre-release is accepted only if its major, minor
+    and patch numbers are also among `prerelease_numbers`.
     """
 
     low: str
@@ -112,9 +112,10 @@ class Arrays:
         return {size: len(self.named[name]) for size, name in (measured | {"features": "feature_name"}).items()}
 
     def changed(self, flags: Mapping[int, int], ranges: Mapping[int, int]) -> dict[str, Array]:
-        """Returns the arrays with more `flags` set on some releases, and with others in other compatible `ranges`.
+        """Returns the solver's arrays by name, with some releases altered. The stored arrays stay as they are.
 
-        The stored arrays stay as they are.
+        Both arguments are keyed by release number. `flags` has bits to add to a release's flags. `ranges` moves a
+        release to another group of semver-compatible versions, of which a lockfile can hold only one.
         """
         named = dict(self.named)
         if flags:

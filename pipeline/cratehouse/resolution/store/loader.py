@@ -32,12 +32,12 @@ class Loader:
         self._keys: dict[str, str] = {}
 
     def load(self, crates: Iterable[str]) -> None:
-        """Loads these crates, and records in `asked` that an answer depends on them."""
+        """Loads these crates, and adds them to `self.asked`: the crates that the answers given so far depend on."""
         self.asked.update(crates := list(crates))
         self.load_ahead(crates)
 
     def load_ahead(self, crates: Iterable[str], only_versions: Mapping[str, str] = {}) -> None:
-        """Loads crates that may be needed soon, without recording them in `asked`.
+        """Loads crates that may be needed soon. Unlike `load`, it does not record that an answer depends on them.
 
         Of a crate in `only_versions` only that release is loaded, which is enough if nothing depends on the crate.
         """

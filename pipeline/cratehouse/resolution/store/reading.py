@@ -112,7 +112,10 @@ class Reader:
         return self._partitions.files(table, crates) if self._partitions else table
 
     def _rows_about(self, table: str, crates: list[str]) -> str:
-        """Returns a query for the rows of `table` about the sorted `crates`, which `given` must also hold."""
+        """Returns a query for the rows of `table` about the sorted `crates`.
+
+        A long list is not spelled out in the SQL, so the caller must also register the names as the table `given`.
+        """
         if len(crates) <= MOST_NAMES_LISTED:
             condition = f"crate IN ({', '.join(map(literal, crates))})"
         else:

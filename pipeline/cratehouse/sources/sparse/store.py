@@ -40,7 +40,7 @@ class Store:
         return None
 
     def keep(self, unit: str, file: Fetched) -> str:
-        """Stores a fetched file, and returns the fingerprint of its content."""
+        """Stores a fetched file under its path in the index, `unit`, and returns the digest of its content."""
         if file != self.held(unit):
             self.folder.mkdir(parents=True, exist_ok=True)
             self._path(unit).write_bytes(msgspec.msgpack.encode((file.digest, file)))
