@@ -1,4 +1,4 @@
-"""What goes around the tasks of a build: the writer lock, the record of how it ended, its summary and its messages."""
+"""What goes around the tasks of a build: its lock, the record of how it ended, its summary and its notifications."""
 
 import shutil
 import time
@@ -23,7 +23,10 @@ from cratehouse.warehouse.layout import DataFolder
 
 
 def run_locked(pipeline: Callable[[Run], None], options: BuildOptions) -> Summary:
-    """Runs the tasks of a build under the writer lock. Raises `PartlyFailed` if it had to go on without a part."""
+    """Runs the tasks of a build, holding the lock that keeps other builds out of the data folder.
+
+    Raises `PartlyFailed` if the build had to go on without an input, a project, or one of the user's models or tests.
+    """
     started, data = time.monotonic(), options.folder
     with (
         explained(data.root),
@@ -50,7 +53,10 @@ def run_locked(pipeline: Callable[[Run], None], options: BuildOptions) -> Summar
 
 @contextmanager
 def _locked_and_recorded(data: DataFolder) -> Iterator[tuple[Outbox, Callable[[], None]]]:
-    """Holds the writer lock, and at the end records and reports how the block went."""
+    """Keeps other builds out of the data folder during the block, and then saves and notifies how the block ended.
+
+    Yields the build's pending notifications, and a function to call once the tables are up to date with the sources.
+    """
     with locks.writer_lock(data):
         move_files(data)
         with notifying(data) as outbox, last_build.recorded(data) as note_read:

@@ -14,7 +14,11 @@ from cratehouse.warehouse.schema.advisories import ADVISORY_RECORDS
 
 
 def complete_inputs(run: Run, errors: dict[SideInput, CratehouseError]) -> None:
-    """Stages the last good rows of each input that failed, and empty tables for an input that was not given."""
+    """Fills the new snapshot's tables for each advisory database or dump that failed or was not given.
+
+    An input that failed keeps its rows from the published snapshot, and one that was not given gets empty tables.
+    Raises if the build cannot go on without a failed input, or if a change of `--advisories` loses many advisories.
+    """
     staging = run.staging
     for failed, error in errors.items():
         if isinstance(error, WriteError) or not _can_go_on_without(run, failed, errors):
@@ -40,7 +44,10 @@ def complete_inputs(run: Run, errors: dict[SideInput, CratehouseError]) -> None:
 
 
 def _can_go_on_without(run: Run, failed: SideInput, errors: dict[SideInput, CratehouseError]) -> bool:
-    """Whether the build may go on without an input. It may not if that is most likely a mistyped option."""
+    """Whether the build may go on although the advisory database or dump `failed` could not be read.
+
+    It may not if the most likely cause is a mistyped option, such as a `--dump` that no earlier build has read.
+    """
     if isinstance(failed, Dump):
         has_tables = all(run.staging.published_files(table.name) for table in failed.tables)
         return has_tables and failed.location == run.remembered.get("dump")

@@ -29,6 +29,6 @@ def refuse_lost_crates(published: Path, staged: Path) -> None:
 
 
 def _crates(snapshot: Path) -> pl.DataFrame:
-    """Each `crate` of a snapshot. A damaged one may lack the table `crates`, or some parts of `versions`."""
+    """Returns the crate names of a snapshot, from `crates` or, if damage has taken that table, from `versions`."""
     files = parts(snapshot, "crates") or parts(snapshot, "versions")
     return pl.scan_parquet(files, glob=False).select("crate").unique().collect() if files else VERSIONS.empty()

@@ -52,7 +52,7 @@ def memory_bytes(size: str | None) -> int:
 
 
 def kept_for(duration: str | None) -> timedelta:
-    """Returns how long `--keep` keeps the last snapshot of each day. Without the option that is no time."""
+    """Returns how long `--keep` keeps the last snapshot of each day, which is zero without the option."""
     return parse_duration(duration) if duration else timedelta()
 
 
@@ -100,13 +100,16 @@ class Option:
 
     @property
     def flag(self) -> str | None:
-        """The flag without its dashes, such as `memory`. None for the command's argument."""
+        """The flag without its dashes, such as `memory`. None for the positional argument, which has no flag."""
         return self.usage.split()[0].removeprefix("--") if self.usage.startswith("--") else None
 
 
 @dataclass(frozen=True)
 class BuildOptions:
-    """The options that were given to one build. The flow takes them in this order, so a new one goes last."""
+    """The options that were given to one build.
+
+    The Prefect flow takes these fields as positional parameters in this order, so a new field must go last.
+    """
 
     sources: Annotated[
         list[Location] | None,
@@ -240,7 +243,7 @@ def check(name: str, value: Any) -> None:
 
 
 def as_typed(settings: Settings) -> list[str]:
-    """Returns each remembered value as it would be typed on the command line, such as `--memory 2GB`."""
+    """Spells the options that a build saves for later builds as on the command line, such as `--memory 2GB`."""
     return [
         f"--{option.flag} {value}" if option.flag else value
         for name, option in OPTIONS.items()
@@ -283,9 +286,10 @@ def with_each_option_as_a_parameter(
 
 
 def _still_applying(sources: list[str], remembered: Settings) -> Settings:
-    """Returns the remembered settings that still apply when a build names these sources.
+    """Returns those of the last build's settings that still apply when this build names these sources.
 
-    `--crate` and `--registry` describe a source, and are dropped when that source is no longer named.
+    `--crate` and `--registry` describe a source, and are dropped when that source is no longer named. The official
+    advisory databases, which the source `crates.io` brings with it, stay even when that source is no longer named.
     """
     has_sparse = any(source.startswith("sparse+") for source in sources)
     kept = remembered | {
@@ -301,7 +305,7 @@ def _still_applying(sources: list[str], remembered: Settings) -> Settings:
 def _with_locations(values: dict[str, Any], spell: Callable[[str], str], sample: str) -> dict[str, Any]:
     """Checks all the options in `values`, and returns those that hold paths or URLs, with `spell` applied to each.
 
-    The source `sample` is no path, and is replaced by the argument `sample`.
+    A source given as the word "sample" means the packaged sample data. It is replaced by the parameter `sample`.
     """
 
     def spelled(name: str, location: str | os.PathLike[str]) -> str:

@@ -1,4 +1,4 @@
-"""Turns what a build has staged into the published snapshot."""
+"""Turns the files that a build has written into the published snapshot, which is the one that readers see."""
 
 import shutil
 
@@ -11,7 +11,7 @@ from cratehouse.warehouse.schema.index import INDEX_TABLES
 
 
 def manifest_of(run: Run, runner: Runner, sources: list[SourceState]) -> Manifest:
-    """Describes the staged snapshot, with the checksums of its files."""
+    """Describes the snapshot that this build has written: its settings, inputs, tables and file checksums."""
     staging = run.staging
     # The tables of the index come first, in the summary too.
     entries = ({table.name: runner.entries[table.name] for table in INDEX_TABLES} | runner.entries).values()
@@ -32,7 +32,7 @@ def manifest_of(run: Run, runner: Runner, sources: list[SourceState]) -> Manifes
 
 
 def publish_staged(run: Run, manifest: Manifest) -> None:
-    """Commits the staged snapshot. This is the only step of a build that a reader can notice."""
+    """Makes the snapshot that this build has written the one that readers see. They notice no earlier step."""
     staging = run.staging
     changed = [table for table in manifest.row_counts if staging.has_changed(table)]
     shutil.rmtree(staging.work)
@@ -41,7 +41,7 @@ def publish_staged(run: Run, manifest: Manifest) -> None:
 
 
 def _input_changes(run: Run) -> list[InputChange]:
-    """The changes of the list of sources and of advisory databases in all builds so far, this one included."""
+    """Lists each time that a build, this one included, had other sources or advisory databases than the one before."""
     if not run.before:
         return []
     sources = ([source.name for source in listed] for listed in (run.before.sources, run.sources))

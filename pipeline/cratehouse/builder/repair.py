@@ -20,9 +20,10 @@ from cratehouse.warehouse.schema.index import RECORDS, UNITS
 
 
 def repaired(data: DataFolder, snapshot: Snapshot, copy: Path, accept_loss: bool) -> tuple[Snapshot, dict[int, str]]:
-    """Returns `snapshot` if nothing is wrong with it, and otherwise a snapshot of hard links in the folder `copy`.
+    """Returns `snapshot` if it is undamaged, and otherwise a repaired copy of it, made of hard links in `copy`.
 
-    With it comes the checksum of each part of `internal.records` that is lost, which the build has to get back.
+    The second result has the checksum of each lost file of `internal.records` (the raw index lines), by the file's
+    number. The build has to reconstruct those files. Lost history is an error unless `accept_loss` is set.
     """
     manifest = snapshot.manifest
     damage = {(found.table, found.number): found for found in integrity.find_damage(snapshot, "modified")}
@@ -77,7 +78,10 @@ def repaired(data: DataFolder, snapshot: Snapshot, copy: Path, accept_loss: bool
 
 
 def _go_back(damage: Damage, older: list[Path], copy: Path) -> None:
-    """Takes a whole `_history` table from an older snapshot. Its rows move between parts, so parts cannot be mixed."""
+    """Replaces a damaged `_history` table in `copy` by the whole table from the newest `older` snapshot that has it.
+
+    Its rows move between its Parquet files from build to build, so files of different snapshots cannot be mixed.
+    """
     for path in older:
         with suppress(CratehouseError):
             files = [
@@ -93,7 +97,7 @@ def _go_back(damage: Damage, older: list[Path], copy: Path) -> None:
 
 
 def _give_up_part(damage: Damage, older: list[Path], copy: Path) -> None:
-    """Replaces a lost part of a table of events by the rows that it had in an older snapshot, or else by none."""
+    """Replaces a lost Parquet file of a table of events by that file's rows in an older snapshot, or else by none."""
     table = TABLES[damage.table]
     rows = table.empty()
     for snapshot in older:

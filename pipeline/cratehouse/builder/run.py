@@ -31,7 +31,10 @@ from cratehouse.warehouse.staging import Staging
 
 
 class Run:
-    """One build. It must be made under the writer lock, because it first clears up after a killed build."""
+    """The state that the tasks of one build share: its settings, its inputs and the snapshot that they write.
+
+    Create it only while holding the data folder's lock, because it first deletes what a killed build left.
+    """
 
     def __init__(self, options: BuildOptions) -> None:
         self.options, self.data = options, options.folder
@@ -78,11 +81,14 @@ class Run:
         self.changed_tables: list[str] = []
 
     def has_news(self) -> bool:
-        """Whether a new snapshot is due, going by the settings and by what is staged so far."""
+        """Whether a new snapshot must be published, because the settings or the tables written so far have changed."""
         return self.settings != self.remembered or self.staging.has_news()
 
     def _read_users_models(self, location: str) -> list[Model]:
-        """Reads the folder of `--models`. If a remembered one is gone, each of its models fails and keeps its rows."""
+        """Reads the user's SQL models from the folder of `--models`.
+
+        If the last build used the same folder and it is now gone, each of its models fails and keeps its earlier rows.
+        """
         folder, entries = self.data.root / location, self.staging.published_entries.values()
         paths = {entry.file: folder / entry.file for entry in entries if entry.file}
         if folder.is_dir():
@@ -100,7 +106,10 @@ def _fingerprint_of_code() -> str:
 
 
 def _default_source(options: BuildOptions, published: Manifest | None) -> str:
-    """The source of a build for which none is named or remembered. The sample never replaces anything else."""
+    """Chooses the index to read when neither this build nor the last one names any: the folder `raw`, or the sample.
+
+    The packaged sample is never chosen for a warehouse that was built from other data. That is an error instead.
+    """
     data = options.folder
     if data.has_raw:
         return data.portable(str(data.raw))

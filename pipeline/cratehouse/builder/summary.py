@@ -9,7 +9,7 @@ from cratehouse.common.text_tables import aligned
 
 @dataclass(frozen=True)
 class ProjectNews:
-    """What a build found out about the watched projects."""
+    """What a build found out about the user's own Cargo projects, which `--projects` names."""
 
     # How many events of each kind this build added to `project_events`.
     opened: int
@@ -45,7 +45,7 @@ class Summary:
 
 
 class PartlyFailed(CratehouseError):
-    """A part of the build failed, as `summary.failures` says, and everything else was refreshed."""
+    """Some inputs, projects, models or tests failed, as `summary.failures` says, and all else was refreshed."""
 
     def __init__(self, message: str, summary: Summary | None = None) -> None:
         super().__init__(message)

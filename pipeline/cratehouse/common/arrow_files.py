@@ -1,4 +1,4 @@
-"""Writes and reads a build's temporary Arrow files. They are not compressed, so a part of one can be read alone."""
+"""Writes and reads a build's temporary Arrow files. They are not compressed, so a few rows can be read alone."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The addresses of the official registry's parts."""
+"""The URLs of crates.io's index, advisory databases and database dump, and its rule for comparing crate names."""
 
 INDEX = "https://github.com/rust-lang/crates.io-index"
 ADVISORIES = "https://github.com/rustsec/advisory-db"
@@ -14,5 +14,5 @@ def is_official(source: str) -> bool:
 
 
 def canonical_name(name: str) -> str:
-    """crates.io takes a name in any case, and with `-` for `_`, as the same name."""
+    """Returns a crate name in lower case with `-` for `_`, since crates.io takes all such spellings as one name."""
     return name.lower().replace("_", "-")

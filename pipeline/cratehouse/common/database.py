@@ -76,7 +76,7 @@ def joins_as_written(db: Connection) -> Iterator[None]:
 def is_no_fault_of_the_query(error: Exception) -> bool:
     """Tells whether an error comes from Ctrl-C, a refused write or a dead database, and not from the query's SQL.
 
-    An interruption that arrives inside the solver reaches us only as text in another error of DuckDB's.
+    Ctrl-C inside the dependency solver, which SQL calls as a Python function, arrives only as text in a DuckDB error.
     """
     is_stopped = isinstance(error, duckdb.InterruptException) or bool(
         re.search("KeyboardInterrupt|^Query interrupted$", str(error))

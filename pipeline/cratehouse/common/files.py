@@ -93,7 +93,7 @@ def _drafting(path: Path, mark: str) -> Iterator[Path]:
 
 
 def _finish(draft: Path, path: Path) -> None:
-    """Flushes the draft, and gives it the mode of the file at `path` and, where permitted, its owner and group."""
+    """Flushes the temporary file `draft`, and gives it the mode of `path` and, where permitted, its owner and group."""
     if path.exists():
         before = path.stat()
         for owner, group in ((-1, before.st_gid), (before.st_uid, -1)):

@@ -20,12 +20,18 @@ STOP_POLL_SECONDS = 0.2
 
 
 class Stopped(BaseException):
-    """Ends the work of a build that has failed or was cancelled. Like `KeyboardInterrupt`, it blames no input."""
+    """Raised in worker threads to end them when the build has failed or was cancelled.
+
+    Like `KeyboardInterrupt` it is no `Exception`, so that no handler takes it for a fault of the input being read.
+    """
 
 
 @contextmanager
 def stop_request() -> Iterator[Event]:
-    """Yields an event that stops the threads which inherit this block's context, since no signal reaches them."""
+    """Yields an event by which to stop the threads that inherit this block's context, since no signal reaches them.
+
+    Once the event is set, `raise_if_stopped` raises in those threads.
+    """
     token = _stop_request.set(event := Event())
     try:
         yield event

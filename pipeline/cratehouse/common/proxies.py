@@ -29,7 +29,10 @@ def is_exempt(url: httpx.URL) -> bool:
 
 
 def variables_for_git() -> dict[str, str]:
-    """Returns the proxy variables that git needs in its environment to see the values that were hidden from httpx."""
+    """Returns the proxy variables to add to git's environment.
+
+    They restore the values that were taken out of this process's proxy variables because httpx fails on them.
+    """
     restored = {f"{scheme}_proxy": getproxies().get(scheme, proxy) for scheme, proxy in _moved().items()}
     return restored | {"no_proxy": ",".join(_exemptions())} if restored else {}
 
@@ -62,7 +65,10 @@ def exempt(url: httpx.URL) -> None:
 
 
 def _moved() -> dict[str, str]:
-    """Returns the values that were hidden from httpx, by scheme. The key `no` has the entries of `no_proxy`."""
+    """Returns the proxy settings that were taken out of the usual variables because httpx fails on them.
+
+    The keys are URL schemes, and `no` for the entries of `no_proxy`.
+    """
     return dict(json.loads(os.environ.get(_MOVED, "{}")))
 
 

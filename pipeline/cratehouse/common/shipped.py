@@ -13,16 +13,16 @@ SAMPLE = PACKAGE / "_shipped" / "sample" if _INSTALLED else PACKAGE.parents[1] /
 
 
 def model_files() -> list[Path]:
-    """The files of `sql/` that each create a table, a view or a macro of the catalog."""
+    """Lists the packaged SQL files that each create a table, a view or a macro of the warehouse."""
     return sorted(path for path in SQL.rglob("*.sql") if not path.is_relative_to(SQL / "queries"))
 
 
 def query(name: str) -> str:
-    """The text of `sql/queries/NAME.sql`. Python runs such a query, and the catalog does not hold it."""
+    """Returns the text of `sql/queries/NAME.sql`, a query that Python runs and that is no view of the warehouse."""
     return (SQL / "queries" / f"{name}.sql").read_text(encoding="utf-8")
 
 
 def digest(python_files: Iterable[Path], sql_files: Iterable[Path]) -> str:
-    """Returns a hash of the contents of these files and of the glossary."""
+    """Returns a hash of the contents of these files and of `glossary.toml`, which describes the columns."""
     files = [*sorted(python_files), GLOSSARY, *sorted(sql_files)]
     return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()

@@ -39,7 +39,10 @@ class Statement:
         return f"SELECT {self.query}" if self.kind == "macro" else self.query
 
     def query_of(self, select: str) -> str:
-        """Turns an edited copy of `self.select` back into the text that follows `self.opening`."""
+        """Turns an edited copy of this statement's SELECT back into the text that follows its `CREATE ... AS`.
+
+        For a scalar macro, whose body is only an expression, that removes the word SELECT.
+        """
         return select.removeprefix("SELECT ") if self.kind == "macro" else select
 
 
@@ -124,7 +127,10 @@ def nodes(tree: Any) -> Iterator[tuple[Node, frozenset[str]]]:
 
 
 def free_names(tree: Node) -> Iterator[Name]:
-    """Yields the tables and functions that a query names, but not its CTEs, and texts passed to table functions."""
+    """Yields the names of the tables and functions that a query uses, apart from its own CTEs.
+
+    It also yields each string literal that is passed to a table function, since that may name a table.
+    """
     for node, hidden in nodes(tree):
         is_called = "function_name" in node
         if (name := name_of(node)) and (name not in hidden or node.get("schema_name") or is_called):

@@ -20,7 +20,7 @@ UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\u
 
 
 def printable(text: str) -> str:
-    """Spells out the characters that a terminal would obey."""
+    """Replaces control characters, which a terminal would obey, by visible backslash escapes."""
     return UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 

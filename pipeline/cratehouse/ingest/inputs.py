@@ -10,14 +10,17 @@ from cratehouse.warehouse.staging import Staging
 
 
 class SideInput(ABC):
-    """An input beside the index. It has a fingerprint, and it fills some tables."""
+    """An input of a build other than the index: an advisory database, the crates.io dump or the user's projects.
+
+    It can tell whether it has changed since the last build, and it fills some tables.
+    """
 
     # The option of `build` that names it.
     option: ClassVar[Literal["advisories", "dump", "projects"]]
     tables: ClassVar[tuple[Table, ...]]
 
     def __init__(self, data: DataFolder, staging: Staging, location: str = "", part: int = 0) -> None:
-        """Where the option names several locations, each fills its own `part` of the tables."""
+        """Where an option names several locations, each fills the Parquet file number `part` of each table."""
         self.data, self.staging, self.location, self.part = data, staging, location, part
         self.key = f"{self.option} {part}"
 
@@ -27,7 +30,7 @@ class SideInput(ABC):
 
     @abstractmethod
     def write_tables(self, db: Connection) -> str:
-        """Stages the tables from what `fetch` found, and returns a few words for the log."""
+        """Writes what `fetch` found into the new snapshot's tables, and returns a few words for the log."""
 
     def has_changed(self) -> bool:
         """Fetches the input, and tells whether it differs from the one that the published tables were made from."""

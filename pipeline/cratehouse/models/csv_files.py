@@ -20,9 +20,10 @@ _REMEDY = "Correct the file, or give `read_csv` the options that describe it."
 
 
 def checked_source(db: Connection, read: FileRead, work: Path) -> str:
-    """Checks the CSV files that a model reads, and returns the SQL to put in the place of that read.
+    """Checks the CSV files that a SQL model reads after one FROM or JOIN, and returns the SQL to read them with.
 
-    If the user gave `read_csv` any option, the form of the file is taken on trust. Guessed types are always checked.
+    Raises if DuckDB would silently misread them. If the user gave `read_csv` any option, the encoding and the layout
+    are taken on trust. The column types that DuckDB guesses are always checked.
     """
     if not ((csv := read.csv) and (files := read.files())):
         return read.source
@@ -42,7 +43,10 @@ def checked_source(db: Connection, read: FileRead, work: Path) -> str:
 
 
 def _as_plain_text(file: Path, work: Path) -> Path:
-    """Returns the file, or else a copy of it, in UTF-8 with one kind of line end. DuckDB can guess at no other."""
+    """Returns the file if it is plain UTF-8 with LF line ends, and otherwise a converted copy in `work`.
+
+    DuckDB cannot detect other encodings or mixed line ends. A `.gz` or `.zst` file is returned as it is, unchecked.
+    """
     if file.suffix in (".gz", ".zst"):
         return file
     # DuckDB takes columns from folders that are named `a=b`, so the copy keeps them.

@@ -35,9 +35,10 @@ def sql_files_in(folder: Path) -> dict[str, Path]:
 
 
 def read_users_models(paths: dict[str, Path], ours: Mapping[str, Kind], published: Collection[Entry]) -> list[Model]:
-    """Reads the files of `sql_files_in`. Each comes after the models that it reads.
+    """Parses the user's SQL files into models, sorted so that each comes after the models that it reads.
 
-    `ours` has the kind of each object that Cratehouse ships, and `published` has the entries of the last snapshot.
+    `paths` has each file by its path below the models folder. `ours` has the kind of each table, view and macro that
+    Cratehouse ships, and `published` has the objects of the last snapshot.
     """
     earlier = {entry.file: entry.name for entry in published if entry.fingerprint}
     models = [_read(_as_text(file), path, earlier.get(file)) for file, path in paths.items()]
@@ -102,7 +103,11 @@ def _check_header(model: Model) -> None:
 
 
 def _with_names_of_their_own(models: list[Model], ours: Iterable[str], published: Collection[Entry]) -> list[Model]:
-    """Fails each file that wants a name which is taken. It fails under its earlier name, or else under its path."""
+    """Sets an error on each of the user's models whose name is taken by Cratehouse or by another model.
+
+    Such a model is renamed, to the name that its file had in the last build or else to the file's path, so that its
+    failure does not affect the object that has the name.
+    """
     taken = dict.fromkeys([*ours, *_UNLISTED], "Cratehouse")
     histories = {entry.name for entry in published if entry.history_key is not None}
     owners = {entry.name: entry.file for entry in published if entry.fingerprint}
@@ -126,7 +131,10 @@ def _with_names_of_their_own(models: list[Model], ours: Iterable[str], published
 
 
 def _linked(models: list[Model], ours: Mapping[str, Kind]) -> list[Model]:
-    """Sets the `inputs` of the models and of their tests. The history of a user's model counts as that model."""
+    """Sets the `inputs` of the models and of their tests to the tables, views and macros that their SQL reads.
+
+    Reading the table `NAME_history` of a user's model counts as reading the model `NAME`.
+    """
     # The header of a model that cannot be read is not known, so it may have a history.
     histories = {model.name + HISTORY_SUFFIX: model.name for model in models if model.error or model.header.has_history}
     histories = {

@@ -50,7 +50,7 @@ class Reference(NamedTuple):
 
 @dataclass(frozen=True)
 class Header:
-    """A model's description, and the label and value of each of its header lines."""
+    """The comments above a model's SQL: a description, and the label and value of each line such as `-- key: a, b`."""
 
     description: str
     fields: list[tuple[str, str]]
@@ -75,7 +75,7 @@ class Header:
 
     @property
     def test_level(self) -> Level | None:
-        """The level of a file that is a test, `error` or `warn`. It is None for a model."""
+        """The severity of a SQL file that is a test, `error` or `warn`. It is None for a file that is no test."""
         return None if not (level := self.last("test")) else "warn" if level == "warn" else "error"
 
 
@@ -84,10 +84,10 @@ def column_names(value: str) -> list[str]:
 
 
 def read_header(comments: str, statement: str) -> Header:
-    """Reads the description and the header lines from the comments above a statement.
+    """Reads a model's description, and its header lines such as `-- key: a, b`, from the comments above its SQL.
 
-    A comment that is indented further continues the header line before it. A mistyped header line is an error, and so
-    is a test's line inside the `statement`.
+    A comment that is indented further continues the header line before it. A mistyped header line is an error. So is a
+    line that declares a test inside the `statement`, where it would have no effect.
     """
     description: list[str] = []
     fields: list[tuple[str, str]] = []
@@ -109,7 +109,10 @@ def read_header(comments: str, statement: str) -> Header:
 
 
 def _label_in(line: str) -> re.Match[str] | None:
-    """Matches a comment that starts with a label, unless a sentence follows: three plain words that are not SQL."""
+    """Matches a comment that looks like a header line, such as `keys: team`, and returns None for ordinary prose.
+
+    It counts as prose if the label is followed by at least three plain words that are not SQL: `Keys: see the wiki`.
+    """
     found = _LABELLED.fullmatch(line)
     if not (found and re.match(r"(?:[^\W\d_]+\W?(?: |$)){3}", found["value"])):
         return found

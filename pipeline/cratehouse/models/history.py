@@ -1,7 +1,8 @@
-"""Keeps the past of a table or a view: each of its rows, with the builds between which it stood.
+"""Keeps the past of a table or a view: each row that it ever had, with the times `valid_from` and `valid_to`.
 
-A part of a history holds either rows that stand or rows that ended. A build writes only the parts in which a row ends
-and the unfilled ones, and shares the rest with the last snapshot. A filled part of ended rows is never read again.
+A row "stands" while its `valid_to` is NULL, and has "ended" once that is set. Each Parquet file ("part") of a history
+holds only one of the two sorts. A build rewrites only the files in which a row ends and those that are not yet full,
+and shares the rest with the last snapshot. A full file of ended rows is never read again.
 """
 
 from functools import partial
@@ -27,7 +28,10 @@ Types = dict[str, str]
 
 
 class History:
-    """One `_history` table, which a build carries from the published snapshot into the staged one."""
+    """Updates one `_history` table, which keeps each row that a table ever had with its `valid_from` and `valid_to`.
+
+    It reads the history from the published snapshot, and writes it into the one that is being built.
+    """
 
     def __init__(self, db: Connection, staging: Staging, name: str) -> None:
         self.db, self.staging, self.name = db, staging, name
@@ -39,7 +43,7 @@ class History:
         self.read = partial(read_rows, db)
 
     def record_table(self, history: Table) -> None:
-        """Adds this build to the history of one of our tables."""
+        """Updates the `_history` table of one of Cratehouse's own tables with the rows that changed in this build."""
         [table] = history.made_from
         columns = ", ".join(quoted(name) for name in history.columns if name not in _PERIOD)
         rows = f"SELECT {columns} FROM {table}"
@@ -54,7 +58,7 @@ class History:
         self.staging.place(self._updated(self.kept, after, before) if gone or new else self.kept, self.name)
 
     def record_model(self, model: Model) -> Entry:
-        """Adds this build to the history of a user's model, and returns the history's entry for the catalog."""
+        """Updates the `_history` table of a user's model with this build's rows, and returns its manifest entry."""
         source = qualified(model.name)
         if model.kind == "view":
             # The rows are read several times, and a view may give others each time.
@@ -67,11 +71,11 @@ class History:
         return Entry(self.name, "table", description, columns=columns, history_key=model.header.key)
 
     def end(self) -> None:
-        """Ends all rows with this build, for a model that is gone or no longer asks for a history."""
+        """Sets `valid_to` on all current rows to this build's time, as the model is gone or keeps no more history."""
         self.staging.place(self._updated(self.kept, f"{_VALUES} {self.read(self.kept)} LIMIT 0"), self.name)
 
     def _record(self, rows: str) -> None:
-        """Stages the history, in which exactly the rows of this query stand from now on."""
+        """Writes the history into the new snapshot, so that its current rows are exactly those of the query `rows`."""
         kept, types = self.kept, self._types(rows)
         if taken := [name for name in types if name.lower() in _PERIOD]:
             raise CratehouseError(f"`{self.name}` needs the name `{taken[0]}` for a column of its own. Rename yours.")
@@ -86,7 +90,7 @@ class History:
         self.staging.place(self._updated(kept, f"SELECT {_cast(types, types | lost)} FROM ({rows})"), self.name)
 
     def _check_key(self, key: tuple[str, ...]) -> None:
-        """Refuses a new key that does not tell apart the rows which stood together at some earlier time."""
+        """Raises if the model's key has changed, and two earlier rows that were valid at once share the new key."""
         if not self.entry or self.entry.history_key in (None, key):
             return
         columns = ", ".join(map(quoted, key))
@@ -100,9 +104,10 @@ class History:
             raise self._refusal(f"its earlier rows repeat the new key ({', '.join(key)})", f"Go back to `key: {old}`")
 
     def _updated(self, kept: list[Path], after: str, before: str | None = None) -> list[Path]:
-        """Ends the rows that only the query `before` gives, begins those that only `after` gives, and lists the parts.
+        """Applies the difference between the queries `before` and `after` to a history, and returns its Parquet files.
 
-        By default, `before` is all rows that stand in the `kept` parts.
+        A row that only `before` gives gets this build's time as `valid_to`, and one that only `after` gives is added.
+        `kept` are the history's files so far. By default, `before` is their rows that have no `valid_to`.
         """
         db, read = self.db, self.read
         standing, ended = self._by_state(kept)
@@ -145,7 +150,10 @@ class History:
         return now_ended + [file for file in standing if file not in rewritten] + now_standing
 
     def _converted(self, old: Types, new: Types) -> list[Path]:
-        """Writes all parts again with the `new` columns. A type may change if each value survives a cast and back."""
+        """Rewrites all Parquet files of the history with the `new` columns and types, and returns the new files.
+
+        A column's type may change only if each earlier value survives a cast to the new type and back.
+        """
         rows = self.read(self.kept)
         wanted = {name.lower(): kind for name, kind in new.items()}
         for name, kind in old.items():
@@ -167,7 +175,7 @@ class History:
         )
 
     def _by_state(self, files: list[Path]) -> tuple[dict[Path, int], dict[Path, int]]:
-        """Sorts parts into those whose rows stand and those whose rows ended, each with its number of rows."""
+        """Splits a history's Parquet files into those of current and those of past rows, each with its row count."""
         standing: dict[Path, int] = {}
         ended: dict[Path, int] = {}
         for file in files:

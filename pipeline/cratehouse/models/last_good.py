@@ -1,4 +1,4 @@
-"""Puts back what the user's failed models last published, and carries over the histories of models that are gone."""
+"""Keeps the last published rows of the user's models that failed, and the `_history` tables of models that are gone."""
 
 import shutil
 from collections.abc import Callable
@@ -22,7 +22,10 @@ OpenPublished = Callable[[], Connection]
 
 
 def restore_failed_models(runner: Runner, open_published: OpenPublished) -> None:
-    """Leaves in the runner only the entries that may be published, and records each failure in its staging."""
+    """Replaces what each of the user's failed models made in this build by what it last published, if anything.
+
+    It also records each failure for the new snapshot, and keeps the `_history` tables of failed and removed models.
+    """
     staging = runner.staging
     failed = [model for name, model in runner.models.items() if name in runner.errors]
     _discard(runner, failed)
@@ -56,7 +59,11 @@ def _discard(runner: Runner, failed: list[Model]) -> None:
 
 
 def _carry_over_history(runner: Runner, entry: Entry) -> None:
-    """Keeps a history that this build did not add to. Its rows end, unless the model failed and so keeps its rows."""
+    """Copies a `_history` table that this build did not update into the new snapshot.
+
+    If its model failed, the table stays as it is. Otherwise the model is gone or wants no more history, and all current
+    rows get this build's time as `valid_to`.
+    """
     history = History(runner.db, runner.staging, entry.name)
     if not history.kept:
         # Its files were lost, and the user has accepted that.
@@ -69,7 +76,10 @@ def _carry_over_history(runner: Runner, entry: Entry) -> None:
 
 
 def _restore(runner: Runner, entry: Entry, open_published: OpenPublished) -> None:
-    """Defines an entry as it was published. A view becomes a table, or it would show rows that no test has passed."""
+    """Puts the last published version of a user's failed table, view or macro into the new snapshot.
+
+    A view becomes a table of the rows that it had then. Over new data it would show rows that no test has checked.
+    """
     try:
         if entry.kind == "view":
             with open_published() as db:

@@ -10,7 +10,7 @@ from cratehouse.warehouse.schema import TABLES
 
 
 class Lineage:
-    """The graph of the objects in a snapshot's catalog, in which each points to those that it reads."""
+    """The graph of a snapshot's tables, views and macros, in which each points to those that it reads."""
 
     def __init__(self, manifest: Manifest) -> None:
         self._kinds = kinds = {entry.name: entry.kind for entry in manifest.entries}

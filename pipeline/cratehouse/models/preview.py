@@ -1,4 +1,4 @@
-"""Tries models on the published snapshot. All that this makes is temporary, so it needs no lock."""
+"""Tries the user's SQL models on the published data. It makes only temporary objects, and so needs no lock."""
 
 from difflib import get_close_matches
 from pathlib import Path
@@ -39,7 +39,10 @@ def _by_file(paths: list[Path]) -> dict[str, Path]:
 
 
 def _needed(models: list[Model], selected: list[str], manifest: Manifest) -> list[Model]:
-    """The selected models, the tests that name them, and those of their inputs that differ from what is published."""
+    """Returns the `selected` models, the tests that read them, and their upstream models that have to be rebuilt.
+
+    An upstream model is rebuilt if it, or a model that it reads, has changed or failed since it was last published.
+    """
     known = [model.name for model in models]
     for name in selected:
         if name.lower() not in known:

@@ -1,6 +1,6 @@
-"""Defines each of a user's models as the catalog will, so that one which the catalog cannot hold fails alone.
+"""Tries each user's model in a throwaway DuckDB file, so that one which `warehouse.duckdb` cannot hold fails alone.
 
-The database that builds the models takes more than the catalog does: it is in memory, and it has the solver.
+The database that builds the models accepts more than that file does: it is in memory, and has the dependency solver.
 """
 
 from collections.abc import Callable, Iterator
@@ -22,7 +22,10 @@ from cratehouse.warehouse.staging import Staging
 
 @contextmanager
 def rehearsal(connection: Connection, staging: Staging) -> Iterator[Callable[[Entry], None]]:
-    """Yields a function that raises for an entry which the catalog cannot hold. Give it entries in dependency order."""
+    """Yields a function that raises for a user's table, view or macro which `warehouse.duckdb` could not hold.
+
+    It finds out by creating the object in a throwaway file of the same format. Give it objects in dependency order.
+    """
     name, file = f"rehearsal_{uuid4().hex}", staging.work / "rehearsal.duckdb"
     # The cursor that the connection itself would make has the solver's macros.
     with Connection.cursor(connection) as db:
@@ -60,7 +63,7 @@ def _rehearse(db: Connection, staging: Staging, database: str, entry: Entry) -> 
 
 
 def _refuse_database_name(entry: Entry, database: str) -> None:
-    """Refuses SQL that names the build's own database, because each reader knows the catalog by another name."""
+    """Raises if a model's SQL qualifies a name with `database`, since each reader opens it under another name."""
     # A call needs three names to hold a database, since `a.f()` may be a call of `f` on the column `a`.
     for node, _ in nodes(parsed(statement_in(entry.sql, "").select)):
         path = node.get("qualified_name", {}).get("path", [])

@@ -22,7 +22,10 @@ class Result(NamedTuple):
 
 @dataclass(frozen=True)
 class RowTest:
-    """One test, declared by a line of a model's header, by a file of the user's or in `warehouse/schema/`."""
+    """One data test: a query for the rows that fail it.
+
+    It comes from a comment such as `-- key: a` above a model, from a user's test file, or from `warehouse/schema/`.
+    """
 
     name: str
     model: str | None
@@ -70,7 +73,10 @@ def key_and_reference_tests(table: str, key: Sequence[str], references: Iterable
 
 
 def value_tests(table: str, fields: Iterable[tuple[str, str]]) -> Iterator[RowTest]:
-    """The tests of the `not null`, `check` and `warn` lines among a header's fields."""
+    """Makes a test of each `-- not null:`, `-- check:` and `-- warn:` comment above a model.
+
+    `fields` has the label and the value of each such comment.
+    """
     for label, value in fields:
         if label in ("not null", "check", "warn"):
             is_failing = _any_null(column_names(value)) if label == "not null" else f"NOT ({value}\n)"

@@ -36,10 +36,10 @@ class ModelFailed(CratehouseError):
 
 
 class Runner:
-    """Keeps the models that wait for their inputs, and what the finished ones have made."""
+    """Builds and tests SQL models in dependency order, and collects their objects, test results and errors."""
 
     def __init__(self, db: Connection, staging: Staging, is_preview: bool = False, runs_tests: bool = True) -> None:
-        """With `is_preview`, `db` is the published catalog. It has all our tables, and takes only temporary objects."""
+        """With `is_preview`, `db` is the published warehouse, in which models are made only as temporary objects."""
         self.db, self.staging, self.is_preview, self.runs_tests = db, staging, is_preview, runs_tests
         self.models: dict[str, Model] = {}
         # The objects of the new catalog, in an order in which they can be defined.
@@ -60,10 +60,10 @@ class Runner:
             db.execute("CREATE SCHEMA IF NOT EXISTS internal")
 
     def queue(self, models: list[Model], needs_all: bool = True) -> None:
-        """Adds models for `ready` to give out. Each must come after those that it reads.
+        """Adds models to be built. In the list, each must come after those that it reads.
 
-        Without `needs_all`, the views and table macros that no table reads go only into the catalog. DuckDB plans each
-        as it defines it, which takes longer than building the tables of a small registry.
+        Without `needs_all`, the views and table macros that no table reads are listed for the new snapshot but not
+        created in this connection. DuckDB plans each as it creates it, which takes longer than a small build's tables.
         """
         self.models |= {model.id: model for model in models}
         self._pending |= {model.id for model in models}
@@ -83,9 +83,9 @@ class Runner:
             yield
 
     def ready(self) -> Iterator[str]:
-        """Gives the id of each model whose inputs are there, for the caller to `build`.
+        """Yields the id of each model whose inputs are built, for the caller to pass to `build`.
 
-        Our own views and macros are defined on the way. A model that reads a failed one is passed over.
+        Cratehouse's own views and macros are created here and not yielded. A model that reads a failed one is skipped.
         """
         while models := [model for model in self.models.values() if self._is_ready(model)]:
             # Test files go first, and a model waits for what its own tests name, so nothing is built on failing rows.
@@ -108,7 +108,7 @@ class Runner:
             self._build(self.models[name])
 
     def add_tables(self, tables: Iterable[Table]) -> None:
-        """Defines and tests tables that Python code has staged."""
+        """Creates views of tables whose Parquet files Python code has written, and tests their keys and references."""
         for table in tables:
             self.define(Entry(table.name, "table", table.description, "", table.notes, table.key, table.references))
             self._pending.discard(table.name)
@@ -118,7 +118,10 @@ class Runner:
         self._run_ready_tests()
 
     def define(self, entry: Entry) -> None:
-        """Makes the entry known to the connection. A column that it does not describe gets the glossary's text."""
+        """Creates a table, view or macro in the build's connection, and lists it among the new snapshot's objects.
+
+        A column that the entry does not describe gets the description that `glossary.toml` has for its name.
+        """
         columns: Iterable[str]
         if entry.name in self._not_defined:
             columns = self.staging.published_entries[entry.name].columns if entry.kind == "view" else {}
@@ -170,9 +173,10 @@ class Runner:
             self._define_for(model, History(self.db, self.staging, model.name + HISTORY_SUFFIX).record_model(model))
 
     def _query(self, model: Model, stores_files: bool) -> str:
-        """The model's query, with each file that it reads checked and named by its absolute path.
+        """Returns the model's query, with each data file that it reads checked and named by its absolute path.
 
-        With `stores_files` it reads a copy in the snapshot instead. A view then always shows the rows that were tested.
+        With `stores_files`, each file's rows are copied into the snapshot and the query reads that copy instead. A view
+        then always shows the rows that were tested, even if the file changes later.
         """
         sources = []
         for name, read in zip(model.stored_files, model.file_reads, strict=True):
@@ -190,7 +194,7 @@ class Runner:
             self._rehearse(entry)
 
     def _run_ready_tests(self) -> None:
-        """Runs the tests of the headers as soon as all that they name is built."""
+        """Runs each waiting test, such as a model's `-- key:` line, once all the tables that it reads are built."""
         self._spread_failures()
         ready = [test for test in self._waiting_tests if self.runs_tests and self._pending.isdisjoint(test.inputs)]
         self._waiting_tests = [test for test in self._waiting_tests if test not in ready]
@@ -202,7 +206,11 @@ class Runner:
         self._spread_failures()
 
     def _run_test_file(self, model: Model) -> None:
-        """Runs a file that is a test. Its failure holds back the user's tables and views that it names, never ours."""
+        """Runs a user's SQL file that is a test.
+
+        If it fails at the level `error`, the user's tables and views that it reads fail too, and their new rows are not
+        published. Cratehouse's own tables are published regardless.
+        """
         ours = [name for name, entry in self.entries.items() if name in model.inputs and not entry.is_users]
         tested = [
             name
@@ -217,7 +225,11 @@ class Runner:
         self._run(test, [model.id, *tested], can_run=bool(test.query))
 
     def _run(self, test: RowTest, held_back: list[str], can_run: bool) -> None:
-        """Runs a test and notes its result. A test that errs has checked nothing, so it fails at either level."""
+        """Runs a test, if `can_run`, and records its result. `held_back` are the models that fail if the test does.
+
+        At the level `warn`, failing rows give only a warning. But if the query itself raises, nothing was checked, so
+        the first of those models fails even at that level.
+        """
         count = None
         with self._failing(*(held_back if test.level == "error" else held_back[:1]), test=test):
             if can_run:
@@ -234,7 +246,7 @@ class Runner:
         self.results.append(test.result(count))
 
     def _spread_failures(self) -> None:
-        """Fails each model that reads a failed one, or whose tests do."""
+        """Marks as failed each model that reads a failed model, or that has a test which reads one."""
         while self.errors and (
             unsound := {
                 name: f"It reads `{min(failed)}`, which failed."
@@ -251,9 +263,10 @@ class Runner:
 
     @contextmanager
     def _failing(self, *names: str, test: RowTest | None = None) -> Iterator[None]:
-        """Blames these models for an exception in the block.
+        """Records an exception in the block as the failure of the user's models that are named.
 
-        It takes any exception, because a user's text also reaches Python, as a path or as a deeply nested tree.
+        For one of Cratehouse's own models it ends the build instead. It catches any exception, because a user's SQL can
+        also break Python code, by a bad path or by very deep nesting.
         """
         try:
             yield

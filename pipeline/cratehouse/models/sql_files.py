@@ -45,12 +45,12 @@ class Model(Statement):
 
     @property
     def id(self) -> str:
-        """The model's name, or the path of a test file. A test may be named like a model, but no path is."""
+        """The model's name, or for a test its file's path, so that a test and a model may have the same name."""
         return self.file if self.file and self.is_test else self.name
 
     @property
     def makes(self) -> list[str]:
-        """The names that it takes in the catalog: its own, and that of its history if it has one."""
+        """The names that the model creates in the warehouse: its own, and `NAME_history` if it keeps a history."""
         if self.is_test:
             return []
         return [self.name, self.name + HISTORY_SUFFIX] if self.header.has_history else [self.name]
@@ -62,7 +62,7 @@ class Model(Statement):
 
     @property
     def tested_against(self) -> frozenset[str]:
-        """The other tables, views and macros that the tests in its header name."""
+        """The other tables, views and macros that this model's tests read, as by a `-- references:` line."""
         return frozenset(name for test in self.tests for name in test.inputs) - {self.name}
 
     @property

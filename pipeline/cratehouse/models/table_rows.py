@@ -19,7 +19,10 @@ Outcome = TypeVar("Outcome")
 
 
 class TableRows:
-    """Runs queries over a staged snapshot, on one range of crates at a time where the tables are partitioned."""
+    """Computes and tests the tables of the snapshot that is being built.
+
+    Where tables have one Parquet file for each alphabetical range of crate names, it works on one range at a time.
+    """
 
     def __init__(self, db: Connection, staging: Staging) -> None:
         self.db, self.staging = db, staging
@@ -27,7 +30,10 @@ class TableRows:
         self.partitioned_by: dict[str, str] = {}
 
     def stage(self, model: Model, query: str, inputs: Collection[str]) -> None:
-        """Stages the rows of a table model. `inputs` are the tables that it reads, also through views."""
+        """Writes a `CREATE TABLE` model's rows into the new snapshot, reusing earlier rows where they still hold.
+
+        `inputs` are the tables that it reads, also through views. A user's model is always computed again.
+        """
         # A user's query may read anything, such as the clock, so its earlier rows never stand in for it.
         if model.file:
             _refuse_collation(self.db, query)
@@ -43,7 +49,11 @@ class TableRows:
             write_rows(self.db, _in_key_order(model, query), new_part(self.staging.snapshot, model.name))
 
     def test(self, test: RowTest) -> tuple[int, str | None]:
-        """Counts the rows that fail a test, and describes one. On partitioned tables it tests the changed ranges."""
+        """Counts the rows that fail a test, and describes one.
+
+        If its tables have one Parquet file for each range of crate names, only the changed ranges are tested, and the
+        count is that of the first range that fails.
+        """
         if not (test.compares and test.compares.items() <= self.partitioned_by.items()):
             return test.run(self.db)
         outcomes = self._for_ranges(
@@ -55,7 +65,11 @@ class TableRows:
         return next((outcome for outcome in outcomes if outcome[0]), (0, None))
 
     def _stage_ranges(self, model: Model, inputs: Collection[str]) -> None:
-        """Computes each range in which a partitioned input changed, or every range if another input did."""
+        """Writes a table that has one Parquet file for each range of crate names, and reuses the files that still hold.
+
+        A range is computed again if it changed in an input that is divided the same way. If any other input changed,
+        all ranges are.
+        """
         staging, partitioned = self.staging, model.inputs & self.partitioned_by.keys()
         others = set(inputs) - partitioned
         stale = staging.changed_ranges(partitioned) if staging.can_reuse(others) else range(len(staging.ranges))
@@ -74,7 +88,10 @@ class TableRows:
         tables: Collection[str],
         run: Callable[[Connection, str, int], Outcome],
     ) -> Iterator[Outcome]:
-        """Calls `run` for each range, in threads, with a query that sees only that range of the `tables`."""
+        """Calls `run` in threads for each of these numbered ranges of crate names, with `query` narrowed to that range.
+
+        Each of the `tables` has one Parquet file per range, and the narrowed query reads only that file of it.
+        """
         # A CTE hides the view of the same name. It has no schema, so `internal.x` becomes one quoted name.
         query = re.sub(
             r'"?internal"?\."?(\w+)"?',
@@ -91,7 +108,10 @@ class TableRows:
         return threaded(for_range, ranges, self.staging.workers)
 
     def _with_kept_rows(self, model: Model, source: str) -> str:
-        """Narrows the query of a `one row per` model to the new rows of `source` and those about changed crates."""
+        """Returns a query that reuses most published rows of a model which has one row per row of the table `source`.
+
+        It computes only the rows for what is new in `source`, and those about crates whose releases have changed.
+        """
         columns = self.db.sql(f"FROM {source}").columns
         return f"""
             WITH every_row AS MATERIALIZED (FROM {source}),

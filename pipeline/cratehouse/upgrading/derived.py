@@ -1,4 +1,4 @@
-"""Turns a snapshot of an earlier release into one with today's tables. It reads no source, so the data is as old."""
+"""Turns a snapshot that an earlier Cratehouse wrote into one with today's tables, without fetching newer data."""
 
 import shutil
 from collections.abc import Iterable
@@ -28,7 +28,11 @@ from cratehouse.warehouse.staging import Share, Staging
 
 
 def write_upgraded(old: Snapshot, target: Path, share: Share = Path.hardlink_to) -> Manifest:
-    """Writes the tables of a `described` and undamaged snapshot into `target`, and returns their manifest."""
+    """Writes today's tables into `target` from a snapshot that an earlier Cratehouse wrote, and returns their manifest.
+
+    `old` must be undamaged, and its manifest must list its files and mark the user's models, as `tables.described`
+    ensures. `share` links a file that needs no change.
+    """
     manifest, models = with_todays_tables(old, target, share).manifest, our_models()
     staging = Staging(target, old, share)
     staging.ranges, staging.stamp = ranges_of(manifest.boundaries, []), manifest.created_at
@@ -37,7 +41,7 @@ def write_upgraded(old: Snapshot, target: Path, share: Share = Path.hardlink_to)
         shutil.rmtree(table_folder(target, name), ignore_errors=True)
 
     def present(tables: Iterable[Table]) -> list[Table]:
-        """Leaves out the tables that only a refresh reads, if this is an exported file, which lacks them."""
+        """Returns the tables that have files. A warehouse exported as one file lacks those that only a build reads."""
         return [table for table in tables if parts(target, table.name)]
 
     with staging.open_database() as db:
@@ -76,7 +80,10 @@ def _has_todays_lockfiles(entries: dict[str, Entry]) -> bool:
 
 
 def _is_carried_over(db: Connection, model: Entry, entries: list[Entry], old: Snapshot, target: Path) -> bool:
-    """Defines a user's model if it still works. A table keeps its rows, as its query may read a file or the clock."""
+    """Creates a user's model in the upgraded snapshot, or warns and returns False if it fails or its name is taken.
+
+    A table keeps its rows and is not computed again, since its query may read a file or the clock.
+    """
     if any(entry.name == model.name for entry in entries):
         cause = "Cratehouse now has that name too. Rename your model."
     else:

@@ -1,4 +1,4 @@
-"""What earlier releases did not write, and what stands in for it.
+"""The columns and tables that earlier releases of Cratehouse did not write, and how an upgrade fills them in.
 
 A column that is added to a table of `warehouse/schema/` needs a line in `NEW_COLUMNS`, and a new table one in
 `NEW_TABLES`. The solver's tables and the SQL models need none, because they are worked out again. A `_history` table
@@ -34,7 +34,10 @@ def _registries(old: Snapshot) -> pl.DataFrame:
 
 
 def _checks(old: Snapshot) -> pl.DataFrame:
-    """The rows of `test_results`. Earlier releases tested keys and references, and published only if all held."""
+    """Makes the rows of `test_results` for an old snapshot that lacks it: a pass for each key and each reference.
+
+    Earlier releases of Cratehouse ran those tests, and published a snapshot only if all passed.
+    """
     tables = (entry for entry in old.manifest.entries if entry.kind == "table")
     tests = (test for entry in tables for test in key_and_reference_tests(entry.name, entry.key, entry.references))
     return pl.DataFrame([test.result(0) for test in tests], TEST_RESULTS.columns, orient="row")
@@ -51,7 +54,7 @@ def _advisory_records(old: Snapshot) -> pl.DataFrame:
 
 
 def _no_rows(table: str) -> Callable[[Snapshot], pl.DataFrame]:
-    """Stands in for a table whose input an earlier release did not take. It is empty, as in a build without it."""
+    """Returns a function that makes the table with no rows, for an old snapshot from before its input was supported."""
     return lambda old: TABLES[table].empty()
 
 
@@ -102,7 +105,7 @@ _PARTITIONED_IN_FORMAT_1 = {
 
 
 def with_users_marked(manifest: Manifest) -> Manifest:
-    """Marks the entries of the user's models in a manifest of format 1 or 2, which did not tell them from ours."""
+    """Sets `is_users` on the user's models in a manifest of format 1 or 2, which listed them like Cratehouse's own."""
     if manifest.shipped:
         return manifest
     shipped = _SHIPPED_IN_FORMAT_1.split()
@@ -151,7 +154,10 @@ def with_files_listed(old: Snapshot) -> Manifest:
 
 
 def rework_advisories(snapshot: Path) -> None:
-    """Makes `advisories` again, as earlier releases matched only exact names and joined records of different flaws."""
+    """Rebuilds the table `advisories` of a snapshot that an earlier release of Cratehouse wrote.
+
+    Those releases matched only exact crate names, and took some advisories about different problems for duplicates.
+    """
     if not (parts(snapshot, ADVISORY_RECORDS.name) and parts(snapshot, VERSIONS.name)):
         return
     # Their records had the `crates.io/` of a namesake before the name.
@@ -160,7 +166,10 @@ def rework_advisories(snapshot: Path) -> None:
 
 
 def move_files(data: DataFolder) -> None:
-    """Moves the record of sent messages out of `state/`, where earlier releases kept it. Needs the writer lock."""
+    """Moves the record of sent notifications out of `state/`, where earlier releases of Cratehouse kept it.
+
+    The caller must hold the lock that keeps builds out of the data folder.
+    """
     if (old := data.state / "notified.json").exists() and not deliveries.path(data).exists():
         old.replace(deliveries.path(data))
 

@@ -1,4 +1,7 @@
-"""Upgrades a snapshot for a reader. The result is published if it may be, and otherwise lies in a temporary folder."""
+"""Upgrades a snapshot that an earlier Cratehouse wrote, so that it can be queried without a new build.
+
+The result is published in the data folder where that is allowed, and otherwise lies in a temporary folder.
+"""
 
 import shutil
 from functools import cache
@@ -28,7 +31,10 @@ _folders: list[TemporaryDirectory[str]] = []
 
 
 def publish_upgraded(data: DataFolder, published: Snapshot) -> Path:
-    """Publishes an upgraded copy of the snapshot, with the same age. Needs the writer lock, and skips a damaged one."""
+    """Publishes a copy of an old snapshot in today's format, with the same build time, and returns its path.
+
+    A damaged snapshot is not upgraded, and its own path is returned. The caller must hold the data folder's lock.
+    """
     formats.move_files(data)
     old = described(published)
     if integrity.find_damage(old, "modified"):
@@ -45,7 +51,10 @@ def publish_upgraded(data: DataFolder, published: Snapshot) -> Path:
 
 @cache
 def temporary_upgrade(snapshot: Path) -> Snapshot:
-    """Upgrades a snapshot into a temporary folder, whose files link to it. The caller must keep it from deletion."""
+    """Copies an old snapshot into a temporary folder, in today's format.
+
+    Unchanged files are symbolic links to the old snapshot, so the caller must keep builds from deleting that.
+    """
     old = described(Snapshot.load(snapshot))
     target = _temporary_folder(old.manifest)
     manifest = write_upgraded(old, target, Path.symlink_to)
@@ -55,7 +64,10 @@ def temporary_upgrade(snapshot: Path) -> Snapshot:
 
 @cache
 def upgrade_exported(path: Path, modified_ns: int) -> Snapshot:
-    """Upgrades an exported file into a temporary snapshot. `modified_ns` keeps the cache from outliving the file."""
+    """Turns a DuckDB file that an earlier Cratehouse exported into a temporary snapshot in today's format.
+
+    `modified_ns` is only a part of the cache's key, so that a file which has changed is upgraded again.
+    """
     with open_database(temp_directory="") as db:
         db.execute(f"ATTACH {literal(path)} AS exported (READ_ONLY, TYPE duckdb); USE exported")
         manifest = formats.with_users_marked(manifest_in(db))

@@ -1,4 +1,4 @@
-"""Gives the tables that hold input or history today's columns. A file that needs no change is shared."""
+"""Adds the columns that an old snapshot lacks to its tables of input and history. Unchanged files are only linked."""
 
 from pathlib import Path
 
@@ -14,14 +14,16 @@ from cratehouse.warehouse.staging import Share
 
 
 def described(snapshot: Snapshot) -> Snapshot:
-    """Gives a snapshot of any release a manifest that lists each of its files and marks the user's models."""
+    """Fills in what the manifest of an old snapshot lacks: each table's files, and which models are the user's."""
     return Snapshot(snapshot.path, formats.with_users_marked(formats.with_files_listed(snapshot)))
 
 
 def with_todays_tables(old: Snapshot, copy: Path, share: Share = Path.hardlink_to) -> Snapshot:
-    """Copies a `described` snapshot into the folder `copy`, with today's columns. Derived tables stay as they were.
+    """Copies an old snapshot into the folder `copy`, adding the columns and tables that Cratehouse has gained since.
 
-    Its manifest keeps the old entries, by which a new catalog tells our objects from those that the user made by hand.
+    `old` must have been through `described`, which completes its manifest. Tables that SQL or the dependency solver
+    computed stay as they were. The manifest keeps its old list of objects, by which the next `warehouse.duckdb` tells
+    Cratehouse's objects from those that the user made by hand.
     """
     manifest = formats.with_todays_fields(old)
     old = Snapshot(old.path, manifest)

@@ -35,7 +35,8 @@ KEYWORDS: dict[Kind, str] = {"table": "VIEW", "view": "VIEW", "macro": "MACRO", 
 def definition(entry: Entry, snapshot: Path) -> str:
     """Returns the SQL that creates the entry's view or macro. A table becomes a view of its Parquet files.
 
-    For an entry of ours, the SQL is sealed and also creates the copy in `internal` that `sealing` describes.
+    Cratehouse's own views and macros are rewritten to read copies in the schema `internal`, which a user's CTE or
+    temporary table of the same name cannot hide. If they read this entry, the SQL also creates its copy there.
     """
     if entry.kind == "table":
         statement = f"CREATE VIEW {qualified(entry.name)} AS SELECT * FROM {files_of(entry, snapshot)}"
@@ -45,12 +46,18 @@ def definition(entry: Entry, snapshot: Path) -> str:
 
 
 def twin_of_stored(entry: Entry) -> str:
-    """Returns the SQL that gives a table of an exported file its second name in `internal`, if it needs one."""
+    """Returns the SQL that creates a view in `internal` of a table in an exported DuckDB file, or "" if none is needed.
+
+    Cratehouse's own views and macros read the table through that view, whose name no object of a user's can hide.
+    """
     return _twin(entry, f"CREATE VIEW {qualified(entry.name)} AS FROM main.{qualified(entry.name)}")
 
 
 def _twin(entry: Entry, statement: str) -> str:
-    """Returns the SQL to append to `statement` that creates the entry's copy in `internal`, or "" if it needs none."""
+    """Returns the SQL to append to `statement` that creates the same object again in `internal`, or "" if not needed.
+
+    Cratehouse's own views and macros read that copy, because no CTE or temporary table of a user's can hide its name.
+    """
     if entry.is_users or not sealing.has_twin(entry.name):
         return ""
     about = f"`{entry.name}` for our own views and macros, under a name that nothing of yours can hide."
@@ -124,10 +131,10 @@ def comment_on(db: Connection, entry: Entry, keyword: str) -> None:
 
 
 def write(path: Path, snapshot: Snapshot, previous: list[Entry]) -> list[str]:
-    """Writes the catalog of `snapshot` to `path`, which is either absent or a copy of the last catalog.
+    """Creates the views and macros of `snapshot` in the DuckDB file `path`, which is new or a copy of the last one.
 
-    `previous` lists our entries in that copy. They are replaced, and the user's own objects stay. Returns the names of
-    the user's objects that were dropped because one of ours has the same name.
+    `previous` lists the objects that the last build made in that copy. They are replaced, and those that the user made
+    by hand stay. Returns the names of the user's objects that were dropped because the snapshot has the same name.
     """
     entries, is_copy = snapshot.manifest.entries, path.exists()
     # Defining objects reads no rows. DuckDB's threads and its optimizer would add half to the time that it takes.
@@ -162,15 +169,18 @@ def write(path: Path, snapshot: Snapshot, previous: list[Entry]) -> list[str]:
 
 
 def _definer(snapshot: Snapshot) -> str:
-    """Returns a text that changes whenever our SQL, the sealing code or the version of DuckDB does."""
+    """Returns a text that changes whenever the views and macros that Cratehouse ships have to be created again.
+
+    That is when their SQL changes, or the code that rewrites the names in it (`sealing.py`), or the version of DuckDB.
+    """
     sealed_by = zlib.crc32(Path(sealing.__file__).read_bytes())
     return f"{snapshot.manifest.shipped} {sealed_by:x} duckdb {duckdb.__version__}"
 
 
 def _unchanged(db: Connection, snapshot: Snapshot, previous: list[Entry]) -> set[str]:
-    """Returns the names of our views and macros that the open catalog already defines as `snapshot` needs them.
+    """Returns the names of Cratehouse's own views and macros that `db` already defines as `snapshot` needs them.
 
-    They name no Parquet file, so they can stay. Defining them again would double the time for writing a catalog.
+    They name no Parquet file, so they can stay. Creating them again would double the time for writing the DuckDB file.
     """
     with suppress(duckdb.CatalogException):
         if scalar(db, "SELECT internal.defined_by()") == _definer(snapshot):
@@ -192,7 +202,7 @@ def log_of(database: Path) -> Path:
 
 
 def snapshot_named_by(path: Path) -> str:
-    """Opens a catalog file and returns the id of the snapshot whose files it reads."""
+    """Opens a `warehouse.duckdb` and returns the id of the snapshot whose Parquet files its views read."""
     with open_database(threads=1) as db:
         db.execute(f"ATTACH {literal(path)} AS published (READ_ONLY)")
         return str(scalar(db, "SELECT published.internal.snapshot_id()"))

@@ -16,7 +16,7 @@ _MOST_KEPT = 100
 
 
 class News(msgspec.Struct):
-    """The content of one notification: changes to findings, failures, and projects that cannot be read."""
+    """The content of one notification: new rows of `project_events`, failures, and projects that cannot be read."""
 
     # Ranges of rows of `project_events`, each from its first row to the one after its last.
     events: list[tuple[int, int]] = []

@@ -13,7 +13,7 @@ Depth = Literal["none", "modified", "all"]
 
 
 class Damage(NamedTuple):
-    """A part of a table whose file is missing or wrong."""
+    """One Parquet file of a table that is missing, or has the wrong size or checksum."""
 
     table: str
     number: int
@@ -35,7 +35,7 @@ def find_damage(snapshot: Snapshot, depth: Depth) -> list[Damage]:
 
 
 def is_intact(path: Path, part: Part) -> bool:
-    """Whether the file has the checksum that is listed for the part."""
+    """Whether the file at `path` has the size and the checksum that a snapshot's manifest lists in `part`."""
     return bool(part.sha256) and not _problem(path, part, "all")
 
 

@@ -111,9 +111,9 @@ def last_read(data: DataFolder, published: Manifest) -> datetime | None:
 
 
 def mark_unrecorded(data: DataFolder) -> None:
-    """Notes that a build could not write its record, so that the previous record is not taken for its outcome.
+    """Marks that a build could not save how it ended, so that the previous build's outcome is not taken for its own.
 
-    It renames the previous record, which works even on a full disk.
+    It only renames the file with the previous outcome, which works even on a full disk.
     """
     with suppress(OSError):
         if _path(data).exists():

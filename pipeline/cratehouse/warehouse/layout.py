@@ -81,7 +81,10 @@ def part_path(snapshot: Path, table: str, part: int = 0) -> Path:
 
 
 def new_part(snapshot: Path, table: str, part: int = 0) -> Path:
-    """The path to write a part to. A file there is removed, since writing over a link would change an old snapshot."""
+    """Returns the path at which to write a table's Parquet file number `part`, and deletes any file that is there.
+
+    That file may be a hard link into an older snapshot, which writing over it would change.
+    """
     path = part_path(snapshot, table, part)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
@@ -93,5 +96,5 @@ def parts(snapshot: Path, table: str) -> list[Path]:
 
 
 def changes_folder(work: Path) -> Path:
-    """The folder in which a build lists the releases whose line has changed, in one Parquet file per partition."""
+    """The folder of Parquet files in which a build lists the releases whose index line has changed."""
     return work / "changes"

@@ -21,12 +21,12 @@ from cratehouse.warehouse.layout import DataFolder
 
 
 class Busy(CratehouseError):
-    """Another process holds the writer lock."""
+    """Another process holds the lock that allows only one build at a time in a data folder."""
 
 
 @contextmanager
 def writer_lock(data: DataFolder, wait: float = 0) -> Iterator[None]:
-    """Holds the data folder's writer lock, or raises `Busy` after `wait` seconds.
+    """Holds the lock that allows only one build at a time in a data folder, or raises `Busy` after `wait` seconds.
 
     The system releases the lock when its process dies, however it dies.
     """
@@ -40,7 +40,7 @@ def writer_lock(data: DataFolder, wait: float = 0) -> Iterator[None]:
 
 
 def is_building(data: DataFolder) -> bool:
-    """Tells whether a process holds the writer lock. Asking needs no write permission, so a monitor can do it."""
+    """Tells whether a build holds the data folder's lock. Asking needs no write permission, so a monitor can do it."""
     try:
         with (data.state / "writer.lock").open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -51,7 +51,7 @@ def is_building(data: DataFolder) -> bool:
 
 @contextmanager
 def without_writers(catalog: Path) -> Iterator[int]:
-    """Yields a file descriptor of the catalog and keeps writers out, or fails if it is open for writing.
+    """Yields a descriptor of the DuckDB file `catalog` and keeps writers out, or fails if it is open for writing.
 
     A connection that went on writing after we replaced the file would lose those writes.
     """
@@ -76,7 +76,7 @@ def is_open(catalog: Path) -> bool:
 
 
 def keep_while_open(catalog: Path) -> None:
-    """Keeps builds from deleting the catalog's snapshot until this process closes its last connection to it.
+    """Keeps builds from deleting the snapshot that the DuckDB file `catalog` reads, while this process has that open.
 
     The lock is put on DuckDB's own file descriptors, so it ends when DuckDB closes them.
     """
@@ -90,7 +90,8 @@ def keep_while_open(catalog: Path) -> None:
 def keep_until_exit(snapshot: Path) -> None:
     """Keeps builds from deleting the snapshot until this process ends.
 
-    A reader needs this when it uses a temporary catalog outside the snapshot, whose lock no build would find.
+    Builds normally see that a snapshot is in use by the lock on its DuckDB file. This is for a reader that reads the
+    snapshot's Parquet files through a temporary database instead.
     """
     with suppress(OSError):
         fcntl.flock(os.open(snapshot, os.O_RDONLY), fcntl.LOCK_SH)
@@ -109,10 +110,10 @@ def is_kept(path: Path) -> bool:
 
 
 def _is_open_without_a_lock(catalog: Path) -> bool:
-    """Tells whether another process has the catalog open, even a plain DuckDB connection that lost its lock.
+    """Tells whether another process has this DuckDB file open, even a plain DuckDB connection that lost its lock.
 
-    Linux refuses a lease on a file that is open elsewhere. NFS refuses a lease on any file, so the refusal counts only
-    if a new file does get one.
+    It asks for a lease (`F_SETLEASE`), which Linux refuses on a file that is open elsewhere. NFS refuses a lease on any
+    file, so the refusal counts only if a new file does get one.
     """
     with suppress(OSError), catalog.open("rb") as file:
         if not _try_lease(file.fileno()):

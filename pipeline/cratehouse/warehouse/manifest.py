@@ -34,7 +34,7 @@ def shipped_fingerprint() -> str:
 
 
 class SourceState(msgspec.Struct):
-    """A source of the index, with the revision that one build read."""
+    """One place that the registry index was read from, such as a folder or a git URL, with the revision read."""
 
     name: str
     kind: str
@@ -58,7 +58,10 @@ class Part(msgspec.Struct):
 
 
 class Entry(msgspec.Struct):
-    """One object of the catalog. A table is a view of its Parquet files, and its `sql` is what wrote them, if any."""
+    """One table, view or macro of a snapshot.
+
+    A table appears in DuckDB as a view of its Parquet files. Its `sql` is the statement that computed them, if any.
+    """
 
     name: str
     kind: Kind
@@ -91,7 +94,7 @@ class BuildFailure(msgspec.Struct):
 
     @property
     def label(self) -> str:
-        """A short name for the part, such as `model owners` or `--dump db-dump.tar.gz`."""
+        """A short name for what failed, such as `model owners` or `--dump db-dump.tar.gz`."""
         return f"{self.kind} {self.name}" if self.kind in ("model", "test", "project") else f"--{self.kind} {self.name}"
 
     @property
@@ -164,7 +167,7 @@ class Manifest(msgspec.Struct):
 
     @property
     def is_outdated(self) -> bool:
-        """Whether another release wrote the snapshot, with other tables, views or macros than today's."""
+        """Whether another release of Cratehouse wrote the snapshot, with another format, schema or SQL than today's."""
         return self.format_version < FORMAT_VERSION or self.shipped != shipped_fingerprint()
 
     def save(self, snapshot: Path) -> None:

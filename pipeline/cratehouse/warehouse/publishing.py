@@ -40,7 +40,7 @@ def publish(data: DataFolder, staged: Path, manifest: Manifest, previous: Snapsh
 
 
 def commit(data: DataFolder, snapshot: Snapshot, previous: Snapshot | None) -> None:
-    """Writes a catalog for `snapshot` and renames it to `warehouse.duckdb`, keeping the objects that the user made."""
+    """Replaces `warehouse.duckdb` in one rename by one whose views read `snapshot`. A user's own objects stay."""
     data.scratch.mkdir(exist_ok=True)
     draft = data.scratch / "catalog.duckdb"
     _replay_log(data)
@@ -70,9 +70,9 @@ def commit(data: DataFolder, snapshot: Snapshot, previous: Snapshot | None) -> N
 
 
 def _replay_log(data: DataFolder) -> None:
-    """Saves the user's writes that are still in the catalog's write-ahead log into the catalog.
+    """Saves the user's writes that are still in the write-ahead log of `warehouse.duckdb` into that file.
 
-    A log that stayed behind would not match the next catalog, which DuckDB would then refuse to open.
+    A log that stayed behind would not match the next `warehouse.duckdb`, which DuckDB would then refuse to open.
     """
     leftover = catalog.log_of(data.catalog)
     if not leftover.exists():
@@ -92,7 +92,7 @@ def _replay_log(data: DataFolder) -> None:
 
 
 def _keep_aside(data: DataFolder, why: str) -> Path:
-    """Keeps the old catalog under a second name, warns the user why, and returns that name."""
+    """Keeps the old `warehouse.duckdb` under a second name, warns the user why, and returns that name."""
     aside = data.root / f"warehouse.kept-{datetime.now(UTC):%Y%m%dT%H%M%S%f}.duckdb"
     if data.catalog.exists():
         aside.hardlink_to(data.catalog)

@@ -1,4 +1,4 @@
-"""The ranges of crate names that the partitioned tables share."""
+"""The alphabetical ranges of crate names by which the large tables are all split into Parquet files."""
 
 from bisect import bisect_right
 from dataclasses import dataclass
@@ -9,7 +9,10 @@ import polars as pl
 
 @dataclass(frozen=True)
 class Range:
-    """The crates whose names sort from `first` up to `beyond`. Part `number` of a partitioned table holds them."""
+    """The crates whose names sort from `first` up to, but not including, `beyond`.
+
+    Each table that is split by crate name holds their rows in its Parquet file with this `number`.
+    """
 
     number: int
     first: str
@@ -25,7 +28,10 @@ class Range:
 
 
 def ranges_of(boundaries: list[str], previous: list[str]) -> list[Range]:
-    """The ranges that begin at these names. `previous` has the boundaries of the last snapshot, or is empty."""
+    """Returns the alphabetical ranges of crate names that begin at `boundaries`, each ending where the next begins.
+
+    `previous` has the boundaries of the last snapshot, or is empty. It tells which earlier file held each range.
+    """
     before = set(pairwise([*previous, None]))
     return [
         Range(number, first, beyond, bisect_right(previous, first) - 1 if previous else None, (first, beyond) in before)

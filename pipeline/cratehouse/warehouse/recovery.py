@@ -16,9 +16,9 @@ HOW_TO_ACCEPT_LOSS = "Restore it from a backup, or build with --accept-history-l
 
 
 def recover(data: DataFolder, accept_loss: bool = False) -> Snapshot | None:
-    """Repairs the catalog and the `current` link, removes what a killed build left, and returns the published snapshot.
+    """Repairs `warehouse.duckdb` and the link `parquet/current`, and removes what a killed build left.
 
-    The caller must hold the writer lock.
+    Returns the published snapshot. The caller must hold the lock that keeps other builds out of the data folder.
     """
     shutil.rmtree(data.scratch, ignore_errors=True)
     path = snapshots.linked(data) or find_published(data, accept_loss)
@@ -39,7 +39,7 @@ def recover(data: DataFolder, accept_loss: bool = False) -> Snapshot | None:
 
 
 def find_published(data: DataFolder, accept_loss: bool = False) -> Path | None:
-    """Returns the snapshot that the catalog names, or the newest one ever published if the catalog is lost or damaged.
+    """Returns the snapshot that `warehouse.duckdb` reads, or the newest ever published if that file is lost or damaged.
 
     A snapshot that is gone is an error, unless `accept_loss` allows going back to the newest that is left.
     """

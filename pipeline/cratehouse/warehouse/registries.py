@@ -37,11 +37,17 @@ class Registries:
         return url.rstrip("/") + "/" if url.startswith("sparse+") else "registry+" + url.removeprefix("registry+")
 
     def registry_of(self, crate: str) -> str:
-        """Returns the registry of a crate, as the warehouse spells it. An unknown plain name counts as crates.io's."""
+        """Returns the registry of a crate, given its name in the warehouse, which is `NAME` or `REGISTRY/NAME`.
+
+        An unknown name without a prefix counts as a crate of crates.io.
+        """
         return crate.rpartition("/")[0] or self._other_registries.get(crate, OFFICIAL)
 
     def crate_in(self, registry: str, name: str) -> str:
-        """Returns how the warehouse spells this registry's crate, or how it would if it had the crate."""
+        """Returns the warehouse's name for this registry's crate: `NAME`, or `REGISTRY/NAME` if `NAME` means another's.
+
+        The warehouse need not have the crate.
+        """
         return name if registry == self.registry_of(name) else f"{registry}/{name}"
 
     @cached_property

@@ -24,13 +24,20 @@ _Rename = tuple[Span, str]
 
 @cache
 def sealed(sql: str) -> str:
-    """Returns the CREATE statement of one of our views or macros, with only names that a user cannot hide."""
+    """Rewrites the CREATE statement of one of Cratehouse's views or macros to use only names that a user cannot hide.
+
+    A user's CTE or temporary object would otherwise take the place of a table or function of the same name. So tables
+    and macros are read from copies in `internal`, built-in functions get their full names, and CTEs get a prefix.
+    """
     statement = statement_in(sql, "")
     return statement.opening + statement.query_of(replaced(statement.select, _renames(statement.select)))
 
 
 def has_twin(name: str) -> bool:
-    """Tells whether one of our views or macros names this public object, which then needs a copy in `internal`."""
+    """Tells whether one of Cratehouse's own views or macros reads this public table, view or macro.
+
+    Such an object needs a copy in the schema `internal`, where no CTE or temporary object of a user's can hide it.
+    """
     return name in _named_by_ours()
 
 
@@ -57,7 +64,7 @@ def _named_by_ours() -> frozenset[str]:
 
 
 def _renames(query: str) -> set[_Rename]:
-    """Finds each name of a table, a function or a CTE in a query, with its safe replacement."""
+    """Finds each name of a table, a function or a CTE in a query, with a replacement that no user's object can hide."""
     # A named window is copied to each of its uses, so the same name can come up twice.
     content, renames = query.encode(), set[_Rename]()
     ctes: set[str] = set()
@@ -79,14 +86,18 @@ def _renames(query: str) -> set[_Rename]:
 
 
 def _safe_table(name: str, ctes: frozenset[str]) -> str:
-    """Returns the name to read a table by: that of the prefixed CTE if it is one of `ctes`, or else of its twin."""
+    """Returns a name for a table that no CTE or temporary table of a user's can hide.
+
+    One of the query's own `ctes` gets a prefix. Any other table is read from its copy in the schema `internal`.
+    """
     return (_OWN_CTE if name in ctes else TWIN) + name
 
 
 def _function(call: Node, start: int, content: bytes) -> Iterator[_Rename]:
-    """Replaces the name of a called function by its twin if it is our macro, or else by DuckDB's full name for it.
+    """Yields the place of a called function's name in the query, with a replacement that no user's macro can hide.
 
-    An operator or a literal such as `[1]` is parsed as a call too, but has no name in the text to replace.
+    That is the copy in the schema `internal` for a macro of Cratehouse's, and `system.main.NAME` for a built-in. An
+    operator or a literal such as `[1]` is parsed as a call too, but has no name in the text to replace.
     """
     found = _CALLED.match(content, min(start, len(content)))
     if (
@@ -99,7 +110,10 @@ def _function(call: Node, start: int, content: bytes) -> Iterator[_Rename]:
 
 
 def _tables_passed_to(call: Node, ctes: frozenset[str]) -> Iterator[_Rename]:
-    """Replaces the table names that are passed as quoted words to `query_table` or to an internal macro."""
+    """Finds the table names that are passed as string literals to `query_table` or to a macro in `internal`.
+
+    Yields the place of each in the query, with a replacement that no CTE or temporary table of a user's can hide.
+    """
     if call["schema"] == "internal" or call["function_name"] == "query_table":
         for argument in (passed["expression"] for passed in call["arguments"]):
             literal, start = argument.get("literal", {}), argument["query_location"]

@@ -34,12 +34,15 @@ def retained(data: DataFolder) -> list[Path]:
 
 
 def catalog_link(snapshot: Path) -> Path:
-    """Returns the path of a snapshot's hard link to its catalog. The name changes when the snapshot is moved."""
+    """Returns the path at which a snapshot keeps a hard link to the `warehouse.duckdb` that was written for it.
+
+    The name holds a hash of the snapshot's path, so that a link from before the data folder was moved is not found.
+    """
     return snapshot / f"catalog-{hashlib.sha256(os.fsencode(snapshot)).hexdigest()[:12]}.duckdb"
 
 
 def linked(data: DataFolder) -> Path | None:
-    """Returns the published snapshot, or None if the catalog is missing or was written before the folder moved."""
+    """Returns the snapshot that `warehouse.duckdb` reads, or None if it is missing or the data folder has moved."""
     with suppress(FileNotFoundError):
         published = data.catalog.stat()
         for snapshot in reversed(retained(data)):

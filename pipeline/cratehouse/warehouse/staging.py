@@ -34,7 +34,7 @@ _MEMORY_PER_WORKER = 700 * 10**6
 
 
 class _Identity(NamedTuple):
-    """Tells a file from all others under any of its names, so that no file is hashed twice."""
+    """Identifies a file across its hard links, by inode, size and modification time, so that it is hashed once."""
 
     inode: int
     size: int
@@ -42,7 +42,10 @@ class _Identity(NamedTuple):
 
 
 class Staging:
-    """A folder into which tasks write the parts of tables, together with the published snapshot that it follows."""
+    """The unpublished snapshot into which a build writes its tables as Parquet files.
+
+    It also knows the published snapshot, and decides what has changed since and which of its files can be reused.
+    """
 
     def __init__(
         self,
@@ -53,7 +56,11 @@ class Staging:
         sources: Sequence[str] | None = None,
         code: str | None = None,
     ) -> None:
-        """`sources` are the names of the index's sources, and `code` is the fingerprint of the code that runs."""
+        """Starts a new snapshot in the folder `snapshot`. `share` links a published file into it.
+
+        `sources` names the places that the index is read from, and `code` is a hash of the running code. Results of the
+        `published` snapshot are reused only if it was built with the same two.
+        """
         self.snapshot, self.published, self.share, self.memory = snapshot, published, share, memory
         # For files that only this build needs.
         self.work = snapshot.with_name("work")
@@ -82,22 +89,28 @@ class Staging:
         return max(1, min(cores() + 1, self.memory // _MEMORY_PER_WORKER))
 
     def open_database(self) -> AbstractContextManager[Connection]:
-        """Opens a DuckDB in memory. It gets half the budget, as it undercounts and Polars and Arrow need room too."""
+        """Opens an in-memory DuckDB for the build, limited to half of `--memory`.
+
+        DuckDB undercounts what it uses, and Polars and Arrow need room too.
+        """
         threads, spill = min(cores(), self.workers), str(self.work / "spill")
         db = open_database(memory_limit=f"{self.memory // 2}B", threads=threads, temp_directory=spill)
         return interruptible(db)
 
     def stop_reusing(self) -> None:
-        """Has every later task compute all of its rows again."""
+        """Makes the rest of the build compute all rows again, and reuse no results of the published snapshot."""
         self.reusable = None
 
     def has_same_input(self, name: str) -> bool:
-        """Whether the input with this key in `fingerprints` is the one that the reusable snapshot was built from."""
+        """Whether an input, such as `models` or `dump 0`, is unchanged since the published snapshot was built.
+
+        It is always False if that snapshot's results cannot be reused, as after a change of the code.
+        """
         fingerprint = self.fingerprints.get(name)
         return bool(self.reusable and fingerprint and fingerprint == self.reusable.manifest.inputs.get(name))
 
     def has_changed(self, table: str) -> bool:
-        """Whether the table's staged files differ from its published ones."""
+        """Whether the table's files in the new snapshot differ from those in the published one."""
         return _checksums(self.parts(table)) != _checksums(self._published_parts(table))
 
     def can_reuse(self, inputs: Iterable[str]) -> bool:
@@ -105,7 +118,10 @@ class Staging:
         return bool(self.reusable) and not any(map(self.has_changed, inputs))
 
     def changed_ranges(self, partitioned: Iterable[str]) -> list[int]:
-        """The numbers of the ranges of crates in which any of these partitioned tables has changed."""
+        """Returns the numbers of the alphabetical ranges of crate names in which any of these tables has changed.
+
+        The tables must have one Parquet file per range. If no earlier results can be reused, all ranges count.
+        """
         if not self.reusable:
             return [crates.number for crates in self.ranges]
         tables = [(_checksums(self._published_parts(table)), _checksums(self.parts(table))) for table in partitioned]
@@ -116,7 +132,7 @@ class Staging:
         ]
 
     def changed_files(self, table: str) -> tuple[list[Path], list[Path]]:
-        """The table's files that only the published snapshot has, and those that only the staged one has."""
+        """The table's files that only the published snapshot has, and those that only the new one has, by checksum."""
         assert self.published
         old, new = self._published_parts(table), self.parts(table)
         shared = {*_checksums(old)} & {*_checksums(new)}
@@ -126,19 +142,19 @@ class Staging:
         )
 
     def changed_releases(self) -> list[Path]:
-        """Parquet files that list each `crate` and `version` whose line differs from that in the baseline."""
+        """Parquet files that list each `crate` and `version` whose index line has changed since the last build."""
         return sorted(changes_folder(self.work).glob("*.parquet"))
 
     def changed_crates(self) -> pl.Series:
-        """The names of the crates in `changed_releases`."""
+        """The names of the crates that have a release whose index line has changed since the published snapshot."""
         return pl.concat(pl.read_parquet(file, columns=["crate"], glob=False) for file in self.changed_releases())[
             "crate"
         ].unique()
 
     def has_news(self) -> bool:
-        """Whether anything that is staged so far calls for a new snapshot.
+        """Whether the inputs, the failures or the tables written so far differ from the published snapshot's.
 
-        A model that failed in the last build counts until it has failed again, so that every build tries it.
+        A model that failed in the last build counts as a difference until it has failed again, so every build tries it.
         """
         if not (self.reusable and self.has_same_input("models") and self.has_same_input("projects 0")):
             return True
@@ -152,7 +168,10 @@ class Staging:
         return now != before or any(self.has_changed(table) for table in ours if parts(self.snapshot, table))
 
     def parts(self, table: str) -> list[Part]:
-        """Lists the table's staged files with their checksums. One that equals its published file becomes a link."""
+        """Lists the table's Parquet files in the new snapshot, with their checksums.
+
+        A file that equals its counterpart in the published snapshot is replaced by a link to that, to save space.
+        """
         files = parts(self.snapshot, table)
         list(threaded(self._hash, [file for file in files if _identity(file) not in self._hashed], cores()))
         return [
@@ -165,7 +184,10 @@ class Staging:
         return [replace(entry, parts=self.parts(entry.name) if entry.kind == "table" else []) for entry in entries]
 
     def place(self, files: Iterable[Path], table: str, first: int = 0) -> None:
-        """Makes these files of `work` or of the published snapshot the table's parts, from the number `first` on."""
+        """Puts these files into the new snapshot as the table's Parquet files, numbered from `first`.
+
+        A temporary file of this build is moved, and a file of the published snapshot is linked.
+        """
         for number, file in enumerate(files, first):
             part = new_part(self.snapshot, table, number)
             if file.is_relative_to(self.work):
@@ -183,12 +205,15 @@ class Staging:
         return pl.read_parquet(files, glob=False) if files else table.empty()
 
     def keep(self, table: str, part: int | None = None) -> None:
-        """Stages the table as it is published, or only one part of it."""
+        """Links the table's published Parquet files into the new snapshot, or only the file with the number `part`."""
         files = self.published_files(table)
         self.place(files if part is None else [files[part]], table, part or 0)
 
     def keep_other_ranges(self, table: str) -> None:
-        """Stages the published part of a partitioned table for each range of crates that has no staged part yet."""
+        """Completes a table that has one Parquet file per range of crate names, by linking published files.
+
+        Each range for which this build has written no file gets its file from the published snapshot.
+        """
         for crates in self.ranges:
             if not part_path(self.snapshot, table, crates.number).exists():
                 assert self.published and crates.previous_part is not None
@@ -197,9 +222,9 @@ class Staging:
     def keep_last_good(
         self, failures: Sequence[BuildFailure], tables: Sequence[str], column: str | None = None, part: int = 0
     ) -> None:
-        """Stages the published rows of the `tables` that these failures left without new ones, and records why.
+        """Records these failures of models or inputs, and keeps their `tables` as they were last published.
 
-        With a `column`, only the rows that have a failure's name there are kept, and they become the given `part`.
+        With a `column`, only the rows that have a failure's name in it are kept, as the Parquet file number `part`.
         """
         names = [failure.name for failure in failures]
         with_rows = set(names if tables and not column else ())
@@ -231,7 +256,10 @@ class Staging:
 
 
 def _listed_checksums(snapshot: Snapshot) -> dict[_Identity, str]:
-    """The checksums in the manifest. Each holds only while its file has the listed size and time of modification."""
+    """Returns the checksums that a snapshot's manifest lists, keyed by each file's inode and its listed size and time.
+
+    A file that was modified since no longer matches its key, and so is hashed again.
+    """
     known = {}
     for part in (part for entry in snapshot.manifest.entries for part in entry.parts):
         with suppress(FileNotFoundError):

@@ -1,1 +1,1 @@
-"""Tells people about a build that opened or closed findings, or that failed."""
+"""Tells people when a build fails, or when a problem such as an advisory appears or ends in one of their projects."""

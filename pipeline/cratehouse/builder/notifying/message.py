@@ -25,7 +25,7 @@ class Message:
 
 
 def read_events(db: Connection, ranges: list[tuple[int, int]]) -> list[dict[str, Any]]:
-    """Reads these ranges of rows of `project_events`, the worst finding first."""
+    """Reads the rows of `project_events` in these (start, end) ranges of row numbers, the worst problem first."""
     return records(db, shipped.query("notify/events"), {"ranges": list(map(list, ranges))})
 
 

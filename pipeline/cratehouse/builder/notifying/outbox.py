@@ -33,7 +33,10 @@ from cratehouse.warehouse.manifest import Manifest
 
 @contextmanager
 def notifying(data: DataFolder) -> Iterator["Outbox"]:
-    """Wraps a build, and sends its news when it ends or fails. The caller must hold the writer lock."""
+    """Wraps a build, and notifies the `--notify` addresses when it ends or fails.
+
+    The caller must hold the lock that keeps other builds out of the data folder.
+    """
     outbox = Outbox(data)
     try:
         yield outbox
@@ -109,7 +112,10 @@ class Outbox:
         self._save()
 
     def _note_outcome(self, told: Delivery, failure: str | None) -> None:
-        """Adds this build's failures and unreadable projects to an address's news, unless it knows them already."""
+        """Adds this build's failures and unreadable projects to what one `--notify` address is still to be sent.
+
+        A model, input or project that also failed in the previous build is not reported again.
+        """
         told.running_since = None
         if failure:
             told.failures.append(self._dated(failure, self.now))
@@ -130,7 +136,10 @@ class Outbox:
         return f"{time:%Y-%m-%d %H:%M} UTC, in {self.data.root}: {credentials.redact(cause)}"
 
     def _send(self, place: int, key: str, news: News, delayed_since: datetime | None) -> bool:
-        """Sends `news` to one address. Returns False if it must be tried again with the next build."""
+        """Sends `news` to one `--notify` address. Returns False if it must be tried again with the next build.
+
+        `place` is the address's position among those given, for the log, and `key` is the hash of its URL.
+        """
         (url, service), told = self.services[key], self.told[key]
         events = self._read(news.events)
         if events is None:

@@ -16,9 +16,10 @@ _REFUSED_TEXT = re.compile(r"\b(400|413|414|422)\b")
 
 
 def send(url: str, service: "Apprise", versions: Iterable[Message]) -> str | None:
-    """Sends the first of the ever shorter `versions` that fits. Returns None, or the cause if that failed.
+    """Sends the first message among `versions`, which get ever shorter, that fits the service's limit on length.
 
-    Apprise cannot know the limit of a user's own server, so a refused text is tried again at half its length.
+    Returns None on success, and otherwise the cause of the failure. Apprise cannot know the limit of a user's own
+    server, so a refused text is tried again at half its length.
     """
     from apprise import OverflowMode
 

@@ -39,7 +39,10 @@ class File(NamedTuple):
 
 
 class Found(NamedTuple):
-    """An advisory database that was found but not read yet: its fingerprint, and a function that yields its files."""
+    """An advisory database that was found but not read yet.
+
+    It has a fingerprint, which is a text that changes whenever its files do, and a function that yields the files.
+    """
 
     # A text that changes with the files, found without reading them. None where a server cannot tell.
     fingerprint: str | None

@@ -1,7 +1,8 @@
-"""Finds the records that describe the same flaw, so that a flaw is reported once.
+"""Finds the advisories that describe the same security problem (a "flaw"), so that it is reported once.
 
-Advisories are joined only if they are about the same crate, are not withdrawn, and can only be duplicates. Two of
-RustSec's are never joined, because it often splits one of GitHub's into several that have their own ranges.
+Advisories are grouped only if they are about the same crate, are not withdrawn, and can only be duplicates. Two RustSec
+advisories are never grouped, because RustSec often splits one GitHub advisory into several that each have their own
+version ranges.
 """
 
 from collections import defaultdict
@@ -35,9 +36,10 @@ class _Record:
 
 
 def with_flaws(records: pl.DataFrame) -> pl.DataFrame:
-    """Adds the column `flaw`, which holds the same advisory id for all records that describe one flaw.
+    """Adds the column `flaw`, which holds the same advisory id for all advisories about one security problem.
 
-    `records` has one row for each advisory and crate.
+    `records` has one row for each advisory and crate. The advisory whose id is chosen also gains the aliases of its
+    duplicates, and their worst severity unless RustSec has rated it.
     """
     numbered = records.with_row_index("position")
     comparable = numbered.filter(~pl.col("withdrawn"), pl.col("registry").is_null())
@@ -64,7 +66,10 @@ def with_flaws(records: pl.DataFrame) -> pl.DataFrame:
 
 
 def _flaws(records: list[_Record]) -> Iterator[tuple[_Record, list[_Record]]]:
-    """Groups one crate's advisories by flaw, and yields the one that each flaw is named after with its duplicates."""
+    """Groups one crate's advisories by the security problem that they describe.
+
+    For each group it yields the advisory that represents it, which is RustSec's if there is one, and its duplicates.
+    """
     of_rustsec = [record for record in records if _is_rustsecs(record.row)]
     others = [record for record in records if not _is_rustsecs(record.row)]
     taken: set[_Record] = set()
@@ -79,10 +84,11 @@ def _flaws(records: list[_Record]) -> Iterator[tuple[_Record, list[_Record]]]:
 
 
 def _duplicates(first: _Record, others: list[_Record]) -> list[_Record]:
-    """Returns the advisories among `others` that describe the same flaw as `first`.
+    """Returns the advisories among `others` that describe the same security problem as `first`.
 
-    They must share an id with it, directly or through each other. A CVE stands for one flaw, so advisories with
-    different CVEs stay apart. So do advisories without one, where their database has two that could be meant.
+    They must share an id or alias with `first`, directly or through each other. A CVE stands for one problem, so
+    advisories with different CVEs are not duplicates. Where no common CVE settles it, a candidate is also left out if
+    its database has another candidate that shares no id with it, since either of the two could be the duplicate.
     """
     found, ids, cves = list[_Record](), set(first.ids), first.cves
     while linked := [record for record in others if record not in found and not ids.isdisjoint(record.ids)]:
@@ -104,20 +110,20 @@ def _duplicates(first: _Record, others: list[_Record]) -> list[_Record]:
 
 
 def _are_told_apart(one: _Record, other: _Record) -> bool:
-    """Whether one database lists both advisories with no id in common, and so takes them for two flaws."""
+    """Whether two advisories come from the same database and share no id, so that it takes them for two problems."""
     return one.row["database"] == other.row["database"] and one.ids.isdisjoint(other.ids)
 
 
 def _is_split(record: _Record, part: _Record, of_rustsec: list[_Record]) -> bool:
-    """Whether RustSec has split an advisory with several CVEs into narrower ones, of which `part` is one."""
+    """Whether RustSec has split `record`, an advisory with several CVEs, into narrower ones, of which `part` is one."""
     parts = [other_part for other_part in of_rustsec if other_part.cves and other_part.cves < record.cves]
     return part in parts and record.cves == frozenset().union(*(other_part.cves for other_part in parts))
 
 
 def _is_placeholder(row: _Row) -> bool:
-    """Whether an advisory's id has the number 0000, which stands in until it is given a real one.
+    """Whether an advisory's id has the number 0000, which an advisory carries until it is given its real number.
 
-    RustSec's export has kept such a copy.
+    RustSec's OSV export still holds an advisory under such an id.
     """
     return "0000" in row["advisory"].split("-")[1:3] and row["database"] != "github"
 

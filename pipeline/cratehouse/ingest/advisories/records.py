@@ -1,4 +1,4 @@
-"""Turns the files of one advisory database into records and rejects."""
+"""Parses the files of one advisory database into rows of advisories, and lists the files that cannot be read."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ class Records(NamedTuple):
     rejects: pl.DataFrame
 
     def with_last_good(self, earlier: pl.DataFrame) -> "Records":
-        """Returns these records plus the `earlier` rows of each file that cannot be read now.
+        """Returns these advisories plus, for each file that cannot be read now, its rows from the `earlier` build.
 
         Such a file's rows are found by its path or by its advisory's id.
         """
@@ -108,7 +108,7 @@ def _rows_of(records: list[tuple[File, osv.OsvRecord]], problems: list[_Problem]
 def _each_id_once(parsed: list[tuple[File, _Row]], problems: list[_Problem]) -> Iterator[tuple[File, _Row]]:
     """Yields the rows of the first file with each advisory id, and adds later files with that id to `problems`.
 
-    An id may stand once in RustSec's format and once in OSV's.
+    The same id may occur once in RustSec's format and once in OSV's.
     """
     firsts: dict[tuple[str, bool], File] = {}
     for file, row in sorted(parsed, key=lambda file_and_row: file_and_row[0].path):

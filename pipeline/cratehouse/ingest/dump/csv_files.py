@@ -7,7 +7,7 @@ from cratehouse.parsing.postgres_csv import Column
 
 @dataclass(frozen=True)
 class CsvFile:
-    """The columns to read from one CSV file of the dump. A dump without a `needed` file is refused."""
+    """The columns to read from one CSV file of the crates.io dump. If `needed`, a dump without the file is refused."""
 
     columns: dict[str, Column]
     needed: bool = True

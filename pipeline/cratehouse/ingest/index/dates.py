@@ -15,7 +15,8 @@ def dump_dates(snapshot: Path) -> pl.LazyFrame:
 def redated_crates(previous: Path, snapshot: Path) -> pl.DataFrame:
     """Finds each `crate` of the `previous` snapshot with a release whose `published_at` the new dump may change.
 
-    `had_time` is false if none of those releases had a time before, so that their times only need to be filled in.
+    The crates.io database dump supplies that time where the index has none. The result's column `had_time` is false if
+    none of those releases had a time before, so that their times only need to be filled in.
     """
     before, after = pl.col("dumped_at"), pl.col("dumped_at_now")
     # A time that differs from the old dump's came from the index, and stays.

@@ -7,7 +7,11 @@ from cratehouse.warehouse.schema.index import DUPLICATES, KEY
 
 
 def mark_winners(records: pl.DataFrame) -> pl.DataFrame:
-    """Sorts records by release, and marks each release's `winner`: an index line over a sidecar, or else the last."""
+    """Sorts records by release, and sets `winner` on the one record of each release that is to be loaded.
+
+    An index line is preferred to a sidecar, which is a JSON file that describes a single release. Otherwise the last
+    record counts, in the order of source, path and line.
+    """
     ordered = records.sort(*KEY, ~pl.col("sidecar"), "source", "path", "line", maintain_order=True)
     return ordered.with_columns(winner=pl.any_horizontal(pl.col(KEY).ne_missing(pl.col(KEY).shift(-1))))
 

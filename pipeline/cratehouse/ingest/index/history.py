@@ -1,4 +1,4 @@
-"""Adds the events of this build to `events` and `removed_versions`."""
+"""Adds the changes that this build found in the index, such as new releases, to `events` and `removed_versions`."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -19,7 +19,10 @@ _PART_ROWS = 100_000
 
 
 def record_events(sources: list[Source], listed: ListedUnits, naming: Naming, staging: Staging, now: datetime) -> int:
-    """Stages `events` and `removed_versions` with this build's rows added, and returns the number of new events."""
+    """Adds the changes of releases since the last build to the new snapshot's `events` and `removed_versions`.
+
+    Returns the number of new events.
+    """
     events = pl.concat(map(events_of, _line_changes(sources, listed, naming, staging)))
     events = events.sort("step", *KEY, nulls_last=True, maintain_order=True)
     events = events.with_columns(pl.col("observed_at").fill_null(now.replace(tzinfo=None)))
@@ -29,7 +32,7 @@ def record_events(sources: list[Source], listed: ListedUnits, naming: Naming, st
 
 
 def append(table: Table, rows: pl.DataFrame, staging: Staging) -> None:
-    """Stages a table whose rows accumulate, with `rows` added at its end."""
+    """Writes a table into the new snapshot with all its published rows, followed by `rows`."""
     staging.keep(table.name)
     kept = parts(staging.snapshot, table.name)
     if kept and rows.is_empty():
@@ -43,7 +46,10 @@ def append(table: Table, rows: pl.DataFrame, staging: Staging) -> None:
 def _line_changes(
     sources: list[Source], listed: ListedUnits, naming: Naming, staging: Staging
 ) -> Iterator[pl.DataFrame]:
-    """Yields the changes of index lines since the last build: those in commits, then the rest of each partition."""
+    """Yields the changes of index lines since the last build, in batches.
+
+    First come those found in git commits, and then those that only a comparison of the old and the new lines shows.
+    """
     if not (previous := naming.previous):
         yield pl.DataFrame(schema=LINE_CHANGES)
         return

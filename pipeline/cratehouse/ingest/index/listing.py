@@ -17,7 +17,7 @@ from cratehouse.warehouse.staging import Staging
 
 @dataclass(frozen=True)
 class ListedUnits:
-    """The units that the sources have now, compared with those of the last build."""
+    """The files and whole archives ("units") that the index's sources have now, compared with the last build's."""
 
     states: list[SourceState]
     # The rows of `internal.units`, now and in the last build.
@@ -33,7 +33,10 @@ class ListedUnits:
 
 
 def list_changes(data: DataFolder, sources: list[Source], declared: dict[str, str], staging: Staging) -> ListedUnits:
-    """Fetches the remote sources, and lists the units of all. Every unit is stale if no earlier work can be reused."""
+    """Fetches the remote sources, lists every source's files and archives, and finds those that changed or are gone.
+
+    If nothing from the last build can be reused, all of them count as changed.
+    """
     baseline, reusable = staging.baseline, staging.reusable
     old_units = known_units(data, baseline) if baseline else UNITS.empty()
     before = baseline.manifest.sources if baseline else [None] * len(sources)

@@ -1,4 +1,7 @@
-"""Gets back a part of `internal.records` that damage has taken. Without it, a build cannot find its events."""
+"""Reconstructs a damaged or missing Parquet file of `internal.records`, the index lines of the last build.
+
+A build needs those lines to find out which releases have changed since.
+"""
 
 from pathlib import Path
 
@@ -12,8 +15,9 @@ from cratehouse.warehouse.schema.index import KEY, RECORDS, VERSIONS
 
 
 def restore_records(today: pl.DataFrame, repaired: Path, part: int, lost_checksum: str) -> None:
-    """Writes the part into the `repaired` snapshot from today's records, less the releases and yanks since.
+    """Reconstructs the lost Parquet file number `part` of `internal.records` in the `repaired` snapshot.
 
+    It takes today's index lines, leaves out the releases published since, and puts back each earlier `yanked` flag.
     Raises unless the file then has the checksum of the lost one, which proves that no other change is overlooked.
     """
     if part_path(repaired, VERSIONS.name, part).exists():

@@ -37,7 +37,10 @@ class Naming:
 
 
 def name_crates(listed: ListedUnits, read: ReadRecords, declared: dict[str, str], staging: Staging) -> Naming:
-    """Finds each source's registry and each crate's name, and stages the tables of the registries and the sources."""
+    """Finds which registry each source is a copy of, and which crates need a `REGISTRY/` prefix to be told apart.
+
+    It also writes the tables `registries` and `internal.sources` of the new snapshot.
+    """
     before, previous = CRATE_FILES.empty(), staging.baseline
     if staging.reusable:
         registry = registry_of_source(staging.reusable.manifest.sources)
@@ -71,7 +74,10 @@ def name_crates(listed: ListedUnits, read: ReadRecords, declared: dict[str, str]
 
 
 def rename_in_dump(names: Names, snapshot: Path) -> None:
-    """Writes a table of the dump again if one of its crates has another name in the warehouse."""
+    """Rewrites the tables from the crates.io dump in which a crate must gain or lose the prefix `crates.io/`.
+
+    A crate has that prefix where its plain name belongs to a crate of another registry.
+    """
     official = pl.lit(OFFICIAL)
 
     def spelled(rows: pl.DataFrame) -> pl.DataFrame:
@@ -84,7 +90,7 @@ def rename_in_dump(names: Names, snapshot: Path) -> None:
 
 
 def _is_renamed(names: Names, previous: Snapshot, staging: Staging) -> bool:
-    """Whether a source has another registry than in the last build, or a crate or a dependency has another name."""
+    """Whether a source's registry, or the `REGISTRY/` prefix of a crate or dependency, differs from the last build."""
     before = previous.manifest.sources
     if [(state.registry, state.url) for state in before] != [(state.registry, state.url) for state in names.sources]:
         return True
@@ -98,7 +104,10 @@ def _is_renamed(names: Names, previous: Snapshot, staging: Staging) -> bool:
 
 
 def _with_new_spellings(names: Names, previous: Snapshot, copy: Path) -> Snapshot:
-    """Copies the last build's records, and moves those of each renamed crate into the range of its new name."""
+    """Copies the last build's index lines into `copy`, with each crate's `REGISTRY/` prefix as it is today.
+
+    The Parquet files are divided by crate name, so the lines of a renamed crate move to the file for its new name.
+    """
     plain_name = plain("crate", registry_of_source(previous.manifest.sources))
     crates = RECORDS.scan(previous.path).select("source", "crate").unique().collect()
     moves = names.of_records(crates.with_columns(plain_name, old="crate")).filter(pl.col("crate") != pl.col("old"))

@@ -1,4 +1,7 @@
-"""Writes the partitions that hold a changed record, and shares the others with the last snapshot."""
+"""Turns index lines into tables, which have one Parquet file for each alphabetical range of crate names.
+
+Only the ranges in which something changed are written. The files of the others are shared with the last snapshot.
+"""
 
 import shutil
 from pathlib import Path
@@ -24,7 +27,11 @@ from cratehouse.warehouse.staging import Staging
 
 
 def normalize_records(listed: ListedUnits, read: ReadRecords, naming: Naming, staging: Staging, run_all: RunAll) -> int:
-    """Stages the partitioned tables of the index and sets `staging.ranges`. Returns how many ranges it worked on."""
+    """Turns the index lines into the new snapshot's `versions`, `dependencies`, `features` and related tables.
+
+    These have one Parquet file for each alphabetical range of crate names, and unchanged ranges keep their files. Sets
+    `staging.ranges`, and returns how many ranges had to be worked on.
+    """
     previous = naming.previous
     redated = pl.DataFrame(schema={"crate": pl.String, "had_time": pl.Boolean})
     if staging.reusable and staging.has_changed(VERSION_METADATA.name):
@@ -49,7 +56,7 @@ def normalize_records(listed: ListedUnits, read: ReadRecords, naming: Naming, st
 
 
 def require_releases(sources: list[Source], listed: ListedUnits, read: ReadRecords, snapshot: Path) -> None:
-    """Raises if a source has no release in the normalized snapshot, or if it is one file that gave none this time."""
+    """Raises if a source has no release in `snapshot`, or is a single file that was just read and held no release."""
     with_releases = set(CRATE_FILES.scan(snapshot).select(pl.col("source").unique()).collect()["source"])
     # A damaged file keeps its last good rows, but a failed download of the whole source must not pass for a success.
     gave_nothing = set(listed.stale["source"].unique()) - set(read.contents["source"].unique())

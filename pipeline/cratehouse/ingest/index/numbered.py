@@ -1,4 +1,4 @@
-"""Saves each partition's distinct dependencies and features for the solver, which then need not find them again."""
+"""Saves the distinct dependencies and features found in parsing, so that the dependency solver need not find them."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -31,9 +31,10 @@ def hand_over(releases: Releases, work: Path, part: int) -> None:
 
 
 def handed_over(work: Path, parts: Collection[int], wanted: pa.Table) -> list[tuple[pa.Table, Array, Array]] | None:
-    """Loads the saved dependencies and features of the releases in `wanted`, which numbers them in `release`.
+    """Loads the dependencies and the features of the `wanted` releases from the files that parsing saved in `work`.
 
-    Returns None unless this build has parsed all of these partitions whole.
+    `wanted` numbers the releases in its column `release`. `parts` are the numbers of the ranges of crate names that
+    hold them. Returns None unless this build has parsed every crate in those ranges.
     """
     if not all(_path(work, "releases", part).exists() for part in parts):
         return None
@@ -41,7 +42,11 @@ def handed_over(work: Path, parts: Collection[int], wanted: pa.Table) -> list[tu
 
 
 def _rows(work: Path, parts: Collection[int], table: str, wanted: pa.Table) -> tuple[pa.Table, Array, Array]:
-    """Loads one table as its distinct rows, and for each of its rows the `release` and the distinct row's index."""
+    """Loads the saved `dependencies` or `features` of the `wanted` releases, with equal rows stored once.
+
+    Returns the distinct rows and two arrays. For each row of the full table, these give the number of its release and
+    its index among the distinct rows.
+    """
     distinct, lists = list[pa.Table](), []
     for part in parts:
         numbers = pl.DataFrame(map_arrow(_path(work, "releases", part)).select([*KEY, table]))

@@ -1,4 +1,7 @@
-"""Normalizes one range of crate names. A build holds one range in memory per thread, and reuses unchanged ones."""
+"""Turns the index lines of one partition, which is an alphabetical range of crate names, into Parquet files.
+
+A build holds one partition in memory per thread, and reuses the files of unchanged ones.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +27,10 @@ from cratehouse.warehouse.schema.table import Rows
 
 @dataclass(frozen=True)
 class Inputs:
-    """What all partitions of a build share. It holds only paths, so that another process can do the work."""
+    """The folders and crate names that the work on every range of crates needs.
+
+    It holds only paths and texts, so that it can be sent to another process.
+    """
 
     snapshot: Path
     work: Path
@@ -34,13 +40,13 @@ class Inputs:
 
     @property
     def stale_units(self) -> Path:
-        """The Parquet file that lists the units which were read again or are gone."""
+        """The Parquet file that lists the index files and archives which this build read again, or which are gone."""
         return self.work / "stale_units.parquet"
 
 
 @dataclass(frozen=True)
 class Partition:
-    """One range of crate names, with the records just read for it and with what has to be written."""
+    """The work for one alphabetical range of crate names: where its new index lines lie, and what has to be written."""
 
     inputs: Inputs
     range: Range
@@ -61,7 +67,7 @@ class Partition:
 
 
 def normalize_partition(partition: Partition) -> None:
-    """Writes the partition's part of each table for which the last snapshot's part will not do."""
+    """Writes each index table's Parquet file for one range of crate names, unless the last snapshot's still holds."""
     inputs, own = partition.inputs, partition.range
     tables = _changed_tables(partition) if partition.is_touched or partition.needs_all_rows else {}
     if not tables and partition.is_newly_dated and inputs.previous and own.previous_part is not None:
@@ -104,7 +110,11 @@ def _changed_tables(partition: Partition) -> dict[str, Rows]:
 def _tables(
     partition: Partition, winners: pl.DataFrame, pieces: pl.DataFrame | None, crates: pl.Series | None
 ) -> dict[str, Rows]:
-    """The range's rows of the public tables. If `crates` are given, all others keep their rows of the last snapshot."""
+    """Makes the rows of `versions`, `dependencies`, `features` and `feature_values` for one range of crate names.
+
+    `winners` has one index line for each release, and `pieces` may have those lines already cut up for parsing. If
+    `crates` are given, only they are parsed, and all other crates keep their rows from the last snapshot.
+    """
     inputs, own = partition.inputs, partition.range
     if crates is None or inputs.previous is None:
         releases = with_registries(take_apart(winners, pieces), inputs.names)
@@ -122,7 +132,10 @@ def _crate_files(records: pl.DataFrame) -> pl.DataFrame:
 
 
 def _last_good(old: pl.DataFrame, records: pl.DataFrame, inputs: Inputs) -> pl.DataFrame:
-    """The old records that a file with unreadable lines no longer has. They stay, as those lines may be theirs."""
+    """Returns the `old` records of the releases that are missing now and whose file has lines that cannot be read.
+
+    Such a release is kept and not taken for deleted, since one of the unreadable lines may be its line.
+    """
     missing = old.filter("winner").join(records, on=KEY, how="anti")
     if missing.is_empty():
         return missing
@@ -137,7 +150,7 @@ def _last_good(old: pl.DataFrame, records: pl.DataFrame, inputs: Inputs) -> pl.D
 
 
 def _changes(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
-    """Each release whose line differs, with the line and its origin before and after."""
+    """Lists each release whose index line differs, with the old and the new line and the file that each came from."""
     before, after = (records.filter("winner").select(*KEY, *UNIT, "record") for records in (old, new))
     joined = after.join(before, on=KEY, how="full", coalesce=True, suffix="_before")
     return joined.filter(pl.col("record").ne_missing(pl.col("record_before")))

@@ -1,4 +1,4 @@
-"""Divides the crates into ranges of about equal size, and finds the ranges that a refresh touches."""
+"""Divides the crate names into alphabetical ranges of about equal size, and finds those that a build must rewrite."""
 
 import polars as pl
 
@@ -14,9 +14,11 @@ PARTITION_SIZE = 16 << 20
 def plan(
     inputs: Inputs, contents: pl.DataFrame, before: pl.DataFrame, dated: pl.DataFrame, staging: Staging
 ) -> list[Partition]:
-    """Makes a `Partition` for each range of crates, which says what has to be done there.
+    """Divides the crate names into alphabetical ranges, and returns for each a `Partition` that says what to do there.
 
-    `contents` lists the runs just read. `before` is `Naming.before`, and `dated` comes from `dates.redated_crates`.
+    `contents` says where each crate's newly read index lines lie on the disk. `before` has the crates of the last
+    build, with their sizes and whether their files changed. `dated` has the crates whose publication times a new
+    crates.io dump may change.
     """
     previous = staging.baseline.manifest.boundaries if staging.baseline else []
     sizes = pl.concat(rows.select("crate", "size") for rows in (contents, before.filter(is_stale=False)))
@@ -42,7 +44,10 @@ def plan(
 
 
 def _boundaries(crates: pl.DataFrame, previous: list[str]) -> list[str]:
-    """The first name of each range. The `previous` ones stay, so that parts can be reused, and large ranges are cut."""
+    """Divides the crate names into alphabetical ranges of about equal size, and returns the first name of each.
+
+    The `previous` boundaries stay, so that unchanged Parquet files can be reused. Ranges that grew too large are cut.
+    """
     kept, limits = previous or [""], {"size": PARTITION_SIZE, "largest": 2 * PARTITION_SIZE if previous else 0}
     cuts = query_frames(
         "index/range_cuts", limits, crates=crates.with_columns(part=range_numbers(kept, crates["crate"]))

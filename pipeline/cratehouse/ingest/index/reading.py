@@ -25,7 +25,7 @@ from cratehouse.warehouse.staging import Staging
 
 @dataclass(frozen=True)
 class ReadRecords:
-    """Where the records of the stale units lie on the disk, and what they say about their sources."""
+    """Where the index lines that this build has read lie in its temporary files, and what they say of their sources."""
 
     # The sources' states, now with their download addresses.
     states: list[SourceState]
@@ -41,7 +41,10 @@ class ReadRecords:
 def read_changes(
     sources: list[Source], listed: ListedUnits, staging: Staging, expect: Callable[[int], None]
 ) -> ReadRecords:
-    """Reads the stale units into runs of records. `expect` is told now and then how many crates have been read."""
+    """Reads the index files that changed since the last build, and saves their lines in temporary files.
+
+    `expect` is called now and then with the number of crates read so far.
+    """
 
     def scan(numbered: tuple[int, Batch]) -> tuple[pl.DataFrame, pl.DataFrame, set[int]]:
         number, batch = numbered

@@ -27,14 +27,21 @@ def declared_urls(declarations: list[str], sources: list[str]) -> dict[str, str]
 
 
 def known_url(source: str, declared: Mapping[str, str]) -> str | None:
-    """The address of a source's index: the declared one, or else its own if it is on a host, or else None."""
+    """Returns the URL of a source's index: the one that `--registry` gave it, or else the source itself if remote.
+
+    The result is None for a local source that `--registry` does not name.
+    """
     is_on_a_host = is_remote(source) and "file://" not in source
     url = declared.get(source, source if is_on_a_host else None)
     return crates_io.INDEX if url == OFFICIAL else url
 
 
 def with_registries(states: list[SourceState], declared: Mapping[str, str], private: set[int]) -> list[SourceState]:
-    """Sets each source's registry and URL. `private` has the sources in which a line names crates.io as a registry."""
+    """Decides which registry each source is a copy of, and returns the sources with that registry and its URL set.
+
+    `declared` has the URLs from `--registry`. `private` has the numbers of the sources that cannot be crates.io,
+    because a dependency in them names crates.io as a foreign registry.
+    """
     placed = []
     for number, state in enumerate(states):
         url = known_url(state.name, declared)
@@ -49,7 +56,10 @@ def with_registries(states: list[SourceState], declared: Mapping[str, str], priv
 
 
 def units_that_name_crates_io(records: pl.DataFrame) -> pl.DataFrame:
-    """Finds the units in which a dependency names crates.io as its `registry`, as only another registry's do."""
+    """Finds the index files and archives in which a dependency's `registry` field names crates.io.
+
+    That field is set only for a dependency on another registry, so such a file cannot be from crates.io itself.
+    """
     # A line in crates.io's own spelling has no `registry` key.
     named = (
         records.filter(~pl.col("canonical"))

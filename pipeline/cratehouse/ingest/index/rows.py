@@ -12,7 +12,10 @@ from cratehouse.warehouse.schema.table import Rows, Table
 
 
 def with_registries(releases: Releases, names: Names) -> Releases:
-    """Adds the registry of each release and of each dependency, and spells the dependencies as the warehouse does."""
+    """Adds the registry of each release and of each dependency.
+
+    A dependency gets the prefix `REGISTRY/` where its plain name belongs to a crate of another registry.
+    """
     own_registry, declarations = registry_of_source(names.sources), releases.dependencies.distinct
     declarations = declarations.with_columns(
         dependency_registry=names.registry_of_dependency(declarations["registry"], own_registry)
@@ -25,7 +28,10 @@ def with_registries(releases: Releases, names: Names) -> Releases:
 
 
 def tabulate(releases: Releases, names: Names) -> dict[str, Rows]:
-    """Makes the rows of the four tables, by the table's name. The releases and the rows are in key order."""
+    """Makes the rows of `versions`, `dependencies`, `features` and `feature_values`, keyed by the table's name.
+
+    `releases` must be sorted by crate and version, and the rows are then sorted by each table's key.
+    """
     versions = releases.versions
     addresses = versions.with_columns(plain("crate", pl.col("registry"))).select(
         index_path=index_layout.index_path(pl.col("crate")),

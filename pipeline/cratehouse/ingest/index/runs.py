@@ -1,8 +1,8 @@
-"""Keeps the records that were read on the disk, so that any range of crates can be read back cheaply.
+"""Keeps the index lines that a build has read in temporary files, from which any crates can be read back cheaply.
 
-A run is one batch of records, sorted by crate. It stores each line as the numbers of its pieces (see
-`parsing/pieces.py`), which takes a third of the space. It is not compressed, so a partition reads only
-the bytes that it needs.
+A run is one saved batch of lines, sorted by crate. It stores each distinct fragment of text ("piece") once, and each
+line as the numbers of its pieces (see `parsing/pieces.py`), which takes a third of the space. It is not compressed, so
+reading some crates touches only their bytes.
 """
 
 from pathlib import Path
@@ -33,7 +33,10 @@ def runs_in(work: Path) -> Path:
 
 
 def write_run(scanned: Scanned, work: Path, run: int) -> pl.DataFrame:
-    """Saves a batch of records as a run, and returns which crates lie where in it, with the columns of `CONTENTS`."""
+    """Saves a batch of index lines, sorted by crate, in temporary files with the number `run`.
+
+    Returns for each crate and source the row at which its lines start there, their number and their size.
+    """
     records = scanned.records.sort("crate", "source", maintain_order=True)
     write_arrow(records.drop("record").to_arrow(), runs_in(work) / f"{run}-records.arrow")
     write_arrow(scanned.pieces.to_arrow(), runs_in(work) / f"{run}-pieces.arrow")
@@ -49,7 +52,10 @@ def write_run(scanned: Scanned, work: Path, run: int) -> pl.DataFrame:
 
 
 def read_slices(work: Path, slices: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Reads back the records that some rows of `CONTENTS` name. Returns them, and the pieces of their lines."""
+    """Reads back index lines that `write_run` saved. Each row of `slices` names a batch, a first row and a count.
+
+    Returns the records, and the distinct fragments of text from which their lines are put together.
+    """
     empty = pl.DataFrame(schema=RECORD_COLUMNS).drop("record")
     tables, pieces = [empty.to_arrow()], [pl.DataFrame(schema={"text": TEXT, "kind": pl.UInt8}).to_arrow()]
     count = 0

@@ -28,9 +28,10 @@ LINE_CHANGES: Columns = RELEASE | _COMMIT | {"record": TEXT, "record_before": TE
 def changes_in_commits(
     source: int, steps: Iterator[Step], names: Names, changed: pl.Series, previous: Path, snapshot: Path
 ) -> pl.DataFrame:
-    """Lists each change of a release's line in the files that a source's commits touched, as `LINE_CHANGES`.
+    """Lists each change of a release's index line in a source's commits (`steps`) since the last build.
 
-    `changed` has the crates that differ between the two snapshots.
+    A row has the release, the commit's number and time, and the line before and after. `changed` has the crates that
+    differ between the snapshots `previous` and `snapshot`.
     """
     touched: list[tuple[int, datetime, str]] = []
 
@@ -79,7 +80,10 @@ def changes_in_commits(
 
 
 def events_of(changes: pl.DataFrame) -> pl.DataFrame:
-    """Turns `LINE_CHANGES` into one row per event. Each has the columns of `events` and of `removed_versions`."""
+    """Turns changes of index lines into one row per event: published, modified, yanked, unyanked or deleted.
+
+    Each row has the columns that the tables `events` and `removed_versions` need.
+    """
     record, before = pl.col("record"), pl.col("record_before")
     both = changes.filter(record.is_not_null(), before.is_not_null())
     was, is_now = yanked(both["record_before"]), yanked(both["record"])

@@ -1,6 +1,7 @@
-"""Remembers the fingerprints of files that were read again and changed no table.
+"""Remembers the fingerprints of index files that seemed changed, were read again, and changed no table.
 
-Such a build publishes nothing, so the snapshot keeps the old fingerprints. If ours are lost, the files are read again.
+Such a build publishes no snapshot, so the new fingerprints are saved in `state/`, to spare the next build that reading.
+If they are lost, the files are only read once more.
 """
 
 from contextlib import suppress
@@ -16,7 +17,10 @@ from cratehouse.warehouse.schema.index import UNITS
 
 
 def known_units(data: DataFolder, snapshot: Snapshot) -> pl.DataFrame:
-    """The latest rows of `internal.units` with which a build arrived at this snapshot's tables."""
+    """Returns the fingerprint of each index file or archive, by which a build tells whether to read it again.
+
+    They are the snapshot's own, unless a later build saved newer ones after finding that no table had changed.
+    """
     with suppress(OSError, pl.exceptions.PolarsError):
         if pl.read_parquet_metadata(content := _path(data).read_bytes()).get("snapshot") == snapshot.manifest.id:
             return pl.read_parquet(content)

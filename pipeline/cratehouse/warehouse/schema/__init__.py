@@ -21,6 +21,6 @@ ONLY_FOR_A_REFRESH = {table.name for table in (RECORDS, UNITS, CRATE_FILES, PASS
 
 
 def write_parts(tables: Mapping[str, Rows], snapshot: Path, part: int) -> None:
-    """Writes the same part of several partitioned tables, whose rows are given by the table's name."""
+    """Writes the Parquet file with the number `part` for each of several tables, whose rows are given by table name."""
     for name, rows in tables.items():
         TABLES[name].write(rows, snapshot, part)

@@ -1,4 +1,4 @@
-"""The past of five of our tables, and the results of the tests."""
+"""Declares the `_history` tables, which keep the earlier rows of five other tables, and the table `test_results`."""
 
 import polars as pl
 

@@ -1,4 +1,4 @@
-"""The tables that resolution writes."""
+"""Declares the tables that the dependency solver fills, such as each crate's lockfile."""
 
 import polars as pl
 

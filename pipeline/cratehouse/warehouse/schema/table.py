@@ -1,4 +1,4 @@
-"""The declaration of a table, and how its parts are read and written."""
+"""The declaration of a table, and how its numbered Parquet files ("parts") are read and written."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -61,9 +61,10 @@ class Table:
         return pl.scan_parquet(parts(snapshot, self.name), glob=False)
 
     def updated(self, previous: Path, own: Range, crates: pl.Series, fresh: Rows) -> Rows:
-        """Reads a range's rows from the `previous` snapshot, and replaces those of `crates` with the `fresh` rows.
+        """Returns the table's rows for the crate names in the alphabetical range `own`, after some `crates` changed.
 
-        An Arrow table of fresh rows may hold those of other ranges too, and its crates may be in any order.
+        Those get the `fresh` rows, and all others keep their rows from the `previous` snapshot. If `fresh` is an Arrow
+        table, it may also hold crates outside that range, and its crates may be in any order.
         """
         assert own.previous_part is not None
         first = next(iter(self.columns))
@@ -81,7 +82,10 @@ class Table:
         return with_dictionaries(rows.take(np.argsort(ranks(rows[first]).to_numpy(), kind="stable")))
 
     def write(self, rows: Rows, snapshot: Path, part: int = 0) -> None:
-        """Writes one part. `rows` must be in key order, and an Arrow table must have exactly the columns."""
+        """Writes `rows` as the table's Parquet file with the number `part`.
+
+        The rows must be sorted by the table's key, and an Arrow table must have exactly the table's columns.
+        """
         with writing(new_part(snapshot, self.name, part)) as path:
             if isinstance(rows, pl.DataFrame) and not self.has_page_index:
                 # Equal rows must give equal bytes, which they do not if they are held in other chunks.
