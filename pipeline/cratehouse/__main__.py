@@ -18,14 +18,11 @@ def main() -> None:
     from cratehouse.cli import app
     from cratehouse.common import terminal
     from cratehouse.common.errors import CratehouseError
-    from cratehouse.common.parallel import stop_request
 
     received: list[int] = []
 
     def stop(number: int, _frame: object) -> None:
         received.append(number)
-        # A library may swallow the exception, as some do while they are imported. A build then stops at its next task.
-        requested.set()
         raise KeyboardInterrupt
 
     # Results are UTF-8 whatever the locale says. An ASCII one could not even spell the rule under a table's header.
@@ -33,11 +30,10 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     terminal.show_messages()
     try:
+        signal.signal(signal.SIGINT, stop)
+        signal.signal(signal.SIGTERM, stop)
         try:
-            with stop_request() as requested:
-                signal.signal(signal.SIGINT, stop)
-                signal.signal(signal.SIGTERM, stop)
-                app(prog_name="cratehouse")
+            app(prog_name="cratehouse")
         finally:
             sys.stdout.flush()
     except BaseException as error:

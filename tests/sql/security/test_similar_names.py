@@ -14,7 +14,7 @@ def db():
         db.execute("CREATE TABLE crates (crate TEXT, dependent_count INTEGER, first_published_at TIMESTAMP)")
         crates = DEPENDENTS | dict.fromkeys(SLIPS + TWO_SLIPS, 0)
         db.executemany("INSERT INTO crates VALUES (?, ?, NULL)", list(crates.items()))
-        yield create_macros(db, "security/canonical_name.sql", "security/similar_names.sql")
+        yield create_macros(db, "index/plain_name.sql", "security/canonical_name.sql", "security/similar_names.sql")
 
 
 @pytest.mark.parametrize(
