@@ -13,7 +13,8 @@ from cratehouse.warehouse.layout import DataFolder
 def require_recent_success(state: Status, max_age: timedelta) -> None:
     """Raises an error if the last build failed, or if none has succeeded within `max_age`.
 
-    A build that finds nothing changed counts as a success. A running one does not count yet.
+    A build that finds nothing changed counts as a success. A running one does not count yet. A snapshot or a
+    build that is dated in the future is an error too.
     """
     outcome = last_ended(DataFolder.at(state.data))
     # An exported file has no record of builds, and `state/` may have been deleted. The snapshot knows some of it.

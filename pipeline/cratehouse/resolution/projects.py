@@ -24,7 +24,9 @@ from cratehouse.resolution.store.arrays import rust_number
 def question_about(
     graph: Graph, stand_ins: StandIns, updates: Sequence[Update] | None, exclusive: Collection[Package]
 ) -> tuple[Root, Locks]:
-    """Returns the solver's input for `cargo update` in this project: the members to start from, and the limits to obey.
+    """Returns the solver's input for `cargo update` in this project: the members to start from, and the `Locks`.
+
+    The `Locks` say which versions to keep, prefer or avoid, and which patches and Rust versions apply.
 
     `updates` names the packages to update, and None means all. A `[patch]` package in `exclusive` may not share the
     lockfile with a semver-compatible release of its crate from the registry.
@@ -85,7 +87,7 @@ def with_todays_versions(lockfile: Lockfile, workspace: Workspace) -> Lockfile:
 
 
 def _kept(graph: Graph, updates: Sequence[Update], stand_ins: StandIns) -> Locks:
-    """Returns the limits that make the solver keep a lockfile's versions, except for the packages in `updates`.
+    """Returns the `Locks` that make the solver keep a lockfile's versions, except for the packages in `updates`.
 
     What those packages depend on, directly or not, may change, but its locked version is tried first. All other
     packages are fixed. If a manifest has a requirement that the lockfile does not meet, none is fixed, as in Cargo.

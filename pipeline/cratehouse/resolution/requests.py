@@ -43,7 +43,7 @@ def root_of_request(arrays: GrowingArrays, request: Request) -> Root:
 
 
 def refuse_undated(arrays: Arrays, releases: Array | Sequence[int]) -> None:
-    """Raises an error if one of the releases has no publish time, which a question about a date needs."""
+    """Raises an error if one of the releases has no publish time, which resolving as of a date needs."""
     if len(undated := np.flatnonzero(arrays.of_releases("published", releases) == UNDATED)):
         raise CratehouseError(
             f"The index gives no publish times for `{arrays.text_of('crate', releases[undated[0]])}`. "

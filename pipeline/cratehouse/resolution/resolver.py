@@ -214,7 +214,7 @@ class Resolver:
         return solved
 
     def take_consulted(self) -> set[str]:
-        """Returns the names of the crates that were read to answer questions about projects, and empties that list.
+        """Returns the names of the crates that were read while resolving projects, and empties that list.
 
         A change to any other crate cannot change the answers given since the last call. The names have no `REGISTRY/`
         before them.

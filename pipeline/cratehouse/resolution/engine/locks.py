@@ -1,4 +1,4 @@
-"""The limits that a project puts on a search, in the form that the kernel reads."""
+"""A project's locked versions, patches and Rust versions, in the form that the solver's search reads."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Patch(NamedTuple):
 
 @dataclass(frozen=True)
 class Locks:
-    """The limits on one search: an existing lockfile, patches, Rust versions, or a release that counts as yanked."""
+    """What steers one resolution: an existing lockfile, patches, Rust versions, or a release that counts as yanked."""
 
     # Bits to add to the flags of releases.
     flags: Mapping[int, int]

@@ -1,4 +1,4 @@
-"""Loads crates, requirements and version keys as they are needed, and keeps them for later questions."""
+"""Loads crates, requirements and version keys as they are needed, and keeps them for later resolutions."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
