@@ -178,21 +178,18 @@ class Benchmark:
 
     def flow(self) -> None:
         """The builds run in one order and then in reverse, as in the section `build`."""
-        from cratehouse.orchestration.server import OwnServer
+        # Prefect reads its home when it is imported.
+        os.environ["PREFECT_HOME"] = str(self.scratch / "prefect")
+        from cratehouse.orchestration.server import configured_or_own
 
         run(sys.executable, "-c", COMPILE)
-        os.environ["PREFECT_HOME"] = str(self.scratch / "prefect")
-        server, arguments = OwnServer(0), (self.archive, "--advisories", self.reference / "advisory-db")
-        try:
-            server.wait_until_started()
-            costs = []
+        costs, arguments = [], (self.archive, "--advisories", self.reference / "advisory-db")
+        with configured_or_own(port=0) as server:
+            if server:
+                server.wait_until_started()
             for how in (["--direct"], [], [], ["--direct"]):
                 shutil.rmtree(data := self.scratch / "other", ignore_errors=True)
-                costs.append(
-                    cratehouse("build", *how, "--data", data, *arguments, PREFECT_API_URL=f"{server.address}/api")
-                )
-        finally:
-            server.stop()
+                costs.append(cratehouse("build", *how, "--data", data, *arguments))
         row("Mean of two whole builds with advisories", direct := mean(costs[0], costs[3]))
         row("Mean of two as flow runs on a running server", mean(costs[1], costs[2]), direct, "that mean")
 
