@@ -51,7 +51,7 @@ def mark_those_in_base(findings: Sequence[Finding], earlier: Sequence[Finding]) 
     def exact(finding: Finding) -> tuple[str | None, ...]:
         return finding.crate, finding.kind, finding.advisory, finding.version
 
-    # A finding that was ignored at the base, or was in no build there, does not excuse today's.
+    # A finding that was ignored at the base, or was in no build there, does not excuse the same finding now.
     before = {
         exact(finding)
         for finding in earlier

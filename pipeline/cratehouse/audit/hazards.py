@@ -21,7 +21,7 @@ class UnreadableAdvisory(NamedTuple):
     advisory: str
     path: str
     reason: str
-    # Whether `advisories` has it all the same: its last good copy, or another database's.
+    # Whether `advisories` has it all the same: its last good copy, or a copy from another database.
     has_copy: bool
 
 

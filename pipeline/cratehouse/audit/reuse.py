@@ -1,4 +1,4 @@
-"""Finds the projects whose last audit still holds, so that a build need not make it again."""
+"""Finds the projects whose last audit is still up to date, so that a build need not make it again."""
 
 import hashlib
 from collections import defaultdict
@@ -18,7 +18,7 @@ _ADVISORIES = "SELECT crate, advisory, sha256(advisories::TEXT) FROM advisories 
 
 
 class Fingerprints:
-    """Hashes the inputs of a project's audit, so that a build can tell whether the last audit still holds.
+    """Hashes the inputs of a project's audit, so that a build can tell whether its last audit is up to date.
 
     The hash covers everything but the index records of the crates that the audit read. Crates are looked up by
     canonical name, because a package may turn out to be a release of another registry's crate.
@@ -40,7 +40,7 @@ class Fingerprints:
         return hashlib.sha256(msgspec.msgpack.encode([project, location, self._min_age, day, facts])).hexdigest()
 
     def unchanged(self, locations: dict[Project, str], audits: pl.DataFrame, changed: Collection[str]) -> set[str]:
-        """Returns the names of the projects whose last audit still holds.
+        """Returns the names of the projects whose last audit is still up to date.
 
         `audits` are the rows of `internal.audits`, and `changed` are the crates whose index records have changed.
         """

@@ -12,7 +12,7 @@ _SHOWN_REJECTS = 5
 def summary_of(run: Run, seconds: float) -> Summary:
     manifest = run.manifest
     assert manifest
-    # A build that publishes nothing may end before it comes to a part that failed last time. That failure still holds.
+    # A build that publishes nothing may end before it comes to a part that failed last time. That part is still failed.
     failures = {failure.label: failure for failure in manifest.failures + run.staging.failures}.values()
     counts, counts_before = manifest.row_counts, run.before.row_counts if run.before else {}
     rejects, news = [], None

@@ -128,7 +128,7 @@ def _arguments_of(call: str) -> list[str]:
 
 
 def _is_file(table: Node) -> bool:
-    """Whether a name after FROM is a file's. DuckDB takes `'teams.csv'`, `"teams.csv"` and `teams.csv` alike."""
+    """Whether a name after FROM refers to a file. DuckDB takes `'teams.csv'`, `"teams.csv"` and `teams.csv` alike."""
     name, schema = table["table_name"], table.get("schema_name", "")
     return "." in name or (name.lower() in _EXTENSIONS and schema.lower() not in ("", "main", "internal"))
 

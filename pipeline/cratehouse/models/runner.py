@@ -97,7 +97,7 @@ class Runner:
                 self._build(model)
 
     def build(self, name: str) -> None:
-        """Builds and tests a model that is ready. Raises `ModelFailed` if it is the user's and fails."""
+        """Builds and tests a model that is ready. Raises `ModelFailed` if a model that the user wrote fails."""
         self._build(self.models[name])
         if name in self.errors:
             raise ModelFailed(f"{self.models[name].path}: {self.errors[name]}")

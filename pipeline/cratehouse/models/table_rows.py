@@ -30,7 +30,7 @@ class TableRows:
         self.partitioned_by: dict[str, str] = {}
 
     def stage(self, model: Model, query: str, inputs: Collection[str]) -> None:
-        """Writes a `CREATE TABLE` model's rows into the new snapshot, reusing earlier rows where they still hold.
+        """Writes a `CREATE TABLE` model's rows into the new snapshot, reusing earlier rows that are up to date.
 
         `inputs` are the tables that it reads, also through views. A user's model is always computed again.
         """
@@ -65,7 +65,7 @@ class TableRows:
         return next((outcome for outcome in outcomes if outcome[0]), (0, None))
 
     def _stage_ranges(self, model: Model, inputs: Collection[str]) -> None:
-        """Writes a table that has one Parquet file for each range of crate names, and reuses the files that still hold.
+        """Writes a table that has one Parquet file for each range of crate names, reusing those that are up to date.
 
         A range is computed again if it changed in an input that is divided the same way. If any other input changed,
         all ranges are.

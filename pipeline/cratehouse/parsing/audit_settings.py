@@ -45,9 +45,9 @@ class Ignore:
     advisory: str | None = None
     yanked: PackageSpec | None = None
     reason: str | None = None
-    # The last day on which it holds, or how long it holds after the advisory's date.
+    # The last day on which the entry applies, or how long it applies after the advisory's date.
     expiry: date | timedelta | None = None
-    # If there are any, it holds only while no other package depends directly on the affected one.
+    # If there are any, the entry applies only while no other package depends directly on the affected one.
     allowed_dependents: tuple[PackageSpec, ...] = ()
 
     def __str__(self) -> str:
@@ -105,7 +105,7 @@ class _Yanked(msgspec.Struct):
 
 class _File(msgspec.Struct):
     advisories: _Advisories = msgspec.field(default_factory=_Advisories)
-    # These two are cargo-audit's.
+    # Only cargo-audit has these two tables.
     output: _Output = msgspec.field(default_factory=_Output)
     yanked: _Yanked = msgspec.field(default_factory=_Yanked)
 

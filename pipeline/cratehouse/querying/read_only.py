@@ -30,7 +30,7 @@ _WRITING_SETTINGS = {
 def lock_writing_settings(db: Connection) -> None:
     """Locks the settings with which a query could make DuckDB write a file.
 
-    The lock also holds for functions that change a setting, such as `enable_profiling`.
+    The lock also applies to functions that change a setting, such as `enable_profiling`.
     """
     settings = dict(db.execute("SELECT name, value FROM duckdb_settings()").fetchall())
     if settings.pop("lock_configuration") == "false":

@@ -14,7 +14,7 @@ from cratehouse.warehouse.staging import Share
 
 
 def described(snapshot: Snapshot) -> Snapshot:
-    """Fills in what the manifest of an old snapshot lacks: each table's files, and which models are the user's."""
+    """Fills in what the manifest of an old snapshot lacks: each table's files, and which models the user wrote."""
     return Snapshot(snapshot.path, formats.with_users_marked(formats.with_files_listed(snapshot)))
 
 

@@ -66,7 +66,7 @@ class DataFolder:
         return False
 
     def portable(self, location: str) -> str:
-        """Makes a path inside the data folder relative, so that it still holds after the folder is moved."""
+        """Makes a path inside the data folder relative, so that it is still right after the folder is moved."""
         return str(Path(location).relative_to(self.root)) if Path(location).is_relative_to(self.root) else location
 
 

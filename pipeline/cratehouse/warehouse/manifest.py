@@ -167,7 +167,7 @@ class Manifest(msgspec.Struct):
 
     @property
     def is_outdated(self) -> bool:
-        """Whether another release of Cratehouse wrote the snapshot, with another format, schema or SQL than today's."""
+        """Whether the Cratehouse that wrote the snapshot had another format, schema or SQL than the one running."""
         return self.format_version < FORMAT_VERSION or self.shipped != shipped_fingerprint()
 
     def save(self, snapshot: Path) -> None:

@@ -44,9 +44,9 @@ class Registries:
         return crate.rpartition("/")[0] or self._other_registries.get(crate, OFFICIAL)
 
     def crate_in(self, registry: str, name: str) -> str:
-        """Returns the warehouse's name for this registry's crate: `NAME`, or `REGISTRY/NAME` if `NAME` means another's.
+        """Returns the warehouse's name for a crate of this registry. The warehouse need not have the crate.
 
-        The warehouse need not have the crate.
+        That is `NAME`, or `REGISTRY/NAME` if `NAME` alone means a crate of another registry.
         """
         return name if registry == self.registry_of(name) else f"{registry}/{name}"
 

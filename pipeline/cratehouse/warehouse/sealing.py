@@ -96,7 +96,7 @@ def _safe_table(name: str, ctes: frozenset[str]) -> str:
 def _function(call: Node, start: int, content: bytes) -> Iterator[_Rename]:
     """Yields the place of a called function's name in the query, with a replacement that no user's macro can hide.
 
-    That is the copy in the schema `internal` for a macro of Cratehouse's, and `system.main.NAME` for a built-in. An
+    That is the copy in the schema `internal` for one of Cratehouse's macros, and `system.main.NAME` for a built-in. An
     operator or a literal such as `[1]` is parsed as a call too, but has no name in the text to replace.
     """
     found = _CALLED.match(content, min(start, len(content)))

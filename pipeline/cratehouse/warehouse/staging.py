@@ -67,14 +67,14 @@ class Staging:
         self.work.mkdir(parents=True)
         before = published.manifest if published else None
         self.published_entries = {entry.name: entry for entry in before.entries} if before else {}
-        # The time of the new snapshot. It is later than the last one's, also within a second or if the clock went back.
+        # The time of the new snapshot. It is always later than the last, even if the clock went back.
         self.stamp = datetime.now(UTC).replace(microsecond=0)
         if before:
             self.stamp = max(self.stamp, before.created_at + timedelta(seconds=1))
         self.last_read_at = before.created_at if before else None
         # The published snapshot, if it has the same list of sources. Only then is a difference from it an event.
         self.baseline = published if before and [source.name for source in before.sources] == sources else None
-        # The baseline, if the same code made it. What it computed from an unchanged input then still holds.
+        # The baseline, if the same code made it. What it computed from an unchanged input is then up to date.
         self.reusable = self.baseline if before and before.code == code else None
         # The checksum of each part of `internal.records` that damage has taken from the published snapshot.
         self.lost_records: dict[int, str] = {}
@@ -114,7 +114,7 @@ class Staging:
         return _checksums(self.parts(table)) != _checksums(self._published_parts(table))
 
     def can_reuse(self, inputs: Iterable[str]) -> bool:
-        """Whether what the published snapshot computed from these tables still holds."""
+        """Whether what the published snapshot computed from these tables is still up to date."""
         return bool(self.reusable) and not any(map(self.has_changed, inputs))
 
     def changed_ranges(self, partitioned: Iterable[str]) -> list[int]:
@@ -152,7 +152,7 @@ class Staging:
         ].unique()
 
     def has_news(self) -> bool:
-        """Whether the inputs, the failures or the tables written so far differ from the published snapshot's.
+        """Whether the inputs, the failures or the tables written so far differ from those of the published snapshot.
 
         A model that failed in the last build counts as a difference until it has failed again, so every build tries it.
         """

@@ -68,7 +68,7 @@ def with_flaws(records: pl.DataFrame) -> pl.DataFrame:
 def _flaws(records: list[_Record]) -> Iterator[tuple[_Record, list[_Record]]]:
     """Groups one crate's advisories by the security problem that they describe.
 
-    For each group it yields the advisory that represents it, which is RustSec's if there is one, and its duplicates.
+    For each group it yields the advisory that represents it (one from RustSec, if there is one), and its duplicates.
     """
     of_rustsec = [record for record in records if _is_rustsecs(record.row)]
     others = [record for record in records if not _is_rustsecs(record.row)]

@@ -17,7 +17,7 @@ from cratehouse.warehouse.staging import Staging
 
 @dataclass(frozen=True)
 class ListedUnits:
-    """The files and whole archives ("units") that the index's sources have now, compared with the last build's."""
+    """The files and whole archives ("units") in the index's sources now, and which changed since the last build."""
 
     states: list[SourceState]
     # The rows of `internal.units`, now and in the last build.

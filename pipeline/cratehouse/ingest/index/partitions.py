@@ -67,7 +67,10 @@ class Partition:
 
 
 def normalize_partition(partition: Partition) -> None:
-    """Writes each index table's Parquet file for one range of crate names, unless the last snapshot's still holds."""
+    """Writes each index table's Parquet file for one range of crate names.
+
+    A table is skipped if its file in the last snapshot is still up to date.
+    """
     inputs, own = partition.inputs, partition.range
     tables = _changed_tables(partition) if partition.is_touched or partition.needs_all_rows else {}
     if not tables and partition.is_newly_dated and inputs.previous and own.previous_part is not None:

@@ -11,7 +11,7 @@ _DENY_FILES = ("deny.toml", ".deny.toml", ".cargo/deny.toml", ".config/deny.toml
 def audit_settings(tree: Tree, root: str, start: str) -> list[AuditSettings]:
     """Returns the first `audit.toml` and the first `deny.toml` that their tools would find for a project.
 
-    `root` is the workspace's root. `start` is the folder that the user named, which may be a member's.
+    `root` is the workspace's root. `start` is the folder that the user named, which may be that of a workspace member.
     """
     paths = [posixpath.join(folder, ".cargo/audit.toml") for folder in (start, root)]
     if tree.cargo_home:

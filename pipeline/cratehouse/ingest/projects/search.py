@@ -148,7 +148,7 @@ def read_project(
 ) -> Project:
     """Reads the project whose workspace has its root in `folder`. A failure is recorded in the result.
 
-    `start` is the folder that the user named, which may be a member's.
+    `start` is the folder that the user named, which may be that of a workspace member.
     """
     tree = reader.tree
     path = posixpath.join(folder, lockfile_name or "Cargo.lock")

@@ -1,8 +1,9 @@
 """Records why a root has no lockfile, as a *note* of numbers. `engine/verdicts.py` puts a note into words.
 
 A note is a cause, the declaration that failed, the release that it ran into, a feature's name, the declaration that
-chose that release, and two paths of releases up to the root, each ending in 0: from the first declaration's owner,
-and from the second's. A later note on the same root replaces the one before.
+chose that release, and two paths of releases up to the root, each ending in 0: one from the release that makes
+the first declaration, and one from the release that makes the second. A later note on the same root
+replaces the one before.
 """
 
 from cratehouse.resolution.kernel.conflicts import Conflicts

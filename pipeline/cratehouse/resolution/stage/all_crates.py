@@ -1,4 +1,4 @@
-"""Resolves each crate's default version in a build, unless its lockfile in the last snapshot still holds.
+"""Resolves each crate's default version in a build, unless its lockfile in the last snapshot is up to date.
 
 The crates that a group of partitions can lead to are loaded once and saved. Batches then solve its roots side by side.
 """
