@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
-from functools import wraps
+from functools import partial, wraps
 from inspect import signature
 from typing import Any, ParamSpec, TypeVar
 
@@ -76,10 +76,10 @@ class BuildTask(Task[P, R]):
             return self._with_pauses()(*args, wait_for=wait_for)
         return self.fn(*args)  # type: ignore[call-arg]
 
-    def submit(self, *args: Any) -> PrefectFuture[R] | Future[R]:  # type: ignore[override]
+    def submit(self, *args: P.args, **kwargs: P.kwargs) -> PrefectFuture[R] | Future[R]:  # type: ignore[override]
         if FlowRunContext.get():
-            return self._with_pauses().submit(*args, return_state=False)
-        return ThreadPoolExecutor(1).submit(copy_context().run, self, *args)
+            return self._with_pauses().submit(*args, **kwargs)
+        return ThreadPoolExecutor(1).submit(copy_context().run, partial(self.fn, *args, **kwargs))
 
     def _with_pauses(self) -> Task[P, R]:
         """Returns a plain Prefect copy of this task, with the user's delays between retries, or else our defaults."""
