@@ -206,7 +206,10 @@ class Checks:
 
 
 def _never_read(file: UnreadableAdvisory) -> Problem:
-    """Makes a problem of an advisory whose file has never been readable, and which may affect any version."""
+    """Returns the `Problem` to report for an advisory whose file has never been readable.
+
+    Its affected versions are unknown, so it is reported for every version of its crate.
+    """
     fields = {
         "kind": "unreadable_advisory",
         "advisory": file.advisory,

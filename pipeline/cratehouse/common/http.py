@@ -1,4 +1,4 @@
-"""What every HTTP request of Cratehouse has in common."""
+"""Sends HTTP requests with Cratehouse's proxy rules and deadlines."""
 
 import logging
 import threading

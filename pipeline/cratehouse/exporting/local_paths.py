@@ -19,7 +19,7 @@ _QUOTED_DATA_FILE = re.compile(
 
 
 class LocalPaths:
-    """The local paths that a snapshot mentions. It finds them in a text, or shortens each to its last name."""
+    """Finds the local paths that a snapshot mentions in a text, or shortens them, as `/home/me/index` to `index`."""
 
     def __init__(self, manifest: Manifest, data: Path) -> None:
         found = {*map(_path_of, [str(data), *_locations(manifest)])}

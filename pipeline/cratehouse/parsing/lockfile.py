@@ -115,9 +115,9 @@ class _Document(msgspec.Struct):
 
 
 def compatible_range(version: str) -> tuple[str, ...]:
-    """Returns a version's numbers up to the first that is not zero, which compatible versions share.
+    """Returns the numbers that semver-compatible versions share: 1 for 1.2.3, 0.2 for 0.2.3, and 0.0.3 for 0.0.3.
 
-    A lockfile holds one release of a crate for each such range.
+    A lockfile holds at most one release of a crate with the same result.
     """
     numbers = re.split("[-+]", version)[0].split(".")
     return tuple(numbers[: 1 if numbers[0] != "0" else 2 if numbers[1:2] != ["0"] else 3])

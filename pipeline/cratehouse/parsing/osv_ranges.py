@@ -56,9 +56,10 @@ def versions_in(ranges: list[OsvRange], versions: list[str], last_known: str | N
 
 
 def spans_of(ranges: list[OsvRange], versions: list[str], last_known: str | None, keys: Keys) -> Iterator[Span]:
-    """Yields the start and the end of each stretch of versions that one entry of `affected` covers.
+    """Yields the start and the end of each stretch of versions that one `affected` entry of an OSV record covers.
 
-    `keys` has the `semver_key` of each `plain_version`, or None where it is invalid.
+    `last_known` is GitHub's upper bound, such as `<= 1.2.3`, for a range that has no fix. `keys` maps each version to a
+    text that sorts as the version does, or to None if it is invalid.
     """
     # Beside a range of commits, `versions` holds the repository's tags, of any form.
     has_tags = any(osv_range.type == "GIT" for osv_range in ranges)

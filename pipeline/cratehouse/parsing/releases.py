@@ -105,9 +105,9 @@ def _by_source(parsed: Parsed, sources: pl.Series) -> tuple[pl.DataFrame, pl.Dat
 
 
 def _first_alike(releases: pl.DataFrame, dependencies: pl.DataFrame, declarations: pl.DataFrame) -> Array:
-    """Returns, for each release, the first release that must have the same features.
+    """Returns, for each release, the number of the first release that is sure to have the same features.
 
-    That is one with the same feature tables, and with dependencies of the same names of which the same are optional.
+    That is so if their feature tables are equal, and their dependencies have the same names and `optional` flags.
     """
     aliases = 2 * dictionary_of(declarations["alias"])[1] + declarations["optional"].cast(pl.Int32)
     counts = np.bincount(dependencies["release"].to_numpy(), minlength=len(releases))

@@ -20,7 +20,7 @@ _UNRECORDED = "A build could not record how it ended, most likely because the di
 
 
 class Outcome(msgspec.Struct):
-    """When and how a build ended, with what is still worth knowing about the builds before it."""
+    """When and how a build ended, and when a build last succeeded and last read the index."""
 
     time: datetime
     error: str | None = None

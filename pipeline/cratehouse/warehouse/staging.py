@@ -59,7 +59,7 @@ class Staging:
         """Starts a new snapshot in the folder `snapshot`. `share` links a published file into it.
 
         `sources` names the places that the index is read from, and `code` is a hash of the running code. Results of the
-        `published` snapshot are reused only if it was built with the same two.
+        `published` snapshot are reused only if it was built from the same sources by the same code.
         """
         self.snapshot, self.published, self.share, self.memory = snapshot, published, share, memory
         # For files that only this build needs.

@@ -1,4 +1,7 @@
-"""Finds the packages that keep an unwanted release in a lockfile, and their releases that would not."""
+"""Finds the packages whose requirements keep a release in a lockfile although a fix must remove it.
+
+It also finds the other releases of those packages whose requirements would let it go.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

@@ -48,7 +48,10 @@ class FixSearch:
         return self._fewest(self.start, updated) if updated and not self.unwanted.within(updated.lockfile) else None
 
     def nearest(self, trial: UpdateTrial, wanted: list[Release]) -> UpdateTrial:
-        """Moves packages back down to the `wanted` releases, where Cargo chose higher ones and that works."""
+        """Simulates `cargo update --precise` to the `wanted` releases, where Cargo locked higher compatible ones.
+
+        A command is left out if Cargo would fail, or if it would lock a release that the fix must avoid.
+        """
         for release in wanted:
             for package in trial.lockfile.packages_of(release.crate):
                 is_further = trial.resolver.version_key(package.version) > release.key

@@ -25,7 +25,11 @@ from cratehouse.warehouse.staging import Staging
 
 @dataclass(frozen=True)
 class ReadRecords:
-    """Where the index lines that this build has read lie in its temporary files, and what they say of their sources."""
+    """The result of reading the index's changed files. The lines themselves are saved in temporary files.
+
+    It has the place of each crate's lines in those files, each source's download address, and which sources turned out
+    not to be crates.io.
+    """
 
     # The sources' states, now with their download addresses.
     states: list[SourceState]
@@ -77,7 +81,10 @@ def read_changes(
 
 
 def _held_releases(baseline: Snapshot | None) -> Callable[[Origin], bool]:
-    """Makes a function that tells whether the last build had records from a file, or from inside that archive."""
+    """Returns a function that tells whether the last build read any release from a given file.
+
+    If that file is an archive, the releases of the files inside it count.
+    """
 
     @cache
     def files() -> pl.DataFrame:

@@ -75,7 +75,7 @@ class Activator:
         return Activation(frozenset(arrays.text(s.feature_name[feature]) for feature in turned_on), needs)
 
     def _ready(self) -> State:
-        """Returns the kernel's state, with an empty cache and with the crates that are loaded by now."""
+        """Returns the solver's memory, with its cache emptied and with access to all crates loaded so far."""
         sizes = _ROOM | self._arrays.sizes()
         if not self._state or self._state.sizes != sizes:
             self._state = State(sizes, compiled=False)

@@ -70,7 +70,10 @@ def _search(address: int) -> None:
 
 @overload(solve_roots, jit_options=_OPTIONS, strict=False)
 def _solve_roots(s):  # type: ignore[no-untyped-def]
-    """Compiles `solve_roots` and all that it calls. Numba asks for this only if its cache lacks `_search`."""
+    """Gives Numba the solver's entry function, `solve_roots`, with all the functions that it calls compiled.
+
+    Numba calls this only if it does not find the solver's machine code in its cache.
+    """
     # The whole is optimized at the end. Each function would otherwise be optimized again within each of its callers.
     level, numba.config.OPT = numba.config.OPT, type(numba.config.OPT)(0)
     try:
@@ -105,7 +108,10 @@ def _with_compiled_callees(function: Any) -> FunctionType:
 
 
 def _define_field(name: str, place: int) -> None:
-    """Tells Numba how to read and write `s.NAME`, which is the word at `place` in the struct."""
+    """Tells Numba how to read and write the field `name` of the solver's state.
+
+    The state is a C struct of 64-bit words, and `place` is the index of this field's word.
+    """
     kind = _FIELD_TYPES[name]
 
     def address(context: Any, builder: Any, state: Any) -> Any:

@@ -38,7 +38,7 @@ class Locks:
     newer_rusts: Sequence[int] = ()
 
     def arrays(self) -> dict[str, Array]:
-        """Returns the lists as arrays, under the names that the kernel has for them."""
+        """Returns the locked edges, `--precise` versions, Rust versions and patches as arrays for the solver."""
         edges, precise = (np.array(pairs).reshape(-1, 2).T for pairs in (self.edges, self.precise))
         names = ["locked_parent", "locked_child", "precise_old", "precise_new", "newer_rusts"]
         names += ["patch_release", "patch_crate", "patch_key", "patch_prerelease"]
@@ -46,7 +46,7 @@ class Locks:
         return dict(zip(names, (*edges, *precise, np.array(self.newer_rusts), *patches), strict=True))
 
     def counts(self) -> dict[str, int]:
-        """Returns the lengths of the lists, under the names that the kernel has for them."""
+        """Returns how many locked edges, `--precise` versions, patches and Rust versions there are, for the solver."""
         return {
             "locked_edge_count": len(self.edges),
             "precise_count": len(self.precise),

@@ -1,7 +1,7 @@
-"""Reads the lockfiles that one run of the solver's kernel found, as NumPy and Arrow columns.
+"""Reads the lockfiles that one run of the solver's search found, as NumPy and Arrow columns.
 
-A *result* is one root's lockfile, and a *row* is one package of it. A *variant* is a release with certain features and
-dependencies. Many rows share one, so its texts are made only once.
+A *result* is one lockfile, and a *row* is one package of it. A *variant* is a release with certain features and
+dependencies. Many rows share one variant, so its texts are made only once.
 """
 
 from collections.abc import Iterator

@@ -1,6 +1,6 @@
-"""Runs the solver's kernel over many roots.
+"""Finds the lockfiles of many releases or workspaces by running the search in `kernel/`.
 
-It gives the kernel memory, loads the crates that the kernel asks for, and has it compiled when that pays.
+It gives the search its memory, loads the crates that the search asks for, and has it compiled when that saves time.
 """
 
 import ctypes

@@ -32,9 +32,10 @@ class _Struct(ctypes.Structure):
 
 
 class State:
-    """Allocates the kernel's arrays and integers. The kernel's functions take `fields` as their argument `s`.
+    """Allocates the arrays and integers in which the solver's search works.
 
-    `sizes` has the length of each kind of array that `kernel/memory.py` declares.
+    The search's functions take the attribute `fields` as their argument `s`. `sizes` has the length of each kind of
+    array that `kernel/memory.py` declares.
     """
 
     def __init__(self, sizes: Mapping[str, int], compiled: bool) -> None:

@@ -49,7 +49,7 @@ def pair(s: Cache, kind: int, left: int, right: int) -> int:
 
 
 def next_cached(s: Cache, count: int) -> int:
-    """Returns the next free index of `Cached` arrays that hold `count` elements, or raises `CacheFull`."""
+    """Returns the index for a new entry in a cache array with `count` entries, or raises `CacheFull`."""
     if count + 1 >= s.cache_room:
         raise CacheFull
     return count + 1

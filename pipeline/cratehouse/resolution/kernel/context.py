@@ -41,7 +41,7 @@ class Context(Features):
 
 
 def next_stacked(s: Context, count: int) -> int:
-    """Returns the next free index of `Stack` arrays that hold `count` elements, or raises `SearchFull`."""
+    """Returns the index for a new entry on a stack of the search with `count` entries, or raises `SearchFull`."""
     if count + 1 >= s.search_room:
         raise SearchFull
     return count + 1

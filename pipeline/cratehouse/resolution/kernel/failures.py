@@ -1,9 +1,8 @@
-"""Records why a root has no lockfile, as a *note* of numbers. `engine/verdicts.py` puts a note into words.
+"""Records why a release or a workspace has no lockfile, as a list of numbers that is called a *note*.
 
-A note is a cause, the declaration that failed, the release that it ran into, a feature's name, the declaration that
-chose that release, and two paths of releases up to the root, each ending in 0: one from the release that makes
-the first declaration, and one from the release that makes the second. A later note on the same root
-replaces the one before.
+A note holds, in this order: the cause, the declared dependency that failed, the release that it conflicts with, a
+feature's name, and the declared dependency that chose that release. Two chains of dependents follow, one for each of
+the two dependencies, each ending in 0. `engine/verdicts.py` turns a note into a sentence.
 """
 
 from cratehouse.resolution.kernel.conflicts import Conflicts

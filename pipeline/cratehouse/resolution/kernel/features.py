@@ -137,9 +137,10 @@ def turn_on_requested(s: Features, release: int, request: int) -> int:
 
 
 def turn_on_implied(s: Features, release: int, first: int, for_build: bool) -> int:
-    """Turns on all that the features in `turned_on`, from the index `first` on, enable in their turn.
+    """Turns on the features and optional dependencies that are enabled by the features which are on already.
 
-    Returns the name of a feature that enables itself, or 0.
+    Those are listed in `s.turned_on`, from the index `first` on. Returns the name of a feature that enables itself, or
+    0.
     """
     circular = 0
     at = first

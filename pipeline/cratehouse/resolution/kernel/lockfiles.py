@@ -1,7 +1,7 @@
-"""Solves one root after another, and writes down each lockfile.
+"""Runs the search for one release or workspace after another, and stores each lockfile in the result arrays.
 
-A package has the same features and edges in many lockfiles. Each such *variant* is written once, and the rows of a
-lockfile name it.
+A package has the same features and edges in many lockfiles. Each such *variant* is stored once, and the rows of a
+lockfile refer to it by number.
 """
 
 from cratehouse.resolution.kernel.cache import FEATURE_LIST, REQUEST, pair

@@ -1,6 +1,7 @@
 """Resolves each crate's default version in a build, unless its lockfile in the last snapshot is up to date.
 
-The crates that a group of partitions can lead to are loaded once and saved. Batches then solve its roots side by side.
+The crates are taken in large groups. All that a group can depend on is loaded once and saved to the disk. Several
+threads or processes then resolve the group's crates from that copy.
 """
 
 import shutil

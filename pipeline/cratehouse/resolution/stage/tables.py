@@ -1,4 +1,4 @@
-"""What the solver found, as the rows of `lockfiles` and the tables beside it."""
+"""Turns the solver's results into the rows of `lockfiles`, `resolutions` and the other tables that it fills."""
 
 from collections.abc import Iterable
 from pathlib import Path

@@ -256,7 +256,7 @@ class GrowingArrays(Arrays):
         )
 
     def bounds(self, req: str) -> Bounds | None:
-        """Returns the versions that a requirement accepts, or None if it is invalid or `add_bounds` has not had it."""
+        """Returns the versions that a requirement accepts, or None if it is invalid or was never added."""
         fields, number = ("low", "high", "first_prerelease", "prerelease_count"), self.numbers.get(req, 0)
         low, high, first, count = (self.named[f"req_{field}"].item(number) for field in fields)
         named = self.named["prereleases"][first : first + count].tolist() if count else []
@@ -272,9 +272,9 @@ class GrowingArrays(Arrays):
             np.save(folder / name, array[: len(self.numbers) if name in _BY_TEXT else self._lengths[name]])
 
     def add(self, crates: Crates) -> list[str]:
-        """Adds crates, and returns the requirements that their new dependencies state.
+        """Adds crates to the solver's arrays, and returns the version requirements of their new dependencies.
 
-        The kernel must not run until `add_bounds` has had those requirements.
+        The caller must pass the bounds of those requirements to `add_bounds` before the solver runs.
         """
         first, count = self._lengths["release_crate"], len(crates.releases)
         reqs = self._add_declarations(crates.declarations, count)

@@ -130,7 +130,7 @@ class Reader:
 
 
 def _on_rows(name: str, rows: str) -> str:
-    """Returns the query `sql/queries/resolution/NAME.sql`, with the query `rows` as its table `chosen`."""
+    """Returns the SQL in `sql/queries/resolution/NAME.sql`, after a CTE `chosen` that stands for the query `rows`."""
     # The constants go into the text, because DuckDB copies the rows of a query with parameters once more.
     sql = Template(query(f"resolution/{name}")).safe_substitute(_CONSTANTS)
     return f"WITH chosen AS NOT MATERIALIZED ({rows})\n{sql}"
