@@ -1,7 +1,7 @@
 """The pipeline: a Prefect flow whose tasks turn the index into Parquet tables, build the SQL models and publish.
 
-Every task writes into the staged snapshot of its `Run`, and returns only what the next ones need to know. No reader
-sees anything before `publish`.
+Every task writes into the unpublished snapshot of its `Run`, and returns only what the next ones need to know. No
+reader sees anything before `publish`.
 """
 
 # Prefect reads its settings when it is imported, so `orchestration`, which sets ours, is imported before it.

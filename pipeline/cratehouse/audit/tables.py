@@ -1,4 +1,4 @@
-"""The projects as an input of a build: audits them, and stages the `project_*` tables."""
+"""The user's projects as an input of a build: audits them, and writes the `project_*` tables of the new snapshot."""
 
 from datetime import datetime, timedelta
 

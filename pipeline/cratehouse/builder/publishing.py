@@ -32,7 +32,7 @@ def manifest_of(run: Run, runner: Runner, sources: list[SourceState]) -> Manifes
 
 
 def publish_staged(run: Run, manifest: Manifest) -> None:
-    """Makes the snapshot that this build has written the one that readers see. They notice no earlier step."""
+    """Publishes the snapshot that this build has written. Until then, readers see only the previous one."""
     staging = run.staging
     changed = [table for table in manifest.row_counts if staging.has_changed(table)]
     shutil.rmtree(staging.work)

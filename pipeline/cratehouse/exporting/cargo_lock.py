@@ -20,7 +20,7 @@ def lockfile_version(rust_version: str | None) -> int:
 
 
 def for_dependent(resolver: Resolver, lockfile: Lockfile, own: Package) -> Lockfile:
-    """Returns the lockfile of a new package, `own`, whose only dependency is the root of `lockfile`."""
+    """Returns the lockfile of a new package, `own`, that depends only on the release that `lockfile` was made for."""
     if not resolver.version_key(own.version):
         raise CratehouseError(f"`{own.version}` is not a version. Write --package like my-app@0.1.0.")
     # This fails for a registry whose address is not known.

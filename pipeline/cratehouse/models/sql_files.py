@@ -50,7 +50,10 @@ class Model(Statement):
 
     @property
     def makes(self) -> list[str]:
-        """The names that the model creates in the warehouse: its own, and `NAME_history` if it keeps a history."""
+        """The names that the file creates in the warehouse: its model's, and `NAME_history` if it keeps a history.
+
+        A test creates none.
+        """
         if self.is_test:
             return []
         return [self.name, self.name + HISTORY_SUFFIX] if self.header.has_history else [self.name]

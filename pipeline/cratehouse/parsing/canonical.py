@@ -65,9 +65,10 @@ class Lines(NamedTuple):
 
 
 def prove(content: bytes) -> Lines:
-    """Cuts index lines into pieces, and checks which lines are spelled exactly as crates.io spells them.
+    """Checks which index lines are spelled exactly as crates.io spells them, so that the quick parser can read them.
 
-    `content` is UTF-8, and each of its lines ends with a line feed.
+    It returns each line with that answer, and with the fragments of text that it falls into when it is cut before each
+    brace. `content` is UTF-8, and each of its lines ends with a line feed.
     """
     texts, numbers, line_ends = cut(content)
     kinds, unknown = np.zeros(len(texts), np.uint8), texts.to_frame().with_row_index()

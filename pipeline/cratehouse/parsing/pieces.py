@@ -1,7 +1,7 @@
 """Cuts lines into pieces before each brace, and numbers the distinct ones.
 
 The index repeats itself: seven of eight declarations are the same as another one nearby, and fewer than one release in
-ten has a new feature table. As a piece, each is proved, stored and parsed once, and a line is a list of numbers.
+ten has a new feature table. As a piece, each is checked, stored and parsed once, and a line is a list of numbers.
 """
 
 import numpy as np

@@ -104,7 +104,11 @@ class DependencyTree:
         return objects
 
     def _view(self, why: _Named | None) -> tuple[list[Unit], _Links]:
-        """Returns where a walk starts and the links that it follows: down from the root, or up from the crate `why`."""
+        """Returns the packages at the top of the drawn tree, and the children of each package in it.
+
+        Normally the resolved release is at the top, above its dependencies. With `why`, that crate is, above its
+        dependents.
+        """
         return (self._named(*why), self._dependents()) if why else (list(self.links)[:1], self.links)
 
     def _named(self, crate: str, version: str | None) -> list[Unit]:

@@ -108,7 +108,7 @@ class Partitions:
         return None
 
     def holding(self, crates: Sequence[str]) -> list[int]:
-        """Returns the numbers of the partitions that hold these crates."""
+        """Returns the numbers of the Parquet files that hold these crates. Each file has one range of crate names."""
         return sorted({max(0, bisect_right(self.boundaries, crate) - 1) for crate in crates})
 
     def files(self, table: str, crates: Sequence[str]) -> str:

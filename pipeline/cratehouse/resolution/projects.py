@@ -1,4 +1,4 @@
-"""Turns a project and its lockfile into the solver's input: a root, and the locks that hold releases in place."""
+"""Turns a project and its lockfile into the solver's input: the members to start from, and the versions to keep."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence

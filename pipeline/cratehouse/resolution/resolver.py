@@ -286,7 +286,7 @@ class Resolver:
     def _lockfile(
         self, results: Results, known: Mapping[int, Package], before: Lockfile | None = None
     ) -> Lockfile | Failure:
-        """Turns the solver's results for a single root into a lockfile, or into the failure that they report.
+        """Turns the solver's results for one release or workspace into a lockfile, or into a `Failure`.
 
         `known` has the packages of the earlier lockfile `before` by their release numbers, so that they keep their
         sources.

@@ -27,7 +27,10 @@ def recognise(named: Named) -> Source | None:
 
 
 def committed_repository(path: Path) -> Repository | None:
-    """Returns the git repository at `path`, or None if there is none or it has uncommitted changes."""
+    """Returns the git repository at `path`, or None if there is none.
+
+    A checkout counts only if it has a commit and no uncommitted changes.
+    """
     if (path / "HEAD").is_file() and (path / "objects").is_dir():
         return Repository(path)
     if not (path / ".git").is_file() and not (path / ".git" / "objects").is_dir():

@@ -119,7 +119,10 @@ def _define_constant(db: Connection, name: str, value: object, comment: str) -> 
 
 
 def comment_on(db: Connection, entry: Entry, keyword: str) -> None:
-    """Stores the descriptions of an entry and its columns as comments. `keyword` is its kind, such as VIEW."""
+    """Stores the descriptions of a table, view or macro and of its columns as DuckDB comments.
+
+    `keyword` is its kind in SQL, such as VIEW.
+    """
     name = qualified(entry.name)
     comments = [f"COMMENT ON {keyword} {name} IS {literal(entry.description)}"]
     comments += [

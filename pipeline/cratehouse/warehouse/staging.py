@@ -180,7 +180,7 @@ class Staging:
         ]
 
     def with_parts(self, entries: Iterable[Entry]) -> list[Entry]:
-        """Adds the list of its files to the entry of each table."""
+        """Returns these manifest entries, with the list of its Parquet files added to each one that is a table."""
         return [replace(entry, parts=self.parts(entry.name) if entry.kind == "table" else []) for entry in entries]
 
     def place(self, files: Iterable[Path], table: str, first: int = 0) -> None:

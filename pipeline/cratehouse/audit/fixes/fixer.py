@@ -124,10 +124,11 @@ class Searches:
         return self._searches[accepted]
 
     def first(self, ways: Sequence[Way], if_need_be: Sequence[Harm] = (), *accepted: Harm) -> UpdateTrial | None:
-        """Tries the search methods in `ways`, and returns the project as the first fix found leaves it, or None.
+        """Tries each search method in `ways` until one finds a fix. Returns the fixed project, or None.
 
-        The drawbacks in `accepted` are always allowed, and those in `if_need_be` only where a method fails without
-        them. Any fix that the project's Rust version can build is preferred to one that needs a newer Rust.
+        A fix may always have the drawbacks in `accepted`, such as a new advisory. A method that fails is tried again
+        with those in `if_need_be` allowed too, if an earlier search has rejected a release for each of them. Needing a
+        newer Rust is allowed only after all methods have failed without that.
         """
         for rust in ([], [Harm.NEWER_RUST]):
             for way in ways:

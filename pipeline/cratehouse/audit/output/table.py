@@ -40,7 +40,7 @@ def _section(entry: Entry) -> str:
 
 
 def _identity(entry: Entry) -> tuple[object, ...]:
-    """Returns what the entries of two projects must have in common to be listed as one."""
+    """Returns a key for a finding. Findings of several projects that have the same key are printed as one."""
     if isinstance(entry, NotChecked):
         return entry.crate, entry.version, entry.reason
     own = entry.project if isinstance(entry, StaleLockfile | ChecksumMismatch | SourceChanged) else None

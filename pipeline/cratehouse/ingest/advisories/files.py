@@ -41,7 +41,8 @@ class File(NamedTuple):
 class Found(NamedTuple):
     """An advisory database that was found but not read yet.
 
-    It has a fingerprint, which is a text that changes whenever its files do, and a function that yields the files.
+    It has a function that yields its files and, if one can be had, a fingerprint: a text that changes whenever the
+    files do.
     """
 
     # A text that changes with the files, found without reading them. None where a server cannot tell.

@@ -56,7 +56,11 @@ def normalize_records(listed: ListedUnits, read: ReadRecords, naming: Naming, st
 
 
 def require_releases(sources: list[Source], listed: ListedUnits, read: ReadRecords, snapshot: Path) -> None:
-    """Raises if a source has no release in `snapshot`, or is a single file that was just read and held no release."""
+    """Raises if a source of the index has no release in `snapshot`.
+
+    It also raises if a source is a single file in which this build found no release, even though that file's earlier
+    rows were kept.
+    """
     with_releases = set(CRATE_FILES.scan(snapshot).select(pl.col("source").unique()).collect()["source"])
     # A damaged file keeps its last good rows, but a failed download of the whole source must not pass for a success.
     gave_nothing = set(listed.stale["source"].unique()) - set(read.contents["source"].unique())

@@ -1,6 +1,6 @@
 """Narrows a lockfile to what a build compiles, as Cargo's resolver 2 does.
 
-It walks the locked graph again from the roots' features. A dependency whose `target` does not apply is skipped, and
+It walks the locked graph again from the requested features. A dependency whose `target` does not apply is skipped, and
 `a?/b` enables nothing by itself. Build-dependencies are compiled for the host, with features of their own. The index
 does not say which crates are proc macros, so those count as compiled for the target.
 """

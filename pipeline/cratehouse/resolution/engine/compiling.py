@@ -92,7 +92,7 @@ def _state_at(typing_context: Any, address: Any) -> Any:
 
 @cache
 def _compile(function: FunctionType) -> Any:
-    """Compiles one function of the kernel, for the types that its annotations name."""
+    """Compiles one function of the solver's search with Numba, for the types that its annotations name."""
     *parameters, result = (
         _STATE if kind in Lockfiles.__mro__ else _TYPES[kind] for kind in function.__annotations__.values()
     )
@@ -101,7 +101,7 @@ def _compile(function: FunctionType) -> Any:
 
 
 def _with_compiled_callees(function: Any) -> FunctionType:
-    """Returns a copy of a kernel function that calls the compiled versions of the other ones."""
+    """Returns a copy of a function of the solver's search that calls the compiled versions of the other ones."""
     scope = function.__globals__
     callees = {name: _compile(scope[name]) for name in function.__code__.co_names if isfunction(scope.get(name))}
     return FunctionType(function.__code__, scope | callees)

@@ -1,4 +1,4 @@
-"""Finds the compiled kernel in Numba's cache, and has it compiled where it is missing or damaged."""
+"""Finds the compiled solver in Numba's cache, and has it compiled where it is missing or damaged."""
 
 import hashlib
 import shutil

@@ -70,7 +70,7 @@ class Solver:
         self._steps_allowed = _most_interpreted_steps()
 
     def expect(self, steps: int) -> None:
-        """Announces about how many search steps are to come, so that much work goes to the compiled kernel at once."""
+        """Announces about how many search steps are to come. If they are many, the compiled solver runs them all."""
         self._compiled = self._compiled or steps > self._steps_allowed
 
     def solve(self, roots: Sequence[Root], locks: Locks = NO_LOCKS) -> Iterator[Results]:
@@ -153,7 +153,7 @@ def expect_roots(count: int) -> None:
 
 
 def _most_interpreted_steps() -> int:
-    """Returns the number of search steps beyond which the compiled kernel is worth waiting for."""
+    """Returns the number of search steps above which waiting for the compiled solver beats running it in Python."""
     if machine_code.is_loaded():
         return 0
     return _STEPS_OF_LOADING if machine_code.is_cached() else _STEPS_OF_COMPILING

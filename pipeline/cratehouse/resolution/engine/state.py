@@ -1,4 +1,4 @@
-"""The memory of one search, for Python or for the compiled kernel."""
+"""Allocates the memory in which the solver searches, whether it runs as plain Python or compiled."""
 
 import ctypes
 import mmap
@@ -53,7 +53,7 @@ class State:
         empty_cache(self.fields)
 
     def give(self, arrays: Mapping[str, Array]) -> None:
-        """Points the kernel's fields at these arrays. A name that the kernel does not declare is ignored."""
+        """Lets the solver's search use these arrays, by name. A name that the search does not declare is ignored."""
         for name, values in arrays.items():
             if (field := FIELDS.get(name)) and values is not self.arrays.get(name):
                 self.arrays[name] = array = np.ascontiguousarray(values, field.dtype)

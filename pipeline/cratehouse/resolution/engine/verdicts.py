@@ -1,4 +1,4 @@
-"""Turns the numbers with which the kernel records a failure into a status, a reason code and a sentence."""
+"""Turns the numbers with which the solver records a failure into a status, a reason code and a sentence."""
 
 from typing import NamedTuple
 

@@ -244,9 +244,9 @@ def _add_row(s: Lockfiles, release: int, depth: int, parent: int) -> None:
 
 
 def _variant(s: Lockfiles, release: int) -> int:
-    """Stores the release with its features and dependency edges in this solution, and returns the entry's number.
+    """Returns the number under which the results store a release with its features and edges in this lockfile.
 
-    If an earlier lockfile has the release with the same features and edges, that entry is used again.
+    That combination is stored now, unless an earlier lockfile had it too.
     """
     new = next_stacked(s, s.variant_count)
     checksum, last = 0, s.variant_last_feature[new - 1]

@@ -1,4 +1,4 @@
-"""Resolves the crates of some partitions and writes their Parquet files. It can run in another process."""
+"""Resolves the crates in some alphabetical ranges and writes their Parquet files. It can run in another process."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,7 +16,7 @@ _making_solvers = Lock()
 
 @dataclass(frozen=True)
 class SolverBatch:
-    """The work that one thread or one Dask task does: solving the crates of a few partitions."""
+    """The work of one thread or one Dask task: resolving the crates in a few alphabetical ranges of names."""
 
     # For each partition, the numbers in the registry of the releases to solve, in the order of their crates.
     parts: dict[int, list[int]]

@@ -256,7 +256,11 @@ class GrowingArrays(Arrays):
         )
 
     def bounds(self, req: str) -> Bounds | None:
-        """Returns the versions that a requirement accepts, or None if it is invalid or was never added."""
+        """Returns the interval of versions that a requirement accepts.
+
+        The result is None if the requirement is invalid, or if the caller has not yet stored its interval by
+        `add_bounds`.
+        """
         fields, number = ("low", "high", "first_prerelease", "prerelease_count"), self.numbers.get(req, 0)
         low, high, first, count = (self.named[f"req_{field}"].item(number) for field in fields)
         named = self.named["prereleases"][first : first + count].tolist() if count else []
