@@ -78,7 +78,7 @@ class Hazards:
         return appeared + wait if wait and appeared + wait > self.now else None
 
     def too_young(self) -> list[tuple[str, str, datetime | None, list[str]]]:
-        """Lists the releases that a fix must not use yet, because they are too recent or add a brand-new dependency.
+        """Lists the releases that a fix must not use yet, because they are too recent or add a just-published crate.
 
         Each row has the crate, the version, the time from which a fix may use it, and the brand-new crates that it
         adds.

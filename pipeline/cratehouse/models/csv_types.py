@@ -60,7 +60,10 @@ _NO_ODD_CELL = _Rule(
 
 
 def first_misread(db: Connection, csv: Csv) -> Misread | None:
-    """Returns the first cell that a guessed type changes, or that turns a column of numbers into text."""
+    """Returns a cell that DuckDB would misread by guessing its column's type, or None.
+
+    Either the type changes the cell, as `1.70` to 1.7, or the cell turns a column of numbers into text.
+    """
     if not (texts := _as_text(db, csv)):
         return None
     typed, in_file = db.sql(f"FROM {csv.call()}"), db.sql(f"FROM {texts}").columns

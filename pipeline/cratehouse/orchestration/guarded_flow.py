@@ -49,9 +49,11 @@ def guarded_flow(name: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
 
 
 def _hidden(value: Any) -> Any:
-    """Returns the value without the secrets of the URLs in it, however deep in lists and dicts they are."""
+    """Returns the value without the secrets of the URLs in it, also inside lists and dicts.
+
+    `job_variables` are left as they are, because they are the user's own way to hand a worker its secrets.
+    """
     if isinstance(value, dict):
-        # Job variables are the user's own way to hand a worker its secrets.
         return {key: item if key == "job_variables" else _hidden(item) for key, item in value.items()}
     if type(value) in (list, tuple, set):
         return type(value)(map(_hidden, value))

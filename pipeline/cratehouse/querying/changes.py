@@ -27,7 +27,7 @@ _EFFECTS = {
 
 @dataclass(frozen=True)
 class Changes:
-    """The changes of one period, as `cratehouse changes` shows them."""
+    """The releases, advisories, exposure and project findings that changed in a period, for `cratehouse changes`."""
 
     # The rows of each kind of change, the newest first. The keys are those of `HEADINGS`.
     lists: dict[str, DuckDBPyRelation]

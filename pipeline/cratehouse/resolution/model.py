@@ -101,7 +101,7 @@ class Partitions:
 
     @classmethod
     def of(cls, db: Connection) -> "Partitions | None":
-        """Returns the partitions of the snapshot that `db` has open, or None for an exported file, which has none."""
+        """Finds the Parquet files of the snapshot that `db` has open. An exported file has none, and gives None."""
         with suppress(duckdb.CatalogException, CratehouseError):
             snapshot = Path(scalar(db, "SELECT internal.snapshot_folder()"))
             return cls(snapshot, Manifest.load(snapshot).boundaries)

@@ -111,7 +111,7 @@ def reset_aliases(s: Features, release: int) -> None:
 
 
 def turn_on_requested(s: Features, release: int, request: int) -> int:
-    """Turns on the features of a release that `request` names, and returns the name of one that it lacks, or 0.
+    """Turns on the requested features of a release. Returns the text number of one that the release lacks, or 0.
 
     Cargo goes through the names in alphabetical order, and stops at the first that is missing.
     """
