@@ -6,7 +6,7 @@ import os
 import re
 import signal
 import socket
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from typing import Any
 from uuid import UUID
@@ -28,6 +28,7 @@ from cratehouse.builder.options import OPTIONS, BuildOptions
 from cratehouse.common import credentials
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.locations import SAMPLE
+from cratehouse.common.signals import handled_by
 from cratehouse.common.terminal import log
 from cratehouse.orchestration import cluster, server
 from cratehouse.warehouse.layout import DataFolder
@@ -77,11 +78,13 @@ def serve(flow: Flow[..., Any], options: BuildOptions, cron: str, port: int) -> 
 
 async def _run(runner: Runner, own: server.OwnServer | None) -> None:
     """Executes the runs that fall due, until a signal stops the runner or our own server dies."""
-    with ExitStack() as stack:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            stack.callback(signal.signal, number, signal.getsignal(number))
+    handlers: dict[signal.Signals, Any] = {
         # On SIGTERM the runner cancels its run and pauses the schedule. Ctrl-C would skip both.
-        signal.signal(signal.SIGINT, lambda *_: signal.raise_signal(signal.SIGTERM))
+        signal.SIGINT: lambda *_: signal.raise_signal(signal.SIGTERM),
+        # The runner replaces this handler, and does not put it back.
+        signal.SIGTERM: signal.getsignal(signal.SIGTERM),
+    }
+    with handled_by(handlers):
         running = asyncio.create_task(runner.start())
         while own and not running.done():
             own.require_running()
