@@ -128,7 +128,7 @@ def build_all_models(run: Run, runner: Runner, made: Makers) -> None:
         made.add(record_history(run, runner, history, wait_for=made.of(history.made_from)))
     build_ready_models(run, runner, made)
     if run.users_models:
-        install_macros(runner.db, Partitions(run.staging.snapshot, [crates.first for crates in run.staging.ranges]))
+        install_macros(runner.db, Partitions(run.staging.snapshot, run.staging.boundaries))
         with runner.users_models(run.users_models):
             build_ready_models(run, runner, made)
     made.add(check_snapshot(run, runner, wait_for=made.take_unread()))

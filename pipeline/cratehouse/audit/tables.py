@@ -98,7 +98,7 @@ class WatchedProjects(SideInput):
         if not stale:
             return rows
         self.audited_count = len(stale)
-        staged = Partitions(staging.snapshot, [crates.first for crates in staging.ranges])
+        staged = Partitions(staging.snapshot, staging.boundaries)
         fresh = audited_rows(db, staged, stale, hazards, fingerprints)
         return [pl.concat(both) for both in zip(rows, fresh, strict=True)]
 

@@ -22,7 +22,7 @@ def manifest_of(run: Run, runner: Runner, sources: list[SourceState]) -> Manifes
         code=run.code,
         sources=sources,
         inputs=staging.fingerprints,
-        boundaries=[crates.first for crates in staging.ranges],
+        boundaries=staging.boundaries,
         entries=staging.with_parts(entries),
         failures=staging.failures,
         input_changes=_input_changes(run),

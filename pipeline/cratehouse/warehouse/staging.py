@@ -84,6 +84,11 @@ class Staging:
         self._hashed = _listed_checksums(published) if published else {}
 
     @property
+    def boundaries(self) -> list[str]:
+        """The first crate name of each alphabetical range into which the new snapshot's large tables are split."""
+        return [crates.first for crates in self.ranges]
+
+    @property
     def workers(self) -> int:
         """The number of threads to work with. It exceeds the cores, because a thread often waits for Python's lock."""
         return max(1, min(cores() + 1, self.memory // _MEMORY_PER_WORKER))

@@ -24,7 +24,6 @@ from cratehouse.resolution.model import Partitions
 from cratehouse.resolution.resolver import Resolver
 from cratehouse.resolution.stage.batches import SolverBatch, idle_solvers, solve_batch
 from cratehouse.resolution.stage.stale import find_stale_roots, solve_again
-from cratehouse.warehouse.ranges import Range
 from cratehouse.warehouse.staging import Staging
 
 _REGISTRY_BYTES_PER_ROOT = 8_000
@@ -56,13 +55,13 @@ def resolve_crates(db: Connection, staging: Staging, run_all: RunAll) -> int:
         if crate_count <= SMALL_REGISTRY or len(stale) <= most:
             solve_again(db, staging, staging.reusable.path, stale)
             return len(stale)
-    _solve_all(db, staging, staging.ranges, run_all)
+    _solve_all(db, staging, run_all)
     return crate_count
 
 
-def _solve_all(db: Connection, staging: Staging, ranges: list[Range], run_all: RunAll) -> None:
+def _solve_all(db: Connection, staging: Staging, run_all: RunAll) -> None:
     roots = pl.DataFrame(db.sql("SELECT crate, default_version FROM crates ORDER BY crate").to_arrow_table())
-    partitions = Partitions(staging.snapshot, [own.first for own in ranges], partial(handed_over, staging.work))
+    partitions = Partitions(staging.snapshot, staging.boundaries, partial(handed_over, staging.work))
     starts = [*roots["crate"].search_sorted(pl.Series(partitions.boundaries), side="left"), len(roots)]
     parts = [_Roots(number, roots[start:end]) for number, (start, end) in enumerate(pairwise(starts))]
     compiled = is_worth_compiling(len(roots))

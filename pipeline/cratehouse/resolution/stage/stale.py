@@ -39,7 +39,7 @@ def solve_again(db: Connection, staging: Staging, previous: Path, stale: pl.Data
     pending = [own for own in staging.ranges if not own.as_before or len(stale.filter(own.holds("crate")))]
     if not pending:
         return
-    resolver = Resolver(db, Partitions(staging.snapshot, [own.first for own in staging.ranges]))
+    resolver = Resolver(db, Partitions(staging.snapshot, staging.boundaries))
     fresh = tables_of(resolver.lock_many([Request(*release) for release in stale.drop_nulls().iter_rows()]))
 
     def write(own: Range) -> None:
