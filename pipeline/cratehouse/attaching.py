@@ -1,6 +1,5 @@
 """Gives a DuckDB connection of the user's own the warehouse, its macros and the solver."""
 
-import os
 import re
 from functools import partial
 
@@ -10,6 +9,7 @@ from cratehouse.common.database import Connection, literal, quoted, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.connection import catalog_file
 from cratehouse.resolution import install_macros
+from cratehouse.warehouse.layout import NamedData
 
 ALIAS = "cratehouse"
 _IS_A_WAREHOUSE = """
@@ -17,7 +17,7 @@ _IS_A_WAREHOUSE = """
     WHERE lower(database_name) = lower(?) AND schema_name = 'internal' AND function_name = 'snapshot_id'"""
 
 
-def attach(connection: Connection, data: str | os.PathLike[str] | None = None, alias: str = ALIAS) -> None:
+def attach(connection: Connection, data: NamedData = None, alias: str = ALIAS) -> None:
     """Attaches the published snapshot of `data` read-only, as the database `alias`.
 
     Its tables and macros then need no prefix, on this connection and on its cursors. A table of your own that has the
@@ -29,6 +29,7 @@ def attach(connection: Connection, data: str | os.PathLike[str] | None = None, a
             if scalar(connection, _IS_A_WAREHOUSE, [alias]):
                 _set_path(connection, own)
                 connection.execute(f"DETACH {database}")
+            file.prepare(connection)
             connection.execute(f"ATTACH {literal(file.path)} AS {database} (TYPE duckdb, READ_ONLY)")
         except duckdb.Error as error:
             raise CratehouseError(f"Cannot attach {file.path} as {alias}: {error}") from error

@@ -1,6 +1,6 @@
 """Opens a published warehouse for reading.
 
-`upgrading` is imported only where it is needed, because it loads Polars and the solver.
+`upgrading` and `storage` are imported only where they are needed, because their libraries are slow to load.
 """
 
 import os
@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from cratehouse.common.files import replacing
 from cratehouse.common.terminal import log
 from cratehouse.resolution import install_macros
 from cratehouse.warehouse import catalog, exported, integrity, locks, recovery, snapshots
-from cratehouse.warehouse.layout import DataFolder
+from cratehouse.warehouse.layout import DataFolder, NamedData
 from cratehouse.warehouse.manifest import Entry, Manifest, Snapshot
 
 _THIS_RUN = uuid4().hex[:12]
@@ -36,13 +36,15 @@ class CatalogFile(NamedTuple):
     manifest: Manifest
     # The folder for DuckDB's temporary files. By default they would lie beside the catalog, inside the snapshot.
     spill: Path
+    # Gives a connection the Python function that the catalog of a store needs, by which it fetches files.
+    prepare: Callable[[Connection], None] = lambda db: None
 
 
-def connect(data: str | os.PathLike[str] | None = None, *, snapshot: str | None = None) -> Connection:
+def connect(data: NamedData = None, *, snapshot: str | None = None) -> Connection:
     """Opens a read-only DuckDB connection to the warehouse in `data`: by default `CRATEHOUSE_DATA`, or `./data`.
 
-    `data` is a data folder, or a file that `cratehouse export warehouse` wrote. The connection sees one snapshot for as
-    long as it is open. `snapshot` names an earlier one, as listed by `cratehouse status`.
+    `data` is a data folder, the URL of a store, or a file that `cratehouse export warehouse` wrote. The connection sees
+    one snapshot for as long as it is open. `snapshot` names an earlier one, as listed by `cratehouse status`.
     """
     with catalog_file(data, snapshot) as file:
         try:
@@ -52,13 +54,14 @@ def connect(data: str | os.PathLike[str] | None = None, *, snapshot: str | None 
             if locks.is_conflict(error):
                 raise locks.open_for_writing(published) from error
             raise CratehouseError(f"Cannot open {published}: {error}\n`cratehouse build` makes it again.") from error
+    file.prepare(db)
     install_macros(db, descriptions={entry.name: entry.description for entry in file.manifest.entries})
     return db
 
 
 @contextmanager
-def catalog_file(data: str | os.PathLike[str] | None, snapshot: str | None = None) -> Iterator[CatalogFile]:
-    """Yields the DuckDB file to open for a data folder or an exported file.
+def catalog_file(data: NamedData, snapshot: str | None = None) -> Iterator[CatalogFile]:
+    """Yields the DuckDB file to open for a data folder, a store or an exported file.
 
     The file may be a temporary one that is deleted after the block. A connection that opened it in the block goes on
     working.
@@ -67,7 +70,9 @@ def catalog_file(data: str | os.PathLike[str] | None, snapshot: str | None = Non
     # The folder is made only if it is needed, so that a full or read-only disk stops no reader.
     private = Path(tempfile.gettempdir()) / f"cratehouse-{uuid4().hex}"
     try:
-        if exported.is_exported_file(data):
+        if folder.url:
+            yield _of_store(folder.url, snapshot)
+        elif exported.is_exported_file(data):
             yield _of_exported(folder.root, snapshot)
         else:
             yield (file := _of_folder(folder, snapshot, private))
@@ -85,7 +90,8 @@ def _of_folder(folder: DataFolder, snapshot: str | None, private: Path) -> Catal
     published = published_snapshot(folder)
     if not published:
         raise CratehouseError(f"There is no warehouse in {folder.root}. Run `cratehouse build`, or pass --data.")
-    chosen = load_snapshot(_find(folder, snapshot) if snapshot else published)
+    retained = [path.name for path in snapshots.retained(folder)]
+    chosen = load_snapshot(folder.snapshots / snapshots.named(snapshot, retained) if snapshot else published)
     # DuckDB hands a process the database it already has open under a path, so each snapshot is opened by its own.
     path = snapshots.catalog_link(chosen.path)
     users_catalog = folder.catalog if chosen.path == published else path
@@ -159,20 +165,6 @@ def _recovered(data: DataFolder) -> Path | None:
             return snapshot or recovery.find_published(data)
 
 
-def _find(data: DataFolder, name: str) -> Path:
-    """Returns the folder of the snapshot that `--snapshot` names, or fails with a list of those that exist."""
-    available = snapshots.retained(data)
-    for snapshot in available:
-        if _names(name, snapshot.name):
-            return snapshot
-    raise CratehouseError(f"No snapshot {name} is retained. There are: {', '.join(path.name for path in available)}.")
-
-
-def _names(typed: str, snapshot_id: str) -> bool:
-    """Tells whether the value of `--snapshot` is this snapshot's id or its serial number."""
-    return typed == snapshot_id or (typed.isdecimal() and int(typed) == int(snapshot_id.partition("-")[0]))
-
-
 def _report_damage(snapshot: Snapshot, depth: integrity.Depth, is_fatal: bool) -> None:
     """Warns of a missing or damaged Parquet file, or fails if `is_fatal`.
 
@@ -185,11 +177,18 @@ def _report_damage(snapshot: Snapshot, depth: integrity.Depth, is_fatal: bool) -
         log.warning(message)
 
 
+def _of_store(url: str, snapshot: str | None) -> CatalogFile:
+    from cratehouse.storage.reading import FetchedSnapshot
+
+    fetched = FetchedSnapshot(url, snapshot)
+    return CatalogFile(fetched.catalog, fetched.manifest, fetched.spill, fetched.install)
+
+
 def _of_exported(path: Path, snapshot: str | None) -> CatalogFile:
     """Returns an exported file itself as the catalog, or a temporary upgraded copy if another release wrote it."""
     spill = Path(tempfile.gettempdir(), f"cratehouse-spill.{zlib.crc32(bytes(path)):x}.{_THIS_RUN}-{os.getpid()}")
     manifest = exported.read_manifest(path, spill)
-    if snapshot and not _names(snapshot, manifest.id):
+    if snapshot and not snapshots.is_named(manifest.id, snapshot):
         raise CratehouseError(f"{path} holds only the snapshot {manifest.id}. Leave out --snapshot.")
     if not manifest.is_outdated:
         return CatalogFile(path, manifest, spill)

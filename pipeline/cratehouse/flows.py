@@ -76,11 +76,19 @@ def run_build(options: BuildOptions) -> Summary:
 
 
 def pipeline(run: Run) -> None:
-    """Runs the tasks of a build in their order, and ends as soon as it is clear that nothing has changed."""
+    """Runs the tasks of a build in their order."""
+    published = refresh_data_folder(run)
+    if run.working_copy:
+        published = upload(run, wait_for=published)
+    materialize_changed_tables(run, wait_for=published)
+
+
+def refresh_data_folder(run: Run) -> str | None:
+    """Builds and publishes a snapshot, and returns the last task's result. It ends early if nothing has changed."""
     made = Makers()
     listed = fetch_all_inputs(run, made)
     if not (listed.has_changed or run.has_news()):
-        return
+        return None
     with on_cluster(run), run.staging.open_database() as db:
         runner = Runner(db, run.staging)
         records = read_index(run, listed)
@@ -93,10 +101,10 @@ def pipeline(run: Run) -> None:
             build_all_models(run, runner, made)
     # A model that fails as it did in the last build is no news.
     if run.has_news():
-        published = publish(run, runner, naming, wait_for=made.take_unread())
-        materialize_changed_tables(run, wait_for=published)
-    elif run.staging.reusable:
+        return publish(run, runner, naming, wait_for=made.take_unread())
+    if run.staging.reusable:
         remember_units(run.data, run.staging.reusable, listed.units)
+    return None
 
 
 def fetch_all_inputs(run: Run, made: Makers) -> ListedUnits:
@@ -271,6 +279,13 @@ def publish(run: Run, runner: Runner, naming: Naming) -> str:
     manifest = manifest_of(run, runner, naming.names.sources)
     publish_staged(run, manifest)
     return f"snapshot {manifest.id}"
+
+
+@task()
+def upload(run: Run) -> str:
+    """Upload the files that the store lacks, and commit the snapshot there."""
+    assert run.working_copy and run.manifest
+    return run.working_copy.upload(run.manifest, run.options, run.now)
 
 
 def tested(runner: Runner, tables: Sequence[Table], note: str = "") -> Staged:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from cratehouse.audit.base import mark_those_in_base, projects_at_base
 from cratehouse.audit.checks import Checks
@@ -18,13 +17,14 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.ingest.projects.search import Project
 from cratehouse.querying.ages import ages_of
 from cratehouse.resolution import Lockfile, Resolver
+from cratehouse.warehouse.layout import NamedData
 
 
 def audit(
     db: Connection,
     projects: Sequence[Project],
     choices: Choices,
-    data: Path | None,
+    data: NamedData,
     max_age: timedelta,
     base: str | None = None,
 ) -> tuple[Audit, list[Audited]]:

@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import duckdb
@@ -14,6 +14,7 @@ from cratehouse.builder.options import BuildOptions, kept_for
 from cratehouse.builder.run import Run
 from cratehouse.builder.summarizing import summary_of
 from cratehouse.builder.summary import PartlyFailed, Summary
+from cratehouse.builder.working_copy import WorkingCopy
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import writing
 from cratehouse.common.terminal import log
@@ -31,14 +32,17 @@ def run_locked(pipeline: Callable[[Run], None], options: BuildOptions) -> Summar
     with (
         explained(data.root),
         recording_failure_to_start(data),
-        _locked_and_recorded(data) as (outbox, note_read),
+        _locked_and_recorded(data) as (outbox, note_read, working_copy),
         explained(data.root),
     ):
         try:
-            pipeline(run := Run(options))
+            if working_copy:
+                working_copy.download()
+            pipeline(run := Run(options, working_copy))
             assert run.manifest
             note_read()
-            retention.prune(data, run.manifest.id, run.now, kept_for(run.settings.get("keep")))
+            # For a warehouse in a store, `--keep` applies there, and not to the cache.
+            retention.prune(data, run.manifest.id, run.now, kept_for(None if data.url else run.settings.get("keep")))
         finally:
             shutil.rmtree(data.scratch, ignore_errors=True)
         outbox.summary = summary = summary_of(run, time.monotonic() - started)
@@ -52,15 +56,21 @@ def run_locked(pipeline: Callable[[Run], None], options: BuildOptions) -> Summar
 
 
 @contextmanager
-def _locked_and_recorded(data: DataFolder) -> Iterator[tuple[Outbox, Callable[[], None]]]:
+def _locked_and_recorded(data: DataFolder) -> Iterator[tuple[Outbox, Callable[[], None], WorkingCopy | None]]:
     """Keeps other builds out of the data folder during the block, and then saves and notifies how the block ended.
 
-    Yields the build's pending notifications, and a function to call once the tables are up to date with the sources.
+    Yields the build's pending notifications, a function to call once the tables are up to date with the sources, and
+    the data folder's connection with its store, if it has one.
     """
     with locks.writer_lock(data):
         move_files(data)
-        with notifying(data) as outbox, last_build.recorded(data) as note_read:
-            yield outbox, note_read
+        working_copy = WorkingCopy(data) if data.url else None
+        with (
+            notifying(data, working_copy) as outbox,
+            working_copy.recording() if working_copy else nullcontext(),
+            last_build.recorded(data) as note_read,
+        ):
+            yield outbox, note_read, working_copy
 
 
 @contextmanager

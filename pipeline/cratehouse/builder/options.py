@@ -10,7 +10,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar, get_args
 
-from pydantic import ByteSize, Field, TypeAdapter, ValidationError
+from pydantic import Field
 
 from cratehouse.common import credentials
 from cratehouse.common.durations import parse_duration
@@ -22,10 +22,13 @@ from cratehouse.common.locations import (
     SAMPLE,
     SAMPLE_IN_MANIFEST,
     SPARSE,
+    STORES,
     Schemes,
     is_remote,
     refuse_url,
+    store_url,
 )
+from cratehouse.common.sizes import parse_size
 from cratehouse.warehouse import snapshots
 from cratehouse.warehouse.layout import DATA_VARIABLE, DataFolder
 from cratehouse.warehouse.manifest import Settings
@@ -42,10 +45,7 @@ _SOURCE_SCHEMES = GIT + SPARSE
 
 def memory_bytes(size: str | None) -> int:
     """Returns the value of `--memory`, or its default, in bytes."""
-    try:
-        budget = int(TypeAdapter(ByteSize).validate_python(size or DEFAULT_MEMORY))
-    except ValidationError:
-        raise CratehouseError(f"--memory {size} is not a size. Write it like 2GB or 1500MB.") from None
+    budget = parse_size(size or DEFAULT_MEMORY, "--memory")
     if budget < _LEAST_MEMORY:
         raise CratehouseError(f"--memory {size} is too little. Allow at least 1GB.")
     return budget
@@ -73,6 +73,13 @@ def _check_pairs(pairs: list[str] | None) -> None:
         refuse_url(source, "The SOURCE of --registry", _SOURCE_SCHEMES)
 
 
+def _checked_http_url(address: str | None) -> str | None:
+    """Returns the value of `--http-url` in one spelling."""
+    if address and not address.lower().startswith(("https://", "http://")):
+        raise CratehouseError("--http-url takes an address that starts with https:// or http://.")
+    return store_url(address, "--http-url", HTTP) if address else None
+
+
 def _forgotten(flags: list[str] | None) -> list[str]:
     """Returns the fields of `BuildOptions` that the values of `--forget` name, such as `crates` for `crate`."""
     known = {option.flag: name for name, option in OPTIONS.items() if option.remembered and option.flag}
@@ -91,6 +98,8 @@ class Option:
     help: str
     # Whether a successful build stores the value, so that later builds use it too.
     remembered: bool = False
+    # Whether the value is remembered by the store of `--data`, and not by the warehouse, so that no copy inherits it.
+    of_the_store: bool = False
     # Raises `CratehouseError` for a wrong value.
     check: Callable[[Any], object] = lambda value: None
     # Whether it is a decision about one build, which a schedule must not repeat.
@@ -122,7 +131,12 @@ class BuildOptions:
         ),
     ] = None
     data: Annotated[
-        Location | None, Option("--data DIR", "The data folder. Default: CRATEHOUSE_DATA or ./data", opens=())
+        Location | None,
+        Option(
+            "--data DIR|URL",
+            "The data folder, or a URL such as s3://BUCKET/PREFIX. Default: CRATEHOUSE_DATA or ./data",
+            check=lambda data: data and store_url(data, "--data", STORES),
+        ),
     ] = None
     crates: Annotated[
         list[str] | None, Option("--crate NAME", "With a sparse registry: a crate to start from.", remembered=True)
@@ -187,10 +201,29 @@ class BuildOptions:
             "--min-age DAYS", "A fix brings in no younger release. Default: 3.", remembered=True, check=min_age_days
         ),
     ] = None
+    http_url: Annotated[
+        str | None,
+        Option(
+            "--http-url ADDRESS",
+            "Where readers find the files of `--data URL` over HTTP.",
+            remembered=True,
+            of_the_store=True,
+            check=_checked_http_url,
+        ),
+    ] = None
+    private: Annotated[
+        bool,
+        Option(
+            "--private",
+            "With --http-url: also share your projects and private registries.",
+            remembered=True,
+            of_the_store=True,
+        ),
+    ] = False
 
     @property
     def folder(self) -> DataFolder:
-        return DataFolder.at(self.data)
+        return DataFolder.at(self.data, STORES)
 
     @property
     def starts_with_the_sample(self) -> bool:
@@ -206,21 +239,26 @@ class BuildOptions:
 
         The data folder is left out where naming it would keep the build from starting with the sample.
         """
-        data = None if self.starts_with_the_sample else self.folder.root
-        return replace(self, **_with_locations(asdict(self) | {"data": data}, _absolute, SAMPLE))
+        data = None if self.starts_with_the_sample else self.folder.location
+        return replace(self, data=data, **_with_locations(asdict(self), _absolute, SAMPLE))
 
     def settings(self, remembered: Settings) -> Settings:
         """Merges these options with those that the last build remembered, into what this build uses and remembers.
 
         An option that is given replaces its own remembered value and no other.
         """
+        if (self.http_url or self.private) and not self.folder.url:
+            raise CratehouseError(
+                "--http-url and --private describe a store. Give --data a URL such as s3://BUCKET/PREFIX."
+            )
         given = asdict(self)
         given |= _with_locations(given, lambda text: self.folder.portable(_absolute(text)), SAMPLE_IN_MANIFEST)
         # A text, because the number 0 would be dropped below as an empty value.
         given["min_age"] = None if self.min_age is None else str(min_age_days(self.min_age))
         kept = _still_applying(given["sources"], remembered) if self.sources else remembered
         kept = {name: value for name, value in kept.items() if name not in _forgotten(self.forget)}
-        values = {name: given[name] or kept.get(name) for name, option in OPTIONS.items() if option.remembered}
+        names = (name for name, option in OPTIONS.items() if option.remembered and not option.of_the_store)
+        values = {name: given[name] or kept.get(name) for name in names}
         if isinstance(values["advisories"], str):
             values["advisories"] = [values["advisories"]]
         return {
@@ -228,6 +266,12 @@ class BuildOptions:
             for name, value in values.items()
             if value
         }
+
+    def settings_of_the_store(self, remembered: Settings) -> Settings:
+        """Merges `--http-url` and `--private` with the values that the store remembers for them."""
+        kept = {name: value for name, value in remembered.items() if name not in _forgotten(self.forget)}
+        given = {"http_url": _checked_http_url(self.http_url), "private": self.private}
+        return kept | {name: value for name, value in given.items() if value}
 
 
 OPTIONS: dict[str, Option] = {field.name: get_args(field.type)[1] for field in fields(BuildOptions)}
@@ -245,7 +289,7 @@ def check(name: str, value: Any) -> None:
 def as_typed(settings: Settings) -> list[str]:
     """Spells the options that a build saves for later builds as on the command line, such as `--memory 2GB`."""
     return [
-        f"--{option.flag} {value}" if option.flag else value
+        f"--{option.flag}" if value is True else f"--{option.flag} {value}" if option.flag else value
         for name, option in OPTIONS.items()
         if (given := settings.get(name))
         for value in (given if isinstance(given, list) else [given])

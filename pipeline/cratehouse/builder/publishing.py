@@ -1,5 +1,6 @@
 """Turns the files that a build has written into the published snapshot, which is the one that readers see."""
 
+import secrets
 import shutil
 
 from cratehouse.builder.run import Run
@@ -28,6 +29,7 @@ def manifest_of(run: Run, runner: Runner, sources: list[SourceState]) -> Manifes
         input_changes=_input_changes(run),
         row_counts={entry.name: runner.row_counts[entry.name] for entry in entries if entry.name in runner.row_counts},
         read_at=run.now,
+        builds=(run.before.ancestry if run.before else "") + secrets.token_hex(4),
     )
 
 

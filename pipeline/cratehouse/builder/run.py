@@ -10,6 +10,7 @@ import polars as pl
 from cratehouse.audit.tables import WatchedProjects
 from cratehouse.builder.options import BuildOptions, memory_bytes, min_age_days
 from cratehouse.builder.repair import repaired
+from cratehouse.builder.working_copy import WorkingCopy
 from cratehouse.common import shipped
 from cratehouse.common.clock import is_in_the_future
 from cratehouse.common.errors import CratehouseError
@@ -36,8 +37,9 @@ class Run:
     Create it only while holding the data folder's lock, because it first deletes what a killed build left.
     """
 
-    def __init__(self, options: BuildOptions) -> None:
-        self.options, self.data = options, options.folder
+    def __init__(self, options: BuildOptions, working_copy: WorkingCopy | None = None) -> None:
+        """`working_copy` connects the data folder with its store, if `--data` is a URL."""
+        self.options, self.data, self.working_copy = options, options.folder, working_copy
         # A Dask batch of a failed build may still be running. It cannot reach a folder with a new name.
         scratch, lost_records = self.data.scratch / uuid4().hex[:12], dict[int, str]()
         if published := recovery.recover(self.data, options.accept_history_loss):
@@ -60,7 +62,8 @@ class Run:
         self.staging = staging = Staging(scratch / "snapshot", published, memory=memory, sources=names, code=self.code)
         staging.lost_records |= lost_records
         if self.before:
-            staging.last_read_at = last_build.last_read(self.data, self.before) or self.before.created_at
+            outcome = last_build.last_outcome(self.data)
+            staging.last_read_at = last_build.last_read(outcome, self.before) or self.before.created_at
         # When the build began, by the clock. After a clock that was ahead, the snapshot's own time is later.
         self.now = datetime.now(UTC).replace(microsecond=0) if is_in_the_future(staging.stamp) else staging.stamp
         # Runs the batches of `normalize` and `resolve_lockfiles`: in threads, unless a Dask cluster takes over.
@@ -117,8 +120,11 @@ def _default_source(options: BuildOptions, published: Manifest | None) -> str:
     if before == [SAMPLE_IN_MANIFEST] or options.starts_with_the_sample:
         log.info(f"No source was named and {data.raw} holds nothing, so this build reads the sample in the package.")
         return SAMPLE_IN_MANIFEST
+    if data.url:
+        lack = f"and {data.url} remembers none. If it"
+    else:
+        lack = f"{data.root} remembers none, and {data.raw} holds nothing. If the folder"
     raise CratehouseError(
-        f"No source is named, {data.root} remembers none, and {data.raw} holds nothing. If the folder held a "
-        f"warehouse, restore it. Otherwise name a source, as in `cratehouse build {OFFICIAL}`, or `{SAMPLE}` for the "
-        "sample in the package."
+        f"No source is named, {lack} held a warehouse, restore it. Otherwise name a source, as in "
+        f"`cratehouse build {OFFICIAL}`, or `{SAMPLE}` for the sample in the package."
     )

@@ -11,10 +11,8 @@ from cratehouse.common.durations import parse_duration
 from cratehouse.common.errors import CratehouseError
 from cratehouse.connection import connect
 from cratehouse.querying.changes import HEADINGS, changes_since
-from cratehouse.querying.provenance import manifest_of
+from cratehouse.querying.provenance import ended_build, manifest_of
 from cratehouse.querying.running import watched
-from cratehouse.warehouse.last_build import last_outcome
-from cratehouse.warehouse.layout import DataFolder
 
 ChangesFormat = Literal["table", "json", "markdown"]
 
@@ -45,7 +43,7 @@ def changes(
     with connect(data) as db, watched(db):
         manifest = manifest_of(db, data)
         found = changes_since(db, manifest, since)
-        if (outcome := last_outcome(DataFolder.at(data))) and outcome.error and outcome.has_ended:
+        if (outcome := ended_build(data)) and outcome.error and outcome.has_ended:
             found.notes.append("The last build failed, so newer changes may be missing. See `cratehouse status`.")
         if format == "json":
             about = {"since": since, "snapshot": manifest.id, "sources_changed_at": found.sources_changed_at}

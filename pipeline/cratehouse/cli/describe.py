@@ -1,7 +1,6 @@
 import shutil
 import textwrap
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,6 +15,7 @@ from cratehouse.common.text_tables import aligned
 from cratehouse.connection import connect
 from cratehouse.querying.provenance import manifest_of
 from cratehouse.querying.running import plain_errors
+from cratehouse.warehouse.layout import NamedData
 
 _TEMPLATE = "cli/describe.txt.jinja"
 
@@ -35,7 +35,7 @@ def describe(
         print_description(db, data, name, format)
 
 
-def print_description(db: Connection, data: Path | None, name: str | None, format: TextFormat = "table") -> None:
+def print_description(db: Connection, data: NamedData, name: str | None, format: TextFormat = "table") -> None:
     """Prints the table, view or macro called `name`, or else those that mention it. Without `name`, lists all."""
     from cratehouse.common.templates import render
     from cratehouse.querying.contents import public_items

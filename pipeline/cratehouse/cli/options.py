@@ -1,13 +1,13 @@
 """Turns the options that `BuildOptions` declares into command-line options."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
 from cratehouse.builder.options import OPTIONS, check, with_each_option_as_a_parameter
 from cratehouse.cli.arguments import as_wrong_usage
+from cratehouse.warehouse.layout import DataFolder
 
 
 def with_build_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -33,7 +33,22 @@ def _parameter(name: str) -> Any:
     return typer.Option(flag, metavar=metavar or None, help=option.help, callback=checked)
 
 
-Data = Annotated[Path | None, _parameter("data")]
+def _checked_data(data: str | None) -> str | None:
+    if data:
+        with as_wrong_usage():
+            DataFolder.at(data)
+    return data
+
+
+Data = Annotated[
+    str | None,
+    typer.Option(
+        "--data",
+        metavar="DIR|URL",
+        help="The data folder, or a URL such as s3://BUCKET/PREFIX. Default: CRATEHOUSE_DATA or ./data",
+        callback=_checked_data,
+    ),
+]
 # `--notify` is not among the build options, because those are given to Prefect and stored, and an address is a secret.
 Notify = Annotated[
     list[str] | None,

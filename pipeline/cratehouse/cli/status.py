@@ -10,6 +10,7 @@ from cratehouse.cli import options
 from cratehouse.cli.arguments import TextFormat, parse_age
 from cratehouse.cli.results import print_json
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.locations import is_remote
 from cratehouse.querying.health import require_recent_success
 from cratehouse.querying.state import status_of
 
@@ -37,10 +38,13 @@ def status(
     if format == "json":
         print_json(state)
     else:
-        typed, is_file = as_typed(state.options), Path(state.data).is_file()
-        print(render("cli/status.txt.jinja", status=state, options=typed, is_file=is_file, count_lines=count_lines))
+        kind = "Store" if is_remote(state.data) else "File" if Path(state.data).is_file() else "Data folder"
+        typed = as_typed(state.options)
+        print(render("cli/status.txt.jinja", status=state, options=typed, kind=kind, count_lines=count_lines))
     if not state.snapshot:
         raise CratehouseError("There is no warehouse here yet. Run `cratehouse build`, or pass --data.")
+    if state.damaged and is_remote(state.data):
+        raise CratehouseError("The snapshot is damaged. The manual's page on buckets says how to repair it.")
     if state.damaged:
         raise CratehouseError(
             "The snapshot is damaged. Delete any file whose checksum is wrong, and run `cratehouse build` to repair it."

@@ -126,6 +126,6 @@ def records(db: Connection, query: str, parameters: object = None) -> list[dict[
     return [dict(zip((column[0] for column in db.description), row, strict=True)) for row in rows]
 
 
-def unglobbed(path: Path) -> str:
+def unglobbed(path: Path | str) -> str:
     """Escapes `*`, `?` and `[` in a path, which DuckDB would take for a glob pattern."""
     return re.sub(r"[*?\[]", r"[\g<0>]", str(path))

@@ -4,7 +4,9 @@ import os
 import re
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 from cratehouse.common import crates_io, credentials
 from cratehouse.common.errors import CratehouseError
@@ -21,6 +23,7 @@ Schemes = tuple[str, ...]
 HTTP: Schemes = ("https", "http")
 GIT: Schemes = (*HTTP, "ssh", "git", "file", "git+ssh", "ssh+git")
 SPARSE: Schemes = ("sparse+https", "sparse+http")
+STORES: Schemes = ("s3", "gs", "az", "file")
 
 # `Path` turns `s3://bucket` into `s3:/bucket`, so one slash is enough.
 _URL = re.compile(r"(?P<scheme>[A-Za-z][\w+.:-]+):/(?P<second_slash>/?)(?P<rest>.*)", re.DOTALL)
@@ -64,3 +67,23 @@ def refuse_url(location: str | os.PathLike[str], what: str, opens: Schemes = ())
         return
     others = f", or a URL that starts with one of {', '.join(f'{name}://' for name in opens)}" if opens else ""
     raise CratehouseError(f"{what} cannot open {credentials.redact(text)}. Give a path on this machine{others}.")
+
+
+def store_url(location: str | os.PathLike[str], what: str, opens: Schemes) -> str | None:
+    """Returns the URL of a store in one spelling, or None if `location` is a path. `what` names the option.
+
+    The URL is stored and shown in many places, so one with a password or a query is refused.
+    """
+    refuse_url(location, what, opens)
+    if not (url := _URL.fullmatch(os.fspath(location))):
+        return None
+    text = f"{url['scheme'].lower()}://{url['rest']}".rstrip("/")
+    if re.search(r"^\w+://[^/]*@|\?", text) or credentials.redact(text) != text:
+        raise CratehouseError(f"{what} takes no password and no query. Set the store's usual variables instead.")
+    with suppress(ValueError):
+        parts = urlsplit(text)
+        is_whole = not parts.netloc and parts.path if parts.scheme == "file" else parts.netloc
+        if is_whole and not re.search(r"#|//|/\.\.?(/|$)", url["rest"].rstrip("/")):
+            return text
+    example = "file:///PATH" if text.startswith("file:") else f"{url['scheme']}://NAME/PREFIX"
+    raise CratehouseError(f"{what} cannot open {os.fspath(location)}. Write it like {example}.")

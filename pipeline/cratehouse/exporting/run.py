@@ -12,9 +12,10 @@ from cratehouse.connection import connect
 from cratehouse.exporting.selection import Selection, Wanted
 from cratehouse.querying.provenance import snapshot_folder
 from cratehouse.warehouse.exported import is_exported_file
+from cratehouse.warehouse.layout import NamedData
 
 
-def run_export(write: Callable[[Selection, Path], None], folder: Path, data: Path | None, wanted: Wanted) -> str:
+def run_export(write: Callable[[Selection, Path], None], folder: Path, data: NamedData, wanted: Wanted) -> str:
     """Selects the `wanted` releases, has `write` put them into `folder`, and returns a summary for the user."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise CratehouseError(f"{folder} is not an empty folder. Name an absent or empty one.")

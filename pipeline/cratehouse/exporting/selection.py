@@ -11,7 +11,9 @@ from cratehouse.common import shipped
 from cratehouse.common.database import Connection, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log, progress
+from cratehouse.warehouse import stored_files
 from cratehouse.warehouse.layout import parts
+from cratehouse.warehouse.manifest import Manifest
 from cratehouse.warehouse.registries import Registries
 from cratehouse.warehouse.schema.index import KEY, RECORDS
 
@@ -50,6 +52,7 @@ class Selection:
 
     def batches(self) -> Iterator[pl.DataFrame]:
         """Yields the releases with their index lines, in the order of their source. No crate spans two batches."""
+        stored_files.fetch(self.db, Manifest.load(self.snapshot).parts_of([RECORDS.name]))
         files = parts(self.snapshot, RECORDS.name)
         with progress("partitions", len(files)) as advance:
             for file in files:

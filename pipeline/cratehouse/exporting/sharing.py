@@ -11,7 +11,7 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.exporting.local_paths import LocalPaths
 from cratehouse.exporting.private_models import private_models
 from cratehouse.models.lineage import Lineage
-from cratehouse.querying.provenance import Input, with_texts
+from cratehouse.querying.provenance import Input, snapshot_folder, with_texts
 from cratehouse.warehouse.catalog import files_of
 from cratehouse.warehouse.manifest import Entry, Manifest, Snapshot
 from cratehouse.warehouse.schema.history import TEST_RESULTS
@@ -80,6 +80,27 @@ def for_sharing(db: Connection, snapshot: Snapshot, inputs: list[Input], data: P
     left_out += [f"`{name}`, which {why}" for name, why in sorted(models.items()) if not name.startswith("internal.")]
     shared = _shared_manifest(replace(manifest, entries=entries), paths)
     return ExportedContents(shared, with_texts(inputs, list[Input], paths.shortened), queries, left_out)
+
+
+def refuse_private_contents(db: Connection) -> None:
+    """Refuses to share over HTTP a warehouse that holds, or has held, projects or a private registry.
+
+    Readers of a store get all of its files, so nothing can be left out. The message names nothing, as they get it too.
+    """
+    manifest = Manifest.load(snapshot_folder(db))
+    tables = {entry.name: qualified(entry.name) for entry in manifest.entries}
+    if "projects" in manifest.settings or any(map(manifest.row_counts.get, _about_projects(manifest))):
+        contents = "your projects, or their history"
+    elif scalar(db, "SELECT count(*) FROM registries WHERE NOT is_crates_io"):
+        contents = "a private registry"
+    elif scalar(db, f"SELECT count(*) FROM ({_former_crates(manifest, tables)})"):
+        contents = "the history of crates that only a former source had, which may have been private"
+    else:
+        return
+    raise CratehouseError(
+        f"--http-url shares the whole warehouse, and it holds {contents}. Nothing was uploaded. Build a warehouse "
+        "without that under another URL, or pass --private if all its readers may see it."
+    )
 
 
 def _refuse_private_registries(db: Connection) -> None:

@@ -17,10 +17,10 @@ from cratehouse.connection import connect
 from cratehouse.exporting.sharing import ExportedContents, for_sharing
 from cratehouse.querying.contents import made_by_hand
 from cratehouse.querying.provenance import inputs_of, redacted, snapshot_folder
-from cratehouse.warehouse import catalog
+from cratehouse.warehouse import catalog, stored_files
 from cratehouse.warehouse.exported import INPUTS_TABLE, MANIFEST_TABLE, is_exported_file
 from cratehouse.warehouse.integrity import checksum, find_damage
-from cratehouse.warehouse.layout import DataFolder
+from cratehouse.warehouse.layout import DataFolder, NamedData
 from cratehouse.warehouse.manifest import Entry, Settings, Snapshot, SourceState
 from cratehouse.warehouse.schema import ONLY_FOR_A_REFRESH
 
@@ -40,7 +40,7 @@ _BUILT_FROM = Entry(
 )
 
 
-def export_warehouse(path: Path, data: Path | None, snapshot: str | None, private: bool) -> str:
+def export_warehouse(path: Path, data: NamedData, snapshot: str | None, private: bool) -> str:
     """Writes a snapshot to the file `path`, and returns a summary for the user.
 
     Unless `private` is set, the user's projects, private registries and local paths are not shared.
@@ -56,7 +56,11 @@ def export_warehouse(path: Path, data: Path | None, snapshot: str | None, privat
     with interruptible(connect(data, snapshot=snapshot)) as source, replacing(path) as draft:
         chosen = Snapshot.load(snapshot_folder(source))
         manifest = chosen.manifest
-        if damage := find_damage(chosen, "all"):
+        if folder.url:
+            stored_files.fetch(
+                source, manifest.parts_of({entry.name for entry in manifest.entries} - ONLY_FOR_A_REFRESH)
+            )
+        elif damage := find_damage(chosen, "all"):
             raise CratehouseError(f"The warehouse is damaged: {damage[0]}. `cratehouse status --verify` tells more.")
         if by_hand := [entry.name for entry in made_by_hand(source, manifest)]:
             log.warning(

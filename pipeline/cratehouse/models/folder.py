@@ -26,7 +26,14 @@ from cratehouse.warehouse.manifest import Entry, Kind
 from cratehouse.warehouse.sealing import TWIN
 
 # Names of ours that no manifest lists. `_internal` is the folder of the internal tables.
-_UNLISTED = ("internal.snapshot_id", "internal.snapshot_folder", "internal.defined_by", "internal.export", "_internal")
+_UNLISTED = (
+    "internal.snapshot_id",
+    "internal.stored_files",
+    "internal.snapshot_folder",
+    "internal.defined_by",
+    "internal.export",
+    "_internal",
+)
 
 
 def sql_files_in(folder: Path) -> dict[str, Path]:

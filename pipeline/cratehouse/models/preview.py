@@ -8,7 +8,8 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.common.graphs import distances
 from cratehouse.models.folder import read_users_models, sql_files_in
 from cratehouse.models.runner import Runner
-from cratehouse.models.sql_files import Model
+from cratehouse.models.sql_files import HISTORY_SUFFIX, Model
+from cratehouse.warehouse import stored_files
 from cratehouse.warehouse.manifest import Manifest
 from cratehouse.warehouse.staging import Staging
 
@@ -17,6 +18,7 @@ def try_models(db: Connection, staging: Staging, manifest: Manifest, paths: list
     """Builds and tests the models at `paths`, or only the `selected` ones. The runner has the outcome."""
     ours = {entry.name: entry for entry in manifest.entries if not entry.is_users}
     models = read_users_models(_by_file(paths), {name: entry.kind for name, entry in ours.items()}, manifest.entries)
+    stored_files.fetch(db, manifest.parts_of([model.name + HISTORY_SUFFIX for model in models]))
     runner = Runner(db, staging, is_preview=True)
     runner.entries |= ours
     with runner.users_models(_needed(models, selected, manifest) if selected else models):

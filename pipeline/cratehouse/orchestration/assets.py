@@ -18,13 +18,14 @@ _LONGEST_DESCRIPTION = 500
 
 def materialize_changed_tables(run: Run, wait_for: object) -> None:
     """Runs a `@materialize` task for each table that the build has published with other files than before."""
-    if not (FlowRunContext.get() and (manifest := run.manifest)):
+    if not (FlowRunContext.get() and run.changed_tables and (manifest := run.manifest)):
         return
     lineage, descriptions = Lineage(manifest), {entry.name: entry.description for entry in manifest.entries}
+    place = "/" + run.data.url.replace("://", "/") if run.data.url else run.data.root
 
     def asset(table: str) -> Asset:
         # The key has no host's name, because any worker of a pool may build the same folder.
-        key = "cratehouse:/" + re.sub(r"[^\w/.-]", "_", f"{run.data.root}/{table}")
+        key = "cratehouse:/" + re.sub(r"[^\w/.-]", "_", f"{place}/{table}")
         description = textwrap.shorten(descriptions[table], _LONGEST_DESCRIPTION)
         return Asset(key=key, properties=AssetProperties(name=table, description=description))
 

@@ -8,6 +8,7 @@ import signal
 import socket
 from contextlib import AbstractContextManager
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 from uuid import UUID
 
@@ -51,7 +52,7 @@ def serve(flow: Flow[..., Any], options: BuildOptions, cron: str, port: int) -> 
     if options.dask:
         cluster.require_extra()
     data = options.folder
-    given = {name: value for name, value in asdict(options).items() if value} | {"data": str(data.root)}
+    given = {name: value for name, value in asdict(options).items() if value} | {"data": data.location}
     # Each run names its data folder, and so does not get the sample by default. The first one has to name it.
     first = given | {"sources": [SAMPLE]} if options.starts_with_the_sample else given
     with _service_lock(data), server.configured_or_own(port) as own:
@@ -62,7 +63,7 @@ def serve(flow: Flow[..., Any], options: BuildOptions, cron: str, port: int) -> 
         deployment = runner.add_flow(
             flow,
             name=_deployment_name(data),
-            description=f"Keeps the warehouse in `{data.root}` current.",
+            description=f"Keeps the warehouse in `{data.location}` current.",
             schedule=Cron(cron, timezone="UTC"),
             parameters={name: value for name, value in given.items() if not OPTIONS[name].once},
             concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
@@ -70,7 +71,7 @@ def serve(flow: Flow[..., Any], options: BuildOptions, cron: str, port: int) -> 
         )
         assert isinstance(deployment, UUID)
         _start_afresh(deployment, first)
-        log.info(f"Building {data.root} now, and then at '{cron}' (UTC). Ctrl-C stops.")
+        log.info(f"Building {data.location} now, and then at '{cron}' (UTC). Ctrl-C stops.")
         settings = get_current_settings()
         print(f"Prefect's UI: {credentials.redact(settings.ui_url or settings.api.url or '')}", flush=True)
         asyncio.run(_run(runner, own))
@@ -114,10 +115,10 @@ def _service_lock(data: DataFolder) -> AbstractContextManager[object]:
     try:
         return FileLock(data.state / "serve.lock").acquire(timeout=0)
     except Timeout:
-        raise CratehouseError(f"Another `cratehouse serve` is running for {data.root}. Stop it first.") from None
+        raise CratehouseError(f"Another `cratehouse serve` is running for {data.location}. Stop it first.") from None
 
 
 def _deployment_name(data: DataFolder) -> str:
     """Returns a name that is unique to this data folder on this machine, since machines may share a server."""
     place = hashlib.sha256(os.fsencode(f"{socket.gethostname()}:{data.root}")).hexdigest()[:8]
-    return "-".join([*re.findall(r"\w+", data.root.name), place])
+    return "-".join([*re.findall(r"\w+", Path(data.location).name), place])

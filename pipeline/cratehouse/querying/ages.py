@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from cratehouse.common import shipped
 from cratehouse.common.clock import is_in_the_future
 from cratehouse.common.database import Connection
 from cratehouse.common.terminal import time_and_age
-from cratehouse.querying.provenance import manifest_of
+from cratehouse.querying.provenance import ended_build, manifest_of
 from cratehouse.warehouse import last_build
-from cratehouse.warehouse.layout import DataFolder
+from cratehouse.warehouse.layout import NamedData
 
 _NOT_WORTH_A_REMARK = timedelta(days=1)
 
@@ -43,10 +42,10 @@ class Ages:
         return None
 
 
-def ages_of(db: Connection, data: Path | None) -> Ages:
+def ages_of(db: Connection, data: NamedData) -> Ages:
     """Finds when the index and the advisories of an open warehouse were last read."""
-    folder, manifest = DataFolder.at(data), manifest_of(db, data)
-    read_at, outcome = last_build.last_read(folder, manifest), last_build.last_ended(folder)
+    manifest, outcome = manifest_of(db, data), ended_build(data)
+    read_at = last_build.last_read(outcome, manifest)
     remarks = [manifest.clock_trouble] if manifest.clock_trouble else []
     has_failed = bool(outcome and outcome.error and not outcome.has_read)
     if has_failed:

@@ -1,13 +1,12 @@
-"""Checks that builds keep a data folder current, for `status --max-age`."""
+"""Checks that builds keep a warehouse current, for `status --max-age`."""
 
 from datetime import UTC, datetime, timedelta
 
 from cratehouse.common.clock import is_in_the_future
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import time_and_age
+from cratehouse.querying.provenance import ended_build
 from cratehouse.querying.state import Status
-from cratehouse.warehouse.last_build import last_ended
-from cratehouse.warehouse.layout import DataFolder
 
 
 def require_recent_success(state: Status, max_age: timedelta) -> None:
@@ -16,7 +15,7 @@ def require_recent_success(state: Status, max_age: timedelta) -> None:
     A build that finds nothing changed counts as a success. A running one does not count yet. A snapshot or a
     build that is dated in the future is an error too.
     """
-    outcome = last_ended(DataFolder.at(state.data))
+    outcome = ended_build(state.data)
     # An exported file has no record of builds, and `state/` may have been deleted. The snapshot knows some of it.
     if error := (outcome and outcome.error) or " ".join(state.out_of_date):
         raise CratehouseError(f"The last build failed. {error}")

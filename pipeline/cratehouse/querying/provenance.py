@@ -14,7 +14,8 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import replacing
 from cratehouse.common.locations import advisory_databases
 from cratehouse.warehouse.exported import INPUTS_TABLE, is_exported_file, manifest_in
-from cratehouse.warehouse.layout import DataFolder
+from cratehouse.warehouse.last_build import Outcome, last_ended
+from cratehouse.warehouse.layout import DataFolder, NamedData
 from cratehouse.warehouse.manifest import Manifest
 
 Kind = TypeVar("Kind")
@@ -39,21 +40,34 @@ def snapshot_folder(db: Connection) -> Path:
     return Path(scalar(db, "SELECT internal.snapshot_folder()"))
 
 
-def manifest_of(db: Connection, data: Path | None) -> Manifest:
+def manifest_of(db: Connection, data: NamedData) -> Manifest:
     """Returns the manifest of the snapshot, or of the exported file, that `db` reads."""
     if is_exported_file(data):
         return manifest_in(db)
     return Manifest.load(snapshot_folder(db))
 
 
-def inputs_of(db: Connection, data: Path | None) -> list[Input]:
+def ended_build(data: NamedData) -> Outcome | None:
+    """Returns the outcome of the last build of a data folder or a store that is no longer running."""
+    folder = DataFolder.at(data)
+    if not folder.url:
+        return last_ended(folder)
+    from cratehouse.storage.client import Store
+    from cratehouse.storage.records import existing_record
+
+    return existing_record(Store(folder.url)).last_build
+
+
+def inputs_of(db: Connection, data: NamedData) -> list[Input]:
     """Lists the inputs of the snapshot that `db` reads, each with its commit or content hash.
 
-    Hashing a whole registry takes seconds, so no build does it. The first call for a snapshot caches its answer.
+    Hashing a whole registry takes seconds, so no build does it. A data folder caches the answer.
     """
     if is_exported_file(data):
         return [Input(*row) for row in db.execute(f"FROM {INPUTS_TABLE}").fetchall()]
     manifest, folder = manifest_of(db, data), DataFolder.at(data)
+    if folder.url:
+        return redacted(_hashed_inputs(db, manifest), list[Input])
     kept = folder.state / "inputs.json"
     with suppress(OSError, ValueError, msgspec.DecodeError):
         snapshot, inputs = msgspec.json.decode(kept.read_bytes(), type=tuple[str, list[Input]])

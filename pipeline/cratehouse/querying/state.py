@@ -1,7 +1,6 @@
-"""Gathers what `cratehouse status` shows about a data folder or an exported file."""
+"""Gathers what `cratehouse status` shows about a data folder, a store or an exported file."""
 
 from datetime import datetime
-from pathlib import Path
 
 import duckdb
 import msgspec
@@ -16,12 +15,12 @@ from cratehouse.warehouse.deliveries import Refusal
 from cratehouse.warehouse.exported import is_exported_file, manifest_in
 from cratehouse.warehouse.integrity import checksum, find_damage
 from cratehouse.warehouse.last_build import Outcome, last_outcome
-from cratehouse.warehouse.layout import DataFolder
+from cratehouse.warehouse.layout import DataFolder, NamedData
 from cratehouse.warehouse.manifest import Manifest, Settings
 
 
 class Status(msgspec.Struct):
-    """The status of a data folder or an exported file. The fields are the keys of `status --format json`."""
+    """The status of a warehouse. The fields are the keys of `status --format json`."""
 
     data: str
     snapshot: str | None = None
@@ -42,17 +41,20 @@ class Status(msgspec.Struct):
     clock_trouble: str | None = None
 
 
-def status_of(data: Path | None, verify: bool) -> Status:
-    """Reads the status of a data folder or an exported file. With `verify`, it also computes checksums."""
+def status_of(data: NamedData, verify: bool) -> Status:
+    """Reads the status of a data folder, a store or an exported file. With `verify`, it also computes checksums."""
     folder = DataFolder.at(data)
-    status = Status(str(folder.root))
-    if is_exported_file(data):
+    status = Status(folder.location)
+    if folder.url:
+        _add_store(status, folder.url, verify)
+    elif is_exported_file(data):
         with connect(data) as db:
             _add_manifest(status, manifest_in(db))
         status.verified = f"The file's SHA-256 is {checksum(folder.root)}." if verify else None
     else:
         _add_folder(status, folder, verify)
-    if status.snapshot and not status.damaged:
+    # Hashing the inputs would make a monitor fetch the whole index from a store.
+    if status.snapshot and not status.damaged and (verify or not folder.url):
         # `status` also has to work while the catalog cannot be opened.
         try:
             with connect(data, snapshot=status.snapshot) as db, watched(db):
@@ -76,10 +78,28 @@ def _add_folder(status: Status, folder: DataFolder, verify: bool) -> None:
     status.earlier_snapshots = [kept.name for kept in reversed(snapshots.retained(folder)) if kept.name < path.name]
     status.damaged = list(map(str, find_damage(snapshot, "all" if verify else "none")))
     if verify and not status.damaged:
-        count = sum(bool(part.sha256) for entry in snapshot.manifest.entries for part in entry.parts)
+        count = sum(bool(part.sha256) for part in snapshot.manifest.parts)
         status.verified = (
             f"All {count:,} checksums are right." if count else "All files are whole. None has a checksum."
         )
+
+
+def _add_store(status: Status, url: str, verify: bool) -> None:
+    from cratehouse.storage.checking import find_damaged_files
+    from cratehouse.storage.client import Store
+    from cratehouse.storage.records import existing_record, read_manifest
+
+    record = existing_record(store := Store(url))
+    status.last_build = record.last_build
+    status.refused_messages = [told.refusal for told in record.deliveries.values() if told.refusal]
+    if not record.published:
+        return
+    _add_manifest(status, manifest := read_manifest(store, record.published))
+    status.options |= record.settings
+    status.earlier_snapshots = [snapshot.id for snapshot in reversed(record.snapshots[:-1])]
+    status.damaged = find_damaged_files(store, record.published, manifest, verify)
+    if verify and not status.damaged:
+        status.verified = f"All {len(manifest.parts):,} checksums are right."
 
 
 def _add_manifest(status: Status, manifest: Manifest) -> None:

@@ -20,6 +20,7 @@ from cratehouse.querying.ages import ages_of
 from cratehouse.querying.provenance import manifest_of
 from cratehouse.reporting.charts import Columns, as_svg
 from cratehouse.reporting.outline import ReportKind, Section, read_query, sections_of
+from cratehouse.warehouse.layout import NamedData
 
 _LONGEST_CELL = 400
 
@@ -40,7 +41,7 @@ class Answer:
     svg: Markup | None = None
 
 
-def write_report(data: Path | None, crate: str | None, output: Path, *, projects: bool = False) -> None:
+def write_report(data: NamedData, crate: str | None, output: Path, *, projects: bool = False) -> None:
     """Writes the HTML report on the user's projects, on one crate, or else on the whole registry."""
     if output.is_dir() or not output.parent.is_dir():
         raise CratehouseError(f"Cannot write {output}. Give -o the name of a file in a folder that exists.")

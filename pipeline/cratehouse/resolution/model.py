@@ -4,7 +4,7 @@ It also uses `Package` and `Lockfile`, which `parsing/lockfile.py` defines.
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,7 +19,8 @@ from cratehouse.parsing.lockfile import Package
 from cratehouse.parsing.manifest import Declaration
 from cratehouse.parsing.rust_version import RustVersion
 from cratehouse.warehouse.layout import part_path
-from cratehouse.warehouse.manifest import Manifest
+from cratehouse.warehouse.manifest import Manifest, Part
+from cratehouse.warehouse.stored_files import is_from_a_store, read_stored
 
 Features = frozenset[str]
 # A workspace member is locked with all of its features.
@@ -98,13 +99,17 @@ class Partitions:
     # Returns the dependencies and features of some releases if the running build has just parsed them, or else None.
     # A build passes this function in, because it needs Polars, which a query should not wait for.
     handed_over: Callable[[list[int], Any], Sequence[tuple[Any, ...]] | None] = lambda parts, releases: None
+    # For a warehouse in a store, the files of each table. They are fetched when a query names them.
+    stored: Mapping[str, Sequence[Part]] | None = None
 
     @classmethod
     def of(cls, db: Connection) -> "Partitions | None":
         """Finds the Parquet files of the snapshot that `db` has open. An exported file has none, and gives None."""
         with suppress(duckdb.CatalogException, CratehouseError):
             snapshot = Path(scalar(db, "SELECT internal.snapshot_folder()"))
-            return cls(snapshot, Manifest.load(snapshot).boundaries)
+            manifest = Manifest.load(snapshot)
+            stored = {entry.name: entry.parts for entry in manifest.entries} if is_from_a_store(db) else None
+            return cls(snapshot, manifest.boundaries, stored=stored)
         return None
 
     def holding(self, crates: Sequence[str]) -> list[int]:
@@ -113,4 +118,6 @@ class Partitions:
 
     def files(self, table: str, crates: Sequence[str]) -> str:
         """Returns SQL that reads those files of `table` which hold these crates."""
+        if self.stored:
+            return read_stored(self.stored[table][number] for number in self.holding(crates))
         return read_files(part_path(self.snapshot, table, number) for number in self.holding(crates))

@@ -30,6 +30,8 @@ class Mirror(Repository):
     def __init__(self, url: str, data: DataFolder) -> None:
         super().__init__(data.state / "git" / hashlib.sha256(url.encode()).hexdigest()[:16])
         self.url = url
+        # A build for a store may well start on an empty disk.
+        self._is_in_the_cache = bool(data.url)
         self.variables = proxies.variables_for_git()
 
     def fetch(self, published: str | None = None) -> str:
@@ -62,9 +64,9 @@ class Mirror(Repository):
         That is the commit that the warehouse was last built from. It is returned if the remote still has it, so that
         the history since then can be read. Otherwise the result is None.
         """
-        if self.git_dir.exists():
+        if was_there := self.git_dir.exists():
             shutil.rmtree(self.git_dir)
-        if published:
+        if published and (was_there or not self._is_in_the_cache):
             log.warning(f"The copy of {self.url} in {self.git_dir} was missing or damaged, so it is fetched again.")
         url = credentials.reveal(self.url)
         # The copy must name its objects as the remote does, whatever this machine's git would choose.

@@ -26,20 +26,22 @@ from cratehouse.common.terminal import log
 from cratehouse.warehouse import sealing
 from cratehouse.warehouse.layout import parts
 from cratehouse.warehouse.manifest import Entry, Kind, Snapshot
+from cratehouse.warehouse.stored_files import read_stored
 
 # DuckDB 1.x cannot open the default format.
 STORAGE_VERSION = "v1.4.0"
 KEYWORDS: dict[Kind, str] = {"table": "VIEW", "view": "VIEW", "macro": "MACRO", "table macro": "MACRO TABLE"}
 
 
-def definition(entry: Entry, snapshot: Path) -> str:
+def definition(entry: Entry, snapshot: Path, stored: bool = False) -> str:
     """Returns the SQL that creates the entry's view or macro. A table becomes a view of its Parquet files.
 
     Cratehouse's own views and macros are rewritten to read copies in the schema `internal`, which a user's CTE or
     temporary table of the same name cannot hide. If they read this entry, the SQL also creates its copy there.
+    With `stored`, the files are named as in a store.
     """
     if entry.kind == "table":
-        statement = f"CREATE VIEW {qualified(entry.name)} AS SELECT * FROM {files_of(entry, snapshot)}"
+        statement = f"CREATE VIEW {qualified(entry.name)} AS SELECT * FROM {files_of(entry, snapshot, stored)}"
     else:
         statement = entry.sql if entry.is_users else sealing.sealed(entry.sql)
     return statement + _twin(entry, statement)
@@ -64,7 +66,9 @@ def _twin(entry: Entry, statement: str) -> str:
     return f"\n; {sealing.twin(statement)}\n; COMMENT ON {KEYWORDS[entry.kind]} {sealing.TWIN}{entry.name} IS '{about}'"
 
 
-def files_of(entry: Entry, snapshot: Path) -> str:
+def files_of(entry: Entry, snapshot: Path, stored: bool = False) -> str:
+    if stored:
+        return read_stored(entry.parts)
     """Returns a SQL table expression that reads the Parquet files of a table in this snapshot."""
     # Files are named one by one, so that a query fails if one is gone. Only a published entry lists its files.
     files = [snapshot / part.file for part in entry.parts] or parts(snapshot, entry.name)
@@ -74,7 +78,7 @@ def files_of(entry: Entry, snapshot: Path) -> str:
         return read_rows(db, files)
 
 
-def define(db: Connection, entries: list[Entry], snapshot: Path) -> None:
+def define(db: Connection, entries: list[Entry], snapshot: Path, stored: bool = False) -> None:
     """Creates the entries' views and macros in `db`, with their comments.
 
     A user's model that can no longer be created, as when a server that it reads is down, is left out with a warning.
@@ -83,33 +87,37 @@ def define(db: Connection, entries: list[Entry], snapshot: Path) -> None:
     _define_constant(db, "snapshot_id", snapshot.name, "The snapshot whose files this catalog names.")
     for entry in entries:
         if not entry.is_users:
-            _define(db, entry, snapshot)
+            _define(db, entry, snapshot, stored)
             continue
         try:
-            define_alone(db, entry, snapshot)
+            define_alone(db, entry, snapshot, stored)
         except duckdb.Error as error:
             if is_no_fault_of_the_query(error):
                 raise
             log.warning(f"Your model `{entry.name}` is left out of the catalog: {error}")
 
 
-def define_alone(db: Connection, entry: Entry, snapshot: Path) -> None:
+def define_alone(db: Connection, entry: Entry, snapshot: Path, stored: bool = False) -> None:
     """Creates one entry in a transaction of its own, and raises if that fails.
 
     DuckDB finds out only at the commit that the file's storage format cannot hold a definition.
     """
     db.begin()
     try:
-        _define(db, entry, snapshot)
+        _define(db, entry, snapshot, stored)
     except BaseException:
         db.rollback()
         raise
     db.commit()
 
 
-def _define(db: Connection, entry: Entry, snapshot: Path) -> None:
-    db.execute(definition(entry, snapshot))
+def _define(db: Connection, entry: Entry, snapshot: Path, stored: bool) -> None:
+    db.execute(definition(entry, snapshot, stored))
     comment_on(db, entry, KEYWORDS[entry.kind])
+
+
+def define_folder(db: Connection, folder: object) -> None:
+    _define_constant(db, "snapshot_folder", folder, "Where the files that this catalog names lie.")
 
 
 def _define_constant(db: Connection, name: str, value: object, comment: str) -> None:
@@ -133,6 +141,12 @@ def comment_on(db: Connection, entry: Entry, keyword: str) -> None:
     db.execute(";".join(comments))
 
 
+def opened(path: Path) -> Connection:
+    """Opens a catalog file, or creates it, in order to define objects in it."""
+    # Defining objects reads no rows. DuckDB's threads and its optimizer would add half to the time that it takes.
+    return open_database(path, storage_compatibility_version=STORAGE_VERSION, threads=1, enable_optimizer=False)
+
+
 def write(path: Path, snapshot: Snapshot, previous: list[Entry]) -> list[str]:
     """Creates the views and macros of `snapshot` in the DuckDB file `path`, which is new or a copy of the last one.
 
@@ -140,11 +154,7 @@ def write(path: Path, snapshot: Snapshot, previous: list[Entry]) -> list[str]:
     by hand stay. Returns the names of the user's objects that were dropped because the snapshot has the same name.
     """
     entries, is_copy = snapshot.manifest.entries, path.exists()
-    # Defining objects reads no rows. DuckDB's threads and its optimizer would add half to the time that it takes.
-    with (
-        writing(path),
-        open_database(path, storage_compatibility_version=STORAGE_VERSION, threads=1, enable_optimizer=False) as db,
-    ):
+    with writing(path), opened(path) as db:
         objects = db.execute(shipped.query("warehouse/catalog_objects")).fetchall() if is_copy else []
         # Replacing an object drops its comment, which tells the user's version of it from ours.
         ours = {(entry.name, KEYWORDS[entry.kind], entry.description) for entry in previous}
@@ -161,7 +171,7 @@ def write(path: Path, snapshot: Snapshot, previous: list[Entry]) -> list[str]:
             db.execute(f"DROP {keyword} IF EXISTS {qualified(name)} CASCADE")
         define(db, [entry for entry in entries if not (entry.is_users or entry.name in kept)], snapshot.path)
         _define_constant(db, "defined_by", _definer(snapshot), "What defined the shipped views and macros.")
-        _define_constant(db, "snapshot_folder", snapshot.path, "Where the files that this catalog names lie.")
+        define_folder(db, snapshot.path)
         db.commit()
         define(db, [entry for entry in entries if entry.is_users], snapshot.path)
         # Closing would also move the changes from the log into the file, but would say nothing if that failed.

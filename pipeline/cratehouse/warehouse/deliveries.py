@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import replacing
 from cratehouse.warehouse.layout import DataFolder
 
@@ -64,6 +65,14 @@ def load(data: DataFolder) -> dict[str, Delivery]:
     with suppress(FileNotFoundError):
         return msgspec.json.decode(path(data).read_bytes(), type=dict[str, Delivery])
     return {}
+
+
+def at_rest(data: DataFolder) -> dict[str, Delivery]:
+    """Reads the record for use on another machine, where a build must not take the one running here for killed."""
+    try:
+        return {key: msgspec.structs.replace(told, running_since=None) for key, told in load(data).items()}
+    except msgspec.DecodeError as error:
+        raise CratehouseError(f"{path(data)} is damaged: {error}. A build with --notify writes it again.") from None
 
 
 def save(data: DataFolder, deliveries: dict[str, Delivery]) -> None:

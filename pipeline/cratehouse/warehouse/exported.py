@@ -1,6 +1,5 @@
 """Opens a file that `export warehouse` wrote: one DuckDB database with the tables' rows and the manifest."""
 
-import os
 from pathlib import Path
 
 import duckdb
@@ -8,13 +7,13 @@ import msgspec
 
 from cratehouse.common.database import Connection, open_database, scalar
 from cratehouse.common.errors import CratehouseError
-from cratehouse.warehouse.layout import DataFolder
+from cratehouse.warehouse.layout import DataFolder, NamedData
 from cratehouse.warehouse.manifest import Manifest
 
 MANIFEST_TABLE, INPUTS_TABLE = "internal.export", "built_from"
 
 
-def is_exported_file(data: str | os.PathLike[str] | None) -> bool:
+def is_exported_file(data: NamedData) -> bool:
     """Tells whether the value of `--data` names an exported file instead of a data folder."""
     root = DataFolder.at(data).root
     return root.is_file() or (root.suffix == ".duckdb" and not root.is_dir())

@@ -53,7 +53,7 @@ def recorded(data: DataFolder) -> Iterator[Callable[[], None]]:
     )
     if before:
         running = replace(running, error_before=before.error, has_read=before.has_ended and before.has_read)
-    _record(data, running)
+    save(data, running)
 
     def note_read() -> None:
         outcome.read_at, outcome.has_read = began, True
@@ -64,7 +64,7 @@ def recorded(data: DataFolder) -> Iterator[Callable[[], None]]:
         outcome.error = cause_of(error)
         raise
     finally:
-        _record(data, replace(outcome, time=datetime.now(UTC)))
+        save(data, replace(outcome, time=datetime.now(UTC)))
 
 
 def cause_of(error: BaseException) -> str:
@@ -100,14 +100,28 @@ def last_ended(data: DataFolder) -> Outcome | None:
     return outcome and replace(outcome, has_read=outcome.has_ended and outcome.has_read)
 
 
-def last_read(data: DataFolder, published: Manifest) -> datetime | None:
-    """Returns when a build last read the sources.
+def last_read(outcome: Outcome | None, published: Manifest) -> datetime | None:
+    """Returns when a build last read the sources, given the outcome of the last one.
 
     That may be later than the published snapshot, because a build that finds no change makes no snapshot.
     """
-    outcome = last_outcome(data)
     times = [published.read_at or published.created_at, outcome and (outcome.read_at or outcome.last_success)]
     return max((time for time in times if time and not is_in_the_future(time)), default=None)
+
+
+def save(data: DataFolder, outcome: Outcome | None) -> None:
+    """Makes `outcome` the record of the last build. None leaves no record."""
+    # A full disk must not hide the error being recorded.
+    try:
+        if outcome:
+            draft = data.state / "last-build.draft"
+            draft.write_bytes(msgspec.json.encode(outcome))
+            draft.replace(_path(data))
+        else:
+            _path(data).unlink(missing_ok=True)
+        _outdated_path(data).unlink(missing_ok=True)
+    except OSError:
+        mark_unrecorded(data)
 
 
 def mark_unrecorded(data: DataFolder) -> None:
@@ -125,17 +139,6 @@ def mark_unrecorded(data: DataFolder) -> None:
 def _following(before: Outcome | None, time: datetime) -> Outcome:
     """Starts the record of a new build, with the times of the last success and the last read taken from `before`."""
     return Outcome(time, succeeded_before=before.last_success, read_at=before.read_at) if before else Outcome(time)
-
-
-def _record(data: DataFolder, outcome: Outcome) -> None:
-    # A full disk must not hide the error being recorded.
-    try:
-        draft = data.state / "last-build.draft"
-        draft.write_bytes(msgspec.json.encode(outcome))
-        draft.replace(_path(data))
-        _outdated_path(data).unlink(missing_ok=True)
-    except OSError:
-        mark_unrecorded(data)
 
 
 def _path(data: DataFolder) -> Path:

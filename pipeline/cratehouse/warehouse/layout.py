@@ -1,28 +1,47 @@
 """The places inside a data folder, and inside one snapshot."""
 
+import hashlib
 import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from cratehouse.common.errors import CratehouseError
-from cratehouse.common.locations import refuse_url
+import platformdirs
 
-DATA_VARIABLE = "CRATEHOUSE_DATA"
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.locations import HTTP, STORES, Schemes, store_url
+
+DATA_VARIABLE, CACHE_VARIABLE = "CRATEHOUSE_DATA", "CRATEHOUSE_CACHE"
+# The value of `--data`: a path, a URL, or None for the default.
+NamedData = str | os.PathLike[str] | None
+
+
+def cache_folder() -> Path:
+    """Returns the folder that holds this user's copies of what lies in stores."""
+    return Path(os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_path("cratehouse")).expanduser().resolve()
 
 
 @dataclass(frozen=True)
 class DataFolder:
     root: Path
+    # For a warehouse in a store, the store's URL. `root` is then the folder in the cache where its builds run.
+    url: str | None = None
 
     @classmethod
-    def at(cls, data: str | os.PathLike[str] | None) -> "DataFolder":
+    def at(cls, data: NamedData, opens: Schemes = STORES + HTTP) -> "DataFolder":
         named = data or os.environ.get(DATA_VARIABLE) or "data"
-        refuse_url(named, "--data" if data else DATA_VARIABLE)
-        root = Path(named).expanduser().resolve()
+        if url := store_url(named, "--data" if data else DATA_VARIABLE, opens):
+            root = cache_folder() / "builds" / hashlib.sha256(url.encode()).hexdigest()[:16]
+        else:
+            root = Path(named).expanduser().resolve()
         if "?" in str(root):
             raise CratehouseError(f"DuckDB cannot write under {root}, because of the `?`. Choose another data folder.")
-        return cls(root)
+        return cls(root, url)
+
+    @property
+    def location(self) -> str:
+        """The URL or the path by which users know the warehouse."""
+        return self.url or str(self.root)
 
     @property
     def raw(self) -> Path:

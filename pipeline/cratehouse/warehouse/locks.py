@@ -30,11 +30,14 @@ def writer_lock(data: DataFolder, wait: float = 0) -> Iterator[None]:
 
     The system releases the lock when its process dies, however it dies.
     """
+    if data.url:
+        # The warehouse in a store may be private, and the cache is for this user alone.
+        data.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     data.state.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(data.state / "writer.lock", timeout=wait, thread_local=False).acquire()
     except Timeout:
-        raise Busy(f"Another build is running in {data.root}. Wait for it to finish.") from None
+        raise Busy(f"Another build is running in {data.location}. Wait for it to finish.") from None
     with lock:
         yield
 

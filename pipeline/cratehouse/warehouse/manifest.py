@@ -1,5 +1,7 @@
 """What a snapshot records about itself, in its `manifest.json`."""
 
+import hashlib
+from collections.abc import Container
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -18,7 +20,8 @@ from cratehouse.common.terminal import time_and_age
 # It rises when an earlier release could not read the folder, or would lose something by building on it.
 FORMAT_VERSION = 4
 # Nothing can stand in for a lost manifest, so it is written twice.
-_COPIES = ("manifest.json", "manifest.copy.json")
+MANIFEST = "manifest.json"
+_COPIES = (MANIFEST, "manifest.copy.json")
 
 Kind = Literal["table", "view", "macro", "table macro"]
 
@@ -143,6 +146,23 @@ class Manifest(msgspec.Struct):
     shipped: str = msgspec.field(default_factory=shipped_fingerprint)
     # When the sources were read, by the clock. `created_at` is always later than that of the snapshot before.
     read_at: datetime | None = None
+    # Eight random characters for each build that has led to this snapshot, oldest first. An upgrade adds none.
+    builds: str = ""
+
+    @property
+    def ancestry(self) -> str:
+        """A text that starts with the ancestry of each earlier state of this warehouse, and with that of no other."""
+        # Formats 1 to 3 have no list of builds.
+        made = repr([self.created_at.isoformat(), *(source.name for source in self.sources)])
+        return self.builds or hashlib.sha256(made.encode()).hexdigest()[:8]
+
+    @property
+    def parts(self) -> list[Part]:
+        """The Parquet files of all tables."""
+        return [part for entry in self.entries for part in entry.parts]
+
+    def parts_of(self, tables: Container[str]) -> list[Part]:
+        return [part for entry in self.entries if entry.name in tables for part in entry.parts]
 
     @property
     def clock_trouble(self) -> str | None:
@@ -171,9 +191,13 @@ class Manifest(msgspec.Struct):
         return self.format_version < FORMAT_VERSION or self.shipped != shipped_fingerprint()
 
     def save(self, snapshot: Path) -> None:
+        self.save_encoded(msgspec.json.format(msgspec.json.encode(self)), snapshot)
+
+    @staticmethod
+    def save_encoded(content: bytes, snapshot: Path) -> None:
         for name in _COPIES:
             with writing(snapshot / name) as path:
-                path.write_bytes(msgspec.json.format(msgspec.json.encode(self)))
+                path.write_bytes(content)
 
     @classmethod
     def decode(cls, content: bytes | str, origin: object) -> "Manifest":

@@ -18,10 +18,9 @@ def prune(data: DataFolder, published: str, now: datetime, keep: timedelta) -> N
     """
     try:
         retained = snapshots.retained(data)
-        last_of_day = {_time_of(snapshot).date(): snapshot for snapshot in retained}
-        daily = [snapshot for snapshot in last_of_day.values() if keep and now - _time_of(snapshot) <= keep]
-        for snapshot in retained[:-KEPT]:
-            if snapshot.name != published and snapshot not in daily and not _is_in_use(snapshot):
+        kept = {published, *to_keep([snapshot.name for snapshot in retained], now, keep)}
+        for snapshot in retained:
+            if snapshot.name not in kept and not _is_in_use(snapshot):
                 snapshots.discard(data, snapshot)
         # A reader that is killed during a large query leaves what it had spilled to disk.
         for spill in data.state.glob("spill.*"):
@@ -31,8 +30,14 @@ def prune(data: DataFolder, published: str, now: datetime, keep: timedelta) -> N
         log.warning(f"An old snapshot could not be removed: {error}")
 
 
-def _time_of(snapshot: Path) -> datetime:
-    return datetime.fromisoformat(snapshot.name.partition("-")[2])
+def to_keep(ids: list[str], now: datetime, keep: timedelta) -> set[str]:
+    """Picks from the ids of snapshots, oldest first, the three newest and the last of each day within `keep`."""
+    last_of_day = {_time_of(snapshot).date(): snapshot for snapshot in ids}
+    return {*ids[-KEPT:], *(snapshot for snapshot in last_of_day.values() if keep and now - _time_of(snapshot) <= keep)}
+
+
+def _time_of(snapshot_id: str) -> datetime:
+    return datetime.fromisoformat(snapshot_id.partition("-")[2])
 
 
 def _is_in_use(snapshot: Path) -> bool:

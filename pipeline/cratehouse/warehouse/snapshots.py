@@ -24,8 +24,25 @@ def new_id(data: DataFolder, time: datetime) -> str:
 
     The number comes first, so that ids sort by age even if the clock is set back.
     """
-    last = max((int(snapshot.name.partition("-")[0]) for snapshot in retained(data)), default=0)
+    last = max((serial(snapshot.name) for snapshot in retained(data)), default=0)
     return f"{last + 1:06}-{time:%Y%m%dT%H%M%SZ}"
+
+
+def serial(snapshot_id: str) -> int:
+    return int(snapshot_id.partition("-")[0])
+
+
+def is_named(snapshot_id: str, typed: str) -> bool:
+    """Tells whether `typed`, the value of `--snapshot`, is this snapshot's id or its serial number."""
+    return typed == snapshot_id or (typed.isdecimal() and int(typed) == serial(snapshot_id))
+
+
+def named(typed: str, ids: list[str]) -> str:
+    """Returns the id among `ids` that the value of `--snapshot` names, or fails with a list of them."""
+    for snapshot_id in ids:
+        if is_named(snapshot_id, typed):
+            return snapshot_id
+    raise CratehouseError(f"No snapshot {typed} is retained. There are: {', '.join(ids)}.")
 
 
 def retained(data: DataFolder) -> list[Path]:

@@ -266,7 +266,7 @@ def _listed_checksums(snapshot: Snapshot) -> dict[_Identity, str]:
     A file that was modified since no longer matches its key, and so is hashed again.
     """
     known = {}
-    for part in (part for entry in snapshot.manifest.entries for part in entry.parts):
+    for part in snapshot.manifest.parts:
         with suppress(FileNotFoundError):
             known[_Identity((snapshot.path / part.file).stat().st_ino, part.size, part.modified_ns)] = part.sha256
     return known

@@ -3,6 +3,8 @@
 Each address has a count of the rows of `project_events` that it was sent. The count moves only after a message was
 accepted or saved for later, so a killed build loses no news. One that is killed just after sending makes the next build
 send it again.
+
+With a store, a build commits before each message. So of two builds that hold the same news, only one can send it.
 """
 
 import hashlib
@@ -20,11 +22,13 @@ from cratehouse.builder.notifying import addresses
 from cratehouse.builder.notifying.message import compose, read_events
 from cratehouse.builder.notifying.sending import send
 from cratehouse.builder.summary import PartlyFailed, Summary, project_part
+from cratehouse.builder.working_copy import WorkingCopy
 from cratehouse.common import credentials
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.signals import held_back
 from cratehouse.common.terminal import log
 from cratehouse.connection import connect
+from cratehouse.storage.writing import Overtaken
 from cratehouse.warehouse import deliveries, last_build, snapshots
 from cratehouse.warehouse.deliveries import Delivery, News, Refusal
 from cratehouse.warehouse.layout import DataFolder
@@ -32,14 +36,17 @@ from cratehouse.warehouse.manifest import Manifest
 
 
 @contextmanager
-def notifying(data: DataFolder) -> Iterator["Outbox"]:
+def notifying(data: DataFolder, working_copy: WorkingCopy | None) -> Iterator["Outbox"]:
     """Wraps a build, and notifies the `--notify` addresses when it ends or fails.
 
     The caller must hold the lock that keeps other builds out of the data folder.
     """
-    outbox = Outbox(data)
+    outbox = Outbox(data, working_copy)
     try:
         yield outbox
+    except Overtaken:
+        # The build that committed sends the news.
+        raise
     # Prefect cancels a run by raising something that is no `Exception`, and so do Ctrl-C and SIGTERM.
     except BaseException as error:
         # Ctrl-C reaches both `serve` and its run. `serve` then sends SIGTERM, which must not cut off this message.
@@ -52,8 +59,8 @@ def notifying(data: DataFolder) -> Iterator["Outbox"]:
 class Outbox:
     """Tracks, during one build, what each `--notify` address has been told and what it is still owed."""
 
-    def __init__(self, data: DataFolder) -> None:
-        self.data, self.now = data, datetime.now(UTC)
+    def __init__(self, data: DataFolder, working_copy: WorkingCopy | None) -> None:
+        self.data, self.working_copy, self.now = data, working_copy, datetime.now(UTC)
         self.services = {_digest(url): (url, service) for url, service in addresses.services().items()}
         # The build sets this if it gets to its end.
         self.summary: Summary | None = None
@@ -68,19 +75,33 @@ class Outbox:
         for key in self.services:
             self._note_outcome(self.told[key], failure)
         self._save()
-        count = self._event_count() or 0
-        for place, key in enumerate(self.services, 1):
-            told = self.told[key]
-            # What was refused before goes in a message of its own, so that it cannot hold back the newer news.
-            if told.waiting and self._send(place, key, told.waiting, told.refusal.since if told.refusal else None):
-                told.waiting, told.refusal = News(), None
-                self._save()
-            events = [(told.events, count)] if self._read([(told.events, count)]) else []
-            news = News(events, told.failures, told.unread)
-            if news and not self._send(place, key, news, None):
-                told.waiting += news
-            told.events, told.failures, told.unread = count if events else told.events, [], []
+        count, remaining = self._event_count() or 0, dict(enumerate(self.services, 1))
+        try:
+            for place, key in [*remaining.items()]:
+                self._send_all(place, key, count)
+                del remaining[place]
+            if self.working_copy:
+                self.working_copy.commit()
+        except CratehouseError as error:
+            if not failure and not isinstance(error, Overtaken):
+                log.warning(f"A message may go with the next run, or be sent twice. {error}")
+            # The store says who may send the news. No other build knows of this failure, so that is sent regardless.
+            for key in remaining.values() if failure else ():
+                send(*self.services[key], compose([], News(failures=[self._dated(str(failure), self.now)]), None))
+
+    def _send_all(self, place: int, key: str, count: int) -> None:
+        """Sends one address what waits for it, and then its news up to row `count` of `project_events`."""
+        told = self.told[key]
+        # What was refused before goes in a message of its own, so that it cannot hold back the newer news.
+        if told.waiting and self._send(place, key, told.waiting, told.refusal.since if told.refusal else None):
+            told.waiting, told.refusal = News(), None
             self._save()
+        events = [(told.events, count)] if self._read([(told.events, count)]) else []
+        news = News(events, told.failures, told.unread)
+        if news and not self._send(place, key, news, None):
+            told.waiting += news
+        told.events, told.failures, told.unread = count if events else told.events, [], []
+        self._save()
 
     def _open(self) -> None:
         """Loads what each address was told, and records that a build is running, so that a kill is noticed."""
@@ -133,7 +154,7 @@ class Outbox:
         told.lasting = [*dict.fromkeys([*summary.failures, *unread])]
 
     def _dated(self, cause: str, time: datetime) -> str:
-        return f"{time:%Y-%m-%d %H:%M} UTC, in {self.data.root}: {credentials.redact(cause)}"
+        return f"{time:%Y-%m-%d %H:%M} UTC, in {self.data.location}: {credentials.redact(cause)}"
 
     def _send(self, place: int, key: str, news: News, delayed_since: datetime | None) -> bool:
         """Sends `news` to one `--notify` address. Returns False if it must be tried again with the next build.
@@ -146,6 +167,8 @@ class Outbox:
             return False
         if not (events or news.failures or news.unread):
             return True
+        if self.working_copy:
+            self.working_copy.commit(is_busy=True)
         if not (cause := send(url, service, compose(events, news, delayed_since))):
             log.info(f"Sent a message to address {place}.")
             return True
@@ -168,6 +191,8 @@ class Outbox:
     def _event_count(self) -> int | None:
         """Counts the published rows of `project_events`, or returns None if the snapshot cannot be read."""
         try:
+            if self.working_copy:
+                return self.working_copy.published_count("project_events")
             # In a folder that was just moved, no snapshot is linked yet.
             published = snapshots.linked(self.data) or next(reversed(snapshots.retained(self.data)), None)
             return Manifest.load(published).row_counts.get("project_events", 0) if published else 0
