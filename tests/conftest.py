@@ -8,15 +8,19 @@ import tempfile
 from collections import Counter
 from importlib import metadata
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
+import s3_server
 import selection
+from bucket_support import Stored
 from cratehouse import orchestration
 from cratehouse.common import shipped
 from cratehouse.common.parallel import cores
+from message_server import Inbox
 from support import SAMPLE, Warehouse, release, write_index
 
 # As in the command. With Prefect and Dask loaded, each full search for cycles takes a noticeable time.
@@ -28,13 +32,19 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
-    """No test sees the developer's data folder, cache, Prefect server, or settings of git and Cargo."""
+    """No test sees the developer's data folder, cache, Prefect server, cloud, or settings of git and Cargo."""
     patch, home = pytest.MonkeyPatch(), tempfile.TemporaryDirectory(prefix="prefect-", ignore_cleanup_errors=True)
     config.add_cleanup(home.cleanup)
     config.add_cleanup(patch.undo)
     for name in list(os.environ):
-        if name.startswith("PREFECT_") or name in ("CRATEHOUSE_DATA", "CRATEHOUSE_NOTIFY", "CRATEHOUSE_REGISTRY_TOKEN"):
+        ours = ("CRATEHOUSE_DATA", "CRATEHOUSE_NOTIFY", "CRATEHOUSE_REGISTRY_TOKEN", "CRATEHOUSE_CACHE")
+        if name.startswith(("PREFECT_", "AWS_", *ours)):
             patch.delenv(name)
+    for name, value in s3_server.environment("http://127.0.0.1:1").items():
+        patch.setenv(name, value)
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "CRATEHOUSE_CACHE"):
+        patch.setenv(name, str(Path(home.name) / name))
+    patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     patch.setenv("PREFECT_HOME", home.name)
     patch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")
     patch.setenv("CARGO_HOME", str(Path(home.name) / "cargo"))
@@ -126,3 +136,32 @@ def outdated(original, tmp_path):
     warehouse = Warehouse(tmp_path / "data")
     assert warehouse.releases() == ["old 1.0.0"]
     return warehouse
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    if not shutil.which("minio"):
+        pytest.skip("MinIO is not installed")
+    with s3_server.Minio(tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture
+def proxy(minio, tmp_path, monkeypatch):
+    """The S3 server, as the product and its child processes find it. The cache is empty."""
+    with s3_server.Proxy(minio.port) as proxy:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.endpoint)
+        monkeypatch.setenv("CRATEHOUSE_CACHE", str(tmp_path / "cache"))
+        yield proxy
+
+
+@pytest.fixture
+def bucket(proxy, tmp_path):
+    return Stored(f"s3://bucket/{uuid4().hex}/crates", tmp_path)
+
+
+@pytest.fixture
+def inbox(monkeypatch):
+    with Inbox() as inbox:
+        monkeypatch.setenv("CRATEHOUSE_NOTIFY", inbox.url)
+        yield inbox

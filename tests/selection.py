@@ -3,8 +3,8 @@
 Names are relative to `tests/`. A name that matches no test fails `test_selection.py`.
 """
 
-# A test with one of these fixtures builds a warehouse of its own or starts a Prefect server, so it is slow.
-SLOW_FIXTURES = {"warehouse", "outdated", "prefect_home"}
+# A test with one of these fixtures builds a warehouse of its own or starts a server, so it is slow.
+SLOW_FIXTURES = {"warehouse", "outdated", "prefect_home", "minio"}
 
 # One run against each real service. They get the marker `real_run`.
 REAL_RUNS = {
@@ -18,6 +18,7 @@ EVERYDAY_TESTS = {
     "builder/notifying/test_outbox.py::test_what_could_not_be_sent_goes_with_the_next_run",
     "builder/test_refresh_equals_rebuild.py::test_a_change_to_a_crate_that_was_backed_out_of_is_noticed",
     "ingest/index/test_history.py::test_snapshots_are_compared",
+    "storage/test_building.py::test_a_folder_serves_as_a_store",
     "warehouse/test_formats.py::test_the_first_reader_upgrades_a_folder_once_and_its_history_goes_on",
     "warehouse/test_interruptions.py::test_a_second_build_is_refused_and_harms_nothing",
     "warehouse/test_sealing.py::test_a_model_with_a_cte_named_crates_gives_all_dependents",

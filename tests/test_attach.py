@@ -12,7 +12,7 @@ import cratehouse
 from cratehouse.common import shipped
 from manual import DOCS, read
 from resolution_support import REGISTRY
-from support import Warehouse, write_files
+from support import Warehouse, in_process, write_files
 
 pytestmark = pytest.mark.slow
 
@@ -59,7 +59,11 @@ def test_an_alias_that_is_taken_is_refused(registry):
 
 
 @pytest.mark.skipif("CRATEHOUSE_DBT" not in os.environ, reason="needs a folder in which dbt-duckdb is installed")
-def test_dbt_builds_models_that_resolve(registry, tmp_path):
+@pytest.mark.parametrize("is_in_a_store", [False, True])
+def test_dbt_builds_models_that_resolve(registry, tmp_path, is_in_a_store):
+    data = (tmp_path / "store").as_uri() if is_in_a_store else registry.data
+    if is_in_a_store:
+        assert in_process("copy", registry.data, data).returncode == 0
     profile = f"""
         shop:
           target: local
@@ -71,7 +75,7 @@ def test_dbt_builds_models_that_resolve(registry, tmp_path):
               settings: {{memory_limit: 1GB, search_path: main}}
               plugins:
                 - module: cratehouse.dbt
-                  config: {{data: "{registry.data}"}}
+                  config: {{data: "{data}"}}
     """
     project = (
         "name: shop\nprofile: shop\nmodels: {shop: {+materialized: table}}\nflags: {send_anonymous_usage_stats: false}"

@@ -106,7 +106,7 @@ def _to_store(original: _Original, url: str) -> int:
     writer.write_top()
     sweeping.delete_unnamed_files(writer)
     sweeping.delete_old_records(writer.store)
-    return writer.uploaded[0]
+    return len(writer.uploaded_sizes)
 
 
 def _to_folder(original: _Original, data: DataFolder) -> int:

@@ -73,6 +73,14 @@ def _check_pairs(pairs: list[str] | None) -> None:
         refuse_url(source, "The SOURCE of --registry", _SOURCE_SCHEMES)
 
 
+def _check_data(data: Location | None) -> None:
+    # That is what a script or a deployment passes for a variable that is not set. Its builds would go to ./data.
+    if data == "":
+        raise CratehouseError("--data is empty. Name a data folder or a URL, or leave the option out.")
+    if data:
+        store_url(data, "--data", STORES)
+
+
 def _checked_http_url(address: str | None) -> str | None:
     """Returns the value of `--http-url` in one spelling."""
     if address and not address.lower().startswith(("https://", "http://")):
@@ -135,7 +143,7 @@ class BuildOptions:
         Option(
             "--data DIR|URL",
             "The data folder, or a URL such as s3://BUCKET/PREFIX. Default: CRATEHOUSE_DATA or ./data",
-            check=lambda data: data and store_url(data, "--data", STORES),
+            check=_check_data,
         ),
     ] = None
     crates: Annotated[
@@ -223,6 +231,7 @@ class BuildOptions:
 
     @property
     def folder(self) -> DataFolder:
+        _check_data(self.data)
         return DataFolder.at(self.data, STORES)
 
     @property

@@ -101,7 +101,7 @@ class WorkingCopy:
         self.manifest, self._has_published = manifest, True
         writer.write_top()
         sweeping.delete_unnamed_files(writer)
-        return f"{writer.uploaded[0]:,} files, {writer.uploaded[1] / 1e6:,.1f} MB"
+        return f"{len(writer.uploaded_sizes):,} files, {sum(writer.uploaded_sizes) / 1e6:,.1f} MB"
 
     @contextmanager
     def recording(self) -> Iterator[None]:

@@ -43,8 +43,7 @@ class Writer:
         self.store.require_conditional_writes()
         # The files that the store held before `upload` added any.
         self.listed: dict[str, Listed] = {}
-        # How many files `upload` has stored, and their bytes.
-        self.uploaded = [0, 0]
+        self.uploaded_sizes: list[int] = []
 
     def upload(
         self,
@@ -61,20 +60,15 @@ class Writer:
         parts = {stored_name(part.sha256): part for part in snapshot.manifest.parts}
         missing = {name: part for name, part in parts.items() if sizes.get(name) != part.size}
         fetch([*missing.values()])
-        files = {name: snapshot.path / part.file for name, part in missing.items()}
+        self._upload_all({name: snapshot.path / part.file for name, part in missing.items()})
         checksum, stored = integrity.checksum(snapshot.path / MANIFEST), self.record.published
-        with TemporaryDirectory(prefix="cratehouse-") as folder:
-            if not (stored and stored.manifest == checksum and stored.catalog_name in sizes):
+        if not (stored and stored.manifest == checksum and stored.catalog_name in sizes):
+            with TemporaryDirectory(prefix="cratehouse-") as folder:
                 if not (catalog := snapshot.path / STORED_CATALOG).exists():
                     write_stored_catalog(catalog := Path(folder, STORED_CATALOG), snapshot)
                 stored = StoredSnapshot(snapshot.manifest.id, checksum, integrity.checksum(catalog))
-                files[stored.catalog_name] = catalog
-            if stored.manifest_name not in sizes:
-                files[stored.manifest_name] = snapshot.path / MANIFEST
-            with progress("files uploaded", len(files)) as advance:
-                for size in threaded(self._upload_checked, files.items(), TRANSFERS):
-                    self.uploaded = [self.uploaded[0] + 1, self.uploaded[1] + size]
-                    advance(1)
+                self._upload_all({} if stored.catalog_name in sizes else {stored.catalog_name: catalog})
+        self._upload_all({} if stored.manifest_name in sizes else {stored.manifest_name: snapshot.path / MANIFEST})
         return stored
 
     def kept_with(self, new: StoredSnapshot, now: datetime, keep: timedelta) -> list[StoredSnapshot]:
@@ -120,12 +114,17 @@ class Writer:
                 record, since = last_record(self.store) or record, time.monotonic()
         return record
 
-    def _upload_checked(self, item: tuple[str, Path]) -> int:
-        """Uploads one file and returns its size. A file under a wrong name would spoil every later snapshot too."""
-        name, file = item
-        if not file.exists() or integrity.checksum(file) != Path(name).stem:
-            raise CratehouseError(
-                f"{file} is missing or has a wrong checksum. Delete it, and build again to repair it."
-            )
-        self.store.upload(name, file)
-        return file.stat().st_size
+    def _upload_all(self, files: dict[str, Path]) -> None:
+        """Uploads files under these names, which hold their checksums."""
+
+        def upload_checked(name: str) -> int:
+            # A file under a wrong name would spoil every later snapshot that has the right content.
+            if not (file := files[name]).exists() or integrity.checksum(file) != Path(name).stem:
+                raise CratehouseError(f"{file} is missing or has a wrong checksum. Delete it, and build to repair it.")
+            self.store.upload(name, file)
+            return file.stat().st_size
+
+        with progress("files uploaded", len(files)) as advance:
+            for size in threaded(upload_checked, files, TRANSFERS):
+                self.uploaded_sizes.append(size)
+                advance(1)

@@ -28,13 +28,6 @@ run_build(BuildOptions(data=sys.argv[1]))
 
 
 @pytest.fixture
-def inbox(monkeypatch):
-    with Inbox() as inbox:
-        monkeypatch.setenv("CRATEHOUSE_NOTIFY", inbox.url)
-        yield inbox
-
-
-@pytest.fixture
 def watching(warehouse, inbox, tmp_path):
     advisories = write_advisories(tmp_path / "db", advisory("OTHER", "other"))
     projects = [write_project(tmp_path / "app", "weak 1.0.0")]
