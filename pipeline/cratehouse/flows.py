@@ -34,6 +34,7 @@ from cratehouse.ingest.index.normalizing import normalize_records, require_relea
 from cratehouse.ingest.index.reading import ReadRecords, read_changes
 from cratehouse.ingest.index.unchanged_units import remember_units
 from cratehouse.ingest.inputs import SideInput
+from cratehouse.ingest.projects.needs import needs_of
 from cratehouse.models.history import History
 from cratehouse.models.last_good import restore_failed_models
 from cratehouse.models.runner import ModelFailed, Runner
@@ -108,12 +109,13 @@ def refresh_data_folder(run: Run) -> str | None:
 
 
 def fetch_all_inputs(run: Run, made: Makers) -> ListedUnits:
-    """Fetches the index, the advisories, the dump and the projects side by side."""
+    """Fetches the index, the advisories, the dump and the projects side by side. A crawl waits for the projects."""
     with side_by_side() as futures:
         futures += [load_input.submit(run, given) for given in run.inputs]
         futures += [projects := fetch_projects.submit(run)]
+        awaited = [projects.result()] if run.crawls_from_projects else []
         # The index is fetched in this thread, where Ctrl-C stops even a long crawl at once.
-        listed, errors = fetch_index(run), {}
+        listed, errors = fetch_index(run, wait_for=awaited), {}
         made.add(projects.result())
         for given, loading in zip(run.inputs, futures, strict=False):
             try:
@@ -158,7 +160,8 @@ def inputs_of(tables: Sequence[Table]) -> list[str]:
 @task(fetches=True)
 def fetch_index(run: Run) -> ListedUnits:
     """Fetch the remote sources of the index, and find the files that changed."""
-    listed = list_changes(run.data, run.sources, run.declared_urls, run.staging)
+    needs = needs_of(run.projects.found) if run.crawls_from_projects else None
+    listed = list_changes(run.data, run.sources, run.declared_urls, run.staging, needs, run.options.allow_shrink)
     run.work["changed files"] = len(listed.stale)
     return listed
 

@@ -83,6 +83,11 @@ class Run:
         # The public tables whose files `publish` has changed.
         self.changed_tables: list[str] = []
 
+    @property
+    def crawls_from_projects(self) -> bool:
+        """Whether the build has both a sparse registry and projects, from whose dependencies that is crawled."""
+        return "projects" in self.settings and any(source.kind == "sparse" for source in self.sources)
+
     def has_news(self) -> bool:
         """Whether a new snapshot must be published, because the settings or the tables written so far have changed."""
         return self.settings != self.remembered or self.staging.has_news()

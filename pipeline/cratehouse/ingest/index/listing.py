@@ -8,7 +8,8 @@ import polars as pl
 from cratehouse.ingest.index.registries import known_url
 from cratehouse.ingest.index.unchanged_units import known_units
 from cratehouse.sources.base import Changes, Source
-from cratehouse.sources.crossing import crawl_together
+from cratehouse.sources.crossing import ProjectNeeds, crawl_together
+from cratehouse.sources.sparse.registry import SparseRegistry
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import SourceState
 from cratehouse.warehouse.schema.index import UNIT, UNITS
@@ -27,21 +28,37 @@ class ListedUnits:
     stale: pl.DataFrame
     # A new revision counts even if no unit differs, because a commit and its undoing are both history.
     has_changed: bool
+    # The numbers of the sources that a crawl has shown not to be crates.io.
+    private: frozenset[int] = frozenset()
 
     def __str__(self) -> str:
         return f"{len(self.stale):,} changed of {len(self.units):,} files"
 
 
-def list_changes(data: DataFolder, sources: list[Source], declared: dict[str, str], staging: Staging) -> ListedUnits:
+def list_changes(
+    data: DataFolder,
+    sources: list[Source],
+    declared: dict[str, str],
+    staging: Staging,
+    needs: ProjectNeeds | None = None,
+    allow_shrink: bool = False,
+) -> ListedUnits:
     """Fetches the remote sources, lists every source's files and archives, and finds those that changed or are gone.
 
-    If nothing from the last build can be reused, all of them count as changed.
+    If nothing from the last build can be reused, all of them count as changed. A sparse registry is also crawled from
+    the projects' `needs`, and then keeps the crates of the last build unless `allow_shrink` is set.
     """
     baseline, reusable = staging.baseline, staging.reusable
     old_units = known_units(data, baseline) if baseline else UNITS.empty()
     before = baseline.manifest.sources if baseline else [None] * len(sources)
+    # A project that is unreadable for an hour, or that drops a large dependency, must not stop a scheduled build.
+    if needs and (needs.errors or not allow_shrink):
+        for number, source in enumerate(sources):
+            if isinstance(source, SparseRegistry):
+                source.keep(dict(old_units.filter(source=number).select("unit", "fingerprint").rows()))
     states = [source.update(old) for source, old in zip(sources, before, strict=True)]
-    crawl_together(sources, {source.name: known_url(source.name, declared) for source in sources})
+    urls = {source.name: known_url(source.name, declared) for source in sources}
+    private = crawl_together(sources, urls, needs, declared, [state for state in before if state])
     listings = []
     for number, (source, state, old) in enumerate(zip(sources, states, before, strict=True)):
         changes: Changes | None = None
@@ -59,7 +76,8 @@ def list_changes(data: DataFolder, sources: list[Source], declared: dict[str, st
     changed = units.join(old_units, on=units.columns, how="anti") if reusable else units
     stale = pl.concat([changed, old_units.join(units, on=UNIT, how="anti")]).select(UNIT)
     has_new_revision = [state and state.revision for state in before] != [state.revision for state in states]
-    return ListedUnits(states, units, old_units, stale, has_new_revision or not stale.is_empty())
+    numbers = frozenset(map(sources.index, private))
+    return ListedUnits(states, units, old_units, stale, has_new_revision or not stale.is_empty(), numbers)
 
 
 def _units(source: int, fingerprints: Mapping[str, str | None]) -> pl.DataFrame:

@@ -48,7 +48,7 @@ def name_crates(listed: ListedUnits, read: ReadRecords, declared: dict[str, str]
     before = before.join(listed.stale.with_columns(is_stale=True), on=UNIT, how="left").fill_null(False)
     kept = before.filter(is_stale=False)
     states = registries.with_registries(
-        read.states, declared, read.private | {*kept.filter("names_crates_io")["source"]}
+        read.states, declared, read.private | listed.private | {*kept.filter("names_crates_io")["source"]}
     )
 
     crates = pl.concat(rows.select("source", "crate") for rows in (read.contents, kept))

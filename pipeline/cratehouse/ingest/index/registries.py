@@ -40,7 +40,7 @@ def with_registries(states: list[SourceState], declared: Mapping[str, str], priv
     """Decides which registry each source is a copy of, and returns the sources with that registry and its URL set.
 
     `declared` has the URLs from `--registry`. `private` has the numbers of the sources that cannot be crates.io,
-    because a dependency in them names crates.io as a foreign registry.
+    because a dependency in them names crates.io as a foreign registry, or because their crawl has shown it.
     """
     placed = []
     for number, state in enumerate(states):

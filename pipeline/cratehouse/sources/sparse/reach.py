@@ -30,8 +30,9 @@ class Reach:
     Crate names are in lower case here, as in the registry's paths.
     """
 
-    def __init__(self, roots: list[str]) -> None:
-        self.roots = roots
+    def __init__(self, roots: list[str], kept: Iterable[str] = ()) -> None:
+        """Starts from every release of the `roots`, and from the default release of each crate that is `kept`."""
+        self.roots, self.kept = roots, set(kept)
         self.added: set[str] = set()
         self.db = create_macros(
             open_database(), "semver", "index/default_rank.sql", "index/is_candidate.sql", "features/feature_steps.sql"
@@ -45,7 +46,7 @@ class Reach:
         reached = {
             crate for (crate,) in self.db.execute(query("sources/reached_crates"), {"roots": self.roots}).fetchall()
         }
-        return sorted(filter(is_crate_name, reached.union(self.roots) - self.added))
+        return sorted(filter(is_crate_name, reached.union(self.roots, self.kept) - self.added))
 
     def add(self, crates: list[str], documents: Iterable[Document]) -> None:
         self.added.update(crates)

@@ -7,6 +7,9 @@ from pathlib import Path
 
 import msgspec
 
+# The digest of a file that the registry says it does not have.
+GONE = "gone"
+
 
 class Fetched(msgspec.Struct, frozen=True):
     """A file from a sparse registry, with the headers by which to ask whether it has changed."""
@@ -19,7 +22,7 @@ class Fetched(msgspec.Struct, frozen=True):
 
     @property
     def digest(self) -> str:
-        return "gone" if self.is_gone else hashlib.sha256(self.content).hexdigest()
+        return GONE if self.is_gone else hashlib.sha256(self.content).hexdigest()
 
 
 class Store:
