@@ -14,6 +14,7 @@ from cratehouse.warehouse.last_build import last_outcome
 from cratehouse.warehouse.layout import DataFolder
 from message_server import Inbox
 from prefect_api import eventually
+from project_support import write_project
 from registry_server import Registry
 from support import SAMPLE, cli, release, write_files
 
@@ -39,6 +40,13 @@ def registry(monkeypatch):
     monkeypatch.setattr(sparse_client, "ATTEMPTS", 1)
     with Registry() as registry:
         yield registry.hold(release("app"))
+
+
+def test_a_crawl_waits_for_the_projects(api, warehouse, registry, tmp_path):
+    flows.build([registry.source], warehouse.data, projects=[write_project(tmp_path / "mine", "app 1.0.0")])
+    assert warehouse.releases() == ["app 1.0.0"]
+    [run] = api.runs(warehouse.data)
+    assert graph_of(api.tasks(run))["fetch_index"] == {"fetch_projects"}
 
 
 def test_a_run_has_a_task_per_table_with_logs_and_row_counts(api, warehouse, sample):

@@ -161,6 +161,12 @@ def test_a_namesake_shows_that_a_registry_is_no_mirror(private, warehouse, mine,
     assert registries(warehouse) == [name_of(private)]
 
 
+def test_a_registry_that_is_declared_as_itself_is_never_asked_for_a_crate_of_crates_io(private, warehouse, mine):
+    options = {"projects": [write_project(mine, "log 1.0.0")], "registries": [f"{private.source}={private.source}"]}
+    warehouse.build(private.source, crates=["billing"], **options)
+    assert private.crates_asked() == {"billing"}
+
+
 def test_a_project_that_is_unreadable_or_shrinks_loses_no_crate(mirror, warehouse, mine):
     many = [f"many{number}" for number in range(120)]
     mirror.hold(*PUBLIC, release("big", "1.0.0", *map(dep, many)), *map(release, many))
