@@ -123,7 +123,7 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name.lower(): value for name, value in self.headers.items()}
         request, proxy = Request(self.command, unquote(self.path), headers), self.server
         proxy.requests.append(request)
-        answered, content = [("Content-Length", "0")], b""
+        answered, content = [("Content-Length", "0"), ("ETag", '"0"')], b""
         if not (status := proxy.before(request)):
             upstream = http.client.HTTPConnection("127.0.0.1", proxy.upstream)
             upstream.request(self.command, self.path, body, request.headers)

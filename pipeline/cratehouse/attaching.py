@@ -1,6 +1,7 @@
 """Gives a DuckDB connection of the user's own the warehouse, its macros and the solver."""
 
 import re
+from contextlib import suppress
 from functools import partial
 
 import duckdb
@@ -10,11 +11,14 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.connection import catalog_file
 from cratehouse.resolution import install_macros
 from cratehouse.warehouse.layout import NamedData
+from cratehouse.warehouse.stored_files import FETCHING_FUNCTION
 
 ALIAS = "cratehouse"
-_IS_A_WAREHOUSE = """
-    SELECT count(*) FROM duckdb_functions()
-    WHERE lower(database_name) = lower(?) AND schema_name = 'internal' AND function_name = 'snapshot_id'"""
+# NULL unless a warehouse is attached under that name.
+_OUR_MACROS = """
+    SELECT string_agg(macro_definition) FROM duckdb_functions()
+    WHERE lower(database_name) = lower(?) AND schema_name = 'internal'
+        AND function_name IN ('snapshot_id', 'stored_files')"""
 
 
 def attach(connection: Connection, data: NamedData = None, alias: str = ALIAS) -> None:
@@ -26,9 +30,9 @@ def attach(connection: Connection, data: NamedData = None, alias: str = ALIAS) -
     database, (own, ours) = quoted(alias), _schemas(connection, alias)
     with catalog_file(data) as file:
         try:
-            if scalar(connection, _IS_A_WAREHOUSE, [alias]):
+            if macros := scalar(connection, _OUR_MACROS, [alias]):
                 _set_path(connection, own)
-                connection.execute(f"DETACH {database}")
+                _detach(connection, database, macros)
             file.prepare(connection)
             connection.execute(f"ATTACH {literal(file.path)} AS {database} (TYPE duckdb, READ_ONLY)")
         except duckdb.Error as error:
@@ -42,6 +46,15 @@ def add_to_path(connection: Connection, alias: str) -> None:
     """Puts an attached warehouse back on the search path, so that its names need no prefix."""
     own, ours = _schemas(connection, alias)
     _set_path(connection, [*own, *ours])
+
+
+def _detach(connection: Connection, database: str, macros: str) -> None:
+    """Detaches a warehouse. One from a store keeps its fetched files until its Python function is removed too."""
+    connection.execute(f"DETACH {database}")
+    for function in re.findall(rf"{FETCHING_FUNCTION}\w+", macros):
+        # Another connection to the same database may have attached it.
+        with suppress(duckdb.InvalidInputException):
+            connection.remove_function(function)
 
 
 def _schemas(connection: Connection, alias: str) -> tuple[list[str], list[str]]:

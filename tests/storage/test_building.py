@@ -190,7 +190,7 @@ def test_no_secret_reaches_the_store_or_the_log(bucket, inbox, monkeypatch):
     assert json.loads(bucket.read("latest.json"))["deliveries"]
     assert all(secret.startswith("s3cret") for secret in (SECRET, ADDRESS_SECRET))
     assert [name for name in bucket.names() if b"s3cret" in bucket.read(name)] == []
-    assert "s3cret" not in log + str(bucket.tables())
+    assert "s3cret" not in log + str(bucket.rows("FROM versions, internal.sources, registries"))
 
 
 def test_credentials_and_the_endpoint_may_come_from_the_files_of_aws(bucket, proxy, tmp_path, monkeypatch):

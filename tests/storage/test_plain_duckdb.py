@@ -46,7 +46,7 @@ def test_every_public_object_and_description_is_as_in_the_local_folder(local, pr
         assert not stored.build(http_url=address + "/", private=True).summary.published
     sources = public_sources(local) | {"descriptions": DESCRIPTIONS}
     queries = {
-        name: f"SELECT list(found ORDER BY found) AS rows FROM ({as_text(source)}) AS found"
+        name: f"SELECT to_json(list(found ORDER BY found))::VARCHAR AS rows FROM ({as_text(source)}) AS found"
         for name, source in sources.items()
     }
     proxy.take()

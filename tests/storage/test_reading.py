@@ -32,7 +32,8 @@ def url(local, minio):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_ENDPOINT_URL", minio.endpoint)
         url = f"s3://public/{uuid4().hex}"
-        assert in_process("copy", local.data, url).returncode == 0
+        done = in_process("copy", local.data, url)
+    assert done.returncode == 0, done.stderr
     return url
 
 
@@ -117,8 +118,8 @@ def test_only_the_tables_that_a_query_reads_are_fetched_and_only_once(stored, pr
 
 
 def test_after_a_refresh_only_changed_files_come_and_an_open_connection_keeps_its_snapshot(bucket, proxy):
-    query = "SELECT (SELECT count(*) FROM versions), (SELECT count(*) FROM dependencies)"
-    bucket.load(release("app", "1.0.0", dep("lib")), release("lib"))
+    query = "SELECT (SELECT count(*) FROM versions), (SELECT count(*) FROM advisories)"
+    bucket.watch().load(release("app", "1.0.0", dep("lib")), release("lib"))
     with connect(bucket.data) as early:
         assert bucket.rows(query) == [(2, 1)]
         bucket.load(release("app", "1.0.0", dep("lib")), release("lib"), release("new"))
@@ -214,8 +215,12 @@ def test_a_damaged_file_in_the_store_is_an_error(bucket, suffix, problem):
     bucket.load(release("old"))
     for name in (name for name in bucket.names("files") if name.endswith(suffix)):
         bucket.objects.delete(name) if problem == "is missing" else bucket.objects.put(name, b"PAR1")
-    for command in (["sql", "FROM crates"], ["resolve", "old"], ["export", "index", bucket.home / "out"]):
-        done = in_process(*command, "--data", bucket.data)
+    commands = [["sql", "FROM crates"], ["resolve", "old"], ["describe", "crates"], ["changes"]]
+    commands += [["export", "index", bucket.home / "out"], ["report", "-o", bucket.home / "out.html"]]
+    for command in [*commands, ["export", "warehouse", bucket.home / "out.duckdb"], ["copy"]]:
+        done = in_process(
+            *command, *([bucket.data, bucket.home / "copy"] if command == ["copy"] else ["--data", bucket.data])
+        )
         assert (done.returncode, done.stdout, f"{suffix} {problem}" in done.stderr) == (1, "", True), done.stderr
         assert "Traceback" not in done.stderr
 

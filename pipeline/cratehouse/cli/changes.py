@@ -12,7 +12,7 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.connection import connect
 from cratehouse.querying.changes import HEADINGS, changes_since
 from cratehouse.querying.provenance import ended_build, manifest_of
-from cratehouse.querying.running import watched
+from cratehouse.querying.running import plain_errors, watched
 
 ChangesFormat = Literal["table", "json", "markdown"]
 
@@ -40,7 +40,7 @@ def changes(
     from cratehouse.common.templates import render
 
     since = since or _parse_since("1d")
-    with connect(data) as db, watched(db):
+    with plain_errors(), connect(data) as db, watched(db):
         manifest = manifest_of(db, data)
         found = changes_since(db, manifest, since)
         if (outcome := ended_build(data)) and outcome.error and outcome.has_ended:

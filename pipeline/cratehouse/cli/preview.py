@@ -12,6 +12,7 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import printable, printable_lines
 from cratehouse.connection import connect
 from cratehouse.querying.provenance import manifest_of, snapshot_folder
+from cratehouse.querying.running import plain_errors
 from cratehouse.warehouse.exported import is_exported_file
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import Snapshot
@@ -39,7 +40,7 @@ def preview(
     from cratehouse.models.preview import try_models
     from cratehouse.warehouse.staging import Staging
 
-    with TemporaryDirectory(prefix="cratehouse-preview-") as folder, interruptible(connect(data)) as db:
+    with plain_errors(), TemporaryDirectory(prefix="cratehouse-preview-") as folder, interruptible(connect(data)) as db:
         manifest = manifest_of(db, data)
         if not paths and "models" not in manifest.settings:
             raise typer.BadParameter("The last build had no --models, so name a file or a folder.", param_hint="PATH")

@@ -11,6 +11,7 @@ from cratehouse.common.files import writing
 from cratehouse.connection import connect
 from cratehouse.exporting.selection import Selection, Wanted
 from cratehouse.querying.provenance import snapshot_folder
+from cratehouse.querying.running import plain_errors
 from cratehouse.warehouse.exported import is_exported_file
 from cratehouse.warehouse.layout import NamedData
 
@@ -22,7 +23,7 @@ def run_export(write: Callable[[Selection, Path], None], folder: Path, data: Nam
     if is_exported_file(data):
         raise CratehouseError("An exported file lacks the index's original lines. Give --data the data folder.")
     # The open connection keeps its snapshot from being pruned.
-    with interruptible(connect(data)) as db:
+    with plain_errors(), interruptible(connect(data)) as db:
         selection = Selection(db, snapshot_folder(db), wanted)
         with writing(folder), _cleared_on_failure(folder):
             write(selection, folder)

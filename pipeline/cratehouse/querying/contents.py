@@ -26,7 +26,7 @@ _TOPICS = {
     "dump": "The database dump",
     "semver": "Versions and requirements",
 }
-_USERS_TOPIC = "Your own"
+USERS_TOPIC = "Your own"
 # How to fill the tables of a module of `warehouse/schema/`, where an index alone leaves them empty.
 _FILLED_BY = {
     "advisories": "`cratehouse build --advisories crates.io` loads the public advisories.",
@@ -85,7 +85,7 @@ def public_items(db: Connection, manifest: Manifest) -> list[Item]:
     items = {}
     for name, entry in entries.items():
         if not name.startswith("internal."):
-            topic = _TOPICS.get(places[name], places[name].capitalize()) if name in places else _USERS_TOPIC
+            topic = _TOPICS.get(places[name], places[name].capitalize()) if name in places else USERS_TOPIC
             row_count = manifest.row_counts.get(name)
             items[name] = Item(name, entry.kind, topic, entry.description, row_count, list(entry.key), entry.sql)
     for item in items.values():
@@ -98,7 +98,7 @@ def public_items(db: Connection, manifest: Manifest) -> list[Item]:
         sources = dict.fromkeys(_FILLED_BY[modules[name]] for name in empty if modules.get(name) in _FILLED_BY)
         if not item.row_count:
             item.lacking = _HISTORY if item.name in ("events", "removed_versions") else " ".join(sources) or None
-    order = [*_TOPICS.values(), *sorted({item.topic for item in items.values()} - {_USERS_TOPIC}), _USERS_TOPIC]
+    order = [*_TOPICS.values(), *sorted({item.topic for item in items.values()} - {USERS_TOPIC}), USERS_TOPIC]
     return sorted(items.values(), key=lambda item: (order.index(item.topic), "macro" in item.kind, item.name))
 
 

@@ -9,7 +9,7 @@ import duckdb
 from cratehouse.common import shipped
 from cratehouse.common.database import Connection, literal, quoted
 from cratehouse.common.errors import CratehouseError
-from cratehouse.querying.contents import Item
+from cratehouse.querying.contents import USERS_TOPIC, Item
 
 # What an example passes for each of these parameters.
 _PLAIN_ARGUMENTS = {
@@ -52,6 +52,8 @@ def columns(db: Connection, item: Item) -> list[DescribedColumn]:
         result = db.sql(example(db, item))
     except duckdb.Error:
         # A user's macro may take an argument that the example does not guess, and a view may read a file that is gone.
+        if item.topic != USERS_TOPIC:
+            raise
         return []
     comments = {
         column: text

@@ -165,6 +165,9 @@ class Store:
 def _cause(error: Exception) -> str:
     """Picks the cause from the library's error. Its whole text may quote a request with its token or signature."""
     text = str(error)
+    # A client that is given no credentials asks the machine's cloud for some, at one of these paths.
+    if re.search("/latest/(api|meta-data)/|/computeMetadata/|/metadata/identity/", text):
+        return "no credentials were found. Set the store's usual variables."
     code = re.search(r"<Code>(\w+)</Code>", text)
     if status := re.search(r"status code: ((\d{3})[\w ]*)", text):
         said = status[1].strip() + (f" ({code[1]})" if code else "")
@@ -175,10 +178,8 @@ def _cause(error: Exception) -> str:
         return f"{said}. Check the address and the region, or try again later."
     if isinstance(error, NotSupportedError | NotImplementedError):
         return "the store does not support conditional writes."
-    if "redirect" in text:
+    if "incorrectly configured region" in text:
         return "the bucket is in another region. Set AWS_REGION."
-    if "metadata" in text.lower() or "/latest/api/token" in text:
-        return "no credentials were found. Set the store's usual variables."
     reasons = re.findall(r'message: "([\w -]+)"|(TimedOut|Timeout|InvalidCertificate|dns error)', text)
     reason = "".join(reasons[-1]) if reasons else re.sub(r"\?\S*", "", text.partition("\n")[0])[:200]
     return f"{reason}. Check the address and the network."

@@ -28,7 +28,7 @@ from cratehouse.storage.client import TRANSFERS, DamagedFile, Store, StoreError
 from cratehouse.storage.records import HOW_TO_REPAIR, StoredSnapshot, checked_manifest, existing_record
 from cratehouse.warehouse import catalog, integrity, snapshots
 from cratehouse.warehouse.manifest import FORMAT_VERSION, MANIFEST, Manifest, Snapshot, shipped_fingerprint
-from cratehouse.warehouse.stored_files import stored_name
+from cratehouse.warehouse.stored_files import FETCHING_FUNCTION, stored_name
 
 # The error is raised in SQL, because DuckDB would add a traceback to the message of a Python exception.
 _PATHS_OR_ERROR = """system.main.list_transform(
@@ -50,7 +50,7 @@ class FetchedSnapshot:
         if not kept:
             raise StoreError(f"No build has succeeded at {url} yet. `cratehouse status` has the cause.")
         stored = kept[snapshots.named(typed, [*kept])] if typed else [*kept.values()][-1]
-        self._cache, self._turn, self.function = Cache(), threading.Lock(), f"internal_fetch_{uuid4().hex}"
+        self._cache, self._turn, self.function = Cache(), threading.Lock(), FETCHING_FUNCTION + uuid4().hex
         weakref.finalize(self, self._cache.close)
         self.spill = self._cache.own_folder / "spill"
         self._open(stored, "stored")

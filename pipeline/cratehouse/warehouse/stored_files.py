@@ -12,6 +12,8 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.warehouse.manifest import Part
 
 MACRO = "internal.stored_files"
+# The start of the name of the Python function that the macro calls for our own readers.
+FETCHING_FUNCTION = "internal_fetch_"
 # The folder of a store in which each file is named by the SHA-256 of its content.
 FILES = "files"
 
