@@ -6,8 +6,11 @@ import duckdb
 import pytest
 
 from catalog_support import in_old_duckdb, needs_old_duckdb
+from cratehouse.common import parquet_types
 from cratehouse.common.database import open_database
+from cratehouse.models import history
 from cratehouse.models.sql_files import our_models
+from cratehouse.warehouse.layout import parts
 from support import ROOT, Warehouse, cli, in_process, release, write_index
 
 CASES = ROOT / "tests/fixtures/cases"
@@ -24,6 +27,10 @@ VALUES = [
     "TIMESTAMP_S '2025-01-01 10:00:00'",
     "TIMESTAMP_MS '2025-01-01 10:00:00.123'",
     "NULL::HUGEINT",
+    "255::UTINYINT",
+    "65535::USMALLINT",
+    "4294967295::UINTEGER",
+    "18446744073709551615::UBIGINT",
 ]
 NESTED = ["{}", "[{}]", "{{'a b': {}, 'c': NULL}}", "MAP {{'k': [{{'a': {}}}]}}"]
 
@@ -51,6 +58,27 @@ def test_a_history_that_held_a_sum_as_a_double_goes_on(project):
         model = f"-- key: id\n-- history: true\nCREATE TABLE m AS SELECT 1 AS id, sum(7){cast} AS n"
         assert project.build({"m.sql": model}) == {}
     assert project.rows("SELECT n, typeof(n), valid_to FROM m_history") == [(7, "HUGEINT", None)]
+
+
+@pytest.mark.parametrize("has_ended_rows", [False, True])
+def test_a_history_with_files_of_unsigned_numbers_gains_no_false_change(project, monkeypatch, has_ended_rows):
+    def build(*ids):
+        query = f"SELECT unnest({list(ids)}) AS id, 18446744073709551615::UBIGINT AS n"
+        assert project.build({"m.sql": f"-- key: id\n-- history: true\nCREATE TABLE m AS {query}"}) == {}
+
+    # Every file counts as full, so that it stays beside the later ones.
+    monkeypatch.setattr(history, "_FILLED", 1)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(parquet_types, "_STORED_AS", parquet_types._LACKING)
+        build(1, *[0] * has_ended_rows)
+        build(1)
+    for ids in ((1, 2), (1, 3), (1, 3)):
+        build(*ids)
+    files = parts(project.published.path, "m_history")
+    assert {str(duckdb.read_parquet(str(file)).types[1]) for file in files} == {"UBIGINT", "DECIMAL(20,0)"}
+    periods = "SELECT id, hour(valid_from), hour(valid_to) FROM m_history WHERE n = 18446744073709551615 ORDER BY id"
+    assert project.rows(periods) == [(0, 1, 2)] * has_ended_rows + [(1, 1, None), (2, 3, 4), (3, 4, None)]
+    assert project.rows("SELECT DISTINCT typeof(n) FROM m_history") == [("UBIGINT",)]
 
 
 @pytest.mark.parametrize(

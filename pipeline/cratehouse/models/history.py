@@ -53,7 +53,7 @@ class History:
         # The rows that stand are those of the published table, so only the files that differ need to be compared.
         gone, new = self.staging.changed_files(table)
         before, after = (
-            f"SELECT {columns} FROM {read_files(files)}" if files else f"{rows} LIMIT 0" for files in (gone, new)
+            f"SELECT {columns} FROM {self.read(files)}" if files else f"{rows} LIMIT 0" for files in (gone, new)
         )
         self.staging.place(self._updated(self.kept, after, before) if gone or new else self.kept, self.name)
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 from cratehouse.common.database import Connection, copy_to, joins_as_written, quoted, read_files, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.parallel import threaded
-from cratehouse.common.parquet_types import write_rows
+from cratehouse.common.parquet_types import read_rows, write_rows
 from cratehouse.models.row_tests import RowTest
 from cratehouse.models.sql_files import Model
 from cratehouse.warehouse.layout import new_part, part_path
@@ -100,9 +100,9 @@ class TableRows:
         )
 
         def for_range(part: int) -> Outcome:
-            files = {name: read_files([part_path(self.staging.snapshot, name, part)]) for name in tables}
-            narrowed = ", ".join(f"{quoted(name)} AS NOT MATERIALIZED (FROM {file})" for name, file in files.items())
             with self.db.cursor() as db:
+                rows = {name: read_rows(db, [part_path(self.staging.snapshot, name, part)]) for name in tables}
+                narrowed = ", ".join(f"{quoted(name)} AS NOT MATERIALIZED (FROM {rows[name]})" for name in rows)
                 return run(db, f"WITH {narrowed} FROM ({query})", part)
 
         return threaded(for_range, ranges, self.staging.workers)
@@ -116,7 +116,7 @@ class TableRows:
         return f"""
             WITH every_row AS MATERIALIZED (FROM {source}),
             kept AS MATERIALIZED (
-                FROM {read_files(self.staging.published_files(model.name))}
+                FROM {read_rows(self.db, self.staging.published_files(model.name))}
                 SEMI JOIN every_row USING ({", ".join(columns)})
                 WHERE {columns[0]} NOT IN (SELECT crate FROM {read_files(self.staging.changed_releases())})
             ),

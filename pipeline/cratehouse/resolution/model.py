@@ -13,14 +13,15 @@ from typing import Any, NamedTuple
 
 import duckdb
 
-from cratehouse.common.database import Connection, read_files, scalar
+from cratehouse.common.database import Connection, scalar
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.parquet_types import read_rows
 from cratehouse.parsing.lockfile import Package
 from cratehouse.parsing.manifest import Declaration
 from cratehouse.parsing.rust_version import RustVersion
+from cratehouse.warehouse import stored_files
 from cratehouse.warehouse.layout import part_path
 from cratehouse.warehouse.manifest import Manifest, Part
-from cratehouse.warehouse.stored_files import is_from_a_store, read_stored
 
 Features = frozenset[str]
 # A workspace member is locked with all of its features.
@@ -99,7 +100,7 @@ class Partitions:
     # Returns the dependencies and features of some releases if the running build has just parsed them, or else None.
     # A build passes this function in, because it needs Polars, which a query should not wait for.
     handed_over: Callable[[list[int], Any], Sequence[tuple[Any, ...]] | None] = lambda parts, releases: None
-    # For a warehouse in a store, the files of each table. They are fetched when a query names them.
+    # For a warehouse in a store, the files of each table. Only those that hold the wanted crates are fetched.
     stored: Mapping[str, Sequence[Part]] | None = None
 
     @classmethod
@@ -108,7 +109,9 @@ class Partitions:
         with suppress(duckdb.CatalogException, CratehouseError):
             snapshot = Path(scalar(db, "SELECT internal.snapshot_folder()"))
             manifest = Manifest.load(snapshot)
-            stored = {entry.name: entry.parts for entry in manifest.entries} if is_from_a_store(db) else None
+            stored = (
+                {entry.name: entry.parts for entry in manifest.entries} if stored_files.is_from_a_store(db) else None
+            )
             return cls(snapshot, manifest.boundaries, stored=stored)
         return None
 
@@ -116,8 +119,9 @@ class Partitions:
         """Returns the numbers of the Parquet files that hold these crates. Each file has one range of crate names."""
         return sorted({max(0, bisect_right(self.boundaries, crate) - 1) for crate in crates})
 
-    def files(self, table: str, crates: Sequence[str]) -> str:
+    def files(self, db: Connection, table: str, crates: Sequence[str]) -> str:
         """Returns SQL that reads those files of `table` which hold these crates."""
+        numbers = self.holding(crates)
         if self.stored:
-            return read_stored(self.stored[table][number] for number in self.holding(crates))
-        return read_files(part_path(self.snapshot, table, number) for number in self.holding(crates))
+            stored_files.fetch(db, (self.stored[table][number] for number in numbers))
+        return read_rows(db, [part_path(self.snapshot, table, number) for number in numbers])

@@ -1,10 +1,14 @@
-"""Adds the columns that an old snapshot lacks to its tables of input and history. Unchanged files are only linked."""
+"""Gives an old snapshot's tables today's columns and stored types. Unchanged files are only linked."""
 
 from pathlib import Path
 
+import duckdb
 import polars as pl
 from msgspec.structs import replace
 
+from cratehouse.common.database import is_no_fault_of_the_query, scratch_cursor
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.parquet_types import read_rows, stores_unsigned, write_rows
 from cratehouse.upgrading import formats
 from cratehouse.warehouse.layout import new_part, part_path
 from cratehouse.warehouse.manifest import Snapshot
@@ -39,6 +43,10 @@ def with_todays_tables(old: Snapshot, copy: Path, share: Share = Path.hardlink_t
             if table and table not in RESOLVED and (new := [*table.columns.keys() - entry.columns.keys()]):
                 columns = {name: formats.NEW_COLUMNS[f"{table.name}.{name}"] for name in new}
                 table.write(pl.read_parquet(file, glob=False).with_columns(**columns), copy, number)
+            elif table and table.unsigned and _stores_unsigned(file):
+                table.write(table.read(old.path, number), copy, number)
+            elif entry.is_users and _stores_unsigned(file):
+                _store_again(file, new_part(copy, entry.name, number), share)
             else:
                 share(new_part(copy, entry.name, number), file)
     row_counts = dict(old.manifest.row_counts)
@@ -48,3 +56,21 @@ def with_todays_tables(old: Snapshot, copy: Path, share: Share = Path.hardlink_t
     formats.rework_advisories(copy)
     # Without a code fingerprint, a build reuses nothing.
     return Snapshot(copy, replace(manifest, code="", row_counts=row_counts))
+
+
+def _stores_unsigned(file: Path) -> bool:
+    with scratch_cursor() as db:
+        return stores_unsigned(db, file)
+
+
+def _store_again(file: Path, target: Path, share: Share) -> None:
+    """Writes one file of a user's table in today's stored types, since a history keeps its full files for good."""
+    try:
+        with scratch_cursor() as db:
+            write_rows(db, f"FROM {read_rows(db, [file])}", target)
+    except (CratehouseError, duckdb.Error) as error:
+        if is_no_fault_of_the_query(error):
+            raise
+        # Earlier releases also stored types that a model may no longer have, such as VARIANT.
+        target.unlink(missing_ok=True)
+        share(target, file)

@@ -21,7 +21,7 @@ from cratehouse.common.database import (
 )
 from cratehouse.common.errors import WriteError
 from cratehouse.common.files import writing
-from cratehouse.common.parquet_types import read_rows
+from cratehouse.common.parquet_types import cast_back
 from cratehouse.common.terminal import log
 from cratehouse.warehouse import sealing
 from cratehouse.warehouse.layout import parts
@@ -67,15 +67,11 @@ def _twin(entry: Entry, statement: str) -> str:
 
 
 def files_of(entry: Entry, snapshot: Path, stored: bool = False) -> str:
-    if stored:
-        return read_stored(entry.parts)
     """Returns a SQL table expression that reads the Parquet files of a table in this snapshot."""
     # Files are named one by one, so that a query fails if one is gone. Only a published entry lists its files.
     files = [snapshot / part.file for part in entry.parts] or parts(snapshot, entry.name)
-    if not entry.is_users:
-        return read_files(files)
     with scratch_cursor() as db:
-        return read_rows(db, files)
+        return cast_back(db, read_stored(entry.parts) if stored else read_files(files), files)
 
 
 def define(db: Connection, entries: list[Entry], snapshot: Path, stored: bool = False) -> None:

@@ -207,7 +207,7 @@ class Staging:
     def published_rows(self, table: Table) -> pl.DataFrame:
         """The table's rows in the published snapshot. There are none before the first build, or after damage."""
         files = self.published_files(table.name)
-        return pl.read_parquet(files, glob=False) if files else table.empty()
+        return table.cast_back(pl.read_parquet(files, glob=False)) if files else table.empty()
 
     def keep(self, table: str, part: int | None = None) -> None:
         """Links the table's published Parquet files into the new snapshot, or only the file with the number `part`."""

@@ -109,7 +109,10 @@ class Reader:
         return Connection.cursor(db).execute(self._use)
 
     def _table(self, table: str, crates: Sequence[str]) -> str:
-        return self._partitions.files(table, crates) if self._partitions else table
+        if not self._partitions:
+            return table
+        with Connection.cursor(self.db) as db:
+            return self._partitions.files(db, table, crates)
 
     def _rows_about(self, table: str, crates: list[str]) -> str:
         """Returns a query for the rows of `table` about the sorted `crates`.

@@ -1,8 +1,9 @@
 """The declaration of a table, and how its numbered Parquet files ("parts") are read and written."""
 
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import polars as pl
@@ -13,10 +14,12 @@ import pyarrow.parquet as pq
 from cratehouse.common.columns import Columns
 from cratehouse.common.dictionaries import ranks, with_dictionaries
 from cratehouse.common.files import writing
+from cratehouse.common.parquet_types import TYPES_KEY
 from cratehouse.warehouse.layout import new_part, part_path, parts
 from cratehouse.warehouse.ranges import Range
 
 Rows: TypeAlias = pl.DataFrame | pa.Table
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 OF_A_RELEASE = ("(crate, version) -> versions (crate, version)",)
 # A reader skips whole groups. With this size, loading a lockfile's crates takes a third less time than with one group
@@ -25,6 +28,11 @@ _ROWS_PER_GROUP = 32_768
 # Given an index of the pages within a group, DuckDB skips those too, which takes off another two fifths. Polars cannot
 # cut pages by their number of rows.
 _ROWS_PER_PAGE = 4_096
+# Iceberg and Delta have no unsigned types. Each has here its name in SQL and the type that a model stores it in too.
+_UNSIGNED: dict[object, tuple[str, pl.DataType]] = {
+    pl.UInt64: ("UBIGINT", pl.Decimal(20, 0)),
+    pl.UInt32: ("UINTEGER", pl.Int64()),
+}
 
 
 @dataclass(frozen=True)
@@ -48,17 +56,26 @@ class Table:
     has_page_index: bool = False
     rows_per_group: int = _ROWS_PER_GROUP
 
+    @property
+    def unsigned(self) -> Columns:
+        """The columns whose files hold a wider, signed type."""
+        return {name: dtype for name, dtype in self.columns.items() if dtype in _UNSIGNED}
+
     def empty(self) -> pl.DataFrame:
         return pl.DataFrame(schema=self.columns)
 
     def conform(self, rows: pl.DataFrame) -> pl.DataFrame:
         return rows.select(pl.col(name).cast(dtype) for name, dtype in self.columns.items())
 
+    def cast_back(self, stored: Frame) -> Frame:
+        """Gives rows that were read from the table's files their declared types."""
+        return stored.with_columns(pl.col(name).cast(dtype) for name, dtype in self.unsigned.items())
+
     def read(self, snapshot: Path, part: int = 0) -> pl.DataFrame:
-        return pl.read_parquet(part_path(snapshot, self.name, part), glob=False)
+        return self.cast_back(pl.read_parquet(part_path(snapshot, self.name, part), glob=False))
 
     def scan(self, snapshot: Path) -> pl.LazyFrame:
-        return pl.scan_parquet(parts(snapshot, self.name), glob=False)
+        return self.cast_back(pl.scan_parquet(parts(snapshot, self.name), glob=False))
 
     def updated(self, previous: Path, own: Range, crates: pl.Series, fresh: Rows) -> Rows:
         """Returns the table's rows for the crate names in the alphabetical range `own`, after some `crates` changed.
@@ -88,9 +105,9 @@ class Table:
         """
         with writing(new_part(snapshot, self.name, part)) as path:
             if isinstance(rows, pl.DataFrame) and not self.has_page_index:
-                # Equal rows must give equal bytes, which they do not if they are held in other chunks.
-                _write_polars(self.conform(rows).rechunk(), path, self.rows_per_group)
+                self._write_polars(rows, path)
                 return
+            assert not self.unsigned, "Only Polars writes the metadata by which a column is cast back."
             pq.write_table(
                 self.conform(rows).to_arrow() if isinstance(rows, pl.DataFrame) else rows,
                 path,
@@ -98,12 +115,28 @@ class Table:
                 store_schema=False,
                 compression="zstd",
                 compression_level=1,
-                write_statistics=list(self.columns)[:1],
+                # Statistics on every column add a quarter to the time of the write, and at most 2% to a large table.
+                write_statistics=list(self.columns)[:1] if self.name.startswith("internal.") else True,
                 write_batch_size=_ROWS_PER_PAGE,
                 row_group_size=self.rows_per_group,
                 max_rows_per_page=_ROWS_PER_PAGE if self.has_page_index else None,
                 write_page_index=self.has_page_index,
             )
+
+    def _write_polars(self, rows: pl.DataFrame, path: Path) -> None:
+        types = {name: _UNSIGNED[dtype] for name, dtype in self.unsigned.items()}
+        stored = self.conform(rows).cast({name: signed for name, (_, signed) in types.items()})
+        metadata = {TYPES_KEY: json.dumps({name: in_sql for name, (in_sql, _) in types.items()})} if types else None
+        try:
+            # Equal rows must give equal bytes, which they do not if they are held in other chunks.
+            stored.rechunk().write_parquet(
+                path, compression_level=1, row_group_size=self.rows_per_group, metadata=metadata
+            )
+        except pl.exceptions.ComputeError:
+            # Polars drops the system's reason when a write fails in a header or the footer. One more write gives it.
+            with path.open("ab") as file:
+                file.write(bytes(1 << 16))
+            raise
 
 
 def _about(rows: pa.Table, condition: pl.Expr) -> pa.Table:
@@ -111,13 +144,3 @@ def _about(rows: pa.Table, condition: pl.Expr) -> pa.Table:
     crates = rows.column(0).combine_chunks()
     meets = pl.DataFrame({"crate": crates.dictionary}).select(condition).to_series().to_arrow()
     return rows.filter(pc.take(meets, crates.indices))
-
-
-def _write_polars(rows: pl.DataFrame, path: Path, rows_per_group: int) -> None:
-    try:
-        rows.write_parquet(path, compression_level=1, row_group_size=rows_per_group)
-    except pl.exceptions.ComputeError:
-        # Polars drops the system's reason when a write fails in a header or the footer. One more write gives it.
-        with path.open("ab") as file:
-            file.write(bytes(1 << 16))
-        raise
