@@ -17,6 +17,7 @@ INTRODUCTION = """\
 
 Every public table, view and macro, as the catalog describes it. `python docs/make_dictionary.py` writes this page.
 Tables are Parquet files in `DATA/parquet/current/`. Views and macros exist only in `DATA/warehouse.duckdb`.
+The types are the catalog's. The files hold [a signed type](models.md#what-a-model-gives) in place of an unsigned one.
 Whatever is in the `internal` schema may change.
 """
 GROUPS = {"table": "Tables", "view": "Views", "table macro": "Table macros", "macro": "Scalar macros"}
