@@ -33,10 +33,15 @@ def private_registry(folder: Path, popular: list[str], crate_count: int = 500) -
 def clone_behind(original: Path, repository: Path, commits: int) -> Iterator[None]:
     """Makes a clone that lacks the last commits, and gives it those when the block ends."""
     subprocess.run(["git", "clone", "-q", "--bare", "--shared", original, repository], check=True)
-    head = subprocess.check_output(["git", "-C", repository, "rev-parse", "HEAD"], text=True).strip()
-    subprocess.run(["git", "-C", repository, "update-ref", "HEAD", f"{head}~{commits}"], check=True)
+    move_head(original, repository, commits)
     yield
-    subprocess.run(["git", "-C", repository, "update-ref", "HEAD", head], check=True)
+    move_head(original, repository, 0)
+
+
+def move_head(original: Path, repository: Path, behind: int) -> None:
+    """Makes a clone show the original as it was that many commits ago."""
+    commit = subprocess.check_output(["git", "-C", original, "rev-parse", f"HEAD~{behind}"], text=True).strip()
+    subprocess.run(["git", "-C", repository, "update-ref", "HEAD", commit], check=True)
 
 
 def publish_next_patch(repository: Path, crate: str) -> None:

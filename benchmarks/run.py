@@ -12,6 +12,7 @@ from pathlib import Path
 
 import duckdb
 
+import bucket
 import cargo_projects
 import dump
 import inputs
@@ -218,6 +219,11 @@ class Benchmark:
         run(sys.executable, "-c", COMPILE)
         own_models.measure(self.reference, self.scratch / "models", LAST_HOUR)
 
+    def bucket(self) -> None:
+        """Needs MinIO, and in CRATEHOUSE_HTTPFS_DUCKDB a DuckDB shell that has `httpfs`."""
+        run(sys.executable, "-c", COMPILE)
+        bucket.measure(self.reference, self.scratch / "bucket", LAST_HOUR)
+
     def osv(self) -> None:
         data = self._copy("osv")
         archive = osv.generate(self.scratch / "all.zip", self.reference / "osv")
@@ -288,7 +294,7 @@ def _with_findings(*command: object, **environment: str) -> Cost:
 
 
 SECTIONS = (
-    *("build", "first", "queries", "resolve", "reports", "refresh", "watching", "dump"),
+    *("build", "first", "queries", "resolve", "reports", "refresh", "watching", "dump", "bucket"),
     *("flow", "dask", "memory", "audit", "plans", "models", "osv", "peers", "tenfold"),
 )
 

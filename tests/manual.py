@@ -8,6 +8,9 @@ from support import ROOT
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))]
+# Its examples name a bucket, so `orchestration/test_buckets.py` runs them, with an S3 server.
+BUCKETS = DOCS / "buckets.md"
+LOCAL_PAGES = [page for page in PAGES if page != BUCKETS]
 
 
 def read(path):
@@ -23,4 +26,4 @@ def examples(language, pages):
 
 def sql_examples():
     files = (pytest.param(file, read(file), id=file.name) for file in sorted(DOCS.glob("*.sql")))
-    return [*examples("sql", PAGES), *files]
+    return [*examples("sql", LOCAL_PAGES), *files]

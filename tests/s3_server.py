@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import socket
+import struct
 import subprocess
 import threading
 import time
@@ -22,6 +23,8 @@ _PUBLIC = {
     "Version": "2012-10-17",
     "Statement": [{"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::public/*"}],
 }
+# In place of a status, this resets the connection.
+HANG_UP = -1
 # The path of a DuckDB shell that has `httpfs`.
 SHELL_VARIABLE = "CRATEHOUSE_HTTPFS_DUCKDB"
 
@@ -135,6 +138,12 @@ class _Handler(BaseHTTPRequestHandler):
                 dropped = ("transfer-encoding", "connection")
                 answered = [(name, value) for name, value in reply.getheaders() if name.lower() not in dropped]
                 answered += [] if reply.getheader("Content-Length") else [("Content-Length", str(len(content)))]
+        if status == HANG_UP:
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.rfile.close()
+            self.connection.close()
+            self.close_connection = True
+            return
         request.size = sum(map(len, (self.requestline, str(self.headers), body, str(answered), content)))
         self.send_response_only(status)
         for header in answered:

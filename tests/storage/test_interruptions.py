@@ -14,6 +14,7 @@ import pytest
 from bucket_support import empty_the_disk
 from cratehouse import CratehouseError
 from cratehouse.storage import writing
+from s3_server import HANG_UP
 from support import Warehouse, in_process
 
 REFUSED, UNAVAILABLE = 403, 503
@@ -120,12 +121,13 @@ def last_deliveries(bucket):
     return json.loads(bucket.read(bucket.names("records")[-2]))["deliveries"].values()
 
 
+@pytest.mark.parametrize("fault", [UNAVAILABLE, HANG_UP])
 @pytest.mark.parametrize("when", ["before", "after"])
-def test_a_passing_fault_at_every_write_is_overcome(bucket, proxy, inbox, when):
+def test_a_passing_fault_at_every_write_is_overcome(bucket, proxy, inbox, when, fault):
     def every_other_attempt(request):
-        if is_after_the_uploads(request) or (is_upload(request) and not attempts):
+        if request.is_write and not (is_upload(request) and len(attempts) > 1):
             attempts[request.path] += 1
-            return UNAVAILABLE if attempts[request.path] % 2 else None
+            return fault if attempts[request.path] % 2 else None
         return None
 
     bucket.watch().advance(1)

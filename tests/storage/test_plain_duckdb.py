@@ -1,6 +1,7 @@
 """A DuckDB that has only `httpfs` attaches the catalog at the top of a store."""
 
 import json
+import re
 from uuid import uuid4
 
 import pytest
@@ -53,7 +54,8 @@ def test_every_public_object_and_description_is_as_in_the_local_folder(local, pr
     done = plain_duckdb(proxy.endpoint, attaching(address) + ";\n".join(queries.values()))
     assert done.returncode == 0, done.stderr
     assert {"authorization" in request.headers for request in proxy.take()} == {not over_http}
-    answers = dict(zip(queries, map(json.loads, done.stdout.splitlines()), strict=True))
+    # The shell of DuckDB 1.5 prints warnings among the results.
+    answers = dict(zip(queries, map(json.loads, re.findall(r'{"rows":.*', done.stdout)), strict=True))
     with open_database(local.data / "warehouse.duckdb", read_only=True) as db:
         expected = {name: {"rows": db.execute(query).fetchall()[0][0]} for name, query in queries.items()}
     assert len(expected) > 70

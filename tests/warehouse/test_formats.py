@@ -11,7 +11,7 @@ import pytest
 
 from cratehouse import CratehouseError, connect
 from cratehouse.warehouse.integrity import checksum
-from manual import DOCS, PAGES, examples, sql_examples
+from manual import DOCS, LOCAL_PAGES, examples, sql_examples
 from project_support import write_project
 from released import LISTINGS
 from stored_folder import AFTER, DATED, GONE, unpack
@@ -126,7 +126,7 @@ def test_the_history_and_the_users_own_objects_are_whole(commit, stored):
 
 def documented_commands():
     """All but those that build, each once."""
-    lines = (line for example in examples("sh", PAGES) for line in example.values[1].splitlines())
+    lines = (line for example in examples("sh", LOCAL_PAGES) for line in example.values[1].splitlines())
     for line in dict.fromkeys(lines):
         for placeholder, value in PLACEHOLDERS.items():
             line = line.replace(placeholder, value)
@@ -154,6 +154,15 @@ def test_every_documented_command_works(stored, tmp_path, monkeypatch):
             assert "Error" not in done.stderr, command
         for exported in ("registry", "mirror"):
             shutil.rmtree(exported, ignore_errors=True)
+
+
+def test_a_folder_goes_through_a_store_whole(commit, built, expected, tmp_path):
+    url = (tmp_path / "store").as_uri()
+    for source, target in ((unpack(commit, tmp_path).data, url), (url, tmp_path / "back")):
+        assert in_process("copy", source, target).returncode == 0
+        with connect(target) as db:
+            # What was made by hand stays behind, and only a build makes plans.
+            assert {*differences(contents(db), expected[0])} - {"project_plans"} == {"names", "notes"}
 
 
 def test_an_earlier_snapshot_answers_too(commit, built, expected):

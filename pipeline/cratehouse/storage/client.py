@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
+import tenacity
 from filelock import FileLock
 from obstore.exceptions import AlreadyExistsError, BaseError, NotSupportedError, PreconditionError
 from obstore.store import from_url
@@ -28,6 +29,14 @@ _RETRIES = {"max_retries": 5, "backoff": {"init_backoff": timedelta(seconds=0.25
 _LARGEST_PIECE = 64 << 20
 _PROBE = "records/probe"
 _MOST_ATTEMPTS = 10
+# The library does not repeat a conditional write whose connection broke, as MinIO's does after each refusal. Ours may
+# all be repeated: a writer that then meets its own record recognises it.
+_again_if_cut_off = tenacity.retry(
+    retry=tenacity.retry_if_exception(lambda error: "kind: Interrupted" in str(error)),
+    stop=tenacity.stop_after_attempt(5),
+    wait=tenacity.wait_exponential(0.05),
+    reraise=True,
+)
 
 
 class StoreError(CratehouseError):
@@ -145,7 +154,7 @@ class Store:
         attributes = None if self.folder else {"Cache-Control": caching}
         with self._explained("write to"):
             try:
-                self._objects.put(name, content, mode=mode, attributes=attributes, **options)
+                _again_if_cut_off(self._objects.put)(name, content, mode=mode, attributes=attributes, **options)
             except (AlreadyExistsError, PreconditionError):
                 return False
         if self.folder:

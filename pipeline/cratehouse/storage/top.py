@@ -65,4 +65,5 @@ def _tables(store: Store, snapshot: StoredSnapshot) -> bytes:
         if entry.name in manifest.row_counts
     }
     document = {"snapshot": manifest.id, "built_at": manifest.created_at, "tables": tables}
-    return msgspec.json.format(msgspec.json.encode(document), indent=1)
+    # Polars reads JSON from a store only if it is one line.
+    return msgspec.json.encode(document) + b"\n"
