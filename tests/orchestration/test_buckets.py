@@ -67,7 +67,9 @@ def test_polars_and_iceberg_read_every_table_from_the_list(bucket, proxy, run, t
     settings = {"uri": f"sqlite:///{tmp_path}/iceberg.db", "warehouse": (tmp_path / "iceberg").as_uri()}
     settings |= {"s3.endpoint": proxy.endpoint, "s3.access-key-id": KEY, "s3.secret-access-key": SECRET}
     settings |= {"s3.region": "us-east-1"}
-    (tmp_path / ".pyiceberg.yaml").write_text(json.dumps({"catalog": {"default": settings}}))
+    (tmp_path / ".pyiceberg.yaml").write_text(
+        "catalog:\n  default:\n" + "".join(f"    {key}: {value}\n" for key, value in settings.items())
+    )
     for _ in range(2):
         said = run(POLARS + ICEBERG, program=(sys.executable, "-c"), PYICEBERG_HOME=str(tmp_path))
         count = local.value("SELECT count(*) FROM versions WHERE crate = 'serde'")
