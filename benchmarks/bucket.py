@@ -22,7 +22,7 @@ from s3_server import Minio, Proxy, environment, plain_duckdb  # noqa: E402
 
 URL, HOURS = "s3://bucket/crates", 10
 # The times of these are those of each build, by the clock.
-_BUILD_TIMES = "COLUMNS(name -> name NOT IN ('valid_from', 'valid_to')), valid_to IS NULL"
+_BUILD_TIMES = "* EXCLUDE (valid_from, valid_to), valid_to IS NULL"
 
 
 class Comparison:
@@ -41,10 +41,12 @@ class Comparison:
             row("Mean of two whole builds from git with the advisories, in a folder", whole)
             row("Mean of two into a bucket", mean(*costs[1:]), whole, "that mean")
             refreshes = [self._refresh(hour, commits_per_hour) for hour in range(HOURS)]
-        local, warm, cold = (mean(*costs) for costs in zip(*refreshes, strict=True))
-        row(f"Mean of {HOURS} refreshes of {commits_per_hour} commits, in a folder", local)
-        row("In a bucket, with a warm cache", warm, local, "that mean")
-        row("In a bucket, with an empty cache. Each gave the folder's tables.", cold, whole, "whole build")
+        means = [mean(*costs) for costs in zip(*refreshes, strict=True)]
+        for work, (local, warm, cold) in {"The last hour's refresh": refreshes[-1], f"Mean of {HOURS}": means}.items():
+            row(f"{work}, in a folder", local)
+            row(f"{work}, in a bucket with a warm cache", warm, local, "the folder's")
+            row(f"{work}, in a bucket with an empty cache", cold, whole, "whole build")
+        print(f"| All {HOURS} refreshes with an empty cache gave the folder's tables | | | | |")
         self._traffic()
 
     def _refresh(self, hour: int, commits: int) -> list[Cost]:
