@@ -70,6 +70,12 @@ def test_only_new_content_is_uploaded_and_a_warm_build_fetches_no_table(bucket, 
     assert [request.path for request in proxy.take() if "files" in request.path] == []
 
 
+def test_other_users_cannot_read_the_cache(bucket):
+    bucket.load(release("old")).releases()
+    folders = [*cache().glob("builds/*"), cache() / "files", cache() / "readers"]
+    assert [folder.stat().st_mode & 0o777 for folder in folders] == [0o700] * 3
+
+
 def test_a_cache_that_is_behind_or_damaged_fetches_only_what_it_lacks(bucket, proxy, tmp_path, monkeypatch):
     bucket.load(release("old"))
     before = bucket.names("files")

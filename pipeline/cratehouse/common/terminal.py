@@ -72,9 +72,9 @@ def progress(unit: str, total: int | None = None) -> Iterator[Callable[[int], No
         _bars.advance(task, steps)
 
     task = _bars.add_task(unit, total=total)
-    if console.is_terminal:
-        _bars.start()
     try:
+        if console.is_terminal:
+            _bars.start()
         yield advance
     finally:
         _bars.remove_task(task)

@@ -111,7 +111,7 @@ def _start_afresh(deployment: UUID, parameters: dict[str, Any]) -> None:
 
 def _service_lock(data: DataFolder) -> AbstractContextManager[object]:
     """Takes the lock that allows one `serve` for a data folder. Use the result in `with`, which releases it."""
-    data.state.mkdir(parents=True, exist_ok=True)
+    data.make_state()
     try:
         return FileLock(data.state / "serve.lock").acquire(timeout=0)
     except Timeout:

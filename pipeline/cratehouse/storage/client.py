@@ -61,12 +61,15 @@ class Store:
         self.url, parts = url, urlsplit(url)
         self.is_http = parts.scheme in HTTP
         self.folder = Path(unquote(parts.path)) if parts.scheme == "file" else None
-        options: dict[str, Any] = {"client_options": _CLIENT | {"allow_http": True} if self.is_http else _CLIENT}
-        if parts.scheme == "s3":
-            options = settings_for_s3(_CLIENT)
+        options: dict[str, Any] = {"retry_config": _RETRIES, "client_options": _CLIENT}
+        if self.folder:
+            options = {"mkdir": create}
+        elif self.is_http:
+            options["client_options"] = _CLIENT | {"allow_http": True}
+        elif parts.scheme == "s3":
+            options |= settings_for_s3(_CLIENT)
         with self._explained("open"):
-            more = {"mkdir": create} if self.folder else {"retry_config": _RETRIES, **options}
-            self._objects: Any = from_url(url, **more)
+            self._objects: Any = from_url(url, **options)
 
     @property
     def address(self) -> str:
@@ -191,4 +194,4 @@ def _cause(error: Exception) -> str:
         return "the bucket is in another region. Set AWS_REGION."
     reasons = re.findall(r'message: "([\w -]+)"|(TimedOut|Timeout|InvalidCertificate|dns error)', text)
     reason = "".join(reasons[-1]) if reasons else re.sub(r"\?\S*", "", text.partition("\n")[0])[:200]
-    return f"{reason}. Check the address and the network."
+    return f"{reason}. Check the address, and that this machine can reach it."

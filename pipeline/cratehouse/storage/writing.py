@@ -37,8 +37,6 @@ class Writer:
 
     def __init__(self, url: str) -> None:
         self.store = Store(url, create=True)
-        if self.store.is_http:
-            raise CratehouseError(f"{url} can only be read. Give the URL of the store, such as s3://BUCKET/PREFIX.")
         self.record, self._token = self._last_idle_record(), uuid4().hex
         self.store.require_conditional_writes()
         # The files that the store held before `upload` added any.

@@ -84,6 +84,13 @@ class DataFolder:
             return all(folder.stat().st_uid == os.geteuid() for folder in folders if folder.exists())
         return False
 
+    def make_state(self) -> None:
+        """Creates the data folder and its `state`, if they are missing."""
+        if self.url:
+            # The warehouse in a store may be private, so its copy in the cache is for this user alone.
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.state.mkdir(parents=True, exist_ok=True)
+
     def portable(self, location: str) -> str:
         """Makes a path inside the data folder relative, so that it is still right after the folder is moved."""
         return str(Path(location).relative_to(self.root)) if Path(location).is_relative_to(self.root) else location

@@ -30,10 +30,7 @@ def writer_lock(data: DataFolder, wait: float = 0) -> Iterator[None]:
 
     The system releases the lock when its process dies, however it dies.
     """
-    if data.url:
-        # The warehouse in a store may be private, and the cache is for this user alone.
-        data.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    data.state.mkdir(parents=True, exist_ok=True)
+    data.make_state()
     try:
         lock = FileLock(data.state / "writer.lock", timeout=wait, thread_local=False).acquire()
     except Timeout:
