@@ -1,27 +1,20 @@
 """Takes the messages that Apprise posts for a `json://` address."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from loopback import LoopbackServer
 
 SECRET = "s3cret-hook"
 
 
-class Inbox(ThreadingHTTPServer):
+class Inbox(LoopbackServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.url = f"json://127.0.0.1:{self.server_port}/{SECRET}"
         self.messages, self.is_down = [], False
         # The longest text that it takes, a word that it refuses, and how many messages it has refused for either.
         self.limit, self.banned, self.refused = float("inf"), None, 0
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.05}, daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def take(self):
         taken, self.messages = self.messages, []

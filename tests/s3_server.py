@@ -7,15 +7,16 @@ import shutil
 import socket
 import struct
 import subprocess
-import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import unquote
 
 import botocore.session
 import httpx
+
+from loopback import LoopbackServer
 
 KEY, SECRET = "cratehouse", "s3cret-of-the-store"
 # Anyone may read the objects of the bucket `public`.
@@ -88,13 +89,13 @@ class Request:
         return self.method in ("PUT", "POST", "DELETE")
 
 
-class Proxy(ThreadingHTTPServer):
+class Proxy(LoopbackServer):
     """Passes requests on to a server. `before` and `after` see each one, and may return a status to answer instead."""
 
     request_queue_size = 128
 
     def __init__(self, port):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.upstream, self.endpoint = port, f"http://127.0.0.1:{self.server_port}"
         self.requests = []
         self.be_honest()
@@ -105,14 +106,6 @@ class Proxy(ThreadingHTTPServer):
     def take(self):
         taken, self.requests = self.requests, []
         return taken
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.05}, daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def handle_error(self, *_):
         """A client that was killed leaves its request unfinished."""
