@@ -2,6 +2,7 @@
 #
 #     CRATEHOUSE_DATA=s3://BUCKET/PREFIX prefect deploy --name hourly --pool POOL
 #
+# Each run uses the sources and options that the warehouse remembers, so build it once first, or add them to `parameters`.
 # Prefect stores all that stands here, so give the store's credentials and CRATEHOUSE_NOTIFY to the workers themselves.
 name: cratehouse
 
@@ -15,7 +16,6 @@ deployments:
     description: Keeps a warehouse in a bucket current.
     entrypoint: cratehouse.flows.build
     parameters:
-      sources: [crates.io]
       data: "{{ $CRATEHOUSE_DATA }}"
     schedules:
       - cron: "0 * * * *"

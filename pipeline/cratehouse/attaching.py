@@ -1,7 +1,6 @@
 """Gives a DuckDB connection of the user's own the warehouse, its macros and the solver."""
 
 import re
-from contextlib import suppress
 from functools import partial
 
 import duckdb
@@ -39,7 +38,7 @@ def attach(connection: Connection, data: NamedData = None, alias: str = ALIAS) -
             raise CratehouseError(f"Cannot attach {file.path} as {alias}: {error}") from error
     _set_path(connection, [*own, *ours])
     descriptions = {entry.name: entry.description for entry in file.manifest.entries}
-    install_macros(connection, None, descriptions, database, partial(_set_path, schemas=[*own, *ours]))
+    install_macros(connection, None, descriptions, database, partial(_set_path, schemas=[*own, *ours]), file)
 
 
 def add_to_path(connection: Connection, alias: str) -> None:
@@ -49,12 +48,12 @@ def add_to_path(connection: Connection, alias: str) -> None:
 
 
 def _detach(connection: Connection, database: str, macros: str) -> None:
-    """Detaches a warehouse. One from a store keeps its fetched files until its Python function is removed too."""
+    """Detaches a warehouse. For one from a store, whose `macros` name a Python function, its fetched files go too."""
     connection.execute(f"DETACH {database}")
     for function in re.findall(rf"{FETCHING_FUNCTION}\w+", macros):
-        # Another connection to the same database may have attached it.
-        with suppress(duckdb.InvalidInputException):
-            connection.remove_function(function)
+        from cratehouse.storage.reading import release
+
+        release(function)
 
 
 def _schemas(connection: Connection, alias: str) -> tuple[list[str], list[str]]:

@@ -55,7 +55,7 @@ def connect(data: NamedData = None, *, snapshot: str | None = None) -> Connectio
                 raise locks.open_for_writing(published) from error
             raise CratehouseError(f"Cannot open {published}: {error}\n`cratehouse build` makes it again.") from error
     file.prepare(db)
-    install_macros(db, descriptions={entry.name: entry.description for entry in file.manifest.entries})
+    install_macros(db, descriptions={entry.name: entry.description for entry in file.manifest.entries}, held=file)
     return db
 
 

@@ -88,13 +88,14 @@ def test_a_worker_runs_the_shipped_deployment_twice_on_empty_disks(api, bucket, 
 
     registry = GitRegistry(tmp_path / "index")
     registry.commit(release("old"))
+    bucket.build(registry.url)
     create, deploy, start = DEPLOY.splitlines()
     (clone := tmp_path / "clone").mkdir()
     shutil.copy(ROOT / "prefect.yaml", clone)
-    run(f"{create}\n{deploy} --param 'sources={json.dumps([registry.url])}'", clone)
+    run(f"{create}\n{deploy}", clone)
     shutil.rmtree(clone)
     [deployment] = api.find("deployments", work_pools={"name": {"any_": ["cratehouse"]}})
-    assert deployment["parameters"] == {"sources": [registry.url], "data": bucket.data}
+    assert deployment["parameters"] == {"data": bucket.data}
     [schedule] = deployment["schedules"]
     assert (schedule["schedule"]["cron"], deployment["global_concurrency_limit"]["limit"]) == ("0 * * * *", 1)
     # The full hour may come during the test.

@@ -90,11 +90,11 @@ def test_a_failed_model_is_one_failed_task_run(api, warehouse, tmp_path):
     assert ("asset sound" in graph, "asset owners" in graph) == (True, False)
 
 
-def test_a_url_for_the_data_folder_fails_the_run_and_writes_nothing(api, tmp_path, monkeypatch):
+def test_a_url_that_is_no_store_fails_the_run_and_writes_nothing(api, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(CratehouseError, match="cannot open s3://wh/data"):
-        flows.build([SAMPLE], "s3://wh/data")
-    [run] = api.runs("s3://wh/data")
+    with pytest.raises(CratehouseError, match="cannot open hdfs://wh/data"):
+        flows.build([SAMPLE], "hdfs://wh/data")
+    [run] = api.runs("hdfs://wh/data")
     assert (run["state_type"], run["name"][:26]) == ("FAILED", "failed: --data cannot open")
     assert list(tmp_path.iterdir()) == []
 

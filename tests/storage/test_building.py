@@ -7,12 +7,15 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import duckdb
+import polars as pl
 import pytest
 import time_machine
 
 from bucket_support import Stored, cache, empty_the_disk, fetched_tables
 from cratehouse import CratehouseError, connect
+from cratehouse.builder.build import recording_failure_to_start
 from cratehouse.storage.aws import settings_for_s3
+from cratehouse.warehouse.layout import DataFolder
 from message_server import SECRET as ADDRESS_SECRET
 from registry_server import Registry
 from s3_server import KEY, SECRET
@@ -125,6 +128,22 @@ def test_a_waiting_message_goes_with_the_next_run_on_an_empty_disk(bucket, inbox
     assert ("FLAW-1-" in message["message"], "Not sent" in status(bucket).stdout) == (True, False)
 
 
+def test_a_machine_that_is_behind_and_fails_to_start_drops_no_waiting_message(bucket, inbox, tmp_path, monkeypatch):
+    bucket.watch().advance(1)
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setenv("CRATEHOUSE_CACHE", str(tmp_path / "another machine"))
+        inbox.is_down = True
+        bucket.build()
+    inbox.is_down = False
+    with pytest.raises(CratehouseError), recording_failure_to_start(DataFolder.at(bucket.data)):
+        raise CratehouseError("Prefect does not answer.")
+    bucket.build()
+    assert [(message["type"], "FLAW-1-" in message["message"]) for message in inbox.take()] == [
+        ("failure", False),
+        ("warning", True),
+    ]
+
+
 def test_a_store_that_refuses_the_build_is_reported_once(bucket, inbox, monkeypatch):
     bucket.watch().advance(1)
     with monkeypatch.context() as wrong:
@@ -181,6 +200,43 @@ def test_a_build_that_publishes_restores_from_its_cache_what_the_store_has_lost(
     bucket.load(release("old")).load(release("old"), release("new"))
     bucket.objects.delete(bucket.file_of("events"))
     assert bucket.build(memory="2GB").events() == ["published new 1.0.0"]
+
+
+def test_lost_history_goes_on_from_an_earlier_snapshot_of_the_store(bucket):
+    bucket.load(release("a")).load(release("a"), release("b")).load(release("a"), release("b"), release("c"))
+    assert bucket.summary.row_counts["events"] == 2
+    bucket.objects.delete(bucket.file_of("events"))
+    empty_the_disk()
+    assert bucket.build(accept_history_loss=True).events() == ["published b 1.0.0"]
+
+
+@pytest.mark.parametrize("kind", ["catalog", "manifest"])
+def test_a_build_without_news_restores_a_lost_catalog_or_manifest(bucket, kind):
+    [snapshot] = json.loads(bucket.load(release("old")).read("latest.json"))["snapshots"]
+    bucket.objects.delete([name for name in bucket.names("files") if snapshot[kind] in name])
+    assert not bucket.build().summary.published
+    assert bucket.releases() == ["old 1.0.0"]
+
+
+def test_the_cache_of_the_last_build_repairs_a_store_and_survives_its_emptying(bucket):
+    bucket.load(release("old")).load(release("old"), release("new"))
+    [folder] = cache().glob("builds/*")
+    bucket.objects.delete(bucket.file_of("events"))
+    assert in_process("copy", folder, bucket.data).returncode == 0
+    assert bucket.events() == ["published new 1.0.0"]
+    bucket.objects.delete(bucket.names())
+    said = in_process("build", "--direct", "--data", bucket.data).stderr
+    [kept] = cache().glob("builds/*.kept-*")
+    assert (f"Its last copy is kept as {kept}" in said, in_process("copy", kept, bucket.data).returncode) == (True, 0)
+    assert bucket.build().events() == ["published new 1.0.0"]
+
+
+def test_the_top_follows_when_the_highest_records_were_deleted(bucket):
+    records = bucket.load(release("a")).names("records")
+    bucket.load(release("a"), release("abandoned"))
+    bucket.objects.delete(sorted({*bucket.names("records")} - {*records}))
+    bucket.load(release("a"), release("b"))
+    assert pl.read_parquet(bucket.read(bucket.file_of("crates")))["crate"].to_list() == ["a", "b"]
 
 
 def test_no_secret_reaches_the_store_or_the_log(bucket, inbox, monkeypatch):

@@ -82,6 +82,24 @@ def test_every_reading_command_gives_the_local_result(local, stored, tmp_path, c
     assert result(stored.data, tmp_path / "remote") == result(local.data, tmp_path / "local")
 
 
+def test_an_export_from_a_store_leaves_out_the_projects(bucket, tmp_path):
+    done = in_process("export", "warehouse", tmp_path / "study.duckdb", "--data", bucket.watch().data)
+    assert done.returncode == 0, done.stderr
+    exported = Warehouse(tmp_path / "study.duckdb")
+    assert (exported.releases(), exported.rows("FROM projects")) == (["weak 1.0.0"], [])
+
+
+def test_a_cursor_outlives_its_connection_and_another_connection_gets_an_error(stored):
+    query, db = "SELECT count(*) > 0 FROM crates", duckdb.connect()
+    attach(db, stored.data)
+    cursors = [connect(stored.data).cursor(), db.cursor()]
+    attach((db := duckdb.connect()).cursor(), stored.data)
+    gc.collect()
+    assert [cursor.execute(query).fetchall() for cursor in cursors] == [[(True,)]] * 2
+    with pytest.raises(duckdb.Error, match="Attach it again"):
+        db.execute("FROM cratehouse.crates")
+
+
 def test_an_export_from_a_store_has_the_local_tables(local, stored, tmp_path):
     file = tmp_path / "study.duckdb"
     assert in_process("export", "warehouse", file, "--private", "--data", stored.data).returncode == 0
@@ -142,6 +160,7 @@ def test_the_cache_keeps_to_its_size_and_takes_nothing_from_a_reader(local, stor
         for _ in range(2):
             assert {name: db.sql(f"FROM {name}").fetchall() for name in local.summary.row_counts} == local.tables(())
             assert 0 < sum(file.stat().st_size for file in (cache() / "files").iterdir()) <= 20_000
+    del db
     gc.collect()
     assert [*(cache() / "readers").iterdir()] == []
 

@@ -60,6 +60,14 @@ def test_a_store_that_holds_projects_is_not_shared_later(bucket):
     assert address_at_the_top(bucket) == bucket.data
 
 
+def test_private_holds_for_one_address_only(bucket):
+    bucket.watch().build(http_url=ADDRESS, private=True).build(http_url=ADDRESS, memory="2GB")
+    with pytest.raises(CratehouseError, match="it holds your projects"):
+        bucket.build(http_url=f"{ADDRESS}-public")
+    with pytest.raises(CratehouseError, match="it holds your projects"):
+        bucket.build(forget=["http-url"]).build(http_url=ADDRESS)
+
+
 def test_a_copy_brings_nothing_private_into_a_shared_store(bucket, warehouse, tmp_path):
     bucket.load(release("old"), http_url=ADDRESS)
     assert in_process("copy", bucket.data, warehouse.data).returncode == 0

@@ -280,6 +280,9 @@ class BuildOptions:
         """Merges `--http-url` and `--private` with the values that the store remembers for them."""
         kept = {name: value for name, value in remembered.items() if name not in _forgotten(self.forget)}
         given = {"http_url": _checked_http_url(self.http_url), "private": self.private}
+        # `--private` was meant for the readers of one address.
+        if (given["http_url"] or kept.get("http_url")) != remembered.get("http_url"):
+            kept.pop("private", None)
         return kept | {name: value for name, value in given.items() if value}
 
 

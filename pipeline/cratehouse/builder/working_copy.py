@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -37,7 +37,9 @@ class WorkingCopy:
         If the store cannot be used, each later step raises that error, so that it is reported as the build's failure.
         """
         assert data.url
-        self.data, self._has_published = data, False
+        self.data, self.is_downloaded, self._has_published = data, False, False
+        # It exists once the data folder has held a snapshot that the store had published.
+        self._mark = data.state / "was-published"
         # The manifest of the snapshot that the store has published, once it is known.
         self.manifest: Manifest | None = None
         self._damaged: set[str] = set()
@@ -64,24 +66,22 @@ class WorkingCopy:
     def download(self) -> None:
         """Makes the store's published snapshot that of the data folder. Only missing files are fetched."""
         data, stored = self.data, self._writer.record.published
-        if stored and self._is_published_here(stored):
-            return
-        shutil.rmtree(data.scratch, ignore_errors=True)
-        (staged := data.scratch / "download").mkdir(parents=True)
+        if not stored and self._mark.exists():
+            self._keep_aside()
+        if not (stored and self._is_published_here(stored)):
+            shutil.rmtree(data.scratch, ignore_errors=True)
+            (staged := data.scratch / "snapshots").mkdir(parents=True)
+            if stored:
+                self._download_snapshots(stored, staged)
+            # The build then finds the snapshot as in a data folder that was moved, and makes its catalog.
+            for link in (data.catalog, data.current):
+                link.unlink(missing_ok=True)
+            for snapshot in snapshots.retained(data):
+                snapshots.discard(data, snapshot)
+            staged.replace(data.snapshots)
         if stored:
-            manifest = self._manifest(stored)
-            missing = downloading.link_known_files(data, manifest, staged)
-            downloading.complete(manifest, staged, missing, self._download_part)
-            Manifest.save_encoded(self._content, staged)
-            log.info(f"Fetched {len(missing):,} files of snapshot {stored.id} from {data.url}.")
-        # The build then finds the snapshot as in a data folder that was moved, and makes its catalog.
-        for link in (data.catalog, data.current):
-            link.unlink(missing_ok=True)
-        for snapshot in snapshots.retained(data):
-            snapshots.discard(data, snapshot)
-        if stored:
-            data.snapshots.mkdir(exist_ok=True)
-            staged.rename(data.snapshots / stored.id)
+            self._mark.touch()
+        self.is_downloaded = True
 
     def upload(self, manifest: Manifest, options: BuildOptions, now: datetime) -> str:
         """Publishes the data folder's snapshot in the store, if it is new there. Returns a few words for the log."""
@@ -92,13 +92,15 @@ class WorkingCopy:
             with connect(self.data.root) as db:
                 refuse_private_contents(db)
         kept = before.snapshots
-        if is_new:
+        # Listing all files would move a megabyte in each run, so one without news looks only for these two.
+        if is_new or not all(map(writer.store.exists, (kept[-1].manifest_name, kept[-1].catalog_name))):
             stored = writer.upload(Snapshot(self.data.snapshots / manifest.id, manifest), damaged=self._damaged)
             kept = writer.kept_with(stored, now, kept_for(manifest.settings.get("keep")))
         elif settings == before.settings:
             return "nothing new"
         writer.commit(snapshots=kept, settings=settings, deliveries=deliveries.at_rest(self.data))
         self.manifest, self._has_published = manifest, True
+        self._mark.touch()
         writer.write_top()
         sweeping.delete_unnamed_files(writer)
         return f"{len(writer.uploaded_sizes):,} files, {sum(writer.uploaded_sizes) / 1e6:,.1f} MB"
@@ -128,6 +130,44 @@ class WorkingCopy:
         self._writer.commit(is_busy, last_build=outcome, deliveries=deliveries.at_rest(self.data))
         if not is_busy:
             self._writer.write_top()
+
+    def _download_snapshots(self, published: StoredSnapshot, folder: Path) -> None:
+        """Puts the published snapshot into `folder`. For a damaged table, it adds the earlier states too."""
+        manifest = self._manifest(published)
+        count = self._download_tables(manifest, self._content, folder)
+        log.info(f"Fetched {count:,} files of snapshot {published.id} from {self.data.url}.")
+        damaged = {
+            entry.name
+            for entry in manifest.entries
+            for part in entry.parts
+            if stored_name(part.sha256) in self._damaged
+        }
+        for earlier in self._writer.record.snapshots[:-1] if damaged else ():
+            content = manifest_bytes(self._writer.store, earlier)
+            listed = checked_manifest(content, self._writer.store, earlier)
+            entries = [entry for entry in listed.entries if entry.name in damaged]
+            self._download_tables(replace(listed, entries=entries), content, folder)
+
+    def _download_tables(self, manifest: Manifest, encoded: bytes, folder: Path) -> int:
+        """Makes a snapshot in `folder` with the tables that `manifest` lists, and returns how many files it fetched."""
+        (target := folder / manifest.id).mkdir()
+        missing = downloading.link_known_files(self.data, manifest, target)
+        downloading.complete(manifest, target, missing, self._download_part)
+        Manifest.save_encoded(encoded, target)
+        return len(missing)
+
+    def _keep_aside(self) -> None:
+        """Moves the snapshots to a data folder of their own. The store has lost them, so they may be the last copy."""
+        aside = DataFolder(self.data.root.with_suffix(f".kept-{datetime.now(UTC):%Y%m%dT%H%M%S%f}"))
+        if snapshots.retained(self.data):
+            aside.root.mkdir(mode=0o700)
+            aside.snapshots.parent.mkdir()
+            self.data.snapshots.rename(aside.snapshots)
+            log.warning(
+                f"{self.data.url} no longer holds the warehouse that was built here. Its last copy is kept as "
+                f"{aside.root}, from where `cratehouse copy` brings it back."
+            )
+        self._mark.unlink()
 
     def _manifest(self, stored: StoredSnapshot) -> Manifest:
         if not self.manifest:

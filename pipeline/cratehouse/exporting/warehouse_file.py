@@ -56,11 +56,8 @@ def export_warehouse(path: Path, data: NamedData, snapshot: str | None, private:
     with interruptible(connect(data, snapshot=snapshot)) as source, replacing(path) as draft:
         chosen = Snapshot.load(snapshot_folder(source))
         manifest = chosen.manifest
-        if folder.url:
-            stored_files.fetch(
-                source, manifest.parts_of({entry.name for entry in manifest.entries} - ONLY_FOR_A_REFRESH)
-            )
-        elif damage := find_damage(chosen, "all"):
+        stored_files.fetch(source, manifest.parts)
+        if damage := find_damage(chosen, "all"):
             raise CratehouseError(f"The warehouse is damaged: {damage[0]}. `cratehouse status --verify` tells more.")
         if by_hand := [entry.name for entry in made_by_hand(source, manifest)]:
             log.warning(

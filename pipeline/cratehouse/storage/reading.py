@@ -8,8 +8,9 @@ import shutil
 import threading
 import weakref
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -37,10 +38,32 @@ _PATHS_OR_ERROR = """system.main.list_transform(
 )[1]"""
 
 
+_open_snapshots: "weakref.WeakValueDictionary[str, FetchedSnapshot]" = weakref.WeakValueDictionary()
+
+
+def release(function: str) -> None:
+    """Deletes the folder of the snapshot whose files this SQL function fetches, once that snapshot is detached."""
+    if fetched := _open_snapshots.pop(function, None):
+        fetched.close()
+
+
+# A database still calls a function after the connection that created it is gone, and crashes if Python has freed it.
+@cache
+def _caller_of(function: str) -> Callable[[list[str]], dict[str, Any]]:
+    """Returns the Python function behind a SQL function. It lasts for the whole process, so it holds no snapshot."""
+
+    def call(checksums: list[str]) -> dict[str, Any]:
+        if fetched := _open_snapshots.get(function):
+            return fetched.answer(checksums)
+        return {"error": "The connection that attached this store is gone. Attach it again.", "paths": None}
+
+    return call
+
+
 class FetchedSnapshot:
     """One connection's folder for a snapshot of a store. The Parquet files arrive there as queries need them.
 
-    The folder is deleted when the connection drops the function that `install` gave it.
+    The folder is deleted with this object, so the connection and its cursors must hold on to it.
     """
 
     def __init__(self, url: str, typed: str | None) -> None:
@@ -51,7 +74,8 @@ class FetchedSnapshot:
             raise StoreError(f"No build has succeeded at {url} yet. `cratehouse status` has the cause.")
         stored = kept[snapshots.named(typed, [*kept])] if typed else [*kept.values()][-1]
         self._cache, self._turn, self.function = Cache(), threading.Lock(), FETCHING_FUNCTION + uuid4().hex
-        weakref.finalize(self, self._cache.close)
+        self.close = weakref.finalize(self, self._cache.close)
+        _open_snapshots[self.function] = self
         self.spill = self._cache.own_folder / "spill"
         self._open(stored, "stored")
         if self.manifest.format_version < FORMAT_VERSION:
@@ -62,9 +86,10 @@ class FetchedSnapshot:
     def install(self, db: Connection) -> None:
         """Gives a connection the function that `self.catalog` calls."""
         answer = db.sqltype("STRUCT(error VARCHAR, paths VARCHAR[])")
-        db.create_function(self.function, self._answer, ["VARCHAR[]"], answer, side_effects=True)
+        db.create_function(self.function, _caller_of(self.function), ["VARCHAR[]"], answer, side_effects=True)
 
-    def _answer(self, checksums: list[str]) -> dict[str, Any]:
+    def answer(self, checksums: list[str]) -> dict[str, Any]:
+        """Fetches the files that have these checksums, and returns their `paths`, or else an `error`."""
         try:
             with self._turn:
                 self._fetch_parts(checksums)

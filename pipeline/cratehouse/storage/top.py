@@ -31,7 +31,7 @@ def write_top(store: Store, record: Record) -> None:
     with suppress(StoreError):
         shown = read_record(store, LATEST)
     contents = {}
-    is_shown = shown and shown.published_in == record.published_in and all(map(store.exists, (CATALOG, TABLES)))
+    is_shown = shown and _publication(shown) == _publication(record) and all(map(store.exists, (CATALOG, TABLES)))
     if record.published and not is_shown:
         contents = {
             CATALOG: _catalog(store, record.published, record.address),
@@ -43,6 +43,11 @@ def write_top(store: Store, record: Record) -> None:
     for name, content in contents.items():
         if not store.replace(name, content, lambda: not listed_records(store, after=record.number)):
             return
+
+
+def _publication(record: Record) -> tuple[object, ...]:
+    """Returns what the catalog at the top depends on. A number alone comes again if records are deleted by hand."""
+    return record.published_in, record.published, record.address
 
 
 def _catalog(store: Store, snapshot: StoredSnapshot, address: str) -> bytes:

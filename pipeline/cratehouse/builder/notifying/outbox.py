@@ -184,6 +184,9 @@ class Outbox:
         """
         if all(start >= end for start, end in ranges):
             return []
+        # Until then the data folder may hold any other snapshot, in which these numbers mean other rows or none.
+        if self.working_copy and not self.working_copy.is_downloaded:
+            return None
         with suppress(CratehouseError, OSError, duckdb.Error), connect(self.data.root) as db:
             return read_events(db, ranges)
         return None

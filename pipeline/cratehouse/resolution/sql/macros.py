@@ -50,17 +50,18 @@ def install_macros(
     descriptions: Mapping[str, str] = {},
     database: str | None = None,
     prepare_cursor: Callable[[Connection], None] = lambda cursor: None,
+    held: object = None,
 ) -> None:
     """Makes `resolve`, `yank_impact` and `transitive_dependents_at` use the solver on `db` and its cursors.
 
     A build passes its `partitions`, since its snapshot is not published yet. `descriptions` has the comment of each
     macro. `database` is the quoted name under which the warehouse is attached, if it is not the connection's own.
-    `prepare_cursor` is called with each new cursor.
+    `prepare_cursor` is called with each new cursor. `held` is kept alive until `db` and all its cursors are gone.
     """
 
     def install_on(cursor: Connection) -> None:
         prepare_cursor(cursor)
-        install_macros(cursor, partitions, descriptions, database, prepare_cursor)
+        install_macros(cursor, partitions, descriptions, database, prepare_cursor, held)
 
     for_solver = Connection.cursor(db)
     calls = Calls(db, for_solver.execute(f"USE {database}") if database else for_solver, partitions, install_on)

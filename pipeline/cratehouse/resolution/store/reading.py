@@ -111,7 +111,7 @@ class Reader:
     def _table(self, table: str, crates: Sequence[str]) -> str:
         if not self._partitions:
             return table
-        with Connection.cursor(self.db) as db:
+        with self._cursor(self.db) as db:
             return self._partitions.files(db, table, crates)
 
     def _rows_about(self, table: str, crates: list[str]) -> str:
