@@ -70,7 +70,8 @@ def test_only_new_content_is_uploaded_and_a_warm_build_fetches_no_table(bucket, 
     assert all(hashlib.sha256(bucket.read(name)).hexdigest() == Path(name).stem for name in bucket.names("files"))
     proxy.take()
     assert not bucket.build().summary.published
-    assert [request.path for request in proxy.take() if "files" in request.path] == []
+    about_files = [(request.method, Path(request.path).suffix) for request in proxy.take() if "files" in request.path]
+    assert about_files == [("HEAD", ".json"), ("HEAD", ".duckdb")]
 
 
 def test_other_users_cannot_read_the_cache(bucket):
