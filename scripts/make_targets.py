@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 
-from cratehouse.resolution.builds.platforms import CFG_FILE
+from cratehouse.resolution.platforms import CFG_FILE
 
 
 def rustc(*arguments: str, **environment: str) -> str:

@@ -6,7 +6,9 @@ import json
 import os
 import subprocess
 import tarfile
+import tomllib
 
+from cratehouse.common.index_layout import index_path_of
 from support import write_files, write_index
 
 
@@ -36,6 +38,24 @@ class CargoProject:
         write_files(self.folder, {"package/Cargo.toml": manifest})
         return self
 
+    def built(self, target):
+        """Each `name version` that `cargo tree -e normal,build` shows below the package. What is locked gets stubs."""
+        index, config = self.folder / "registry" / "index", self.folder / "home" / "config.toml"
+        self.cargo("generate-lockfile")
+        for package in tomllib.loads(self.lockfile.read_text())["package"]:
+            if "source" in package:
+                lines = (index / index_path_of(package["name"])).read_text().splitlines()
+                record = next(each for each in map(json.loads, lines) if each["vers"] == package["version"])
+                checksums = json.dumps({"files": {}, "package": package["checksum"]})
+                files = {"Cargo.toml": stub_manifest(record), "lib.rs": "", ".cargo-checksum.json": checksums}
+                write_files(self.folder / "vendor" / f"{package['name']}-{package['version']}", files)
+        vendored = f'[source.crates-io]\nreplace-with = "stubs"\n[source.stubs]\ndirectory = "{self.folder}/vendor"\n'
+        usual = config.read_text()
+        config.write_text(vendored)
+        tree = self.cargo("tree", "--locked", "-e", "normal,build", "--prefix", "none", "--target", target)
+        config.write_text(usual)
+        return {f"{name} {version[1:]}" for name, version, *_ in map(str.split, tree.splitlines()[1:])}
+
     def cargo(self, *arguments):
         settings = {"CARGO_HOME": str(self.folder / "home"), "CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS": "fallback"}
         if "rust-version" not in (self.folder / "package" / "Cargo.toml").read_text():
@@ -52,19 +72,29 @@ def _package(name, version):
     return f'lib.path = "lib.rs"\n[package]\nname = "{name}"\nversion = "{version}"\nedition = "2021"\n'
 
 
-def _stub(record):
-    manifest = _package(record["name"], record["vers"])
+def stub_manifest(record):
+    """The `Cargo.toml` of an empty package that declares what a line of the index does."""
+    manifest, tables = _package(record["name"], record["vers"]), {}
     for each in record["deps"]:
-        table = {"normal": "", "build": "build-", "dev": "dev-"}[each["kind"]] + f"dependencies.{each['name']}"
-        fields = {"version": each["req"], "package": each.get("package", each["name"])}
-        fields |= {
+        kind = {"build": "build-", "dev": "dev-"}.get(each.get("kind"), "")
+        target = f"target.{json.dumps(each['target'])}." if each.get("target") else ""
+        tables[f"{target}{kind}dependencies.{each['name']}"] = {
+            "version": each["req"],
+            "package": each.get("package") or each["name"],
             "default-features": each["default_features"],
-            "features": each["features"],
+            "features": [name for name in each["features"] if name],
             "optional": each["optional"],
         }
-        manifest += f"[target.'{each['target']}'.{table}]\n" if each["target"] else f"[{table}]\n"
-        manifest += "".join(f"{key} = {json.dumps(value)}\n" for key, value in fields.items())
-    manifest += "[features]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in record["features"].items())
+    tables["features"] = features = dict(record["features"])
+    for name, values in (record.get("features2") or {}).items():
+        features[name] = features.get(name, []) + values
+    for table, fields in tables.items():
+        manifest += f"[{table}]\n" + "".join(f'"{key}" = {json.dumps(value)}\n' for key, value in fields.items())
+    return manifest
+
+
+def _stub(record):
+    manifest = stub_manifest(record)
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w:gz") as tar:
         for name, content in (("Cargo.toml", manifest.encode()), ("lib.rs", b"")):

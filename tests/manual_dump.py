@@ -6,11 +6,11 @@ import tarfile
 from manual_registry import RELEASES
 
 
-def write_dump(path):
-    ids = {name: number for number, name in enumerate(dict.fromkeys(each["name"] for each in RELEASES))}
+def write_dump(path, releases=RELEASES):
+    ids = {name: number for number, name in enumerate(dict.fromkeys(each["name"] for each in releases))}
     versions = [
         f"{number},{ids[each['name']]},{each['vers']},{each['pubtime'][:10]} 12:00:00,MIT,1,1"
-        for number, each in enumerate(RELEASES)
+        for number, each in enumerate(releases)
     ]
     files = {
         "crates": ["id,name,description,repository", *(f"{number},{name},," for name, number in ids.items())],

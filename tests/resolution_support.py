@@ -107,7 +107,7 @@ def graph_of(rows):
     """What `cargo_graph` gives, from rows of `resolve`."""
     if rows[0][3] == "unresolvable":
         return None
-    return {f"{crate} {version}": dependencies for crate, version, *_, dependencies in rows}
+    return {f"{crate} {version}": dependencies for crate, version, *_, dependencies, _ in rows}
 
 
 def plain_rows(warehouse, query, parameters=None):

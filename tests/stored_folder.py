@@ -1,8 +1,9 @@
 """Writes the data folder that stands for a release in `fixtures/formats/`, with that release's own command.
 
-python tests/stored_folder.py COMMIT
+python tests/stored_folder.py COMMIT[-unbuilt]
 
-Run it once for each release. A stored folder is never written again.
+Run it once for each release. A stored folder is never written again. With `-unbuilt` it is a small one, in which an
+advisory is about a package that some crates lock and do not build.
 """
 
 import os
@@ -11,6 +12,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -35,6 +37,18 @@ MODELS = {
     "newest_log.sql": "-- key: crate\n-- history: true\n"
     "CREATE TABLE newest_log AS SELECT crate, default_version FROM crates WHERE crate = 'log'",
 }
+UNBUILT_RELEASES = [
+    release("weak", features={"std": []}),
+    release(
+        "client",
+        "1.0.0",
+        dep("weak", optional=True),
+        features={"default": ["tls"], "tls": ["weak?/std"], "secure": ["dep:weak"]},
+    ),
+    release("idle", "1.0.0", dep("client")),
+    release("busy", "1.0.0", dep("client", features=["secure"])),
+]
+UNBUILT_ADVISORY = advisory("RUSTSEC-2099-0002", "weak")
 
 
 def unpack(name, folder):
@@ -44,14 +58,20 @@ def unpack(name, folder):
     return Warehouse(folder / "data")
 
 
-def write(home, checkout):
+def run_release(home, checkout, *arguments):
+    environment = os.environ | {"PYTHONPATH": str(checkout / "pipeline"), "PREFECT_HOME": str(checkout / "prefect")}
+    command = [sys.executable, "-m", "cratehouse", *map(str, arguments)]
+    return subprocess.run(command, cwd=home, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def write_unbuilt(home, run):
+    advisories = write_advisories(home / "data" / "advisory-db", UNBUILT_ADVISORY)
+    for records in (UNBUILT_RELEASES[:1], UNBUILT_RELEASES):
+        run("build", "--direct", write_index(home / "data" / "raw", records), "--advisories", advisories)
+
+
+def write(home, run):
     """Every input lies inside the data folder, so that a later release can refresh it wherever it is unpacked."""
-
-    def run(*arguments):
-        environment = os.environ | {"PYTHONPATH": str(checkout / "pipeline"), "PREFECT_HOME": str(checkout / "prefect")}
-        command = [sys.executable, "-m", "cratehouse", *map(str, arguments)]
-        return subprocess.run(command, cwd=home, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
-
     data = home / "data"
     scored = advisory("RUSTSEC-2099-0001", "rand", patched=[">= 0.8"], cvss=CRITICAL, aliases=["CVE-2099-0001"])
     options = [
@@ -74,9 +94,10 @@ def write(home, checkout):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(dir="/tmp") as home, tempfile.TemporaryDirectory() as checkout:
-        git(ROOT, "archive", "--output", f"{checkout}/release.tar", sys.argv[1])
+        commit, _, is_small = sys.argv[1].partition("-")
+        git(ROOT, "archive", "--output", f"{checkout}/release.tar", commit)
         subprocess.run(["tar", "-xf", "release.tar"], cwd=checkout, check=True)
-        write(Path(home), Path(checkout))
+        (write_unbuilt if is_small else write)(Path(home), partial(run_release, Path(home), Path(checkout)))
         with tarfile.open(FORMATS / f"{sys.argv[1]}.tar.xz", "x:xz") as tar:
             for path in Path(home).iterdir():
                 tar.add(path, path.name)

@@ -13,7 +13,7 @@ SELECT
     list_transform(list_sort(list([version_key, locked.version])), lambda _pair: _pair[2]) AS locked_versions,
     min(depth) AS depth,
     status
-FROM internal.walk('the_roots', 'the_picks') AS locked
+FROM internal.walk('the_roots', 'the_picks', false) AS locked
 JOIN the_roots ON the_roots.crate = root AND locked.crate = wanted
 GROUP BY root, the_roots.version, status
 HAVING CASE WHEN count(published_at) < count(*) THEN internal.no_publish_times('`' || min(wanted) || '`') ELSE true END

@@ -56,17 +56,18 @@ edges AS (
 ),
 
 blocked AS (
-    SELECT DISTINCT root, root_version, advisory, crate, version, exposure.kind, depth, blocker, blocker_version, req
+    SELECT DISTINCT
+        root, root_version, advisory, crate, version, exposure.kind, depth, blocker, blocker_version, req, is_built
     FROM (SELECT root, dependency AS crate, dependency_version AS version, blocker, blocker_version, req FROM edges)
     JOIN blocking_reqs USING (crate, req)
     JOIN exposure USING (root, advisory, crate, version)
     WHERE depth > 0
     UNION ALL
-    SELECT root, root_version, advisory, crate, version, kind, depth, NULL, NULL, NULL
+    SELECT root, root_version, advisory, crate, version, kind, depth, NULL, NULL, NULL, is_built
     FROM exposure
     WHERE depth = 0
 )
 
-SELECT root, root_version, advisory, crate, version, kind, depth, blocker, blocker_version, req, fixed_version
+SELECT root, root_version, advisory, crate, version, kind, depth, blocker, blocker_version, req, fixed_version, is_built
 FROM blocked
 LEFT JOIN fixes USING (advisory, crate, version);

@@ -36,8 +36,8 @@ WALKED = """
         FROM asked
     ),
     picks AS (FROM internal.picks)
-    FROM internal.walk('roots', 'picks')"""
-GROUPED = "SELECT root, status, list((crate, version, depth, status, dependencies)) FROM ({}) GROUP BY ALL"
+    FROM internal.walk('roots', 'picks', false)"""
+GROUPED = "SELECT root, status, list((crate, version, depth, status, dependencies, is_built)) FROM ({}) GROUP BY ALL"
 
 
 def cases(path):

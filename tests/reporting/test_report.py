@@ -8,6 +8,7 @@ from cratehouse import CratehouseError
 from cratehouse.reporting.page import write_report
 from manual_registry import ADVISORIES, RELEASES, dated
 from project_support import write_project
+from stored_folder import UNBUILT_ADVISORY, UNBUILT_RELEASES
 from support import Warehouse, cli, dep, in_process, release
 
 pytestmark = pytest.mark.slow
@@ -107,7 +108,8 @@ def test_the_registry_page(registry_page):
     assert page.rows("Most depended on")[0] == ("serde", "1.0.200", "2", "2")
     assert page.rows("Minimum Rust version") == [("1.63", "1", "50.0%"), ("1.71", "1", "100.0%")]
     assert [row[0] for row in page.rows("Broken by yanks")] == ["cookie"]
-    assert page.rows("Top advisories") == [("RUSTSEC-2020-0071", "time", "vulnerability", "Potential segfault", "1")]
+    [top] = page.rows("Top advisories")
+    assert top == ("RUSTSEC-2020-0071", "time", "vulnerability", "Potential segfault", "1", "1")
     assert ("published", "time", "0.4.0-rc.1") in [row[1:] for row in page.rows("Recent events")]
     assert ("Lockfiles marked unresolvable", "1", "16") in page.rows("Data quality")
     assert page.tags["svg"] == 3
@@ -115,7 +117,7 @@ def test_the_registry_page(registry_page):
 
 def test_the_crate_page(crate_page):
     page = crate_page
-    assert list(page.headline().values()) == ["0.3.36", "3", "1", "1", "1"]
+    assert list(page.headline().values()) == ["0.3.36", "3", "1", "1", "1", "1"]
     assert page.rows("Releases")[0] == ("0.4.0-rc.1", "0.4", "2024-05-01 12:00", "yes", "yes")
     assert {"release", "yanked", "0.1", "0.4"} <= set(page.texts["Releases"]["text"])
     assert page.rows("What changed") == [
@@ -128,7 +130,7 @@ def test_the_crate_page(crate_page):
     assert page.rows("Feature use") == [("default", "1", "1", "no")]
     assert page.rows("Who holds users back") == [("tempdir", "0.3.7", "^0.1", "1")]
     assert page.rows("Resolution") == [("0.3.36", "exact", "1")]
-    assert page.rows("Lockfile") == [("time", "0.3.36", "0")]
+    assert page.rows("Lockfile") == [("time", "0.3.36", "0", "yes")]
     assert page.rows("Advisories")[0][3] == "1 of its other releases"
 
 
@@ -151,6 +153,17 @@ def test_a_page_loads_nothing_and_its_references_are_its_own(request, name):
     references = {value for key, value in page.attributes if key.endswith(("href", "src"))}
     assert references - set(identifiers) == {"https://rustsec.org/advisories/RUSTSEC-2020-0071"}
     assert page.html.count("url(") == page.html.count("url(#")
+
+
+def test_the_pages_count_what_is_built(warehouse, tmp_path):
+    releases = [each | {"rust_version": "1.70"} for each in UNBUILT_RELEASES]
+    warehouse.load(*releases, advisories=write_advisories(tmp_path / "db", UNBUILT_ADVISORY))
+    assert report(warehouse).rows("Top advisories")[0][-2:] == ("2", "4")
+    weak, idle = report(warehouse, "weak"), report(warehouse, "idle")
+    assert weak.headline()["built by others"] == "1"
+    assert weak.rows("Raising the Rust version") == [("1.70", "1", "1")]
+    assert [idle.headline()[f"{kind} packages"] for kind in ("built", "locked")] == ["2", "3"]
+    assert [(row[0], row[-1]) for row in idle.rows("Lockfile")] == [("idle", "yes"), ("client", "yes"), ("weak", "no")]
 
 
 def test_a_section_without_data_says_what_would_supply_it(warehouse):

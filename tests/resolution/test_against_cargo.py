@@ -50,7 +50,8 @@ def test_what_plain_duckdb_promises_is_what_the_solver_finds(world):
     """Without default features no lockfile is stored, so plain DuckDB walks."""
     *_, warehouse = world
     query = """
-        SELECT t.crate || ' ' || t.version, status, list((r.crate, r.version, depth, features, dependencies) ORDER BY r)
+        SELECT t.crate || ' ' || t.version, status,
+            list((r.crate, r.version, depth, features, dependencies, is_built) ORDER BY r)
         FROM versions AS t, resolve(t.crate, t.version, with_defaults := false) AS r GROUP BY ALL"""
     solved = {root: (status, rows) for root, status, rows in warehouse.rows(query)}
     walked = plain_rows(warehouse, query)

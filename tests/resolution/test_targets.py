@@ -5,7 +5,7 @@ import pytest
 
 from cratehouse import CratehouseError
 from cratehouse.parsing.targets import evaluate
-from cratehouse.resolution.builds.platforms import find_platform, known_platforms
+from cratehouse.resolution.platforms import find_platform, known_platforms
 from support import needs_cargo, write_files
 
 LINUX, WINDOWS, WASM = "x86_64-unknown-linux-gnu", "i686-pc-windows-msvc", "wasm32-unknown-unknown"

@@ -26,6 +26,7 @@ _PAST_OF_CRATES = {
     "crates_history": ["crate"],
     "resolutions_history": ["crate"],
     "exposure_history": ["root", "crate"],
+    "internal.exposure_builds_history": ["root", "crate"],
 }
 
 

@@ -2,10 +2,10 @@
 
 | Folder | Job |
 |---|---|
-| `kernel/` | Cargo's search, over arrays of integers |
+| `kernel/` | Cargo's search, and its rule for what a build compiles, over arrays of integers |
 | `store/` | Puts releases from the warehouse, and a project's own packages, into those arrays |
 | `engine/` | Runs the kernel, compiled or not, and reads what it found |
-| `builds/` | Joins a lockfile with its manifests, to tell what a build compiles and each package's scope |
+| `builds/` | Joins a lockfile with its manifests, to ask what a build compiles and each package's scope |
 | `stage/` | Resolves every crate in a build, and finds what a refresh must resolve again |
 | `sql/` | The solver as DuckDB functions |
 """
@@ -14,7 +14,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from cratehouse.parsing.lockfile import Lockfile, Package
-from cratehouse.resolution.builds.platforms import Platform, find_platform, this_machine
 from cratehouse.resolution.model import (
     EVERY_FEATURE,
     Failure,
@@ -26,6 +25,7 @@ from cratehouse.resolution.model import (
     SearchLimit,
     Update,
 )
+from cratehouse.resolution.platforms import Platform, find_platform, this_machine
 from cratehouse.resolution.sql.macros import install_macros
 
 __all__ = [

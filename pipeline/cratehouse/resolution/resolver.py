@@ -18,12 +18,12 @@ from cratehouse.resolution.builds.graph import Graph
 from cratehouse.resolution.builds.guesses import with_guesses
 from cratehouse.resolution.builds.manifests import PackageManifest, PackageManifests
 from cratehouse.resolution.builds.patches import StandIns, crowded_patches
-from cratehouse.resolution.builds.platforms import Platform, Platforms
 from cratehouse.resolution.engine.locks import NO_LOCKS, Locks
 from cratehouse.resolution.engine.results import Results
 from cratehouse.resolution.engine.solver import Solver
 from cratehouse.resolution.kernel.index import FORBIDDEN, TOO_YOUNG
 from cratehouse.resolution.model import Failure, Partitions, Published, Release, Request, SearchLimit, Update
+from cratehouse.resolution.platforms import Platform, Platforms
 from cratehouse.resolution.projects import question_about, with_todays_versions
 from cratehouse.resolution.requests import (
     NotYetPublished,
@@ -123,12 +123,17 @@ class Resolver:
         return self.with_checksums(replace(lockfile, features=features, links=links))
 
     def lock_many(
-        self, requests: Sequence[Request], without: Request | None = None, more_may_follow: bool = False
+        self,
+        requests: Sequence[Request],
+        without: Request | None = None,
+        more_may_follow: bool = False,
+        built_for: Platforms | None = None,
     ) -> Iterator[Results]:
         """Yields the lockfiles of many requests, in batches of columns.
 
         The release `without` counts as yanked. A crate that had no release by its request's `as_of` gets no lockfile.
-        `more_may_follow` says that further calls are likely, so that loading every crate at once may pay.
+        `more_may_follow` says that further calls are likely, so that loading every crate at once may pay. With
+        `built_for`, the results also tell which packages a build for those platforms compiles.
         """
         loader, roots = self._loader, {}
         loader.load_roots(
@@ -139,7 +144,7 @@ class Resolver:
                 roots[place] = root_of_request(loader.arrays, request)
         locks = Locks({root_of_request(loader.arrays, without).members[0].release: FORBIDDEN}) if without else NO_LOCKS
         places, is_dated = np.array(list(roots), int), np.array([bool(request.as_of) for request in requests])
-        for results in self._solver.solve(list(roots.values()), locks):
+        for results in self._solver.solve(list(roots.values()), locks, built_for):
             results.places = places[results.places]
             # A release without a time is a candidate at any date, and is an error only if it turns up in the answer.
             if is_dated.any():
@@ -231,11 +236,14 @@ class Resolver:
         """Returns the `source` that Cargo gives the crate's releases in a lockfile."""
         return self._loader.source_of(crate)
 
-    def build(self, lockfile: Lockfile, request: Request, target: Platform, host: Platform) -> Build:
-        """Returns the packages and features that a build for `target` compiles, given the request's lockfile."""
+    def build(self, lockfile: Lockfile, request: Request, target: Platform | None, host: Platform | None) -> Build:
+        """Returns the packages and features that a build for `target` compiles, given the request's lockfile.
+
+        A `target` of None stands for all targets.
+        """
         features = frozenset([*request.features, "default"] if request.default_features else request.features)
-        roots = [(next(iter(lockfile.dependencies)), features)]
-        return Build.of(self.graph(lockfile, Workspace()), roots, Platforms(target, host))
+        roots = {next(iter(lockfile.dependencies)): features}
+        return Build.of(self.graph(lockfile, Workspace(resolver="2")), roots, Platforms(target, host))
 
     def save(self, folder: Path, roots: Mapping[str, str], reachable: Collection[str]) -> dict[str, int]:
         """Saves to `folder` the solver's arrays, from which other threads or processes can resolve `roots`.

@@ -4,6 +4,6 @@ SELECT
     -- Rows that several releases share have no `release` and no `position`.
     COLUMNS('^(release|position|dependency|alias|req|kind|target|features)$'),
     optional::INTEGER * $optional + default_features::INTEGER * $default_features
-        + (dependency_registry IS NULL)::INTEGER * $foreign AS flags,
+        + (dependency_registry IS NULL)::INTEGER * $foreign + (kind = 'build')::INTEGER * $build AS flags,
     hash(dependency, req, kind, target, features, flags, nullif(alias, dependency)) AS digest
 FROM chosen

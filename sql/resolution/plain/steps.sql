@@ -35,7 +35,7 @@ found AS (
 )
 
 SELECT
-    found.* EXCLUDE (weak),
+    found.*,
     coalesce(dependency, crate) AS next_crate,
     CASE WHEN dependency IS NULL THEN version WHEN NOT is_foreign THEN best_version END AS next_version,
     CASE WHEN dependency IS NULL THEN 1 ELSE candidate_count END AS candidate_count,

@@ -2,7 +2,8 @@
 -- never backtracks.
 -- `roots` has one row of `internal.request` for each crate, with a `compiler`: a Rust version, or NULL.
 -- The columns are `root`, those of `resolve`, and each package's `version_key` and `published_at`.
-CREATE MACRO internal.walk(roots, picks) AS TABLE
+-- `is_built` takes a second walk, and is NULL unless `marks_built` is true.
+CREATE MACRO internal.walk(roots, picks, marks_built) AS TABLE
 WITH RECURSIVE
 walk_roots AS MATERIALIZED (SELECT crate AS root, * FROM query_table(roots)),
 valid_roots AS MATERIALIZED (FROM walk_roots WHERE invalid_reason IS NULL),
@@ -65,7 +66,9 @@ verdicts AS (
     SELECT root, min({rank: rank, reason: reason, reason_code: reason_code}) AS first
     FROM internal.doubts('walk_packages', 'walk_features', 'walk_edges', 'taken')
     GROUP BY root
-)
+),
+
+build_roots AS MATERIALIZED (FROM valid_roots WHERE marks_built)
 
 SELECT
     root,
@@ -80,9 +83,11 @@ SELECT
     first.reason_code,
     coalesce(features, []) AS features,
     coalesce(dependencies, []) AS dependencies,
+    CASE WHEN marks_built THEN depth = 0 OR (status <> 'unresolvable' AND is_compiled IS NOT NULL) END AS is_built,
     version_key,
     published_at
 FROM walk_packages
+LEFT JOIN (SELECT *, true AS is_compiled FROM internal.built('build_roots', 'taken')) USING (root, crate, version)
 LEFT JOIN verdicts USING (root)
 LEFT JOIN (
     SELECT root, crate, version, list_sort(list(feature)) AS features FROM walk_features GROUP BY root, crate, version

@@ -136,7 +136,7 @@ def test_resolve_agrees_with_lockfiles(ask):
             SELECT coalesce(list_sort(list(DISTINCT dependency || ' ' || dependency_version)), [])
             FROM lockfile_edges AS edge
             WHERE (edge.root, edge.crate, edge.version) = (locked.root, locked.crate, locked.version)
-        )
+        ), is_built
         FROM lockfiles AS locked JOIN resolutions ON resolutions.crate = root ORDER BY ALL"""
     assert ask("SELECT t.crate, r.* FROM crates AS t, resolve(t.crate) AS r ORDER BY ALL") == ask(stored)
 

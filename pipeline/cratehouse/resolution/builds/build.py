@@ -1,18 +1,14 @@
-"""Narrows a lockfile to what a build compiles, as Cargo's resolver 2 does.
+"""Tells what a build of a lockfile compiles. It hands the lockfile to `kernel/builds.py`, which has the rule."""
 
-It walks the locked graph again from the requested features. A dependency whose `target` does not apply is skipped, and
-`a?/b` enables nothing by itself. Build-dependencies are compiled for the host, with features of their own. The index
-does not say which crates are proc macros, so those count as compiled for the target.
-"""
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from cratehouse.parsing.lockfile import Package
-from cratehouse.resolution.builds.graph import Edge, Graph, Walk
-from cratehouse.resolution.builds.platforms import Platforms
+from cratehouse.resolution.builds.graph import Edge, Graph
+from cratehouse.resolution.engine.activation import Locked
 from cratehouse.resolution.model import Features
+from cratehouse.resolution.platforms import Platforms
 
 
 class Compiled(NamedTuple):
@@ -34,36 +30,24 @@ class Build:
 
     @classmethod
     def of(
-        cls,
-        graph: Graph,
-        roots: Sequence[tuple[Package, Features]],
-        platforms: Platforms,
-        with_dev: bool = False,
-        also: Mapping[Package, Features] = {},
+        cls, graph: Graph, roots: Mapping[Package, Features], platforms: Platforms, with_dev: bool = False
     ) -> "Build":
-        """Works out what a build of `roots` with their features compiles.
-
-        `also` has features that are on in a package whatever this build asks of it, as under Cargo's resolver 1.
-        """
-
-        def counts(edge: Edge) -> bool:
-            return with_dev or edge.declaration.kind != "dev"
-
-        def compiled(walk: Walk, platforms: Platforms) -> dict[Package, Compiled]:
-            activations = {
-                package: graph.manifest(package).activate(asked, platforms) for package, asked in walk.features.items()
+        """Works out what a build of `roots` with their features compiles."""
+        packages = list(graph.lockfile.dependencies)
+        places = {package: place for place, package in enumerate(packages, 1)}
+        edges, lockfile = [], []
+        for package in packages:
+            manifest = graph.manifest(package)
+            numbers = manifest.declaration_numbers
+            edges.append(sorted(graph.edges(package), key=lambda edge: numbers.get(edge.declaration, 0)))
+            links = [(numbers.get(edge.declaration, 0), places[edge.child]) for edge in edges[-1]]
+            lockfile.append(Locked(manifest.release, roots.get(package), links))
+        sides = graph.manifests.activator.build(lockfile, platforms, with_dev, graph.workspace.resolver == "1")
+        for_target, for_host = (
+            {
+                packages[index]: Compiled(features, [edges[index][link] for link in links])
+                for index, (features, links) in units.items()
             }
-            return {
-                package: Compiled(features, list(filter(counts, graph.edges(package, needs))))
-                for package, (features, needs) in activations.items()
-            }
-
-        walk = graph.walk(roots, platforms, lambda edge: edge.declaration.kind != "build" and counts(edge), also=also)
-        for_target, on_host = compiled(walk, platforms), Platforms(platforms.host, platforms.host)
-        tools = [
-            (edge.child, edge.features)
-            for unit in for_target.values()
-            for edge in unit.edges
-            if edge.declaration.kind == "build"
-        ]
-        return cls(for_target, compiled(graph.walk(tools, on_host, counts, also=also), on_host))
+            for units in sides
+        )
+        return cls(for_target, for_host)

@@ -13,7 +13,6 @@ from cratehouse.common.locations import OFFICIAL
 from cratehouse.parsing.lockfile import Lockfile, Package, is_same_source
 from cratehouse.parsing.manifest import Declaration, OwnManifest, Workspace
 from cratehouse.resolution.builds.manifests import PackageManifest, PackageManifests
-from cratehouse.resolution.builds.platforms import Platforms
 from cratehouse.resolution.model import EVERY_FEATURE, Features
 from cratehouse.warehouse.registries import plain_name
 
@@ -40,14 +39,12 @@ class Walk:
     # How often a declaration was on, and the lockfile had no package for it.
     misses: int = 0
 
-    def add_features(
-        self, asked: Iterable[tuple[Package, Features]], also: Mapping[Package, Features]
-    ) -> list[Package]:
+    def add_features(self, asked: Iterable[tuple[Package, Features]]) -> list[Package]:
         """Records the features that are asked of some packages, and returns those that are new or gained one."""
         grown = {}
         for package, features in asked:
             if (before := self.features.get(package)) is None or not features <= before:
-                self.features[package] = grown[package] = features.union(before or (), also.get(package, ()))
+                self.features[package] = grown[package] = features.union(before or ())
         return list(grown)
 
 
@@ -178,25 +175,20 @@ class Graph:
     def walk(
         self,
         starts: Iterable[tuple[Package, Features]],
-        in_build: Platforms | None = None,
         follows: Callable[[Edge], bool] | None = None,
         so_far: Walk | None = None,
-        also: Mapping[Package, Features] = {},
     ) -> Walk:
         """Follows the dependencies that features turn on, from some packages with their features.
 
-        `in_build` limits it to a build for those platforms, and `follows` to some edges. It goes on from the walk
-        `so_far`, which stays unchanged. `also` has features that are on in a package whatever is asked of it.
+        As in a lockfile, `a?/b` turns `a` on. `follows` limits the walk to some edges. It goes on from the walk
+        `so_far`, which stays unchanged.
         """
         walk = Walk(dict(so_far.features), dict(so_far.edges), so_far.misses) if so_far else Walk()
         # All that one level asks of a package is joined first, so that few packages are visited twice.
-        while grown := walk.add_features(starts, also):
+        while grown := walk.add_features(starts):
             starts = []
             for package in grown:
-                needs, links = (
-                    self.manifest(package).activate(walk.features[package], in_build).needs,
-                    self.links(package),
-                )
+                needs, links = self.manifest(package).activate(walk.features[package]).needs, self.links(package)
                 walk.misses += sum(not links.get(declaration) for declaration, _ in needs)
                 walk.edges[package] = list(filter(follows, self.edges(package, needs)))
                 starts += ((edge.child, edge.features) for edge in walk.edges[package])

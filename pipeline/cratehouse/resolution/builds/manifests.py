@@ -1,13 +1,13 @@
 """What a release or a project's own package declares, and what some features turn on in it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from itertools import count
 
 from msgspec.structs import replace
 
 from cratehouse.parsing.lockfile import Package
 from cratehouse.parsing.manifest import Declaration, OwnManifest
-from cratehouse.resolution.builds.platforms import Platforms
 from cratehouse.resolution.engine.activation import Activation, Activator
 from cratehouse.resolution.model import EVERY_FEATURE, Features
 from cratehouse.resolution.store.arrays import OWN_MARK
@@ -25,32 +25,30 @@ class PackageManifest:
         self.release, self.declarations, self.features = release, declarations, features
         self.crates = {declaration.crate for declaration in declarations}
         self._activator = activator
-        self._activations: dict[tuple[Features, Platforms | None], Activation] = {}
+        self._activations: dict[Features, Activation] = {}
+
+    @cached_property
+    def declaration_numbers(self) -> dict[Declaration, int]:
+        """The solver's number for each of the package's declarations."""
+        return dict(zip(self.declarations, count(self._activator.arrays.first_declaration(self.release))))
 
     def lacks(self, features: Features) -> list[str]:
         """Returns those of `features` that the package does not have. An entry such as `a/b` is not checked."""
         return sorted(name for name in features - self.features - _ALWAYS_OFFERED if "/" not in name)
 
-    def activate(self, features: Features, in_build: Platforms | None = None) -> Activation:
-        """Returns the features and the dependencies that are on once `features` are asked of the package.
-
-        By default that is for a lockfile, where `a?/b` turns `a` on. In a build for the platforms `in_build` it does
-        not.
-        """
+    def activate(self, features: Features) -> Activation:
+        """Returns what a lockfile turns on in the package once `features` are asked of it."""
         features = EVERY_FEATURE if features >= EVERY_FEATURE else features & self.features
-        if (key := (features, in_build)) not in self._activations:
-            declarations = [
-                declaration for declaration in self.declarations if not in_build or in_build.include(declaration)
-            ]
-            self._activations[key] = self._activator.activate(self.release, declarations, features, bool(in_build))
-        return self._activations[key]
+        if features not in self._activations:
+            self._activations[features] = self._activator.activate(self.release, self.declarations, features)
+        return self._activations[features]
 
 
 class PackageManifests:
     """Makes the `PackageManifest` of releases and of a project's own packages."""
 
     def __init__(self, loader: Loader) -> None:
-        self.loader, self._activator = loader, Activator(loader.arrays)
+        self.loader, self.activator = loader, Activator(loader.arrays)
         self._of_releases: dict[int, PackageManifest] = {}
         self._serials = count()
 
@@ -92,4 +90,4 @@ class PackageManifests:
         }
 
     def _manifest(self, release: int, declarations: Sequence[Declaration]) -> PackageManifest:
-        return PackageManifest(self._activator, release, declarations, self.loader.arrays.features(release))
+        return PackageManifest(self.activator, release, declarations, self.loader.arrays.features(release))

@@ -9,8 +9,8 @@ from cratehouse.common.graphs import distances
 from cratehouse.parsing.lockfile import Package
 from cratehouse.resolution.builds.build import Build
 from cratehouse.resolution.builds.graph import Edge, Graph
-from cratehouse.resolution.builds.platforms import Platform, Platforms, this_machine
 from cratehouse.resolution.model import EVERY_FEATURE
+from cratehouse.resolution.platforms import Platform, Platforms, this_machine
 
 _SCOPES = ("normal", "build", "dev")
 
@@ -86,10 +86,8 @@ class Scopes:
         Each package gets its scope (`normal`, `build` or `dev`) and a shortest chain of dependencies that shows why.
         """
         graph, roots = self._graph, self._graph.roots
-        starts = [(root, EVERY_FEATURE) for root in roots]
-        # Resolver 1 joins the features that all kinds and platforms ask for.
-        joined = graph.walk(starts, Platforms()).features if graph.workspace.resolver == "1" else {}
-        build = Build.of(graph, starts, platforms, also=joined)
+        starts = dict.fromkeys(roots, EVERY_FEATURE)
+        build = Build.of(graph, starts, platforms)
         shipped = (
             edge
             for compiled in build.for_target.values()
@@ -98,7 +96,7 @@ class Scopes:
         )
         steps = _shortest(roots, _edges_of(build), "build") | _shortest(roots, shipped, "normal")
         if any(declaration.kind == "dev" for own in graph.own.values() for declaration in own.declarations):
-            build = Build.of(graph, starts, platforms, with_dev=True, also=joined)
+            build = Build.of(graph, starts, platforms, with_dev=True)
             steps = _shortest(roots, _edges_of(build), "dev") | steps
         return steps, build
 

@@ -45,6 +45,7 @@ _INLINED = {
     *("take", "_begin_need", "_satisfy", "_next_candidate", "rival_of", "_is_at_limit", "_save_frame", "_try"),
     *("add_edge", "expand_need", "activate_with", "activate", "consult", "enqueue", "next_stacked"),
     *("_is_transitive", "_add_row", "_are_alike", "release_precedes", "precedes"),
+    *("_follow_links", "_ask", "_widened", "is_built"),
 }
 
 

@@ -35,8 +35,8 @@ class Results:
 
         self._arrays, results, variants = arrays, state.fields.result_count, state.fields.variant_count
         self.places = places[copy("result_root", results)]
-        self.row_ends, self.variant_of_row, self.depth_of_row, self.parent_of_row = lists(
-            "result_last_row", results, "row_variant", "row_depth", "row_parent"
+        self.row_ends, self.variant_of_row, self.depth_of_row, self.parent_of_row, self._is_built = lists(
+            "result_last_row", results, "row_variant", "row_depth", "row_parent", "row_is_built"
         )
         self.variant_of_row -= 1
         self.release_of_variant = copy("variant_release", variants)
@@ -68,6 +68,14 @@ class Results:
     def verdicts(self) -> list[Verdict]:
         """The status of each lockfile, with the reason if it is not `exact`."""
         return [verdict_of(self._arrays, note) if note else EXACT for note in _split(*self._notes)]
+
+    def is_built(self) -> Array:
+        """Returns for each row whether a build compiles its package, if the solver was given `built_for`.
+
+        A root without a solution builds only itself.
+        """
+        has_solution = np.array([verdict.status != "unresolvable" for verdict in self.verdicts])
+        return np.asarray((self._is_built != 0) & (has_solution[self.result_of_row] | (self.depth_of_row == 0)))
 
     def colliding(self) -> tuple[Declaration, ...]:
         """Returns the requirements that conflict with each other, if a conflict made the first of the searches fail."""

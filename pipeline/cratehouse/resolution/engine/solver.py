@@ -18,6 +18,7 @@ from cratehouse.resolution.kernel.candidates import UNLIMITED
 from cratehouse.resolution.kernel.features import WITH_DEFAULTS, empty_cache
 from cratehouse.resolution.kernel.lockfiles import STEPS_PER_NEED, solve_roots
 from cratehouse.resolution.kernel.memory import CacheFull, OutOfSteps, SearchFull
+from cratehouse.resolution.platforms import Platforms
 from cratehouse.resolution.store.arrays import Array, Arrays
 
 # Python takes about as long over this many steps as it takes to load the compiled kernel, and to compile it.
@@ -66,6 +67,7 @@ class Solver:
         self._room = {"cache": 1 << 16, "search": 1 << 14}
         self._state: State | None = None
         self._locks = NO_LOCKS
+        self._built_for: Platforms | None = None
         # For all calls together, so that many small ones also lead to compiling.
         self._steps_allowed = _most_interpreted_steps()
 
@@ -73,12 +75,17 @@ class Solver:
         """Announces about how many search steps are to come. If they are many, the compiled solver runs them all."""
         self._compiled = self._compiled or steps > self._steps_allowed
 
-    def solve(self, roots: Sequence[Root], locks: Locks = NO_LOCKS) -> Iterator[Results]:
-        """Yields the lockfiles of `roots` in batches. A batch's `places` has their indices in `roots`."""
+    def solve(
+        self, roots: Sequence[Root], locks: Locks = NO_LOCKS, built_for: Platforms | None = None
+    ) -> Iterator[Results]:
+        """Yields the lockfiles of `roots` in batches. A batch's `places` has their indices in `roots`.
+
+        With `built_for`, the results also tell which packages a build for those platforms compiles.
+        """
         self.expect(len(roots) * _STEPS_PER_ROOT)
         if self._state and locks != self._locks:
             empty_cache(self._state.fields)
-        self._locks = locks
+        self._locks, self._built_for = locks, built_for
         # The cache serves one date and Rust version at a time.
         waiting = sorted(range(len(roots)), key=lambda place: roots[place][1:])
         while waiting:
@@ -133,7 +140,9 @@ class Solver:
         if not state or state.sizes != sizes or state.compiled != compiled:
             state = State(sizes, compiled)
         state.give(given)
+        state.give_platforms(self._arrays, self._built_for or Platforms())
         s = state.fields
+        s.marks_built = self._built_for is not None
         s.step_limit, s.steps_per_run = STEP_LIMIT, _STEPS_PER_RUN if self._check else UNLIMITED
         s.steps_allowed = UNLIMITED if self._compiled else self._steps_allowed
         s.doomed_lanes = self._arrays.most_releases_of_a_crate + 1

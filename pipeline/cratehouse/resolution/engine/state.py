@@ -10,7 +10,8 @@ import numpy as np
 
 from cratehouse.resolution.kernel.features import empty_cache
 from cratehouse.resolution.kernel.lockfiles import Lockfiles
-from cratehouse.resolution.store.arrays import Array
+from cratehouse.resolution.platforms import Platforms
+from cratehouse.resolution.store.arrays import Array, Arrays
 
 
 class ArrayField(NamedTuple):
@@ -59,6 +60,17 @@ class State:
                 self.arrays[name] = array = np.ascontiguousarray(values, field.dtype)
                 # Python reads a memoryview twice as fast as an array, and gets integers that cannot overflow.
                 setattr(self.fields, name, array.ctypes.data if self.compiled else array.data)
+
+    def give_platforms(self, arrays: Arrays, platforms: Platforms) -> None:
+        """Tells the kernel which of the loaded dependencies a build for these platforms leaves out."""
+        self.fields.platforms = platforms.number
+        if not platforms.number:
+            return
+        misses = np.zeros(self.sizes["texts"], np.uint8)
+        for number in arrays.targets():
+            target = arrays.text(number)
+            misses[number] = sum(1 << side for side, own in enumerate(platforms) if own and not own.matches(target))
+        self.give({"target_misses": misses})
 
 
 def _zeros(length: int, dtype: str, place: int, is_scattered: bool) -> Array:

@@ -5,6 +5,8 @@ from cratehouse.resolution.kernel.memory import Cached, CacheFull
 
 # What a pair stands for.
 REQUIREMENT, PINNED_REQUIREMENT, FEATURE_LIST, REQUEST, EXPANSION = 1, 2, 3, 4, 5
+# The first of many kinds, which tell the platforms and the sides of a build apart.
+BUILD_EXPANSION = 6
 
 
 class Cache(Index):

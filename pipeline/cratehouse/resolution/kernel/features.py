@@ -83,6 +83,7 @@ def expand(s: Features, release: int, request: int) -> int:
     wanted, first = s.wanted_count, s.turned_on_count + 1
     s.expansion_count = new = next_cached(s, s.expansion_count)
     reset_aliases(s, release)
+    mark_optional_aliases(s, release)
     s.expansion_missing[new] = turn_on_requested(s, release, request)
     s.expansion_last_requested[new] = s.turned_on_count
     s.expansion_circular[new] = turn_on_implied(s, release, first, False)
@@ -100,11 +101,13 @@ def expand(s: Features, release: int, request: int) -> int:
 
 
 def reset_aliases(s: Features, release: int) -> None:
-    first, end = s.release_declarations_end[release - 1], s.release_declarations_end[release]
-    for declaration in range(first, end):
+    for declaration in range(s.release_declarations_end[release - 1], s.release_declarations_end[release]):
         alias = s.dependency_alias[s.declaration_dependency[declaration]]
         s.alias_features[alias] = s.alias_optional[alias] = s.alias_enabled[alias] = 0
-    for declaration in range(first, end):
+
+
+def mark_optional_aliases(s: Features, release: int) -> None:
+    for declaration in range(s.release_declarations_end[release - 1], s.release_declarations_end[release]):
         dependency = s.declaration_dependency[declaration]
         if s.dependency_flags[dependency] & OPTIONAL:
             s.alias_optional[s.dependency_alias[dependency]] = 1
@@ -117,7 +120,7 @@ def turn_on_requested(s: Features, release: int, request: int) -> int:
     """
     if s.pair_right[request] == EVERYTHING:
         for feature in range(s.release_features_end[release - 1], s.release_features_end[release]):
-            _turn_on(s, feature)
+            turn_on(s, feature)
         return 0
     missing = 0
     names = 0 if s.release_flags[release] & GUESSED else s.pair_left[request]
@@ -129,10 +132,10 @@ def turn_on_requested(s: Features, release: int, request: int) -> int:
     names = s.pair_left[request]
     while names:
         if not missing or precedes(s, s.pair_right[names], missing):
-            _turn_on(s, find_feature(s, release, s.pair_right[names]))
+            turn_on(s, find_feature(s, release, s.pair_right[names]))
         names = s.pair_left[names]
     if not missing and s.pair_right[request] == WITH_DEFAULTS:
-        _turn_on(s, find_feature(s, release, DEFAULT))
+        turn_on(s, find_feature(s, release, DEFAULT))
     return missing
 
 
@@ -153,7 +156,7 @@ def turn_on_implied(s: Features, release: int, first: int, for_build: bool) -> i
             if not alias:
                 if name == s.feature_name[feature] and (not circular or precedes(s, name, circular)):
                     circular = name
-                _turn_on(s, find_feature(s, release, name))
+                turn_on(s, find_feature(s, release, name))
                 continue
             # Unlike a build, a lockfile takes in the `a` of `a?/b`.
             if not (for_build and s.value_weak[value]):
@@ -161,11 +164,11 @@ def turn_on_implied(s: Features, release: int, first: int, for_build: bool) -> i
             if name:
                 s.alias_features[alias] = pair(s, FEATURE_LIST, s.alias_features[alias], name)
                 if s.alias_optional[alias] and not s.value_weak[value]:
-                    _turn_on(s, find_feature(s, release, alias))
+                    turn_on(s, find_feature(s, release, alias))
     return circular
 
 
-def _turn_on(s: Features, feature: int) -> None:
+def turn_on(s: Features, feature: int) -> None:
     if feature and not s.is_turned_on[feature]:
         s.turned_on_count = next_cached(s, s.turned_on_count)
         s.turned_on[s.turned_on_count] = feature
@@ -190,11 +193,13 @@ def _add_needs(s: Features, release: int, with_dev: bool) -> int:
             s.crate_wanted[crate] = 1
             s.wanted_count += 1
         else:
-            _add_need(s, release, declaration)
+            need = add_need(s, release, declaration)
+            s.need_candidates[need] = candidates_of(s, release, dependency)
     return foreign
 
 
-def _add_need(s: Features, release: int, declaration: int) -> None:
+def add_need(s: Features, release: int, declaration: int) -> int:
+    """Appends the need for one declaration, with the features that are asked of its alias, and returns its number."""
     dependency = s.declaration_dependency[declaration]
     names = s.alias_features[s.dependency_alias[dependency]]
     for row in range(s.dependency_features_end[dependency - 1], s.dependency_features_end[dependency]):
@@ -206,8 +211,8 @@ def _add_need(s: Features, release: int, declaration: int) -> None:
     s.need_dependency[need] = dependency
     s.need_crate[need] = s.dependency_crate[dependency]
     s.need_request[need] = pair(s, REQUEST, names, defaults)
-    s.need_candidates[need] = candidates_of(s, release, dependency)
     s.need_last_release[need] = 0
+    return need
 
 
 def empty_cache(s: Features) -> None:

@@ -10,7 +10,7 @@ YANKED, INVALID, GUESSED = 1, 2, 32
 # These bits describe a supposed yank, an existing lockfile, a `[patch]` or a publish age, and are set for one call.
 FORBIDDEN, PREFERRED, LOCKED, PATCH, TOO_YOUNG = 4, 8, 16, 64, 128
 # Bits of `dependency_flags`. A FOREIGN dependency is in a registry that the warehouse does not hold.
-OPTIONAL, DEFAULT_FEATURES, DEV, FOREIGN = 1, 2, 4, 8
+OPTIONAL, DEFAULT_FEATURES, DEV, FOREIGN, BUILD = 1, 2, 4, 8, 16
 
 
 class Index:
@@ -56,6 +56,7 @@ class Index:
     dependency_crate: Given
     dependency_alias: Given
     dependency_req: Given
+    dependency_target: Given
     dependency_flags: GivenBytes
     dependency_features_end: Given
     dependency_features: Given

@@ -4,6 +4,7 @@ A package has the same features and edges in many lockfiles. Each such *variant*
 lockfile refer to it by number.
 """
 
+from cratehouse.resolution.kernel.builds import Builds, is_built, walk_build
 from cratehouse.resolution.kernel.cache import FEATURE_LIST, REQUEST, pair
 from cratehouse.resolution.kernel.conflicts import forget_conflicts
 from cratehouse.resolution.kernel.context import next_stacked, rewind_context, rival_of
@@ -20,17 +21,19 @@ from cratehouse.resolution.kernel.features import NOTHING, empty_cache, expand
 from cratehouse.resolution.kernel.index import DEV, INVALID, release_precedes
 from cratehouse.resolution.kernel.memory import Given, GivenLongs, PerRelease, Stack
 from cratehouse.resolution.kernel.queue import enqueue, rewind_queue
-from cratehouse.resolution.kernel.search import Search, activate_with, search, take_what_resolves
+from cratehouse.resolution.kernel.search import activate_with, search, take_what_resolves
 
 # Working out a need and its candidates takes as long as this many steps.
 STEPS_PER_NEED = 6
 
 
-class Lockfiles(Search):
+class Lockfiles(Builds):
     # A root is one release, or the members of a workspace. Roots are solved from `next_root` up to `root_end`.
     next_root: int
     root_end: int
     steps_per_run: int
+    # Whether `row_is_built` is to be filled in.
+    marks_built: int
     root_as_of: GivenLongs
     root_rust_version: GivenLongs
     root_first_member: Given
@@ -52,6 +55,7 @@ class Lockfiles(Search):
     row_variant: Stack
     row_depth: Stack
     row_parent: Stack
+    row_is_built: Stack
 
     # The crates that were consulted and are not in the lockfile.
     passed_over_count: int
@@ -119,16 +123,13 @@ def _activate_members(s: Lockfiles, root: int) -> bool:
     s.lowest_lane = s.doomed_lanes
     usable = True
     for member in range(s.root_first_member[root], s.root_first_member[root] + s.root_member_count[root]):
-        release, names = s.member_release[member], 0
-        for at in range(s.member_feature_count[member]):
-            names = pair(s, FEATURE_LIST, names, s.member_features[s.member_first_feature[member] + at])
-        expansion = NOTHING
+        release, expansion = s.member_release[member], NOTHING
         if s.release_flags[release] & INVALID:
             note(s, INVALID_ROOT, 0, 0, release, 0)
         elif rival_of(s, release):
             note(s, LINKS_CONFLICT, release, 0, rival_of(s, release), 0)
         else:
-            expansion = expand(s, release, pair(s, REQUEST, names, s.member_defaults[member]))
+            expansion = expand(s, release, _request_of(s, member))
         if s.expansion_circular[expansion]:
             note(s, CIRCULAR_FEATURE, 0, 0, release, s.expansion_circular[expansion])
             expansion = NOTHING
@@ -136,6 +137,13 @@ def _activate_members(s: Lockfiles, root: int) -> bool:
         activate_with(s, release, expansion)
         enqueue(s, expansion, False)
     return usable
+
+
+def _request_of(s: Lockfiles, member: int) -> int:
+    names = 0
+    for at in range(s.member_feature_count[member]):
+        names = pair(s, FEATURE_LIST, names, s.member_features[s.member_first_feature[member] + at])
+    return pair(s, REQUEST, names, s.member_defaults[member])
 
 
 def _clear(s: Lockfiles) -> None:
@@ -231,8 +239,28 @@ def _write_rows(s: Lockfiles, root: int) -> None:
             elif s.row_depth[child_row] == depth and release_precedes(s, parent, s.row_parent[child_row]):
                 s.row_parent[child_row] = parent
             edge = s.next_edge_out[edge]
+    if s.marks_built:
+        _mark_built(s, root, first - 1)
     for row in range(first, s.row_count + 1):
         s.walk_mark[s.variant_release[s.row_variant[row]]] = 0
+
+
+def _mark_built(s: Lockfiles, root: int, rows_before: int) -> None:
+    """Fills in `row_is_built` for the last lockfile's rows, while `walk_mark` has the row of each of its releases."""
+    s.package_count, link = s.row_count - rows_before, 0
+    for package in range(1, s.package_count + 1):
+        variant = s.row_variant[rows_before + package]
+        s.package_release[package], s.package_request[package] = s.variant_release[variant], 0
+        for at in range(s.variant_last_edge[variant - 1] + 1, s.variant_last_edge[variant] + 1):
+            link += 1
+            s.link_declaration[link] = s.variant_declarations[at]
+            s.link_package[link] = s.walk_mark[s.variant_children[at]] - rows_before
+        s.package_last_link[package] = link
+    for at in range(s.root_member_count[root]):
+        s.package_request[at + 1] = _request_of(s, s.root_first_member[root] + at)
+    walk_build(s)
+    for package in range(1, s.package_count + 1):
+        s.row_is_built[rows_before + package] = is_built(s, package)
 
 
 def _add_row(s: Lockfiles, release: int, depth: int, parent: int) -> None:

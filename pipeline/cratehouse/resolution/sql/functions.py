@@ -3,6 +3,7 @@
 DuckDB casts their rows, field by field and by name, to the columns that `macros.py` declares.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
@@ -17,6 +18,7 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.common.shipped import query
 from cratehouse.resolution.engine.results import Results
 from cratehouse.resolution.model import Request
+from cratehouse.resolution.platforms import Platforms, find_platform
 from cratehouse.resolution.resolver import Resolver
 from cratehouse.resolution.store.arrays import lists_of
 
@@ -47,14 +49,16 @@ def _values(column: pa.ChunkedArray) -> list[Any]:
 
 def _resolve(resolver: Resolver, calls: Arguments) -> pa.Array:
     """Returns, for each call of `resolve`, the list of the packages in its lockfile."""
-    requests = [
-        Request(crate, version, features or (), defaults is not False, as_of, rust_version)
-        for crate, version, features, defaults, as_of, rust_version in calls
-    ]
+    by_target: dict[str | None, dict[int, Request]] = defaultdict(dict)
+    for place, (crate, version, features, defaults, as_of, rust_version, target) in enumerate(calls):
+        by_target[target][place] = Request(crate, version, features or (), defaults is not False, as_of, rust_version)
     lockfiles, chosen = list[pa.Array](), np.full(len(calls), -1)
-    for results in resolver.lock_many(requests, more_may_follow=True):
-        chosen[results.places] = sum(map(len, lockfiles)) + np.arange(len(results.places))
-        lockfiles.append(_lockfiles(results))
+    for target, requests in by_target.items():
+        platform, places = None if target is None else find_platform(target), np.array(list(requests))
+        built_for = Platforms(platform, platform)
+        for results in resolver.lock_many(list(requests.values()), more_may_follow=True, built_for=built_for):
+            chosen[places[results.places]] = sum(map(len, lockfiles)) + np.arange(len(results.places))
+            lockfiles.append(_lockfiles(results))
     # A call that has no lockfile gets NULL, which unnests to no rows.
     return pa.concat_arrays(lockfiles or [pa.nulls(0)]).take(pa.array(chosen, mask=chosen < 0))
 
@@ -66,7 +70,7 @@ def _lockfiles(results: Results) -> pa.Array:
     of_variants |= {"features": results.features().cast(pa.list_(pa.string())), "dependencies": results.dependencies()}
     fields = {name: values.take(results.variant_of_row[rows]) for name, values in of_variants.items()}
     fields |= {name: values.take(results.result_of_row) for name, values in results.verdict_columns().items()}
-    fields["depth"] = results.depth_of_row[rows]
+    fields |= {"depth": results.depth_of_row[rows], "is_built": results.is_built()[rows]}
     return lists_of(results.row_ends, pa.StructArray.from_arrays(fields.values(), fields))
 
 

@@ -26,11 +26,12 @@ class _Macro(NamedTuple):
 
 _MACROS = {
     "resolve": _Macro(
-        "name, vers := NULL, with_features := [], with_defaults := true, as_of := NULL, for_rust := NULL",
+        "name, vers := NULL, with_features := [], with_defaults := true, as_of := NULL, for_rust := NULL, "
+        "target := NULL",
         "name::VARCHAR, vers::VARCHAR, with_features::VARCHAR[], with_defaults::BOOLEAN, "
-        "internal.utc(as_of)::TIMESTAMP, for_rust::VARCHAR",
+        "internal.utc(as_of)::TIMESTAMP, for_rust::VARCHAR, target::VARCHAR",
         "crate VARCHAR, version VARCHAR, depth INTEGER, status VARCHAR, reason VARCHAR, reason_code VARCHAR, "
-        "features VARCHAR[], dependencies VARCHAR[]",
+        "features VARCHAR[], dependencies VARCHAR[], is_built BOOLEAN",
     ),
     "yank_impact": _Macro("name, vers", "name::VARCHAR, vers::VARCHAR", "crate VARCHAR, version VARCHAR"),
     "transitive_dependents_at": _Macro(

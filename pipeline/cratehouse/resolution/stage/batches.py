@@ -8,6 +8,7 @@ from threading import Lock
 
 from cratehouse.common.parallel import cores
 from cratehouse.resolution.engine.solver import Member, Root, Solver
+from cratehouse.resolution.platforms import Platforms
 from cratehouse.resolution.stage.tables import tables_of, write_part
 from cratehouse.resolution.store.arrays import Arrays
 
@@ -32,7 +33,7 @@ def solve_batch(batch: SolverBatch) -> int:
     for part, releases in batch.parts.items():
         solver = solvers.get()
         try:
-            results = list(solver.solve([Root([Member(release)]) for release in releases]))
+            results = list(solver.solve([Root([Member(release)]) for release in releases], built_for=Platforms()))
         finally:
             solvers.put(solver)
         write_part(tables_of(results), batch.snapshot, part)

@@ -8,6 +8,7 @@ from cratehouse.common import shipped
 from cratehouse.common.database import Connection, read_files
 from cratehouse.common.parallel import threaded
 from cratehouse.resolution.model import Partitions, Request
+from cratehouse.resolution.platforms import Platforms
 from cratehouse.resolution.resolver import Resolver
 from cratehouse.resolution.stage.tables import tables_of, write_part
 from cratehouse.warehouse.ranges import Range
@@ -40,7 +41,8 @@ def solve_again(db: Connection, staging: Staging, previous: Path, stale: pl.Data
     if not pending:
         return
     resolver = Resolver(db, Partitions(staging.snapshot, staging.boundaries))
-    fresh = tables_of(resolver.lock_many([Request(*release) for release in stale.drop_nulls().iter_rows()]))
+    requests = [Request(*release) for release in stale.drop_nulls().iter_rows()]
+    fresh = tables_of(resolver.lock_many(requests, built_for=Platforms()))
 
     def write(own: Range) -> None:
         tables = {table.name: table.updated(previous, own, stale["crate"], fresh[table.name]) for table in SOLVED}

@@ -43,7 +43,8 @@ def _tables(results: Results) -> Tables:
     packages = results.names_of(results.release_of_variant)
     keys = [*(names.take(results.result_of_row) for names in roots), *(names.take(variants) for names in packages)]
     places = [results.depth_of_row[rows], *results.names_of(results.parent_of_row[rows])]
-    lockfiles = pa.table([*keys, *places, results.features().take(variants)], list(LOCKFILES.columns))
+    builds = [results.features().take(variants), results.is_built()[rows]]
+    lockfiles = pa.table([*keys, *places, *builds], list(LOCKFILES.columns))
 
     edges = results.edges()
     has_edges = pc.not_equal(edges, "").take(variants)

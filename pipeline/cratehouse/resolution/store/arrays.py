@@ -27,7 +27,7 @@ OWN_MARK = "\0"
 
 _DTYPES = {name: kind.__metadata__[0] for name, kind in get_type_hints(Index, include_extras=True).items()}
 # The search does not read these arrays. They are needed to report its results.
-_DTYPES |= dict.fromkeys(("release_version", "release_invalid_reason", "dependency_kind", "dependency_target"), "int32")
+_DTYPES |= dict.fromkeys(("release_version", "release_invalid_reason", "dependency_kind"), "int32")
 _BY_TEXT = [name for name in _DTYPES if name.startswith(("crate_", "value_", "req_"))]
 
 
@@ -143,6 +143,10 @@ class Arrays:
         """Returns a field of each declaration: `flags`, or the text number of `req`, `kind` or `target`."""
         return np.asarray(self.named[f"dependency_{field}"][self.named["declaration_dependency"][declarations]])
 
+    def targets(self) -> list[int]:
+        """Returns the text number of each `target` that a loaded dependency is limited to."""
+        return [number for number in pc.unique(self.named["dependency_target"]).to_pylist() if number]
+
     def text_of(self, field: str, release: int) -> str:
         """Returns a text field of one release: `crate`, `version`, `links` or `invalid_reason`."""
         return self.text(self.named[f"release_{field}"].item(release)).partition(OWN_MARK)[0]
@@ -241,6 +245,10 @@ class GrowingArrays(Arrays):
 
     def key(self, release: int) -> str:
         return self.text(self.named["release_key"].item(release))
+
+    def first_declaration(self, release: int) -> int:
+        """Returns the number of the release's first declaration. The others follow it."""
+        return int(self._rows("release_declarations_end", release).start)
 
     def declarations(self, release: int) -> list[Declaration]:
         numbers = self.named["declaration_dependency"][self._rows("release_declarations_end", release)].tolist()

@@ -7,7 +7,7 @@ import pyarrow as pa
 from msgspec.structs import asdict
 
 from cratehouse.parsing.manifest import Declaration, OwnManifest
-from cratehouse.resolution.kernel.index import DEFAULT_FEATURES, DEV, FOREIGN, GUESSED, OPTIONAL
+from cratehouse.resolution.kernel.index import BUILD, DEFAULT_FEATURES, DEV, FOREIGN, GUESSED, OPTIONAL
 from cratehouse.resolution.store.arrays import Crates, ReleaseRows
 
 # A dependency on an own package has the requirement `*`. This key meets it even if the version is a pre-release.
@@ -51,6 +51,7 @@ def _flags(declaration: Declaration) -> int:
         OPTIONAL: declaration.optional,
         DEFAULT_FEATURES: declaration.default_features,
         DEV: declaration.kind == "dev",
+        BUILD: declaration.kind == "build",
         FOREIGN: declaration.elsewhere,
     }
     return sum(bit for bit, is_set in flags.items() if is_set)

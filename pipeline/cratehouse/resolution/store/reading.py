@@ -28,6 +28,7 @@ _CONSTANTS = {
     "optional": index.OPTIONAL,
     "default_features": index.DEFAULT_FEATURES,
     "foreign": index.FOREIGN,
+    "build": index.BUILD,
 }
 
 

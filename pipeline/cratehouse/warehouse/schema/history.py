@@ -26,6 +26,13 @@ EXPOSURE_HISTORY = _history(
     {"root": TEXT, "advisory": TEXT} | RELEASE,
     advisory="The advisory's identifier, such as `RUSTSEC-2020-0071`.",
 )
+# A row of `exposure_history` goes on when only `is_built` changes, so `cratehouse changes` reads this one.
+EXPOSURE_BUILDS_HISTORY = Table(
+    "internal.exposure_builds_history",
+    "The rows of `exposure_history` with `is_built`, and a new period each time that changes.",
+    {"root": TEXT, "advisory": TEXT, **RELEASE, "is_built": FLAG, "valid_from": TIME, "valid_to": TIME},
+    made_from=("exposure",),
+)
 PROJECT_PACKAGES_HISTORY = _history(
     "project_packages",
     "package in a project's lockfile",
@@ -56,5 +63,12 @@ TEST_RESULTS = Table(
 
 HISTORIES = {
     table.name: table
-    for table in (CRATES_HISTORY, RESOLUTIONS_HISTORY, EXPOSURE_HISTORY, PROJECT_PACKAGES_HISTORY, ADVISORIES_HISTORY)
+    for table in (
+        CRATES_HISTORY,
+        RESOLUTIONS_HISTORY,
+        EXPOSURE_HISTORY,
+        EXPOSURE_BUILDS_HISTORY,
+        PROJECT_PACKAGES_HISTORY,
+        ADVISORIES_HISTORY,
+    )
 }

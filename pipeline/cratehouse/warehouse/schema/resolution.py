@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from cratehouse.common.columns import RELEASE, TEXT, TEXTS
+from cratehouse.common.columns import FLAG, RELEASE, TEXT, TEXTS
 from cratehouse.warehouse.schema.table import OF_A_RELEASE, Table
 
 _PACKAGE_OF_A_ROOT = {"root": TEXT, "root_version": TEXT} | RELEASE
@@ -14,7 +14,8 @@ _SOLVER_INPUTS = ("crates", "versions", "dependencies", "features", "internal.us
 LOCKFILES = Table(
     "lockfiles",
     "One row per package in the lockfile of a crate's default version with default features, itself included.",
-    _PACKAGE_OF_A_ROOT | {"depth": pl.Int32, "parent": TEXT, "parent_version": TEXT, "features": TEXTS},
+    _PACKAGE_OF_A_ROOT
+    | {"depth": pl.Int32, "parent": TEXT, "parent_version": TEXT, "features": TEXTS, "is_built": FLAG},
     key=("root", "crate", "version"),
     made_from=_SOLVER_INPUTS,
     references=OF_A_RELEASE,

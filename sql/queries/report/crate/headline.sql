@@ -3,7 +3,8 @@ SELECT
     default_version,
     version_count AS releases,
     dependent_count AS direct_dependents,
-    (SELECT count(DISTINCT crate) FROM transitive_dependents($crate)) AS in_other_lockfiles,
+    (SELECT count(DISTINCT root) FROM lockfiles WHERE crate = $crate AND root <> $crate AND is_built) AS built_by_others,
+    (SELECT count(*) FROM lockfiles WHERE root = $crate AND is_built) AS built_packages,
     package_count AS locked_packages
 FROM crates
 JOIN resolutions USING (crate)

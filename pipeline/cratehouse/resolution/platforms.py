@@ -4,12 +4,11 @@ import platform
 import tomllib
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from cratehouse.common.errors import CratehouseError
-from cratehouse.parsing.manifest import Declaration
 from cratehouse.parsing.targets import cfg_expression, evaluate
 
 CFG_FILE = Path(__file__).with_name("targets.toml")
@@ -25,10 +24,7 @@ class Platform:
 
     def matches(self, target: str | None) -> bool:
         """Whether a dependency with this `target` is part of a build for the platform."""
-        if target is None:
-            return True
-        expression = cfg_expression(target)
-        return target == self.triple if expression is None else bool(evaluate(expression, self.cfg))
+        return target is None or _matches(self, target)
 
     @property
     def os(self) -> str:
@@ -42,15 +38,24 @@ class Platform:
         return next(line.split('"')[1] for line in self.cfg if line.startswith(f"{key}="))
 
 
+@lru_cache(maxsize=1 << 14)
+def _matches(platform: Platform, target: str) -> bool:
+    expression = cfg_expression(target)
+    return target == platform.triple if expression is None else bool(evaluate(expression, platform.cfg))
+
+
 class Platforms(NamedTuple):
     """The platform that a package is compiled for, and the one where its build script runs. None means any."""
 
     target: Platform | None = None
     host: Platform | None = None
 
-    def include(self, declaration: Declaration) -> bool:
-        platform = self.host if declaration.kind == "build" else self.target
-        return not platform or platform.matches(declaration.target)
+    @property
+    def number(self) -> int:
+        """A number that no other pair has. It is 0 if both are None."""
+        triples = [None, *known_platforms()]
+        target, host = (triples.index(platform.triple if platform else None) for platform in self)
+        return target * len(triples) + host
 
 
 @cache
