@@ -1,5 +1,11 @@
-"""The section `models`: what the shipped history costs, `preview`, and a table model that resolves every release."""
+"""The sections about users' models.
 
+`models` has what the shipped history costs, `preview`, and a table model that resolves every release. `incremental` has
+what it costs to add rows to a small and to a large incremental model.
+"""
+
+import os
+import shutil
 import subprocess
 import sys
 import time
@@ -32,6 +38,26 @@ DRAWN = """
     JOIN (SELECT root, root_version, count(*) AS row_count FROM drawn GROUP BY ALL) USING (root, root_version)
     GROUP BY root, root_version"""
 
+GROWING = """-- key: id
+-- incremental: true
+CREATE TABLE growing AS
+SELECT {key} AS id, n, {build} AS build, TIMESTAMP '2020-01-01' + to_seconds(n) AS seen_at
+FROM ({numbers}) AS given (n) {condition}"""
+ADDED, SMALL_MODEL, LARGE_MODEL, REPEATS = 1_000, 1_000, 10_000_000, 3
+# For each kind of key: its expression, and for each case its name, its number of changed rows and its condition.
+INCREMENTS = {
+    "ascending numbers as keys": ("n", [("", 0, ""), (", and changing 100", 100, "")]),
+    "hashes as keys": (
+        "md5(n::VARCHAR)",
+        [
+            ("", 0, ""),
+            (", found by a join with the model", 0, "ANTI JOIN growing ON growing.id = md5(given.n::VARCHAR)"),
+            (", and changing 100", 100, ""),
+            (", and changing 1,000", 1_000, ""),
+        ],
+    ),
+}
+
 
 def measure(reference: Path, scratch: Path, commits_of_a_refresh: int) -> None:
     scratch.mkdir()
@@ -58,6 +84,50 @@ def measure(reference: Path, scratch: Path, commits_of_a_refresh: int) -> None:
         row(f"Adding a table model that resolves every release ({rows:,} rows)", cost, whole, "whole build")
         drawn = db.execute(DRAWN).fetchall()
     _compare_with_cargo(reference / "index", drawn)
+
+
+def measure_increments(scratch: Path) -> None:
+    """Times whole builds of the sample, which is the least that a build does beside the model."""
+    for keys, (key, cases) in INCREMENTS.items():
+        small, large = (_Growing(scratch / str(held), key, held) for held in (SMALL_MODEL, LARGE_MODEL))
+        for case, changed, condition in cases:
+            # The two take turns, so that a drift in the machine's speed cancels out.
+            costs = [[model.add(changed, condition) for model in (small, large)] for _ in range(REPEATS)]
+            few, many = (median(iter(each).__next__, REPEATS) for each in zip(*costs, strict=True))
+            row(f"A build that adds {ADDED:,} rows to a model of {SMALL_MODEL:,}, with {keys}{case}", few)
+            row(f"The same with a model of {LARGE_MODEL:,}", many, few, "the small model")
+        shutil.rmtree(scratch)
+
+
+class _Growing:
+    """A warehouse with one incremental model. Each timed build starts from the same published rows."""
+
+    def __init__(self, folder: Path, key: str, held: int) -> None:
+        self.data, self.saved, self.key, self.held = folder / "data", folder / "saved", key, held
+        (self.data / "models").mkdir(parents=True)
+        self._build(0, f"FROM range({held})", "")
+        subprocess.run(["cp", "-a", self.data, self.saved], check=True)
+
+    def add(self, changed: int, condition: str) -> Cost:
+        """Adds rows, and changes some that are spread evenly over all that the model holds."""
+        shutil.rmtree(self.data)
+        subprocess.run(["cp", "-a", self.saved, self.data], check=True)
+        os.sync()
+        numbers = f"FROM range({self.held}, {self.held + ADDED})"
+        if changed:
+            numbers += f" UNION ALL FROM range(0, {self.held}, {self.held // changed})"
+        cost = self._build(1, numbers, condition)
+        with connect(self.data) as db:
+            counts = db.execute("SELECT count(*), sum(build) FROM growing").fetchall()
+        if counts != [(self.held + ADDED, ADDED + changed)]:
+            sys.exit(f"The model has the wrong rows: {counts}")
+        return cost
+
+    def _build(self, build: int, numbers: str, condition: str) -> Cost:
+        models = self.data / "models"
+        text = GROWING.format(key=self.key, build=build, numbers=numbers, condition=condition)
+        (models / "growing.sql").write_text(text)
+        return cratehouse("build", "--direct", "sample", "--models", models, "--data", self.data)
 
 
 def _build_and_its_history(options: BuildOptions) -> tuple[Cost, Cost]:

@@ -219,6 +219,10 @@ class Benchmark:
         run(sys.executable, "-c", COMPILE)
         own_models.measure(self.reference, self.scratch / "models", LAST_HOUR)
 
+    def incremental(self) -> None:
+        run(sys.executable, "-c", COMPILE)
+        own_models.measure_increments(self.scratch / "incremental")
+
     def bucket(self) -> None:
         """Needs MinIO, and in CRATEHOUSE_HTTPFS_DUCKDB a DuckDB shell that has `httpfs`."""
         run(sys.executable, "-c", COMPILE)
@@ -295,7 +299,7 @@ def _with_findings(*command: object, **environment: str) -> Cost:
 
 SECTIONS = (
     *("build", "first", "queries", "resolve", "reports", "refresh", "watching", "dump", "bucket"),
-    *("flow", "dask", "memory", "audit", "plans", "models", "osv", "peers", "tenfold"),
+    *("flow", "dask", "memory", "audit", "plans", "models", "incremental", "osv", "peers", "tenfold"),
 )
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import pytest
 from cratehouse.common.database import open_database
 from cratehouse.models.folder import read_users_models, sql_files_in
 from cratehouse.models.last_good import restore_failed_models
+from cratehouse.models.resetting import tables_to_reset
 from cratehouse.models.runner import Runner
 from cratehouse.warehouse import catalog
 from cratehouse.warehouse.manifest import Manifest, Snapshot
@@ -21,19 +22,18 @@ class Project:
     def __init__(self, root):
         self.root, self.folder, self.published, self.count = root, root / "my [models], 1", None, 0
 
-    def build(self, files):
+    def build(self, files, reset=()):
         """Makes the folder hold these files, and returns the error of each model or test that failed."""
         shutil.rmtree(self.folder, ignore_errors=True)
         write_files(self.folder, files)
         self.count += 1
         now, snapshot = datetime(2030, 1, 1, tzinfo=UTC) + timedelta(hours=self.count), self.root / str(self.count)
-        staging = Staging(snapshot / "tables", self.published)
-        staging.stamp = now
+        staging = Staging(snapshot / "tables", self.published, sources=[], code="")
+        staging.stamp, entries = now, staging.published_entries.values()
+        staging.reset_tables = tables_to_reset(reset, entries)
         with open_database() as db:
             self.runner = runner = Runner(db, staging)
-            models = read_users_models(
-                sql_files_in(self.folder), {"versions": "table"}, staging.published_entries.values()
-            )
+            models = read_users_models(sql_files_in(self.folder), {"versions": "table"}, entries, staging.reset_tables)
             with runner.users_models(models):
                 runner.build_ready()
             restore_failed_models(runner, self.connect)

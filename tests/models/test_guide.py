@@ -10,14 +10,15 @@ import pytest
 
 from advisory_support import advisory, write_advisories
 from cratehouse.builder.summary import PartlyFailed
+from cratehouse.resolution.sql.calls import Calls
 from manual_registry import ADVISORIES, RELEASES
 from project_support import write_project
-from support import ROOT, Warehouse, release, write_files
+from support import ROOT, Warehouse, dep, release, write_files
 
 GUIDE = (ROOT / "docs" / "models.md").read_text(encoding="utf-8")
 EXAMPLE = ROOT / "docs" / "example_models"
 FILES = dict(re.findall(r"^```\w+ file=(\S+)\n(.*?)^```", GUIDE, re.MULTILINE | re.DOTALL))
-AT_A_TIME = FILES.pop("at_a_time.sql")
+AT_A_TIME, FIRST_SIZES = FILES.pop("at_a_time.sql"), FILES.pop("first_sizes.sql")
 
 
 def blocks(language):
@@ -61,6 +62,35 @@ def test_from_an_empty_folder_to_a_chart(warehouse, tmp_path):
     series = "SELECT open_count FROM team_findings_history WHERE team = 'Checkout' ORDER BY valid_from"
     assert warehouse.column(series) == [1, 0]
     assert [len(warehouse.rows(AT_A_TIME, {"time": time})) for time in ("2001-01-01", "2999-01-01")] == [0, 2]
+
+
+def test_each_release_is_resolved_once_and_keeps_the_size_that_it_had_then(warehouse, tmp_path, monkeypatch):
+    asked, answer = [], Calls.answer
+
+    def noting(calls, macro, arguments):
+        asked.extend(f"{name} {version}" for name, version in zip(*arguments[:2], strict=True))
+        return answer(calls, macro, arguments)
+
+    def resolved_by_a_build(*records):
+        asked.clear()
+        warehouse.load(*records, models=tmp_path / "models")
+        return sorted(asked)
+
+    monkeypatch.setattr(Calls, "answer", noting)
+    write_files(tmp_path / "models", {"first_sizes.sql": FIRST_SIZES})
+    first = release("app", "1.0.0", dep("lib")), release("lib"), release("broken", "1.0.0", dep("absent"))
+    later = release("lib", "1.1.0", dep("more")), release("more")
+    assert resolved_by_a_build(*first) == ["app 1.0.0", "broken 1.0.0", "lib 1.0.0"]
+    assert resolved_by_a_build(*first, *later) == ["lib 1.1.0", "more 1.0.0"]
+    assert resolved_by_a_build(*first[:2], *later) == []
+    assert warehouse.rows("SELECT crate, version, package_count, status FROM first_sizes ORDER BY ALL") == [
+        ("app", "1.0.0", 2, "resolved"),
+        ("broken", "1.0.0", 1, "unresolvable"),
+        ("lib", "1.0.0", 1, "resolved"),
+        ("lib", "1.1.0", 2, "resolved"),
+        ("more", "1.0.0", 1, "resolved"),
+    ]
+    assert warehouse.value("SELECT count(*) FROM resolve('app')") == 3
 
 
 @pytest.fixture(scope="module")

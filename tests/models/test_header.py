@@ -8,7 +8,7 @@ from cratehouse.models.header import read_header
 HEADER_LINES = (
     "The header lines are `-- column NAME: text`, `-- key: a, b`, `-- not null: a, b`, "
     "`-- references: (a) -> table (b)`, `-- check: EXPRESSION`, `-- warn: EXPRESSION`, `-- test: error`, "
-    "`-- test: warn` and `-- history: true`."
+    "`-- test: warn`, `-- history: true` and `-- incremental: true`."
 )
 
 
@@ -17,6 +17,7 @@ HEADER_LINES = (
     [
         *("-- keys: team", "-- Key: a, b", "-- kye: a", "--  key: a", "-- key = a", "/* key: a */", "--keys:team"),
         *("-- unique: team", "-- unique_key: [a, b]", "-- primary key: (a)", "-- Unique: a", "-- Keys: a, b, c"),
+        *("-- incremental: yes", "-- Incremental: True", "-- incremental = true", "-- incrmental: true"),
         *("-- not_null: team", "-- NOT NULL: a, b", "-- notnul: a", "-- non-null: a", "-- notnull: a"),
         *("-- checks: n > 0", "-- Check: starts_with(a, 'x')", "-- assert: a IS NULL", "-- Check: a is not null"),
         *("-- accepted_values: kind, ['a', 'b']", "-- dbt_utils.accepted_range: n 0 9", "-- dbt_utils.recency: day"),
@@ -46,6 +47,7 @@ def test_a_mistyped_label_is_an_error_that_lists_the_header_lines(above, line):
         *("Keys: see the wiki", "Key idea: one row per team", "Unique: each team appears once", "Text: plain"),
         *("Warning: this is slow", "Warning: long-running", "Warning: slow", "Checked: 2030-01-02", "Tested: yes"),
         *("History: added in March", "history: added in March", "Tests: none so far", "Reference: the handbook"),
+        *("Incremental: added in March", "Incremental: it only adds rows"),
         *("Check: ask finance first", "Reference: https://example.invalid/", "Example: n > 0"),
         *("note: this is slow", "see https://example.invalid/", "for each of them: 1", "then. Columns: a, b"),
     ],

@@ -228,6 +228,10 @@ class BuildOptions:
             of_the_store=True,
         ),
     ] = False
+    reset: Annotated[
+        list[str] | None,
+        Option("--reset MODEL", "Drop the kept rows and the history of one of your models.", once=True),
+    ] = None
 
     @property
     def folder(self) -> DataFolder:

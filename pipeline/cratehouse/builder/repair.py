@@ -1,6 +1,7 @@
 """Makes a sound copy of a damaged snapshot for a build to start from. The snapshot itself is not touched."""
 
 import shutil
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,18 +13,21 @@ from cratehouse.common.terminal import log
 from cratehouse.warehouse import integrity, snapshots
 from cratehouse.warehouse.integrity import Damage
 from cratehouse.warehouse.layout import DataFolder, new_part, part_path, parts, table_folder
-from cratehouse.warehouse.manifest import Manifest, Snapshot
+from cratehouse.warehouse.manifest import Entry, Manifest, Snapshot
 from cratehouse.warehouse.recovery import HOW_TO_ACCEPT_LOSS
 from cratehouse.warehouse.schema import TABLES
 from cratehouse.warehouse.schema.history import HISTORIES
 from cratehouse.warehouse.schema.index import RECORDS, UNITS
 
 
-def repaired(data: DataFolder, snapshot: Snapshot, copy: Path, accept_loss: bool) -> tuple[Snapshot, dict[int, str]]:
+def repaired(
+    data: DataFolder, snapshot: Snapshot, copy: Path, accept_loss: bool, unwanted: Container[str]
+) -> tuple[Snapshot, dict[int, str]]:
     """Returns `snapshot` if it is undamaged, and otherwise a repaired copy of it, made of hard links in `copy`.
 
     The second result has the checksum of each lost file of `internal.records` (the raw index lines), by the file's
-    number. The build has to reconstruct those files. Lost history is an error unless `accept_loss` is set.
+    number. The build has to reconstruct those files. Lost history is an error unless `accept_loss` is set, or its
+    table is among the `unwanted` ones that `--reset` drops. The rows of an incremental model count as history.
     """
     manifest = snapshot.manifest
     damage = {(found.table, found.number): found for found in integrity.find_damage(snapshot, "modified")}
@@ -47,11 +51,11 @@ def repaired(data: DataFolder, snapshot: Snapshot, copy: Path, accept_loss: bool
             if sound:
                 new_part(copy, table, number).hardlink_to(sound)
 
-    histories = {*HISTORIES, *(entry.name for entry in manifest.entries if entry.history_key is not None)}
+    histories = {entry.name: entry for entry in manifest.entries if entry.accumulates or entry.name in HISTORIES}
     lost_records = {}
     for damaged in lost:
         is_log = damaged.table in TABLES and TABLES[damaged.table].is_history
-        if (is_log or damaged.table in histories) and not accept_loss:
+        if (is_log or damaged.table in histories) and not (accept_loss or damaged.table in unwanted):
             raise CratehouseError(
                 f"{damaged}. It is a part of `{damaged.table}`, which cannot be rebuilt, and no older snapshot holds "
                 f"it. {HOW_TO_ACCEPT_LOSS}"
@@ -59,7 +63,7 @@ def repaired(data: DataFolder, snapshot: Snapshot, copy: Path, accept_loss: bool
         if is_log:
             _give_up_part(damaged, older, copy)
         elif damaged.table in histories:
-            _go_back(damaged, older, copy)
+            _go_back(damaged, histories[damaged.table], older, copy)
         else:
             log.warning(f"{damaged}. All tables are built again.")
         if damaged.table == RECORDS.name:
@@ -77,23 +81,28 @@ def repaired(data: DataFolder, snapshot: Snapshot, copy: Path, accept_loss: bool
     return Snapshot(copy, replace(manifest, code="")), lost_records
 
 
-def _go_back(damage: Damage, older: list[Path], copy: Path) -> None:
-    """Replaces a damaged `_history` table in `copy` by the whole table from the newest `older` snapshot that has it.
+def _go_back(damage: Damage, table: Entry, older: list[Path], copy: Path) -> None:
+    """Replaces a damaged history or incremental model in `copy` by the whole table from the newest `older` snapshot.
 
-    Its rows move between its Parquet files from build to build, so files of different snapshots cannot be mixed.
+    Its rows move between its Parquet files from build to build, so files of different snapshots cannot be mixed. Rows
+    from a time when the model had another key may repeat today's, and are not taken.
     """
     for path in older:
         with suppress(CratehouseError):
-            files = [
-                part for entry in Manifest.load(path).entries if entry.name == damage.table for part in entry.parts
-            ]
+            entries = Manifest.load(path).entries
+            files = [part for old in entries if (old.name, old.key) == (table.name, table.key) for part in old.parts]
             if files and all(integrity.is_intact(path / part.file, part) for part in files):
                 shutil.rmtree(table_folder(copy, damage.table), ignore_errors=True)
                 for number, part in enumerate(files):
                     new_part(copy, damage.table, number).hardlink_to(path / part.file)
                 log.warning(f"{damage}. `{damage.table}` goes on from {path.name}, and what came after is lost.")
                 return
-    log.warning(f"{damage}. Its rows are lost, and those that still stand begin again with this build.")
+    after = (
+        "only the query can give them again"
+        if table.is_incremental
+        else "those that still stand begin again with this build"
+    )
+    log.warning(f"{damage}. Its rows are lost, and {after}.")
 
 
 def _give_up_part(damage: Damage, older: list[Path], copy: Path) -> None:

@@ -22,6 +22,7 @@ from cratehouse.ingest.dump.archive import Dump
 from cratehouse.ingest.index.registries import declared_urls
 from cratehouse.ingest.inputs import SideInput
 from cratehouse.models.folder import fingerprint_of, read_users_models, sql_files_in
+from cratehouse.models.resetting import refuse_unknown_models, tables_to_reset
 from cratehouse.models.sql_files import Model, our_models
 from cratehouse.sources import open_sources
 from cratehouse.upgrading.tables import described, with_todays_tables
@@ -42,9 +43,12 @@ class Run:
         self.options, self.data, self.working_copy = options, options.folder, working_copy
         # A Dask batch of a failed build may still be running. It cannot reach a folder with a new name.
         scratch, lost_records = self.data.scratch / uuid4().hex[:12], dict[int, str]()
+        reset = options.reset or []
         if published := recovery.recover(self.data, options.accept_history_loss):
+            published = described(published)
+            unwanted = tables_to_reset(reset, published.manifest.entries)
             published, lost_records = repaired(
-                self.data, described(published), scratch / "repaired", options.accept_history_loss
+                self.data, published, scratch / "repaired", options.accept_history_loss, unwanted
             )
             if published.manifest.is_outdated:
                 published = with_todays_tables(published, scratch / "upgraded")
@@ -61,6 +65,7 @@ class Run:
         memory = memory_bytes(settings.get("memory"))
         self.staging = staging = Staging(scratch / "snapshot", published, memory=memory, sources=names, code=self.code)
         staging.lost_records |= lost_records
+        staging.reset_tables = tables_to_reset(reset, staging.published_entries.values())
         if self.before:
             outcome = last_build.last_outcome(self.data)
             staging.last_read_at = last_build.last_read(outcome, self.before) or self.before.created_at
@@ -77,6 +82,8 @@ class Run:
             self.inputs.append(Dump(self.data, staging, dump))
         self.projects = WatchedProjects(self.data, staging, settings, min_age_days(settings.get("min_age")), self.now)
         self.users_models = self._read_users_models(settings["models"]) if "models" in settings else []
+        if reset:
+            refuse_unknown_models(reset, self.users_models, staging.published_entries.values(), _kinds_of_ours())
         staging.fingerprints["models"] = fingerprint_of(self.users_models)
         # How much work the tasks had to do, for the summary.
         self.work: dict[str, int] = {}
@@ -103,8 +110,13 @@ class Run:
             paths = sql_files_in(folder)
         elif not (paths and self.remembered.get("models") == location):
             raise CratehouseError(f"The models folder {folder} does not exist. Check the path given to --models.")
-        ours: dict[str, Kind] = dict.fromkeys(TABLES, "table")
-        return read_users_models(paths, ours | {model.name: model.kind for model in our_models()}, entries)
+        return read_users_models(paths, _kinds_of_ours(), entries, self.staging.reset_tables)
+
+
+def _kinds_of_ours() -> dict[str, Kind]:
+    """Maps the name of each table, view and macro that Cratehouse ships to its kind."""
+    tables: dict[str, Kind] = dict.fromkeys(TABLES, "table")
+    return tables | {model.name: model.kind for model in our_models()}
 
 
 def _fingerprint_of_code() -> str:

@@ -7,7 +7,7 @@ import typer
 
 from cratehouse.cli import options
 from cratehouse.cli.results import spell_result
-from cratehouse.common.database import Connection, interruptible, qualified
+from cratehouse.common.database import Connection, interruptible, qualified, quoted, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import printable, printable_lines
 from cratehouse.connection import connect
@@ -15,9 +15,9 @@ from cratehouse.querying.provenance import manifest_of, snapshot_folder
 from cratehouse.querying.running import plain_errors
 from cratehouse.warehouse.exported import is_exported_file
 from cratehouse.warehouse.layout import DataFolder
-from cratehouse.warehouse.manifest import Snapshot
 
 if TYPE_CHECKING:
+    from cratehouse.models.incremental import Increment
     from cratehouse.models.runner import Runner
 
 _SHOWN_ROWS = 10
@@ -38,16 +38,14 @@ def preview(
     Example: `cratehouse preview models --select team_exposure`
     """
     from cratehouse.models.preview import try_models
-    from cratehouse.warehouse.staging import Staging
 
     with plain_errors(), TemporaryDirectory(prefix="cratehouse-preview-") as folder, interruptible(connect(data)) as db:
         manifest = manifest_of(db, data)
         if not paths and "models" not in manifest.settings:
             raise typer.BadParameter("The last build had no --models, so name a file or a folder.", param_hint="PATH")
-        published = None if is_exported_file(data) else Snapshot(snapshot_folder(db), manifest)
-        staging = Staging(Path(folder) / "tables", published, Path.symlink_to)
+        snapshot = None if is_exported_file(data) else snapshot_folder(db)
         paths = paths or [DataFolder.at(data).root / manifest.settings["models"]]
-        runner = try_models(db, staging, manifest, paths, select or [])
+        runner = try_models(db, manifest, snapshot, Path(folder), paths, select or [])
         _print_rows(db, runner)
         _print_tests(runner)
     models, errors = runner.models, runner.errors
@@ -56,17 +54,33 @@ def preview(
 
 
 def _print_rows(db: Connection, runner: "Runner") -> None:
-    """Prints the first rows of each model, even if it failed a test. A view first runs here, so it can still err."""
+    """Prints the first rows of each model, even if it failed a test. A view first runs here, so it can still err.
+
+    Of an incremental model it prints only rows that a build would add or change.
+    """
     for name, entry in runner.entries.items():
         if name in runner.models:
             print(printable(f"{name}  [{entry.kind}]"))
             try:
+                rows = qualified(name)
+                if increment := runner.increments.get(name):
+                    print(_effect(db, name, increment))
+                    rows = f"{increment.changes} ORDER BY {', '.join(map(quoted, entry.key))}"
                 if "macro" not in entry.kind:
-                    print(*spell_result(db.sql(f"FROM {qualified(name)} LIMIT {_SHOWN_ROWS}"), "table"), sep="")
+                    print(*spell_result(db.sql(f"FROM {rows} LIMIT {_SHOWN_ROWS}"), "table"), sep="")
             except duckdb.InterruptException:
                 raise
             except duckdb.Error as error:
                 runner.errors.setdefault(name, str(error))
+
+
+def _effect(db: Connection, name: str, increment: "Increment") -> str:
+    """Returns a sentence with the numbers of rows that a build would add to an incremental model, change and keep."""
+    total, written, changed = (
+        scalar(db, f"SELECT count(*) FROM {rows}") for rows in (qualified(name), increment.changes, increment.replaced)
+    )
+    added = f"{written - changed:,} {'row' if written - changed == 1 else 'rows'}"
+    return f"A build would add {added}, change {changed:,} and keep {total - written:,}."
 
 
 def _print_tests(runner: "Runner") -> None:

@@ -100,10 +100,10 @@ def qualified(name: str) -> str:
     return ".".join(map(quoted, name.split(".")))
 
 
-def read_files(files: Iterable[Path]) -> str:
+def read_files(files: Iterable[Path], *more_options: str) -> str:
     """Returns a call of `read_parquet` that reads exactly these files, whatever characters their paths hold."""
     paths = ", ".join(literal(unglobbed(file)) for file in files)
-    return f"read_parquet([{paths}], hive_partitioning = false)"
+    return f"read_parquet([{paths}], {', '.join(['hive_partitioning = false', *more_options])})"
 
 
 def copy_to(db: Connection, query: str, path: Path, *more_options: str) -> None:

@@ -9,7 +9,8 @@ from cratehouse.common.syntax import statement_in
 from cratehouse.exporting.local_paths import LocalPaths
 from cratehouse.models.input_files import file_reads
 from cratehouse.models.lineage import Lineage
-from cratehouse.models.sql_files import HISTORY_SUFFIX, names_in, tree_of
+from cratehouse.models.resetting import model_of
+from cratehouse.models.sql_files import names_in, tree_of
 from cratehouse.warehouse.manifest import Entry, Manifest
 
 # These functions take a table's name or a query as a string, which may be computed.
@@ -35,11 +36,14 @@ def private_models(
             return "holds a local path"
         if not private_names:
             return None
-        is_orphan = entry.history_key is not None and entry.name.removesuffix(HISTORY_SUFFIX) not in users
+        model = users.get(model_of(entry))
+        is_orphan = not model or (model.is_incremental and not model.file)
         if is_orphan or _hides_its_inputs(entry):
             return "may have read private rows"
-        # The current SQL does not tell where the rows of a history, of a file or of a failed model came from.
-        has_other_rows = entry.kind == "table" and (not entry.sql or entry.name in failed or _reads_files(entry))
+        # The current SQL does not tell where earlier builds, a file or a failed model got their rows from.
+        has_other_rows = entry.kind == "table" and (
+            entry.accumulates or not entry.sql or entry.name in failed or _reads_files(entry)
+        )
         return "holds a private name" if _holds_a_name(db, entry, private_names, has_other_rows) else None
 
     found = {name: why for name, entry in users.items() if (why := cause(entry))}

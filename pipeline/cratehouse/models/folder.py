@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -41,15 +41,21 @@ def sql_files_in(folder: Path) -> dict[str, Path]:
     return {str(path.relative_to(folder)): path for path in model_files(folder)}
 
 
-def read_users_models(paths: dict[str, Path], ours: Mapping[str, Kind], published: Collection[Entry]) -> list[Model]:
+def read_users_models(
+    paths: dict[str, Path], ours: Mapping[str, Kind], published: Collection[Entry], reset: Container[str] = ()
+) -> list[Model]:
     """Parses the user's SQL files into models, sorted so that each comes after the models that it reads.
 
     `paths` has each file by its path below the models folder. `ours` has the kind of each table, view and macro that
-    Cratehouse ships, and `published` has the objects of the last snapshot.
+    Cratehouse ships, and `published` has the objects of the last snapshot. `reset` names those of them whose rows
+    this build drops.
     """
     earlier = {entry.file: entry.name for entry in published if entry.fingerprint}
     models = [_read(_as_text(file), path, earlier.get(file)) for file, path in paths.items()]
-    return _in_order(_linked(_with_names_of_their_own(models, ours, published), ours))
+    kept = [entry for entry in published if entry.accumulates and entry.name not in reset]
+    incremental = {entry.name for entry in kept if entry.is_incremental}
+    models = [_guarding_rows(model, incremental) for model in _with_names_of_their_own(models, ours, published, kept)]
+    return _in_order(_linked(models, ours))
 
 
 def fingerprint_of(models: list[Model]) -> str:
@@ -93,14 +99,16 @@ def _check_name(model: Model) -> None:
 def _check_header(model: Model) -> None:
     header = model.header
     about_rows = [label for label, _ in header.fields if label in ("key", "references", "not null", "check", "warn")]
-    if header.has_history:
-        about_rows.append("history")
+    keeping = [label for label in ("history", "incremental") if header.last(label) == "true"]
+    about_rows += keeping
     if about_rows and "macro" in model.kind:
         raise CratehouseError(f"A macro has no rows for `{about_rows[0]}`. Put that line on a view that calls it.")
     if header.test_level and (about_rows or "macro" in model.kind):
         raise CratehouseError("A file with `-- test:` holds one query for the failing rows, and makes no model.")
-    if header.has_history and not header.key:
-        raise CratehouseError("`history` needs to know what a row is about. Add `-- key: a, b`.")
+    if keeping and not header.key:
+        raise CratehouseError(f"`{keeping[0]}` needs to know what a row is about. Add `-- key: a, b`.")
+    if header.is_incremental and model.kind == "view":
+        raise CratehouseError("A view keeps no rows, so it cannot be `incremental`. Write `CREATE TABLE`.")
     if Name("test_results") in names_in(model.select):
         raise CratehouseError("`test_results` is written after all models, so none can read it. Query it afterwards.")
     for test in model.tests:
@@ -109,20 +117,37 @@ def _check_header(model: Model) -> None:
         names_in(test.query)
 
 
-def _with_names_of_their_own(models: list[Model], ours: Iterable[str], published: Collection[Entry]) -> list[Model]:
+def _guarding_rows(model: Model, incremental: Container[str]) -> Model:
+    """Sets an error on a model that would replace the published rows of an `incremental` one of the same name."""
+    if model.error or model.is_test or model.header.is_incremental or model.name not in incremental:
+        return model
+    return replace(
+        model,
+        error=f"`{model.name}` was incremental, and its rows cannot be rebuilt. Put `-- incremental: true` back, "
+        f"or build once with `--reset {model.name}`, which drops them.",
+    )
+
+
+def _with_names_of_their_own(
+    models: list[Model], ours: Iterable[str], published: Collection[Entry], kept: Collection[Entry]
+) -> list[Model]:
     """Sets an error on each of the user's models whose name is taken by Cratehouse or by another model.
 
     Such a model is renamed, to the name that its file had in the last build or else to the file's path, so that its
-    failure does not affect the object that has the name.
+    failure does not affect the object that has the name. `kept` are the published tables that outlive their models.
     """
     taken = dict.fromkeys([*ours, *_UNLISTED], "Cratehouse")
-    histories = {entry.name for entry in published if entry.history_key is not None}
+    histories = {entry.name for entry in kept if entry.history_key is not None}
+    incremental = {entry.name for entry in kept if entry.is_incremental}
     owners = {entry.name: entry.file for entry in published if entry.fingerprint}
     result = []
     for model in sorted(models, key=lambda model: (owners.get(model.id) != model.file, bool(model.error))):
         clashes = [f"It makes `{name}`, and so does {taken[name]}." for name in model.makes if name in taken]
         if model.id in histories:
             clashes.append(f"`{model.id}` is the history of an earlier model.")
+        clashes += [
+            f"`{name}` has the rows of an incremental model." for name in model.makes[1:] if name in incremental
+        ]
         if clashes:
             free = (name for name, file in owners.items() if file == model.file and name not in taken)
             model = replace(

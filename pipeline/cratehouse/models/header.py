@@ -16,20 +16,21 @@ Level = Literal["error", "warn"]
 _REFERENCE = re.compile(r"\((?P<columns>.+)\) *-> *(?P<table>[\w.]+) *\((?P<targets>.+)\)")
 _FIELD = re.compile(
     r"(key|references|not null|check|warn|partitioned|joins|one row per|column \w+"
-    r"|test(?=: *(?:error|warn)\s*$)|history(?=: *(?:true|false)\s*$)): *(.*)"
+    r"|test(?=: *(?:error|warn)\s*$)|(?:history|incremental)(?=: *(?:true|false)\s*$)): *(.*)"
 )
 # A label is the name of a test in any spelling, before `:` or `=`, or else one or two words in lower case before `:`.
 # Any other word counts as a label if one of the values that only our header lines take follows it.
 _LABELLED = re.compile(
     r"[\s/*-]*(?:(?P<test>(?i:(?:primary|foreign|unique)?[ _-]?keys?|unique|no[nt][ _-]?null|references|checks?|warn"
-    r"|tests?|history|pk|required|assert|expect|relationships|accepted[ _](?:values|range)))\s*[:=]"
+    r"|tests?|history|incremental|pk|required|assert|expect|relationships|accepted[ _](?:values|range)))\s*[:=]"
     r"|\w+\s*[:=](?=\s*(?:true|warn|error|\(.*->.*)\s*$)|(?i:warning):(?=.*[<>])"
     r"|[a-z]\w*(?:[.-]\w+)*(?: [a-z]\w*)?\s*:)(?![:/])\s*(?P<value>.*?)[\s*/]*"
 )
 _HEADER_LINES = (
     "The header lines are `-- column NAME: text`, `-- key: a, b`, `-- not null: a, b`, "
     "`-- references: (a) -> table (b)`, `-- check: EXPRESSION`, `-- warn: EXPRESSION`, `-- test: error`, "
-    "`-- test: warn` and `-- history: true`. If the line is part of the description, reword it without the label."
+    "`-- test: warn`, `-- history: true` and `-- incremental: true`. "
+    "If the line is part of the description, reword it without the label."
 )
 
 
@@ -74,6 +75,10 @@ class Header:
         return self.last("history") == "true"
 
     @property
+    def is_incremental(self) -> bool:
+        return self.last("incremental") == "true"
+
+    @property
     def test_level(self) -> Level | None:
         """The severity of a SQL file that is a test, `error` or `warn`. It is None for a file that is no test."""
         return None if not (level := self.last("test")) else "warn" if level == "warn" else "error"
@@ -116,6 +121,7 @@ def _label_in(line: str) -> re.Match[str] | None:
     found = _LABELLED.fullmatch(line)
     if not (found and re.match(r"(?:[^\W\d_]+\W?(?: |$)){3}", found["value"])):
         return found
-    # `added in March` is valid SQL, but `history` takes none.
-    is_sentence = (found["test"] or "").lower() == "history" or parsed(f"SELECT ({found['value']}\n)")["error"]
+    # `added in March` is valid SQL, but `history` and `incremental` take none.
+    takes_no_sql = (found["test"] or "").lower() in ("history", "incremental")
+    is_sentence = takes_no_sql or parsed(f"SELECT ({found['value']}\n)")["error"]
     return None if is_sentence else found

@@ -1,4 +1,4 @@
-"""Keeps the last published rows of the user's models that failed, and the `_history` tables of models that are gone."""
+"""Keeps the last published rows of the user's models that failed, and what removed models have left behind."""
 
 import shutil
 from collections.abc import Callable
@@ -11,8 +11,9 @@ from cratehouse.common.errors import CratehouseError
 from cratehouse.common.parquet_types import write_rows
 from cratehouse.common.terminal import log
 from cratehouse.models.history import History
+from cratehouse.models.resetting import model_of
 from cratehouse.models.runner import Runner
-from cratehouse.models.sql_files import HISTORY_SUFFIX, Model
+from cratehouse.models.sql_files import Model
 from cratehouse.warehouse.catalog import KEYWORDS
 from cratehouse.warehouse.layout import new_part, table_folder
 from cratehouse.warehouse.manifest import BuildFailure, Entry
@@ -24,11 +25,13 @@ OpenPublished = Callable[[], Connection]
 def restore_failed_models(runner: Runner, open_published: OpenPublished) -> None:
     """Replaces what each of the user's failed models made in this build by what it last published, if anything.
 
-    It also records each failure for the new snapshot, and keeps the `_history` tables of failed and removed models.
+    It also records each failure for the new snapshot, and keeps the incremental rows and the `_history` tables of
+    failed and removed models. `--reset` drops nothing of a model that has failed.
     """
     staging = runner.staging
     failed = [model for name, model in runner.models.items() if name in runner.errors]
     _discard(runner, failed)
+    runner.keep_removed_models()
     earlier = [
         replace(entry, parts=[])
         for name, entry in staging.published_entries.items()
@@ -37,14 +40,18 @@ def restore_failed_models(runner: Runner, open_published: OpenPublished) -> None
     # The stored files of a view are not needed once its rows are kept. A macro still reads them.
     macros = {entry.file for entry in earlier if "macro" in entry.kind and entry.name in runner.errors}
     for entry in earlier:
-        if entry.history_key is not None:
-            _carry_over_history(runner, entry)
+        if entry.accumulates:
+            _carry_over(runner, entry)
         elif entry.name in runner.errors or (entry.file and entry.file in macros):
             _restore(runner, entry, open_published)
+    reset = {model_of(staging.published_entries[name]) for name in staging.reset_tables}
+    for name in sorted(reset - runner.errors.keys()):
+        log.info(f"The earlier rows of `{name}`, and any history of it, are dropped.")
     for model in failed:
-        failure = BuildFailure(
-            model.name, "test" if model.is_test else "model", str(model.path), runner.errors[model.id]
+        error = runner.errors[model.id] + (
+            "\nSince it failed, --reset has dropped nothing." if model.id in reset else ""
         )
+        failure = BuildFailure(model.name, "test" if model.is_test else "model", str(model.path), error)
         staging.keep_last_good([failure], [name for name in model.makes[:1] if name in runner.entries])
 
 
@@ -58,20 +65,22 @@ def _discard(runner: Runner, failed: list[Model]) -> None:
         shutil.rmtree(table_folder(runner.staging.snapshot, name), ignore_errors=True)
 
 
-def _carry_over_history(runner: Runner, entry: Entry) -> None:
-    """Copies a `_history` table that this build did not update into the new snapshot.
+def _carry_over(runner: Runner, entry: Entry) -> None:
+    """Copies a table that cannot be rebuilt, and that this build did not update, into the new snapshot.
 
-    If its model failed, the table stays as it is. Otherwise the model is gone or wants no more history, and all current
-    rows get this build's time as `valid_to`.
+    If its model failed, the table stays as it is. Otherwise it is the history of a model that is gone or wants no more
+    history, and all current rows get this build's time as `valid_to`.
     """
-    history = History(runner.db, runner.staging, entry.name)
-    if not history.kept:
+    staging = runner.staging
+    if not staging.published_files(entry.name):
         # Its files were lost, and the user has accepted that.
         return
-    if entry.name.removesuffix(HISTORY_SUFFIX) in runner.errors:
-        runner.staging.keep(entry.name)
+    if model_of(entry) in runner.errors:
+        staging.keep(entry.name)
+    elif entry.name in staging.reset_tables:
+        return
     else:
-        history.end()
+        History(runner.db, staging, entry.name).end()
     runner.define(entry)
 
 

@@ -3,25 +3,40 @@
 from difflib import get_close_matches
 from pathlib import Path
 
-from cratehouse.common.database import Connection
+from cratehouse.common.database import Connection, qualified
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.graphs import distances
+from cratehouse.common.parquet_types import write_rows
 from cratehouse.models.folder import read_users_models, sql_files_in
 from cratehouse.models.runner import Runner
 from cratehouse.models.sql_files import HISTORY_SUFFIX, Model
 from cratehouse.warehouse import stored_files
-from cratehouse.warehouse.manifest import Manifest
+from cratehouse.warehouse.layout import new_part
+from cratehouse.warehouse.manifest import Manifest, Snapshot
 from cratehouse.warehouse.staging import Staging
 
 
-def try_models(db: Connection, staging: Staging, manifest: Manifest, paths: list[Path], selected: list[str]) -> Runner:
-    """Builds and tests the models at `paths`, or only the `selected` ones. The runner has the outcome."""
+def try_models(
+    db: Connection, manifest: Manifest, snapshot: Path | None, scratch: Path, paths: list[Path], selected: list[str]
+) -> Runner:
+    """Builds and tests the models at `paths`, or only the `selected` ones, in `scratch`. The runner has the outcome.
+
+    `snapshot` is the folder of the published Parquet files. An exported file has none.
+    """
     ours = {entry.name: entry for entry in manifest.entries if not entry.is_users}
     models = read_users_models(_by_file(paths), {name: entry.kind for name, entry in ours.items()}, manifest.entries)
-    stored_files.fetch(db, manifest.parts_of([model.name + HISTORY_SUFFIX for model in models]))
+    models = _needed(models, selected, manifest) if selected else models
+    incremental = [model.name for model in models if model.header.is_incremental]
+    if snapshot:
+        stored_files.fetch(db, manifest.parts_of(incremental + [model.name + HISTORY_SUFFIX for model in models]))
+    else:
+        snapshot = scratch / "exported"
+        for name in (entry.name for entry in manifest.entries if entry.kind == "table" and entry.name in incremental):
+            write_rows(db, f"FROM {qualified(name)}", new_part(snapshot, name))
+    staging = Staging(scratch / "tables", Snapshot(snapshot, manifest), Path.symlink_to)
     runner = Runner(db, staging, is_preview=True)
     runner.entries |= ours
-    with runner.users_models(_needed(models, selected, manifest) if selected else models):
+    with runner.users_models(models):
         runner.build_ready()
     return runner
 

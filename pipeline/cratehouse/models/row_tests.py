@@ -53,16 +53,21 @@ class RowTest:
         return Result(self.name, self.model, self.level, failing_rows)
 
 
+def key_test(table: str, key: Sequence[str], rows: str) -> RowTest:
+    """The test that the key of `table` is unique and never NULL among `rows`, which is a table expression."""
+    columns = ", ".join(map(quoted, key))
+    query = f"""
+        SELECT * EXCLUDE ("each row") FROM (
+            SELECT {columns}, unnest(range(count(*))) AS "each row" FROM {rows}
+            GROUP BY {columns} HAVING count(*) > 1 OR {_any_null(key)}
+        )"""
+    return RowTest(f"key: {', '.join(key)}", table, "error", query, {table: key[0]}, frozenset([table]))
+
+
 def key_and_reference_tests(table: str, key: Sequence[str], references: Iterable[str]) -> Iterator[RowTest]:
     """The tests that the key is unique and never NULL, and that each reference finds its row."""
     if key:
-        columns = ", ".join(map(quoted, key))
-        query = f"""
-            SELECT * EXCLUDE ("each row") FROM (
-                SELECT {columns}, unnest(range(count(*))) AS "each row" FROM {qualified(table)}
-                GROUP BY {columns} HAVING count(*) > 1 OR {_any_null(key)}
-            )"""
-        yield RowTest(f"key: {', '.join(key)}", table, "error", query, {table: key[0]}, frozenset([table]))
+        yield key_test(table, key, qualified(table))
     for text, columns, other, targets in map(Reference.of, references):
         query = f"""
             FROM (SELECT {columns} FROM {qualified(table)}) AS used

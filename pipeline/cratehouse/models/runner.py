@@ -18,8 +18,9 @@ from cratehouse.common.parquet_types import write_rows
 from cratehouse.common.syntax import replaced
 from cratehouse.models.csv_files import checked_source
 from cratehouse.models.history import History
+from cratehouse.models.incremental import Increment, IncrementalRows
 from cratehouse.models.rehearsal import rehearsal
-from cratehouse.models.row_tests import Result, RowTest, key_and_reference_tests
+from cratehouse.models.row_tests import Result, RowTest, key_and_reference_tests, key_test
 from cratehouse.models.sql_files import HISTORY_SUFFIX, Model, glossary
 from cratehouse.models.table_rows import TableRows
 from cratehouse.warehouse.catalog import definition
@@ -29,6 +30,8 @@ from cratehouse.warehouse.schema import TABLES
 from cratehouse.warehouse.schema.history import TEST_RESULTS
 from cratehouse.warehouse.schema.table import Table
 from cratehouse.warehouse.staging import Staging
+
+_REMOVED = " Its model was removed, so it gets no more rows."
 
 
 class ModelFailed(CratehouseError):
@@ -48,6 +51,8 @@ class Runner:
         self.errors: dict[str, str] = {}
         self.results: list[Result] = []
         self.warnings: list[str] = []
+        # What this build brings to each incremental model.
+        self.increments: dict[str, Increment] = {}
         # The number of rows in each public table, once all are there.
         self.row_counts: dict[str, int] = {}
         self._rows = TableRows(db, staging)
@@ -77,10 +82,27 @@ class Runner:
     def users_models(self, models: list[Model]) -> Iterator[None]:
         """Queues the user's models, which are to be built inside the block."""
         self.queue(models)
+        if not self.is_preview:
+            self.keep_removed_models()
         # It is written after them, so a model that names it must fail rather than wait for it.
         self._pending.discard(TEST_RESULTS.name)
         with rehearsal(self.db, self.staging) as self._rehearse:
             yield
+
+    def keep_removed_models(self) -> None:
+        """Carries over the rows of each incremental model that is gone, as a table that other models can still read."""
+        staging = self.staging
+        taken = {*self.models, *self.entries, *staging.reset_tables}
+        for name, entry in staging.published_entries.items():
+            if entry.is_incremental and name not in taken and staging.published_files(name):
+                staging.keep(name)
+                description = entry.description.removesuffix(_REMOVED) + _REMOVED
+                # Its file may make another model by now, and its references are no longer tested.
+                self.define(
+                    structs.replace(
+                        entry, description=description, references=(), parts=[], file=None, fingerprint=None
+                    )
+                )
 
     def ready(self) -> Iterator[str]:
         """Yields the id of each model whose inputs are built, for the caller to pass to `build`.
@@ -161,16 +183,23 @@ class Runner:
         elif model.id not in self.errors:
             with self._failing(model.id):
                 self._make(model)
-        self._waiting_tests += model.tests
+        tests = list(model.tests)
+        if increment := self.increments.get(model.id):
+            # The key's test is the first. The kept rows have passed it, and none of them shares a key with a given row.
+            tests[0] = key_test(model.name, model.header.key, increment.given)
+        self._waiting_tests += tests
         self._run_ready_tests()
 
     def _make(self, model: Model) -> None:
         query = self._query(model, stores_files=model.kind != "table" and not self.is_preview)
-        if model.kind == "table":
+        if model.header.is_incremental:
+            self.increments[model.id] = IncrementalRows(self.db, self.staging, model, self.is_preview).stage(query)
+        elif model.kind == "table":
             self._rows.stage(model, query, self.behind_our_views(model.inputs))
         self._define_for(model, model.entry() if model.kind == "table" else replace(model, query=query).entry())
         if model.header.has_history:
-            self._define_for(model, History(self.db, self.staging, model.name + HISTORY_SUFFIX).record_model(model))
+            history = History(self.db, self.staging, model.name + HISTORY_SUFFIX)
+            self._define_for(model, history.record_model(model, self.increments.get(model.id)))
 
     def _query(self, model: Model, stores_files: bool) -> str:
         """Returns the model's query, with each data file that it reads checked and named by its absolute path.

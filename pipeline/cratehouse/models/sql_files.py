@@ -11,7 +11,7 @@ from pathlib import Path
 import webencodings
 
 from cratehouse.common import shipped
-from cratehouse.common.database import Connection
+from cratehouse.common.database import Connection, qualified
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.syntax import Name, Node, Statement, free_names, leading_comments, parsed, statement_in
 from cratehouse.models.header import Header, read_header
@@ -83,6 +83,7 @@ class Model(Statement):
             header.key,
             header.all("references"),
             fingerprint=self.fingerprint,
+            is_incremental=header.is_incremental,
         )
 
 
@@ -154,7 +155,8 @@ def with_inputs(models: list[Model], others: Mapping[str, Kind]) -> list[Model]:
     return [
         replace(
             model,
-            inputs=inputs_among(used),
+            # Under its own name an incremental model reads the last snapshot.
+            inputs=inputs_among(used) - {model.name if model.header.is_incremental else None},
             tests=tuple(
                 replace(test, inputs=test.inputs or inputs_among(names_in(test.query))) for test in model.tests
             ),
@@ -174,6 +176,9 @@ def parse_model(path: Path, text: str) -> Model:
     model, comments = outline(path, text), leading_comments(text)
     header = read_header(comments, text[len(comments) :])
     names_in(model.select)
+    # Only a table keeps rows, so a bare query that is incremental makes one.
+    if header.is_incremental and not text.startswith(model.opening, len(comments)):
+        model = replace(model, kind="table", opening=f"CREATE TABLE {qualified(model.name)} AS ")
     tests = key_and_reference_tests(model.name, header.key, header.all("references"))
     return replace(model, header=header, tests=(*tests, *value_tests(model.name, header.fields)))
 

@@ -36,7 +36,7 @@ class TableRows:
         """
         # A user's query may read anything, such as the clock, so its earlier rows never stand in for it.
         if model.file:
-            _refuse_collation(self.db, query)
+            refuse_collation(self.db, query)
         elif model.header.last("partitioned") == "true":
             self._stage_ranges(model, inputs)
             return
@@ -129,7 +129,7 @@ def _in_key_order(model: Model, query: str) -> str:
     return f"FROM ({query}\n) ORDER BY {key}" if key else f"FROM ({query}\n)"
 
 
-def _refuse_collation(db: Connection, query: str) -> None:
+def refuse_collation(db: Connection, query: str) -> None:
     """Refuses a column with a collation, which Parquet lacks. DuckDB shows one only in the definition of a table."""
     db.execute(f'CREATE TEMP TABLE "no rows" AS FROM ({query}\n) LIMIT 0')
     definition = scalar(db, "SELECT sql FROM duckdb_tables() WHERE temporary AND table_name = 'no rows'")

@@ -9,9 +9,11 @@ from msgspec.structs import replace
 from cratehouse.common.database import is_no_fault_of_the_query, scratch_cursor
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.parquet_types import read_rows, stores_unsigned, write_rows
+from cratehouse.common.terminal import log
+from cratehouse.models.sql_files import our_models
 from cratehouse.upgrading import formats
-from cratehouse.warehouse.layout import new_part, part_path
-from cratehouse.warehouse.manifest import Snapshot
+from cratehouse.warehouse.layout import new_part, part_path, parts
+from cratehouse.warehouse.manifest import Entry, Snapshot
 from cratehouse.warehouse.schema import TABLES
 from cratehouse.warehouse.schema.resolution import RESOLVED
 from cratehouse.warehouse.staging import Share
@@ -32,6 +34,7 @@ def with_todays_tables(old: Snapshot, copy: Path, share: Share = Path.hardlink_t
     manifest = formats.with_todays_fields(old)
     old = Snapshot(old.path, manifest)
     ours = {entry.name for entry in old.manifest.entries if not entry.is_users}
+    moved = _moved_aside(old, copy, share)
     for entry in old.manifest.entries:
         table = TABLES.get(entry.name)
         if table and entry.is_users:
@@ -55,7 +58,26 @@ def with_todays_tables(old: Snapshot, copy: Path, share: Share = Path.hardlink_t
         row_counts[name] = len(rows)
     formats.rework_advisories(copy)
     # Without a code fingerprint, a build reuses nothing.
-    return Snapshot(copy, replace(manifest, code="", row_counts=row_counts))
+    entries = [replace(entry, is_incremental=False) if entry.name in moved else entry for entry in manifest.entries]
+    return Snapshot(copy, replace(manifest, code="", row_counts=row_counts, entries=[*entries, *moved.values()]))
+
+
+def _moved_aside(old: Snapshot, copy: Path, share: Share) -> dict[str, Entry]:
+    """Links the rows of each incremental model whose name Cratehouse has taken into `copy`, under a free name.
+
+    Returns the new entry of each such model, by its old name.
+    """
+    ours, moved = {*TABLES, *(model.name for model in our_models())}, {}
+    taken = ours | {entry.name for entry in old.manifest.entries}
+    for entry in (entry for entry in old.manifest.entries if entry.is_incremental and entry.name in ours):
+        name = f"{entry.name}_of_yours"
+        while name in taken:
+            name += "_"
+        for number, file in enumerate(parts(old.path, entry.name)):
+            share(new_part(copy, name, number), file)
+        moved[entry.name] = replace(entry, name=name, sql="", parts=[], file=None, fingerprint=None)
+        log.warning(f"Cratehouse now has a `{entry.name}` too. Your rows are in `{name}`: give your model that name.")
+    return moved
 
 
 def _stores_unsigned(file: Path) -> bool:

@@ -81,6 +81,13 @@ class Entry(msgspec.Struct):
     fingerprint: str | None = None
     # For the history of a user's model, the key that the model last had.
     history_key: tuple[str, ...] | None = None
+    # Whether it holds the rows of a user's incremental model. Once that is removed, it has no `file` or `fingerprint`.
+    is_incremental: bool = False
+
+    @property
+    def accumulates(self) -> bool:
+        """Whether it is a user's table whose rows add up from build to build, so that it cannot be rebuilt."""
+        return self.is_incremental or self.history_key is not None
 
 
 class BuildFailure(msgspec.Struct):

@@ -78,6 +78,8 @@ class Staging:
         self.reusable = self.baseline if before and before.code == code else None
         # The checksum of each part of `internal.records` that damage has taken from the published snapshot.
         self.lost_records: dict[int, str] = {}
+        # The user's published tables whose rows `--reset` drops.
+        self.reset_tables: set[str] = set()
         self.ranges: list[Range] = []
         self.fingerprints: dict[str, str] = {}
         self.failures: list[BuildFailure] = []
@@ -161,6 +163,8 @@ class Staging:
 
         A model that failed in the last build counts as a difference until it has failed again, so every build tries it.
         """
+        if self.reset_tables:
+            return True
         if not (self.reusable and self.has_same_input("models") and self.has_same_input("projects 0")):
             return True
         # A project's failure shows in the table `projects`, and its cause is in the projects' fingerprint.
