@@ -161,7 +161,9 @@ def inputs_of(tables: Sequence[Table]) -> list[str]:
 def fetch_index(run: Run) -> ListedUnits:
     """Fetch the remote sources of the index, and find the files that changed."""
     needs = needs_of(run.projects.found) if run.crawls_from_projects else None
-    listed = list_changes(run.data, run.sources, run.declared_urls, run.staging, needs, run.options.allow_shrink)
+    listed = list_changes(
+        run.data, run.sources, run.declared_urls, run.staging, needs, run.options.allow_shrink, run.since
+    )
     run.work["changed files"] = len(listed.stale)
     return listed
 
@@ -223,7 +225,7 @@ def normalize(run: Run, runner: Runner, listed: ListedUnits, records: ReadRecord
 def find_events(run: Run, runner: Runner, listed: ListedUnits, naming: Naming) -> Staged:
     """Record the releases that were published, yanked, modified or deleted since the last build."""
     count = record_events(run.sources, listed, naming, run.staging, run.now)
-    note = f"{count:,} events" if run.staging.baseline else "a new baseline, so no events"
+    note = f"{count:,} events" if run.staging.baseline or run.since else "a new baseline, so no events"
     return tested(runner, [EVENTS, REMOVED_VERSIONS], note)
 
 

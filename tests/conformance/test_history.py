@@ -14,6 +14,7 @@ from support import Warehouse, differing_tables, git, write_files
 STEPS = int(os.environ.get("CRATEHOUSE_STEPS", 2))
 INDEX_TABLES = "versions dependencies features feature_values rejects crates requirements lockfiles resolutions"
 INDEX_TABLES += " internal.locked_edges internal.passed_over internal.picks"
+EVENTS = "SELECT observed_at::VARCHAR, crate, version, event FROM events"
 
 
 def only_moves_features(index, time, crate, version):
@@ -50,15 +51,31 @@ def test_each_history_gives_the_table_that_each_step_published(replayed):
         assert len({tables[table] for tables in published.values()}) > max(1, STEPS // 2)
 
 
-def test_refreshing_over_the_real_commits(answers, whole, replayed):
-    index, warehouse, _ = replayed
+@pytest.fixture(scope="module")
+def expected_events(reference, answers):
+    index = reference / "index.git"
     with (answers / "events.tsv").open() as file:
         _, *recorded = map(tuple, csv.reader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
     # The answers come from a diff of lines, which takes a move to `features2` for a modification. It is no event.
     expected = [each for each in recorded if each[3] != "modified" or not only_moves_features(index, *each[:3])]
     assert (len(recorded), len(expected)) == (4107, 4075)
-    assert sorted(warehouse.rows("SELECT observed_at::VARCHAR, crate, version, event FROM events")) == sorted(expected)
+    return sorted(expected)
+
+
+def test_refreshing_over_the_real_commits(expected_events, whole, replayed):
+    _, warehouse, _ = replayed
+    assert sorted(warehouse.rows(EVENTS)) == expected_events
     fleeting = """SELECT count(DISTINCT (crate, version)) FROM (FROM events WHERE event = 'published')
         SEMI JOIN removed_versions USING (crate, version)"""
     assert warehouse.value(fleeting) == 12
     assert differing_tables(warehouse, whole, INDEX_TABLES.split()) == []
+
+
+def test_a_first_build_takes_its_past_from_the_real_commits(reference, expected_events, replayed, tmp_path, caplog):
+    _, refreshed, _ = replayed
+    warehouse = Warehouse(tmp_path / "data").build(reference / "index.git", since="2025-01-01")
+    assert "goes back only to 2025-09-25 06:47:15 UTC" in caplog.text
+    assert sorted(warehouse.rows(EVENTS)) == expected_events
+    for table in ("events", "removed_versions"):
+        assert warehouse.rows(f"FROM {table}") == refreshed.rows(f"FROM {table}")
+    assert differing_tables(warehouse, refreshed, INDEX_TABLES.split()) == []

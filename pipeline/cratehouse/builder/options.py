@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields, replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar, get_args
@@ -13,7 +13,8 @@ from typing import Annotated, Any, Self, TypeVar, get_args
 from pydantic import Field
 
 from cratehouse.common import credentials
-from cratehouse.common.durations import parse_duration
+from cratehouse.common.clock import is_in_the_future
+from cratehouse.common.durations import parse_duration, parse_since
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.locations import (
     GIT,
@@ -61,6 +62,16 @@ def min_age_days(days: int | str | None) -> int:
     if days is not None and not (re.fullmatch(r"[0-9]{1,5}", str(days)) and int(days) <= MOST_DAYS):
         raise CratehouseError(f"--min-age {days} is not a number of days. Write it like 3.")
     return DEFAULT_MIN_AGE if days is None else int(days)
+
+
+def start_of_events(since: str | datetime | None) -> datetime | None:
+    """Returns the value of `--since` as a time in UTC."""
+    if since is None:
+        return None
+    time = parse_since(str(since)).replace(tzinfo=UTC)
+    if is_in_the_future(time):
+        raise CratehouseError(f"--since {since} is in the future. Name an earlier time, which is in UTC by default.")
+    return time
 
 
 def _check_pairs(pairs: list[str] | None) -> None:
@@ -231,6 +242,14 @@ class BuildOptions:
     reset: Annotated[
         list[str] | None,
         Option("--reset MODEL", "Drop the kept rows and the history of one of your models.", once=True),
+    ] = None
+    since: Annotated[
+        str | datetime | None,
+        Option(
+            "--since TIME|DURATION",
+            "In the first build of a git index: take the events since then from its commits. UTC by default.",
+            check=start_of_events,
+        ),
     ] = None
 
     @property

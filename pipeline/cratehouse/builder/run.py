@@ -8,7 +8,7 @@ import duckdb
 import polars as pl
 
 from cratehouse.audit.tables import WatchedProjects
-from cratehouse.builder.options import BuildOptions, memory_bytes, min_age_days
+from cratehouse.builder.options import BuildOptions, memory_bytes, min_age_days, start_of_events
 from cratehouse.builder.repair import repaired
 from cratehouse.builder.working_copy import WorkingCopy
 from cratehouse.common import shipped
@@ -19,6 +19,7 @@ from cratehouse.common.parallel import RunAll, threaded
 from cratehouse.common.terminal import log
 from cratehouse.ingest.advisories.databases import AdvisoryDatabase
 from cratehouse.ingest.dump.archive import Dump
+from cratehouse.ingest.index.past import require_commits
 from cratehouse.ingest.index.registries import declared_urls
 from cratehouse.ingest.inputs import SideInput
 from cratehouse.models.folder import fingerprint_of, read_users_models, sql_files_in
@@ -56,9 +57,14 @@ class Run:
         self.before = self.manifest = published.manifest if published else None
         self.remembered = {name: value for name, value in self.before.settings.items() if value} if self.before else {}
         self.settings = settings = options.settings(self.remembered)
-        self.sources = open_sources(
-            settings.get("sources") or [_default_source(options, self.before)], settings.get("crates", []), self.data
-        )
+        # Later builds pass over `--since`, so that a schedule can keep it, and no event is ever recorded twice.
+        self.since = None if self.before else start_of_events(options.since)
+        named = settings.get("sources") or [_default_source(options, self.before)]
+        self.sources = open_sources(named, settings.get("crates", []), self.data, self.since)
+        if self.since:
+            require_commits(self.sources)
+        elif options.since:
+            log.info("--since has no effect, because it applies only to the first build of a warehouse.")
         names, self.code = [source.name for source in self.sources], _fingerprint_of_code()
         self.declared_urls = declared_urls(settings.get("registries", []), names)
 

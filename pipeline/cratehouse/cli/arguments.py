@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 from typer.core import TyperArgument, TyperCommand, TyperOption
 
-from cratehouse.common.durations import parse_duration
+from cratehouse.common.durations import parse_duration, parse_time
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.locations import refuse_url
 
@@ -64,15 +64,12 @@ def parse_age(text: str) -> timedelta:
         return parse_duration(text)
 
 
-def parse_time(text: str) -> datetime:
-    try:
-        time = datetime.fromisoformat(text)
-        return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
-    except (ValueError, OverflowError):
-        raise typer.BadParameter(f"{text!r} is not a time. Write it like 2025-01-31 or 2025-01-31T12:00:00Z.") from None
+def _parse_as_of(text: str) -> datetime:
+    with as_wrong_usage():
+        return parse_time(text)
 
 
 AsOf = Annotated[
     datetime | None,
-    typer.Option("--as-of", metavar="TIME", parser=parse_time, help="Leave out later releases. UTC by default."),
+    typer.Option("--as-of", metavar="TIME", parser=_parse_as_of, help="Leave out later releases. UTC by default."),
 ]

@@ -1,14 +1,12 @@
-from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Literal
 
 import typer
 
 from cratehouse.cli import options
-from cratehouse.cli.arguments import parse_time
+from cratehouse.cli.arguments import as_wrong_usage
 from cratehouse.cli.results import print_json, spell_result
-from cratehouse.common.durations import parse_duration
-from cratehouse.common.errors import CratehouseError
+from cratehouse.common.durations import parse_since
 from cratehouse.connection import connect
 from cratehouse.querying.changes import HEADINGS, changes_since
 from cratehouse.querying.provenance import ended_build, manifest_of
@@ -18,11 +16,8 @@ ChangesFormat = Literal["table", "json", "markdown"]
 
 
 def _parse_since(text: str) -> datetime:
-    with suppress(CratehouseError, OverflowError):
-        return datetime.now(UTC).replace(tzinfo=None, microsecond=0) - parse_duration(text)
-    with suppress(typer.BadParameter):
-        return parse_time(text)
-    raise typer.BadParameter(f"{text!r} is no time and no duration. Write it like 2025-01-31T12:00, 12h or 7d.")
+    with as_wrong_usage():
+        return parse_since(text)
 
 
 def changes(

@@ -1,7 +1,8 @@
-"""Parses lengths of time as a user types them, such as `90m` or `7d`."""
+"""Parses times and lengths of time as a user types them, such as `2025-01-31`, `90m` or `7d`."""
 
 import re
-from datetime import timedelta
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
 from cratehouse.common.errors import CratehouseError
 
@@ -14,3 +15,21 @@ def parse_duration(text: str) -> timedelta:
     if not (found and unit and found[2] in (unit[0], unit[:-1], unit)):
         raise CratehouseError(f"{text!r} is not a duration. Write it like 90m, 12h, 7d or 2w.")
     return timedelta(**{unit: int(found[1])})
+
+
+def parse_time(text: str) -> datetime:
+    """Returns a time in UTC, without a zone. A text that names no zone is in UTC."""
+    try:
+        time = datetime.fromisoformat(text)
+        return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
+    except (ValueError, OverflowError):
+        raise CratehouseError(f"{text!r} is not a time. Write it like 2025-01-31 or 2025-01-31T12:00:00Z.") from None
+
+
+def parse_since(text: str) -> datetime:
+    """Returns a time as `parse_time` does, or for a duration the time that long ago."""
+    with suppress(CratehouseError, OverflowError):
+        return datetime.now(UTC).replace(tzinfo=None, microsecond=0) - parse_duration(text)
+    with suppress(CratehouseError):
+        return parse_time(text)
+    raise CratehouseError(f"{text!r} is no time and no duration. Write it like 2025-01-31T12:00, 12h or 7d.")

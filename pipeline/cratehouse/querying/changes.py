@@ -56,10 +56,7 @@ def changes_since(db: Connection, manifest: Manifest, since: datetime, event_cou
     for name, event in (("deletions", "deleted"), ("modifications", "modified"), ("releases", "published")):
         lists[name] = events.filter(f"event = '{event}'").select("observed_at, crate, version")
 
-    notes, sources_changed_at = [], []
-    first = scalar(db, "SELECT min(valid_from) FROM crates_history")
-    if since < first:
-        notes.append(f"The `_history` tables begin at {first} UTC, so what changed before that may be missing.")
+    notes, sources_changed_at = _notes_on_the_beginning(db, manifest, since), []
     for change in manifest.input_changes:
         if (at := change.at.replace(tzinfo=None)) >= since:
             before, after = (", ".join(names) or "none" for names in (change.before, change.after))
@@ -72,3 +69,17 @@ def changes_since(db: Connection, manifest: Manifest, since: datetime, event_cou
         notes.append("No advisories are loaded, so no crate or project was checked for any.")
     notes += manifest.effects_of_failed("advisories", "dump") + manifest.notes_on_unread_projects
     return Changes({name: lists[name] for name in HEADINGS}, sources_changed_at, notes)
+
+
+def _notes_on_the_beginning(db: Connection, manifest: Manifest, since: datetime) -> list[str]:
+    """Says how far back changes are known, if that is later than `since`."""
+    first = scalar(db, "SELECT min(valid_from) FROM crates_history")
+    if since >= first:
+        return []
+    if not any(source.events_since for source in manifest.sources):
+        return [f"The `_history` tables begin at {first} UTC, so what changed before that may be missing."]
+    notes = [f"The `_history` tables begin at {first} UTC, so before that only the events of releases are known."]
+    for source in manifest.sources:
+        if since < (start := (source.events_since or first).replace(tzinfo=None)):
+            notes.append(f"The events of {source.name} begin at {start} UTC, so earlier ones are missing.")
+    return notes

@@ -19,6 +19,13 @@ from cratehouse.warehouse.layout import DataFolder, NamedData
 from cratehouse.warehouse.manifest import Manifest, Settings
 
 
+class EventsStart(msgspec.Struct):
+    """The time from which `build --since` has taken a source's events from its commits."""
+
+    source: str
+    time: datetime
+
+
 class Status(msgspec.Struct):
     """The status of a warehouse. The fields are the keys of `status --format json`."""
 
@@ -39,6 +46,7 @@ class Status(msgspec.Struct):
     refused_messages: list[Refusal] = []
     # A warning, if the snapshot is dated in the future.
     clock_trouble: str | None = None
+    events_since: list[EventsStart] = []
 
 
 def status_of(data: NamedData, verify: bool) -> Status:
@@ -108,6 +116,7 @@ def _add_manifest(status: Status, manifest: Manifest) -> None:
     status.options = {name: value for name, value in manifest.settings.items() if name != "sources"}
     status.row_counts, status.out_of_date = manifest.row_counts, _out_of_date(manifest)
     status.clock_trouble = manifest.clock_trouble
+    status.events_since = [EventsStart(each.name, each.events_since) for each in manifest.sources if each.events_since]
 
 
 def _out_of_date(manifest: Manifest) -> list[str]:

@@ -1,6 +1,7 @@
 """Reads the files of a registry's index from wherever they are. There is one module for each kind of source."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from importlib import import_module
 
 from cratehouse.common.errors import CratehouseError
@@ -11,8 +12,10 @@ from cratehouse.warehouse.layout import DataFolder
 KINDS = ("sample", "sparse.registry", "cargo_cache", "git", "files")
 
 
-def open_sources(names: Sequence[str], crates: Sequence[str], data: DataFolder) -> list[Source]:
-    sources = [open_source(Named(name, data, crates, names)) for name in names]
+def open_sources(
+    names: Sequence[str], crates: Sequence[str], data: DataFolder, since: datetime | None = None
+) -> list[Source]:
+    sources = [open_source(Named(name, data, crates, names, since)) for name in names]
     if crates and all(source.kind != "sparse" for source in sources):
         raise CratehouseError("--crate chooses what to fetch from a sparse registry. Name a sparse+https:// source.")
     return sources

@@ -26,6 +26,8 @@ class Named:
     # The values of `--crate`, and the names of all the build's sources.
     crates: Sequence[str] = ()
     all_names: Sequence[str] = ()
+    # The time back to which a remote source is to fetch its history.
+    since: datetime | None = None
 
     @property
     def path(self) -> Path:
@@ -74,4 +76,12 @@ class Source(ABC):
 
         `listing` returns the files that the source had in that state.
         """
+        return iter(())
+
+    def state_at(self, time: datetime) -> SourceState | None:
+        """Returns the source's state just before `time`, or else its oldest one. None if it keeps no history."""
+        return None
+
+    def changed_documents_at(self, earlier: SourceState) -> Iterator[Document]:
+        """Yields each file that differs between a state from `state_at` and now, as it was in that state."""
         return iter(())

@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 from collections import defaultdict
+from datetime import datetime
 from pathlib import Path
 from threading import Lock
 
@@ -15,6 +16,8 @@ from cratehouse.warehouse.layout import DataFolder
 _FETCHED = "refs/heads/fetched"
 # Trimming repacks the whole copy, so it waits until this many fetches have piled up: daily, when run hourly.
 MOST_PACKS = 24
+# A fetch of history asks for this many commits, and then for twice as many until it has enough.
+FIRST_DEPTH = 256
 _PERMANENT = ("Authentication failed", "could not read Username", "not found", "does not appear to be a git repo")
 _SETTINGS = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=300", "-c", "fetch.unpackLimit=1")
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--update-shallow")
@@ -34,16 +37,16 @@ class Mirror(Repository):
         self._is_in_the_cache = bool(data.url)
         self.variables = proxies.variables_for_git()
 
-    def fetch(self, published: str | None = None) -> str:
+    def fetch(self, published: str | None = None, since: datetime | None = None) -> str:
         """Fetches from the remote repository, and returns the commit at its head.
 
         `published` is the commit that the warehouse was last built from. The commits since then are kept, and older
-        ones may be dropped.
+        ones may be dropped. With `since`, the copy reaches back to a commit before that time, if the remote has one.
         """
         with _IN_USE[self.git_dir]:
-            return self._fetch(published)
+            return self._fetch(published, since)
 
-    def _fetch(self, published: str | None) -> str:
+    def _fetch(self, published: str | None, since: datetime | None) -> str:
         # The build lock is held, so these were left by a killed git.
         for pattern in ("*.lock", "refs/heads/*.lock", "gc.pid", "objects/pack/tmp_*", "objects/pack/*.keep"):
             for leftover in self.git_dir.glob(pattern):
@@ -54,9 +57,25 @@ class Mirror(Repository):
         if held and self._needs_trimming(held) and published in (held, None):
             (self.git_dir / "shallow").write_text(held + "\n")
             self.run("-c", "pack.threads=1", "-c", "pack.windowMemory=64m", "gc", "--quiet", "--prune=now")
-        depth = [] if held and published else ["--depth=1"]
-        self._ask_remote(*_FETCH, *depth, "--", credentials.reveal(self.url), f"+HEAD:{_FETCHED}")
+        if since:
+            self._fetch_back_to(since)
+        else:
+            self._fetch_head(None if held and published else 1)
         return self.text("rev-parse", _FETCHED)
+
+    def _fetch_head(self, depth: int | None) -> None:
+        limit = [f"--depth={depth}"] if depth else []
+        self._ask_remote(*_FETCH, *limit, "--", credentials.reveal(self.url), f"+HEAD:{_FETCHED}")
+
+    def _fetch_back_to(self, since: datetime) -> None:
+        # `--shallow-since` would leave out the last commit before that time, and fails if there is none after it.
+        depth = FIRST_DEPTH
+        while True:
+            self._fetch_head(depth)
+            oldest = self.text("rev-list", "--first-parent", "--timestamp", f"--skip={depth - 1}", "-1", _FETCHED)
+            if not oldest or int(oldest.split()[0]) < since.timestamp():
+                return
+            depth *= 2
 
     def _start_again(self, published: str | None) -> str | None:
         """Replaces the local copy of the remote repository with a new one, and tries to fetch the commit `published`.

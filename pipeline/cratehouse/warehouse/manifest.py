@@ -47,6 +47,8 @@ class SourceState(msgspec.Struct):
     # The registry that the source was taken for, and that registry's address where it is known.
     registry: str = OFFICIAL
     url: str | None = None
+    # The time from which `--since` has taken the source's events from its commits.
+    events_since: datetime | None = None
 
 
 class Part(msgspec.Struct):

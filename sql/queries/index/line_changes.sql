@@ -1,20 +1,15 @@
 -- Each change of a release's index line, in the commits of the source `$source` and from the last of them to now.
 -- A line is known by its `digest`, which is NULL where the release has none. `observed_at` is NULL after the commits.
 --
---   visits      each file (`unit`) that a commit (`step`) touched
---   sightings   each line of those files after that commit
---   damage      the visits after which the file had unreadable lines
+--   visits      each file (`unit`) after a commit (`step`) of which `sightings` has every line. A file's first is one.
+--   sightings   those lines, and each line that came, changed or went in another commit
 --   homes       the files that hold each release in the previous snapshot or in the new one
 --   loaded      the line of each release in the previous snapshot, and in the one that `is_new`
+--
+-- A visit `is_damaged` if the file had unreadable lines then.
 WITH
-seen AS (
-    SELECT crate, version, unit, step, arg_max(digest, line) AS digest
-    FROM sightings
-    GROUP BY crate, version, unit, step
-),
-
 places AS (
-    SELECT crate, version, $source AS source, unit FROM seen
+    SELECT crate, version, $source AS source, unit FROM sightings
     UNION
     SELECT crate, version, source, unit FROM homes
 ),
@@ -39,11 +34,14 @@ ends AS (
 
 -- A release that is missing from a damaged file may be in the unreadable lines, so that visit says nothing of it.
 states AS (
-    SELECT crate, version, step, observed_at, digest, digest IS NULL AND is_damaged IS NOT NULL AS is_hidden
+    SELECT crate, version, step, observed_at, digest, false AS is_hidden
+    FROM sightings
+    SEMI JOIN followed USING (crate, version)
+    UNION ALL
+    SELECT crate, version, step, observed_at, NULL, is_damaged
     FROM followed
     JOIN visits USING (unit)
-    LEFT JOIN seen USING (crate, version, unit, step)
-    LEFT JOIN (SELECT DISTINCT unit, step, true AS is_damaged FROM damage) USING (unit, step)
+    ANTI JOIN sightings USING (crate, version, step)
 ),
 
 -- A release whose line is still unreadable keeps its last good row. Its changes are recorded after the repair.

@@ -1,10 +1,13 @@
 """Finds the units of the sources that changed since the last build. A unit is a file, or a whole archive."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 
 import polars as pl
+from msgspec.structs import replace
 
+from cratehouse.ingest.index.past import find_starts
 from cratehouse.ingest.index.registries import known_url
 from cratehouse.ingest.index.unchanged_units import known_units
 from cratehouse.sources.base import Changes, Source
@@ -30,6 +33,8 @@ class ListedUnits:
     has_changed: bool
     # The numbers of the sources that a crawl has shown not to be crates.io.
     private: frozenset[int] = frozenset()
+    # In a first build with `--since`, the state of each source from which its events start.
+    starts: list[SourceState] = field(default_factory=list)
 
     def __str__(self) -> str:
         return f"{len(self.stale):,} changed of {len(self.units):,} files"
@@ -42,11 +47,13 @@ def list_changes(
     staging: Staging,
     needs: ProjectNeeds | None = None,
     allow_shrink: bool = False,
+    since: datetime | None = None,
 ) -> ListedUnits:
     """Fetches the remote sources, lists every source's files and archives, and finds those that changed or are gone.
 
     If nothing from the last build can be reused, all of them count as changed. A sparse registry is also crawled from
-    the projects' `needs`, and then keeps the crates of the last build unless `allow_shrink` is set.
+    the projects' `needs`, and then keeps the crates of the last build unless `allow_shrink` is set. `since` is the time
+    at which the events of a first build are to start.
     """
     baseline, reusable = staging.baseline, staging.reusable
     old_units = known_units(data, baseline) if baseline else UNITS.empty()
@@ -57,6 +64,10 @@ def list_changes(
             if isinstance(source, SparseRegistry):
                 source.keep(dict(old_units.filter(source=number).select("unit", "fingerprint").rows()))
     states = [source.update(old) for source, old in zip(sources, before, strict=True)]
+    states = [
+        replace(new, events_since=old.events_since if old else None) for new, old in zip(states, before, strict=True)
+    ]
+    starts, states = find_starts(sources, states, since) if since else ([], states)
     urls = {source.name: known_url(source.name, declared) for source in sources}
     private = crawl_together(sources, urls, needs, declared, [state for state in before if state])
     listings = []
@@ -77,7 +88,7 @@ def list_changes(
     stale = pl.concat([changed, old_units.join(units, on=UNIT, how="anti")]).select(UNIT)
     has_new_revision = [state and state.revision for state in before] != [state.revision for state in states]
     numbers = frozenset(map(sources.index, private))
-    return ListedUnits(states, units, old_units, stale, has_new_revision or not stale.is_empty(), numbers)
+    return ListedUnits(states, units, old_units, stale, has_new_revision or not stale.is_empty(), numbers, starts)
 
 
 def _units(source: int, fingerprints: Mapping[str, str | None]) -> pl.DataFrame:

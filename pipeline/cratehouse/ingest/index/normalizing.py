@@ -42,7 +42,8 @@ def normalize_records(listed: ListedUnits, read: ReadRecords, naming: Naming, st
     changes_folder(staging.work).mkdir()
     pl.DataFrame(schema=RELEASE).write_parquet(changes_folder(staging.work) / "none.parquet")
 
-    partitions = planning.plan(inputs, naming.names.of_records(read.contents), naming.before, redated, staging)
+    past = None if read.past is None else naming.names.of_records(read.past)
+    partitions = planning.plan(inputs, naming.names.of_records(read.contents), naming.before, redated, past, staging)
     pending = [partition for partition in partitions if partition.has_work]
     with progress("partitions", len(pending)) as advance:
         for _ in run_all(normalize_partition, pending):

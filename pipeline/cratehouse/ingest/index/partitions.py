@@ -14,6 +14,7 @@ from cratehouse.ingest.index.duplicates import conflicting_losers, mark_winners
 from cratehouse.ingest.index.lost_records import restore_records
 from cratehouse.ingest.index.names import Names, plain, registry_of_source
 from cratehouse.ingest.index.numbered import hand_over
+from cratehouse.ingest.index.past import write_past_records
 from cratehouse.ingest.index.registries import units_that_name_crates_io
 from cratehouse.ingest.index.rows import tabulate, with_registries
 from cratehouse.ingest.index.runs import read_slices
@@ -60,6 +61,8 @@ class Partition:
     is_newly_dated: bool
     # The checksum that its records had in the last snapshot, if damage has taken that file.
     lost_checksum: str | None = None
+    # In a first build with `--since`, the same as `slices` for the earlier lines of the files that changed.
+    past_slices: pl.DataFrame | None = None
 
     @property
     def has_work(self) -> bool:
@@ -92,6 +95,10 @@ def _changed_tables(partition: Partition) -> dict[str, Rows]:
         old = RECORDS.read(inputs.previous, own.previous_part).filter(own.holds("crate"))
         stale = pl.read_parquet(inputs.stale_units, glob=False)
         records = pl.concat([old.join(stale, on=UNIT, how="anti", maintain_order="left"), RECORDS.conform(records)])
+    elif partition.past_slices is not None:
+        records = RECORDS.conform(records)
+        old = write_past_records(records, partition.past_slices, inputs.names, inputs.work, own.number)
+    if old is not None:
         records = pl.concat([records, _last_good(old, records, inputs)])
     records = mark_winners(records)
 

@@ -12,19 +12,27 @@ PARTITION_SIZE = 16 << 20
 
 
 def plan(
-    inputs: Inputs, contents: pl.DataFrame, before: pl.DataFrame, dated: pl.DataFrame, staging: Staging
+    inputs: Inputs,
+    contents: pl.DataFrame,
+    before: pl.DataFrame,
+    dated: pl.DataFrame,
+    past: pl.DataFrame | None,
+    staging: Staging,
 ) -> list[Partition]:
     """Divides the crate names into alphabetical ranges, and returns for each a `Partition` that says what to do there.
 
     `contents` says where each crate's newly read index lines lie on the disk. `before` has the crates of the last
     build, with their sizes and whether their files changed. `dated` has the crates whose publication times a new
-    crates.io dump may change.
+    crates.io dump may change. `past` is like `contents`, for the earlier lines that `--since` had read.
     """
     previous = staging.baseline.manifest.boundaries if staging.baseline else []
     sizes = pl.concat(rows.select("crate", "size") for rows in (contents, before.filter(is_stale=False)))
     boundaries = _boundaries(sizes, previous)
 
-    slices = contents.select("run", "start", "records", part=range_numbers(boundaries, contents["crate"]))
+    def slices_of(rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.select("run", "start", "records", part=range_numbers(boundaries, rows["crate"]))
+
+    slices, past_slices = slices_of(contents), None if past is None else slices_of(past)
     stale, redated, newly_dated = (
         set(range_numbers(boundaries, rows["crate"]).unique())
         for rows in (before.filter("is_stale"), dated.filter("had_time"), dated.filter(had_time=False))
@@ -38,6 +46,7 @@ def plan(
             is_touched=own.number in stale or own.number in slices["part"],
             is_newly_dated=own.number in newly_dated,
             lost_checksum=staging.lost_records.get(own.previous_part or 0),
+            past_slices=None if past_slices is None else past_slices.filter(part=own.number),
         )
         for own in ranges_of(boundaries, previous)
     ]

@@ -12,6 +12,7 @@ from cratehouse.common.index_layout import download_template
 from cratehouse.common.parallel import threaded
 from cratehouse.common.terminal import progress
 from cratehouse.ingest.index.listing import ListedUnits
+from cratehouse.ingest.index.past import read_past
 from cratehouse.ingest.index.registries import units_that_name_crates_io
 from cratehouse.ingest.index.runs import write_run
 from cratehouse.parsing.document import Document
@@ -37,6 +38,8 @@ class ReadRecords:
     contents: pl.DataFrame
     # The sources in which a line that was just read names crates.io as another registry.
     private: set[int]
+    # In a first build with `--since`, the same as `contents` for the earlier lines of the files that changed.
+    past: pl.DataFrame | None = None
 
     def __str__(self) -> str:
         return f"{self.contents['records'].sum():,} records"
@@ -77,7 +80,8 @@ def read_changes(
     CONFIGS.write(configs, staging.snapshot)
     UNITS.write(listed.units, staging.snapshot)
     states = [_with_download(state, configs.filter(source=number)) for number, state in enumerate(listed.states)]
-    return ReadRecords(states, pl.concat(contents), private)
+    past = read_past(sources, listed.starts, staging.work) if listed.starts else None
+    return ReadRecords(states, pl.concat(contents), private, past)
 
 
 def _held_releases(baseline: Snapshot | None) -> Callable[[Origin], bool]:

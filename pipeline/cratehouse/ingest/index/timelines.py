@@ -5,76 +5,72 @@ now. An event is a difference between neighbours, so the events of a release alw
 """
 
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 
 import polars as pl
 
-from cratehouse.common.columns import RELEASE, TEXT, TIME, Columns
+from cratehouse.common.columns import RELEASE, TEXT, Columns
 from cratehouse.common.frames import query_frames
-from cratehouse.ingest.index.names import Names
+from cratehouse.ingest.index.sightings import COMMIT, Sightings
 from cratehouse.parsing.differences import modified, yanked
-from cratehouse.parsing.document import Document
-from cratehouse.parsing.scanner import Scanner
-from cratehouse.sources.base import Step
 from cratehouse.warehouse.schema.index import KEY, RECORDS, UNIT
 
-# The number and the time of a commit. Both are NULL for a change that only the comparison of two snapshots shows.
-_COMMIT: Columns = {"step": pl.Int32, "observed_at": TIME}
 # One change of a release's index line. The line is NULL where the release did not exist.
-LINE_CHANGES: Columns = RELEASE | _COMMIT | {"record": TEXT, "record_before": TEXT}
+LINE_CHANGES: Columns = RELEASE | COMMIT | {"record": TEXT, "record_before": TEXT}
+# The releases are worked on in groups whose sightings take about this many bytes.
+GROUP_SIZE = 32 << 20
 
 
 def changes_in_commits(
-    source: int, steps: Iterator[Step], names: Names, changed: pl.Series, previous: Path, snapshot: Path
-) -> pl.DataFrame:
-    """Lists each change of a release's index line in a source's commits (`steps`) since the last build.
+    source: int, sightings: Sightings, changed: pl.Series, previous: Path, snapshot: Path
+) -> Iterator[pl.DataFrame]:
+    """Yields each change of a release's index line in a source's commits, for one group of releases at a time.
 
     A row has the release, the commit's number and time, and the line before and after. `changed` has the crates that
     differ between the snapshots `previous` and `snapshot`.
     """
-    touched: list[tuple[int, datetime, str]] = []
-
-    def documents() -> Iterator[tuple[int, Document]]:
-        for number, step in enumerate(steps):
-            # A broken config.json fails a build, and one that has since been repaired must not.
-            for document in (found for found in step.documents if not found.path.endswith("config.json")):
-                touched.append((number, step.time, document.unit))
-                yield number, document  # The scanner's source column carries the step.
-
-    sightings, lines, damage = [], [], []
-    digest = pl.col("record").hash()
-    for batch in Scanner(held_releases=lambda origin: True).batches(documents()):
-        records, rejects, _ = batch.scan()
-        records = names.spelled(records.with_columns(digest=digest), "crate", pl.lit(names.sources[source].registry))
-        # A commit repeats every line of the file, so each distinct line is kept once.
-        sightings.append(records.select(*KEY, "unit", "line", "digest", step="source"))
-        lines.append(pl.DataFrame(records.select("digest", "record").unique("digest").to_arrow()))
-        damage.append(rejects.select("unit", step="source"))
-    if not touched:
-        return pl.DataFrame(schema=LINE_CHANGES)
-
-    visits, seen = pl.DataFrame(touched, _COMMIT | {"unit": TEXT}, orient="row"), pl.concat(sightings)
+    crates = pl.concat([_distinct(sightings.lines, "crate"), changed]).unique()
+    units = _distinct(sightings.whole_visits, "unit")
     # Polars skips the groups of rows that hold none of these crates.
-    is_involved = pl.col("crate").is_in(pl.concat([seen["crate"], changed]).unique().implode())
     held = pl.concat(
-        RECORDS.scan(folder).filter(is_involved).with_columns(is_new=folder == snapshot)
+        RECORDS.scan(folder).filter(pl.col("crate").is_in(crates.implode())).with_columns(is_new=folder == snapshot)
         for folder in (previous, snapshot)
     )
-    loaded = held.filter("winner", pl.col("unit").is_in(visits["unit"].implode()))
-    winners = loaded.select(*KEY, "is_new", "record", digest=digest).collect(engine="streaming")
+    groups = sightings.size // GROUP_SIZE + 1
+    for group in range(groups):
+        is_in_group = (pl.col("crate").hash() ^ pl.col("version").hash(1)) % groups == group
+        yield _changes(
+            source, sightings.lines.filter(is_in_group), sightings.whole_visits, held.filter(is_in_group), units
+        )
+
+
+def _distinct(rows: pl.LazyFrame, column: str) -> pl.Series:
+    return rows.select(column).unique().collect(engine="streaming")[column]
+
+
+def _changes(
+    source: int, lines: pl.LazyFrame, whole_visits: pl.LazyFrame, held: pl.LazyFrame, units: pl.Series
+) -> pl.DataFrame:
+    """Lists the changes of some releases, from their `lines` in the commits and the records that the snapshots hold.
+
+    `units` are the files that the commits touched.
+    """
+    seen, homes = (rows.collect(engine="streaming") for rows in (lines.drop("record"), held.select(*KEY, *UNIT)))
+    winners = held.filter("winner", pl.col("unit").is_in(units.implode())).with_columns(digest=pl.col("record").hash())
+    own_units = pl.concat([seen["unit"], homes["unit"]]).unique()
     changes = query_frames(
         "index/line_changes",
         {"source": source},
-        visits=visits,
+        visits=whole_visits.filter(pl.col("unit").is_in(own_units.implode())).collect(engine="streaming"),
         sightings=seen,
-        damage=pl.concat(damage),
-        homes=held.select(*KEY, *UNIT).collect(),
-        loaded=winners.drop("record"),
+        homes=homes,
+        loaded=winners.select(*KEY, "is_new", "digest").collect(engine="streaming"),
     )
-    texts = pl.concat([*lines, winners.select("digest", "record")]).unique("digest")
-    changes = changes.join(texts, on="digest", how="left")
-    return changes.join(texts, left_on="digest_before", right_on="digest", how="left", suffix="_before").select(
+    is_needed = pl.col("digest").is_in(pl.concat([changes["digest"], changes["digest_before"]]).drop_nulls().implode())
+    texts = pl.concat(rows.select("digest", "record").filter(is_needed) for rows in (lines, winners))
+    found = texts.unique("digest").collect(engine="streaming")
+    changes = changes.join(found, on="digest", how="left")
+    return changes.join(found, left_on="digest_before", right_on="digest", how="left", suffix="_before").select(
         list(LINE_CHANGES)
     )
 
@@ -96,4 +92,4 @@ def events_of(changes: pl.DataFrame) -> pl.DataFrame:
     }
     events = pl.concat(rows.with_columns(event=pl.lit(event)) for event, rows in kinds.items())
     previous_record, last_record = (pl.when(event=event).then(before) for event in ("modified", "deleted"))
-    return events.select(*KEY, *_COMMIT, "event", previous_record=previous_record, record=last_record)
+    return events.select(*KEY, *COMMIT, "event", previous_record=previous_record, record=last_record)
