@@ -160,6 +160,35 @@ def bucket(proxy, tmp_path):
     return Stored(f"s3://bucket/{uuid4().hex}/crates", tmp_path)
 
 
+# Playwright keeps an event loop running in this thread, which must end before another file's tests start their own.
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    named = os.environ.get("CRATEHOUSE_CHROMIUM")
+    if not (program := shutil.which(named or "chromium")):
+        (pytest.fail if named else pytest.skip)(f"{named or 'Chromium'} is not installed")
+    # Chromium would otherwise contact its maker's servers.
+    quiet = ("background-networking", "component-update", "sync", "quic", "gpu")
+    arguments = ["--no-first-run", *(f"--disable-{name}" for name in quiet)]
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=program, args=arguments) as chromium,
+    ):
+        yield chromium
+
+
+@pytest.fixture
+def tab(browser):
+    """A page of the browser, 1200 pixels wide. A fault of a script, or a load that is refused, fails the test."""
+    with browser.new_context(viewport={"width": 1200, "height": 800}) as context:
+        faults, page = [], context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        yield page
+        assert faults == []
+
+
 @pytest.fixture
 def inbox(monkeypatch):
     with Inbox() as inbox:

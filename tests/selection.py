@@ -3,8 +3,8 @@
 Names are relative to `tests/`. A name that matches no test fails `test_selection.py`.
 """
 
-# A test with one of these fixtures builds a warehouse of its own or starts a server, so it is slow.
-SLOW_FIXTURES = {"warehouse", "outdated", "prefect_home", "minio"}
+# A test with one of these fixtures builds a warehouse of its own or starts a server or a browser, so it is slow.
+SLOW_FIXTURES = {"warehouse", "outdated", "prefect_home", "minio", "browser"}
 
 # One run against each real service. They get the marker `real_run`.
 REAL_RUNS = {

@@ -1,4 +1,5 @@
--- One row per change that fixes open findings of your projects, the most useful first. Ignored findings are left out.
+-- One row per change that fixes open findings of your projects, the most useful first. Ignored findings are left out,
+-- and so are those of scope `unused`, unless they are malware or tampering.
 -- column change: The `cargo update` lines, or the requirements to raise, each to the highest version that a finding needs.
 -- column findings: How many findings it closes.
 -- column vulnerabilities: How many of those are vulnerabilities.
@@ -12,7 +13,7 @@ WITH fixable AS (
         -- Fixes that raise the same dependencies differ only in how far they go.
         list_sort(list_distinct(list_transform(fix.changes, lambda _change: _change.dependency))) AS raised
     FROM project_findings
-    WHERE fix.kind IN ('update', 'manifest') AND NOT ignored
+    WHERE fix.kind IN ('update', 'manifest') AND NOT ignored AND internal.can_fail(kind, advisory, scope)
 ),
 
 raises AS (

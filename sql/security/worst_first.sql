@@ -3,8 +3,7 @@
 CREATE MACRO internal.worst_first(_kind, _advisory, _severity, _score, _scope, _ignored) AS {
     is_ignored: coalesce(_ignored, false),
     class: CASE
-        WHEN _kind IN ('deleted', 'checksum_mismatch') THEN 1
-        WHEN _advisory IN (SELECT flaw FROM advisories WHERE list_contains(categories, 'malicious')) THEN 1
+        WHEN internal.is_hostile(_kind, _advisory) THEN 1
         WHEN _kind IN ('vulnerability', 'unreadable_advisory') THEN 2
         ELSE 3
     END,

@@ -112,7 +112,7 @@ def test_the_registry_page(registry_page):
     assert top == ("RUSTSEC-2020-0071", "time", "vulnerability", "Potential segfault", "1", "1")
     assert ("published", "time", "0.4.0-rc.1") in [row[1:] for row in page.rows("Recent events")]
     assert ("Lockfiles marked unresolvable", "1", "16") in page.rows("Data quality")
-    assert page.tags["svg"] == 3
+    assert (page.tags["figure"], page.tags["svg"]) == (3, 6)
 
 
 def test_the_crate_page(crate_page):
@@ -224,7 +224,7 @@ def test_placeholder_times_leave_the_charts_drawable(warehouse):
         dated("app", "1.0.0", "9999-12-31", dep("lib")),
     )
     assert report(warehouse).rows("Growth")[0][1:] == ("2", "3")
-    assert [report(warehouse, crate).tags["svg"] for crate in ("lib", "app")] == [4, 1]
+    assert [report(warehouse, crate).tags["figure"] for crate in ("lib", "app")] == [4, 1]
 
 
 def test_the_command_writes_the_same_page_each_time(sample, tmp_path):

@@ -52,11 +52,7 @@ def mark_those_in_base(findings: Sequence[Finding], earlier: Sequence[Finding]) 
         return finding.crate, finding.kind, finding.advisory, finding.version
 
     # A finding that was ignored at the base, or was in no build there, does not excuse the same finding now.
-    before = {
-        exact(finding)
-        for finding in earlier
-        if not finding.ignored_by and (finding.scope != "unused" or finding.is_hostile)
-    }
+    before = {exact(finding) for finding in earlier if not finding.ignored_by and finding.can_fail}
     left = Counter(key[:3] for key in before - set(map(exact, findings)))
     for finding in findings:
         key = exact(finding)

@@ -83,6 +83,11 @@ class Finding(msgspec.Struct, kw_only=True):
         return isinstance(self, Deleted | ChecksumMismatch) or (isinstance(self, AdvisoryFinding) and self.malicious)
 
     @property
+    def can_fail(self) -> bool:
+        """Whether it can fail an audit. That of a package in no build cannot, unless it is malware or tampering."""
+        return self.scope != "unused" or self.is_hostile
+
+    @property
     def ignored(self) -> bool:
         return bool(self.ignored_by)
 
@@ -299,10 +304,10 @@ class Policy:
     denied: Collection[str] = ()
 
     def fails(self, finding: Finding) -> bool:
-        if finding.ignored_by or finding.in_base:
+        if finding.ignored_by or finding.in_base or not finding.can_fail:
             return False
-        if finding.is_hostile or finding.scope == "unused":
-            return finding.is_hostile
+        if finding.is_hostile:
+            return True
         if finding.kind in VULNERABILITIES:
             return finding.severity is None or SEVERITIES[finding.severity] >= SEVERITIES[self.severity]
         return bool(finding.denied_by) or finding.kind in self.denied or "warnings" in self.denied

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from matplotlib import dates, style
 from matplotlib.axes import Axes
@@ -28,91 +28,108 @@ _LEVEL_COLOURS = {
     "low": _BLUE,
     "warnings": "#b9c4ce",
 }
-_WIDTH_INCHES = 9.6
-_MOST_BARS, _MOST_TICKS, _LONGEST_LABEL = 15, 18, 44
+_MOST_BARS, _MOST_LANES = 15, 18
 _DAYS = (date(1970, 1, 1).toordinal(), date(2200, 1, 1).toordinal())
 _STYLE = Path(__file__).with_name("charts.mplstyle")
 
 
+class Size(NamedTuple):
+    """How wide a chart is, and how much fits across it."""
+
+    inches: float
+    most_ticks: int
+    most_dates: int
+    longest_label: int
+    legend_columns: int
+    panels_abreast: int
+
+
+_WIDE, _NARROW = Size(9.6, 18, 9, 44, 6, 3), Size(3.9, 7, 5, 24, 3, 1)
+
+
 def as_svg(section: Section, rows: Columns) -> str:
-    """Draws a section's chart, and returns it as an `<svg>` element."""
+    """Draws a section's chart for a wide screen and for a narrow one, and returns two `<svg>` elements."""
+    return _drawn(section, rows, _WIDE) + _drawn(section, rows, _NARROW)
+
+
+def _drawn(section: Section, rows: Columns, size: Size) -> str:
     # The salt keeps the identifiers of one chart apart from those of the page's other charts.
-    with style.context(["default", _STYLE, {"svg.hashsalt": section.title}]), warnings.catch_warnings():
+    with style.context(["default", _STYLE, {"svg.hashsalt": f"{section.title} {size}"}]), warnings.catch_warnings():
         # The browser draws the text, with its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure = _CHARTS[section.chart](rows, **section.chart_columns)
+        figure = _CHARTS[section.chart](size, rows, **section.chart_columns)
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     svg = text.getvalue()
     return re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :])
 
 
-def bars(rows: Columns, label: str, value: str, flag: str | None = None) -> Figure:
+def bars(size: Size, rows: Columns, label: str, value: str, flag: str | None = None) -> Figure:
     """Draws the first rows as horizontal bars. A row in which the column `flag` is true gets another colour."""
     values = rows[value][:_MOST_BARS]
-    figure, axes = _figure(0.55 + 0.25 * len(values))
+    figure, axes = _figure(size, 0.55 + 0.25 * len(values))
     flags = rows[flag][:_MOST_BARS] if flag else [False] * len(values)
     drawn = axes.barh(range(len(values)), values, height=0.68, color=[_AMBER if is_set else _BLUE for is_set in flags])
     axes.bar_label(drawn, fmt="{:,.0f}", padding=4)
     if flag and True in flags:
         figure.legend([drawn[flags.index(True)]], [flag], loc="outside upper right")
-    axes.margins(x=0.08)
-    _label_bars(axes, rows[label], _words(value))
+    axes.margins(x=0.8 / size.inches)
+    _label_bars(size, axes, rows[label], _words(value))
     return figure
 
 
-def bars_by_severity(rows: Columns, label: str) -> Figure:
+def bars_by_severity(size: Size, rows: Columns, label: str) -> Figure:
     """Draws the first rows as horizontal bars, each stacked from its counts of findings by severity."""
     labels = rows[label][:_MOST_BARS]
-    figure, axes = _figure(0.85 + 0.27 * len(labels))
+    figure, axes = _figure(size, 0.65 + 0.2 * len(_LEVEL_COLOURS) / size.legend_columns + 0.27 * len(labels))
     ends = [0] * len(labels)
     for level, colour in _LEVEL_COLOURS.items():
         counts = rows[level][:_MOST_BARS]
         drawn = axes.barh(range(len(labels)), counts, left=ends, height=0.68, color=colour, label=_words(level))
         ends = [end + count for end, count in zip(ends, counts, strict=True)]
     axes.bar_label(drawn, [f"{end:,}" for end in ends], padding=4)
-    axes.set_xlim(0, max(*ends, 1) * 1.08)
-    _label_bars(axes, rows[label], "Open findings")
-    figure.legend(loc="outside upper right", ncols=len(_LEVEL_COLOURS), handlelength=1, columnspacing=1.2)
+    axes.set_xlim(0, max(*ends, 1) * (1 + 0.8 / size.inches))
+    _label_bars(size, axes, rows[label], "Open findings")
+    figure.legend(loc="outside upper right", ncols=size.legend_columns, handlelength=1, columnspacing=1.2)
     return figure
 
 
-def columns(rows: Columns, label: str, value: str) -> Figure:
+def columns(size: Size, rows: Columns, label: str, value: str) -> Figure:
     """Draws every row as a vertical bar, whose height is the column `value`."""
-    figure, axes = _figure(2.8)
+    figure, axes = _figure(size, 2.8)
     count = len(rows[label])
     axes.bar(range(count), rows[value], width=0.8, color=_BLUE)
-    ticks = _thinned(count)
-    axes.set_xticks(ticks, [_label(rows[label][tick]) for tick in ticks])
+    ticks = _thinned(count, size.most_ticks)
+    axes.set_xticks(ticks, [_label(rows[label][tick], size.longest_label) for tick in ticks])
     # A few columns keep their width, in the middle.
-    spare = max(0.8, (16 - count) / 2)
+    spare = max(0.8, (size.most_ticks - 2 - count) / 2)
     axes.set(xlim=(-spare, count - 1 + spare), title=_words(value))
     _count_upwards(axes)
     return figure
 
 
-def by_month(rows: Columns, values: list[str]) -> Figure:
+def by_month(size: Size, rows: Columns, values: list[str]) -> Figure:
     """Draws a step chart over the column `month` for each of the columns `values`. The rows come newest first."""
     # The latest month needs an end to have a width.
     starts = [rows["month"][0] + timedelta(days=30), *rows["month"]]
-    figure = _steps(starts, {value: [rows[value][0], *rows[value]] for value in values})
+    figure = _steps(size, starts, {value: [rows[value][0], *rows[value]] for value in values})
     for axes in figure.axes:
-        _dates_across(axes, starts)
+        _dates_across(size, axes, starts)
     return figure
 
 
-def by_day(rows: Columns, values: list[str]) -> Figure:
+def by_day(size: Size, rows: Columns, values: list[str]) -> Figure:
     """Draws a step chart over the column `day` for each of the columns `values`. The rows come newest first."""
     days = rows["day"]
-    figure = _steps(days, {value: rows[value] for value in values}, marker="o", markersize=3.5, clip_on=False)
+    figure = _steps(size, days, {value: rows[value] for value in values}, marker="o", markersize=3.5, clip_on=False)
     for axes in figure.axes:
-        _dates_across(axes, [days[-1] - timedelta(days=2), days[0]])
+        _dates_across(size, axes, [days[-1] - timedelta(days=2), days[0]])
         # Nothing is known of any later day.
         axes.set_xlim(right=days[0])
     return figure
 
 
-def timeline(rows: Columns) -> Figure:
+def timeline(size: Size, rows: Columns) -> Figure:
     """Draws a crate's releases as dots by publish time, with one line for each compatible range.
 
     The rows come newest first. If any lacks a publish time, all are placed in version order.
@@ -122,7 +139,7 @@ def timeline(rows: Columns) -> Figure:
     across = rows["published_at"] if dated else list(range(count - 1, -1, -1))
     lanes = {name: lane for lane, name in enumerate(dict.fromkeys(reversed(rows["version_range"])))}
     upwards = [lanes[name] for name in rows["version_range"]]
-    figure, axes = _figure(1.1 + 0.24 * min(len(lanes), _MOST_TICKS))
+    figure, axes = _figure(size, 1.1 + 0.24 * min(len(lanes), _MOST_LANES))
     kinds = [
         "yanked" if yanked else "pre-release" if early else "release"
         for yanked, early in zip(rows["yanked"], rows["prerelease"], strict=True)
@@ -132,44 +149,48 @@ def timeline(rows: Columns) -> Figure:
             (x, y) for x, y, release_kind in zip(across, upwards, kinds, strict=True) if release_kind == kind
         ]:
             xs, ys = zip(*points, strict=True)
-            size = 5.5 if marker == "D" else 7
-            axes.plot(xs, ys, marker, color=colour, markersize=size, markeredgewidth=0, alpha=0.85, label=kind)
-    names, ticks = list(lanes), _thinned(len(lanes))
-    axes.set_yticks(ticks, [_label(names[tick]) for tick in ticks])
+            points_across = 5.5 if marker == "D" else 7
+            axes.plot(xs, ys, marker, color=colour, markersize=points_across, markeredgewidth=0, alpha=0.85, label=kind)
+    names, ticks = list(lanes), _thinned(len(lanes), _MOST_LANES)
+    axes.set_yticks(ticks, [_label(names[tick], size.longest_label) for tick in ticks])
     axes.set_ylim(-0.7, len(lanes) - 0.3)
     axes.grid(axis="y")
     figure.legend(loc="outside upper right", ncols=3, handletextpad=0.1)
     if dated:
-        _dates_across(axes, rows["published_at"])
+        _dates_across(size, axes, rows["published_at"])
     else:
-        ticks = _thinned(count, 8)
+        ticks = _thinned(count, size.most_ticks // 2 - 1)
         axes.set_xticks(ticks, [_label(rows["version"][count - 1 - tick], 16) for tick in ticks])
     return figure
 
 
-def _figure(height: float) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(_WIDTH_INCHES, height))
+def _figure(size: Size, height: float) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(size.inches, height))
     return figure, figure.add_subplot()
 
 
-def _steps(times: list[Any], panels: Columns, **line_style: Any) -> Figure:
-    """Draws each column of `panels` as a filled step chart, side by side. The values come newest first."""
-    figure = Figure(figsize=(_WIDTH_INCHES, 2.8))
+def _steps(size: Size, times: list[Any], panels: Columns, **line_style: Any) -> Figure:
+    """Draws each column of `panels` as a filled step chart of its own. The values come newest first."""
+    abreast = min(len(panels), size.panels_abreast)
+    down = -(-len(panels) // abreast)
+    figure = Figure(figsize=(size.inches, 0.8 + 2 * down))
     for place, (name, counts) in enumerate(panels.items(), 1):
-        axes = figure.add_subplot(1, len(panels), place, title=_words(name))
+        axes = figure.add_subplot(down, abreast, place, title=_words(name))
         axes.fill_between(times, counts, step="pre", color=_BLUE, alpha=0.14, linewidth=0)
         axes.step(times, counts, where="pre", color=_BLUE, linewidth=1.6, **line_style)
         _count_upwards(axes)
     return figure
 
 
-def _label_bars(axes: Axes, labels: list[str], title: str) -> None:
+def _label_bars(size: Size, axes: Axes, labels: list[str], title: str) -> None:
     """Labels a chart of horizontal bars, from the top down. The title says so if only the first rows are drawn."""
-    shown = list(map(_label, labels[:_MOST_BARS]))
+    shown = _labels(labels[:_MOST_BARS], size.longest_label)
     if len(labels) > len(shown):
         title += f", in the first {len(shown)} of {len(labels):,} rows"
     axes.set_yticks(range(len(shown)), shown)
-    axes.set(xticks=[], ylim=(len(shown) - 0.5, -0.5), title=title)
+    # The labels may leave too little room above the bars alone, so the title stands below the whole figure.
+    axes.set(xticks=[], ylim=(len(shown) - 0.5, -0.5))
+    axes.figure.supxlabel(title, fontsize="medium")
     axes.spines["bottom"].set_visible(False)
 
 
@@ -180,25 +201,35 @@ def _count_upwards(axes: Axes) -> None:
     axes.grid(axis="y")
 
 
-def _dates_across(axes: Axes, times: list[date]) -> None:
+def _dates_across(size: Size, axes: Axes, times: list[date]) -> None:
     # A registry may write year 1 or 9999 for an unknown time, and matplotlib refuses a limit or tick beyond those.
     first, last = (min(max(time.toordinal(), _DAYS[0]), _DAYS[1]) for time in (min(times), max(times)))
     margin = min(max(3, (last - first) // 40), 300)
     axes.set(xlim=(date.fromordinal(first - margin), date.fromordinal(last + margin)))
-    locator = dates.AutoDateLocator(minticks=3, maxticks=9)  # type: ignore[no-untyped-call]
+    locator = dates.AutoDateLocator(minticks=size.most_dates // 3, maxticks=size.most_dates)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
 
 
-def _thinned(count: int, most: int = _MOST_TICKS) -> range:
+def _thinned(count: int, most: int) -> range:
     """Picks at most `most` evenly spaced positions out of `count`, for an axis's labels. The last is always picked."""
     step = -(-count // most)
     return range((count - 1) % step, count, step)
 
 
-def _label(text: str, longest: int = _LONGEST_LABEL) -> str:
+def _label(text: str, longest: int) -> str:
     text = printable(text)
     return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
+def _labels(texts: list[str], longest: int) -> list[str]:
+    """Shortens labels at their ends. A path loses its start instead, since the projects of a repository share that."""
+    return [
+        "…" + text[1 - longest :]
+        if len(text) > longest and re.fullmatch(r"[\w.-]+(/[\w.-]+)+", text)
+        else _label(text, longest)
+        for text in texts
+    ]
 
 
 def _words(column: str) -> str:

@@ -31,6 +31,8 @@ class Section(msgspec.Struct, forbid_unknown_fields=True):
     chart: str = ""
     chart_columns: dict[str, Any] = {}
     most_rows: int = 15
+    # The rows after these are folded away until the reader asks for them.
+    rows_in_view: int = 30
 
 
 def sections_of(kind: ReportKind) -> list[Section]:

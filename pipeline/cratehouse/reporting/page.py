@@ -6,20 +6,19 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-import duckdb
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from cratehouse.common import shipped
 from cratehouse.common.database import Connection, literal, records, scalar
 from cratehouse.common.errors import CratehouseError
-from cratehouse.common.files import replacing
-from cratehouse.common.templates import TEMPLATES
-from cratehouse.common.terminal import printable, printable_lines
+from cratehouse.common.terminal import printable
 from cratehouse.connection import connect
 from cratehouse.querying.ages import ages_of
 from cratehouse.querying.provenance import manifest_of
 from cratehouse.reporting.charts import Columns, as_svg
+from cratehouse.reporting.html_files import HTML_TEMPLATES, page_written_to
 from cratehouse.reporting.outline import ReportKind, Section, read_query, sections_of
+from cratehouse.reporting.table_layout import TableLayout, layout_of
 from cratehouse.warehouse.layout import NamedData
 
 _LONGEST_CELL = 400
@@ -40,27 +39,23 @@ class Answer:
     numeric: list[str] = field(default_factory=list)
     svg: Markup | None = None
 
+    @property
+    def layout(self) -> TableLayout:
+        return layout_of({name: list(map(_cell, values)) for name, values in self.columns.items()})
+
 
 def write_report(data: NamedData, crate: str | None, output: Path, *, projects: bool = False) -> None:
     """Writes the HTML report on the user's projects, on one crate, or else on the whole registry."""
-    if output.is_dir() or not output.parent.is_dir():
-        raise CratehouseError(f"Cannot write {output}. Give -o the name of a file in a folder that exists.")
-    with connect(data) as db:
-        try:
-            if projects:
-                if not scalar(db, "SELECT count(*) FROM projects"):
-                    raise CratehouseError("The warehouse has no projects. Run `cratehouse build --projects PATH|URL`.")
-                html = _render(
-                    db, "projects", remarks=ages_of(db, data).remarks + manifest_of(db, data).notes_on_unread_projects
-                )
-            elif crate is None:
-                html = _render(db, "registry")
-            else:
-                html = _render(db, "crate", scalar(db, f"FROM internal.named_crate({literal(crate)})"))
-        except duckdb.Error as error:
-            raise CratehouseError(str(error).removeprefix("Invalid Input Error: ")) from error
-    with replacing(output) as draft:
-        draft.write_text(html, encoding="utf-8")
+    with page_written_to(output) as write, connect(data) as db:
+        if projects:
+            if not scalar(db, "SELECT count(*) FROM projects"):
+                raise CratehouseError("The warehouse has no projects. Run `cratehouse build --projects PATH|URL`.")
+            remarks = ages_of(db, data).remarks + manifest_of(db, data).notes_on_unread_projects
+            write(_render(db, "projects", remarks=remarks))
+        elif crate is None:
+            write(_render(db, "registry"))
+        else:
+            write(_render(db, "crate", scalar(db, f"FROM internal.named_crate({literal(crate)})")))
 
 
 def _render(db: Connection, kind: ReportKind, crate: str | None = None, remarks: Sequence[str] = ()) -> str:
@@ -72,9 +67,7 @@ def _render(db: Connection, kind: ReportKind, crate: str | None = None, remarks:
         if not section.needs or has[section.needs]:
             _run(db, answer)
     _, headline_sql = read_query(kind, "headline", crate)
-    templates = TEMPLATES.overlay(autoescape=True, finalize=None)
-    templates.filters |= {"cell": _cell, "prose": _prose, "command_lines": _command_lines, "sql": printable_lines}
-    return templates.get_template("reporting/page.html").render(
+    return HTML_TEMPLATES.get_template("reporting/page.html").render(
         kind=kind,
         crate=crate,
         has=has,
@@ -119,12 +112,10 @@ def _cell(value: object) -> str:
 def _command_lines(value: object) -> list[list[str]]:
     """Splits shell commands into lines, and each line into the parts between which a browser may wrap it.
 
-    An option stays in one part with its value.
+    An option stays in one part with its value. Nothing is cut short, since half of a command may do something else.
     """
-    lines = value if isinstance(value, list) else re.split(r" +(?=&& |# )", _cell(value))
-    return [re.findall(r"(?:-p |--precise )?\S+", _cell(line)) for line in lines]
+    lines = value if isinstance(value, list) else re.split(r" +(?=&& |# )", str(value or ""))
+    return [re.findall(r"(?:-p |--precise )?\S+", printable(line)) for line in lines]
 
 
-def _prose(text: str) -> Markup:
-    """Escapes a text for HTML, and marks what stands in backquotes as code."""
-    return Markup(re.sub("`(.*?)`", r"<code>\1</code>", str(escape(text))))
+HTML_TEMPLATES.filters |= {"cell": _cell, "command_lines": _command_lines}

@@ -11,7 +11,9 @@ FROM projects
 LEFT JOIN (
     SELECT project, if(kind = 'vulnerability', coalesce(severity, 'not scored'), 'warning') AS level
     FROM project_findings
-    WHERE NOT ignored
+    WHERE NOT ignored AND internal.can_fail(kind, advisory, scope)
 ) USING (project)
+-- A project that was never read has no count, rather than a count of 0.
+WHERE package_count IS NOT NULL
 GROUP BY project
 ORDER BY critical DESC, high DESC, not_scored DESC, medium DESC, low DESC, warnings DESC, project;
