@@ -17,6 +17,7 @@ from cratehouse.connection import connect, published_snapshot
 from cratehouse.exporting.sharing import refuse_private_contents
 from cratehouse.querying.contents import made_by_hand
 from cratehouse.querying.provenance import redacted, snapshot_folder
+from cratehouse.reporting.catalog import page_of_store
 from cratehouse.storage import downloading, sweeping
 from cratehouse.storage.client import Store
 from cratehouse.storage.records import existing_record, read_manifest
@@ -103,7 +104,7 @@ def _to_store(original: _Original, url: str) -> int:
     kept = writer.kept_with(stored, datetime.now(UTC), kept_for(manifest.settings.get("keep")))
     newer = original if is_ahead else record
     writer.commit(snapshots=kept, last_build=newer.last_build, deliveries=newer.deliveries)
-    writer.write_top()
+    writer.write_top(page_of_store, original.snapshot.path)
     sweeping.delete_unnamed_files(writer)
     sweeping.delete_old_records(writer.store)
     return len(writer.uploaded_sizes)

@@ -14,6 +14,7 @@ from cratehouse.common.terminal import log
 from cratehouse.connection import connect
 from cratehouse.exporting.sharing import refuse_private_contents
 from cratehouse.querying.provenance import redacted
+from cratehouse.reporting.catalog import page_of_store
 from cratehouse.storage import downloading, sweeping
 from cratehouse.storage.client import DamagedFile
 from cratehouse.storage.records import StoredSnapshot, checked_manifest, manifest_bytes
@@ -101,7 +102,7 @@ class WorkingCopy:
         writer.commit(snapshots=kept, settings=settings, deliveries=deliveries.at_rest(self.data))
         self.manifest, self._has_published = manifest, True
         self._mark.touch()
-        writer.write_top()
+        writer.write_top(page_of_store, self.data.current)
         sweeping.delete_unnamed_files(writer)
         return f"{len(writer.uploaded_sizes):,} files, {sum(writer.uploaded_sizes) / 1e6:,.1f} MB"
 
@@ -129,7 +130,7 @@ class WorkingCopy:
         outcome = outcome and redacted(outcome, Outcome)
         self._writer.commit(is_busy, last_build=outcome, deliveries=deliveries.at_rest(self.data))
         if not is_busy:
-            self._writer.write_top()
+            self._writer.write_top(page_of_store, self.data.current)
 
     def _download_snapshots(self, published: StoredSnapshot, folder: Path) -> None:
         """Puts the published snapshot into `folder`. For a damaged table, it adds the earlier states too."""

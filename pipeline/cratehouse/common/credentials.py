@@ -16,7 +16,8 @@ _VARIABLE = "CRATEHOUSE_URL_CREDENTIALS"
 _USERINFO = re.compile(
     r"(?:(?<=http://)|(?<=https://))[^/\s]*@|(?<=://)[^/\s:]*:[^/\s]*@|(?<=://)[^/\s:\[]+:(?!\d*/)\S*@", re.IGNORECASE
 )
-_QUERY = re.compile(r"""(https?://[^\s?#]*)\?([^\s#]*[^\s#'":,.)])""", re.IGNORECASE)
+# In the URL of a bucket, DuckDB takes keys as parameters, but a `?` alone is a glob.
+_QUERY = re.compile(r"""((?:https?://|://(?=[^\s?#]*\?\w+=))[^\s?#]*)\?([^\s#]*[^\s#'":,.)])""", re.IGNORECASE)
 # Any parameter may be a token, except a switch such as `raw=true`, and those by which Cargo names a git revision.
 _HARMLESS_PARAMETER = re.compile(r"[\w-]+=(?:0|1|true|false)|(?:branch|tag|rev)=.*")
 _HIDDEN_QUERY = "?***"

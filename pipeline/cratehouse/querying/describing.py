@@ -33,10 +33,15 @@ class DescribedColumn:
 
 def example(db: Connection, item: Item) -> str:
     """Returns a query that uses a table, view or macro, and runs in this warehouse."""
+    releases = db.execute(shipped.query("describe/example_release")).fetchall() if "macro" in item.kind else []
+    return example_about(item, *releases)
+
+
+def example_about(item: Item, subject: tuple[str, str, str | None] = ("serde", "1.0.0", None)) -> str:
+    """Returns a query that uses a table, view or macro. A macro is asked about this crate, version and feature."""
     name = item.name if re.fullmatch(r"[a-z_]\w*", item.name) else quoted(item.name)
     if "macro" not in item.kind:
         return f"FROM {name} LIMIT 10"
-    subject = next(iter(db.execute(shipped.query("describe/example_release")).fetchall()), ("serde", "1.0.0", None))
     crate, version, feature = (literal(value or "default") for value in subject)
     known = _PLAIN_ARGUMENTS | {"name": crate, "needed": crate, "vers": version, "feature": feature}
     # Of a parameter that we do not know, the likeliest meaning is a crate.
@@ -45,33 +50,44 @@ def example(db: Connection, item: Item) -> str:
 
 
 def columns(db: Connection, item: Item) -> list[DescribedColumn]:
-    """Lists the columns of a table, a view or a table macro. They come from its example, which is not run."""
-    if item.kind == "macro":
-        return []
+    """Lists the columns of a table, a view or a table macro."""
+    return columns_by_name(db, [item])[item.name]
+
+
+def columns_by_name(db: Connection, items: list[Item]) -> dict[str, list[DescribedColumn]]:
+    """Lists the columns of each table, view and macro, without reading a row."""
+    declared = _declared_columns(db)
+    return {
+        item.name: _columns_of_macro(db, item) if item.kind == "table macro" else declared.get(item.name, [])
+        for item in items
+    }
+
+
+def _declared_columns(db: Connection) -> dict[str, list[DescribedColumn]]:
+    found: dict[str, list[DescribedColumn]] = {}
+    for table, *column in db.execute(shipped.query("describe/columns")).fetchall():
+        found.setdefault(table, []).append(DescribedColumn(*column))
+    return found
+
+
+def _columns_of_macro(db: Connection, item: Item) -> list[DescribedColumn]:
+    """Lists the columns of a table macro. They come from its example, which is not run."""
     try:
-        result = db.sql(example(db, item))
+        result = db.sql(example_about(item))
     except duckdb.Error:
-        # A user's macro may take an argument that the example does not guess, and a view may read a file that is gone.
+        # A user's macro may take an argument that the example does not guess, or read a file that is gone.
         if item.topic != USERS_TOPIC:
             raise
         return []
-    comments = {
-        column: text
-        for table, column, text in db.execute(shipped.query("describe/column_comments")).fetchall()
-        if table == item.name
-    }
-    return [
-        DescribedColumn(name, str(dtype), comments.get(name))
-        for name, dtype in zip(result.columns, result.types, strict=True)
-    ]
+    return [DescribedColumn(name, str(dtype), None) for name, dtype in zip(result.columns, result.types, strict=True)]
 
 
 def search(db: Connection, items: list[Item], words: str) -> list[Item]:
     """Returns the items that have every word in their name or description, or in those of their columns."""
     texts = {item.name: f"{item.name} {item.description}" for item in items}
-    for table, column, comment in db.execute(shipped.query("describe/column_comments")).fetchall():
+    for table, declared in _declared_columns(db).items():
         if table in texts:
-            texts[table] += f" {column} {comment or ''}"
+            texts[table] += "".join(f" {column.name} {column.description or ''}" for column in declared)
     found = [item for item in items if all(word in texts[item.name].casefold() for word in words.casefold().split())]
     if not found:
         close = get_close_matches(words, texts, n=1)

@@ -1,1 +1,1 @@
-"""Makes the HTML page of `cratehouse report` from queries on the public tables and macros."""
+"""Makes the HTML pages of `cratehouse report`: the reports, which query the tables, and the catalog of those tables."""

@@ -154,7 +154,9 @@ class Store:
 
     def _put(self, name: str, content: bytes | Path, mode: object, caching: str = "no-cache", **options: int) -> bool:
         """Writes an object, and returns False if the store refused because the condition in `mode` did not hold."""
-        attributes = None if self.folder else {"Cache-Control": caching}
+        # Without its type, a browser would save a page instead of showing it.
+        kind = {"Content-Type": "text/html; charset=utf-8"} if name.endswith(".html") else {}
+        attributes = None if self.folder else {"Cache-Control": caching, **kind}
         with self._explained("write to"):
             try:
                 _again_if_cut_off(self._objects.put)(name, content, mode=mode, attributes=attributes, **options)

@@ -17,7 +17,7 @@ from cratehouse.common.terminal import log, progress
 from cratehouse.storage.catalogs import STORED_CATALOG, write_stored_catalog
 from cratehouse.storage.client import TRANSFERS, Listed, Store, StoreError
 from cratehouse.storage.records import Record, StoredSnapshot, last_record, listed_files, listed_records, record_name
-from cratehouse.storage.top import write_top
+from cratehouse.storage.top import PageMaker, write_top
 from cratehouse.warehouse import integrity, retention
 from cratehouse.warehouse.manifest import MANIFEST, Part, Snapshot
 from cratehouse.warehouse.snapshots import serial
@@ -99,8 +99,8 @@ class Writer:
             )
         self.record = new
 
-    def write_top(self) -> None:
-        write_top(self.store, self.record)
+    def write_top(self, page_of: PageMaker, nearby: Path | None) -> None:
+        write_top(self.store, self.record, page_of, nearby)
 
     def _last_idle_record(self) -> Record:
         record, since = last_record(self.store) or Record(0, []), time.monotonic()
