@@ -42,3 +42,16 @@ DATED = (
     "FROM release_cadence('tokio')",
     "FROM lockstep_crates('tokio')",
 )
+# The analytic views, for one crate and then for the whole registry. They run on a warehouse with publish times.
+ANALYSIS = (
+    "FROM reach WHERE crate = 'serde'",
+    "FROM requirement_lag WHERE crate = 'reqwest'",
+    "FROM requirement_lag WHERE dependency = 'serde'",
+    "FROM lockfile_lag WHERE root = 'reqwest'",
+    "FROM upgrade_diff('reqwest', '0.11.27', '0.12.23')",
+    "FROM time_to_fix('RUSTSEC-2020-0071')",
+    "FROM reach",
+    "FROM requirement_lag",
+    "FROM lockfile_lag",
+    "FROM registry_by_month",
+)

@@ -16,11 +16,12 @@ import bucket
 import cargo_projects
 import dump
 import inputs
+import long_history
 import osv
 import own_models
 from cratehouse import connect
 from measuring import Cost, cratehouse, heading, mean, median, query, row, run, timed
-from queries import ABOUT_ONE_CRATE, ABOUT_THE_REGISTRY, DATED, PLAIN_RESOLVE
+from queries import ABOUT_ONE_CRATE, ABOUT_THE_REGISTRY, ANALYSIS, DATED, PLAIN_RESOLVE
 
 HERE = Path(__file__).resolve().parent
 LAST_HOUR = 74  # commits
@@ -212,7 +213,8 @@ class Benchmark:
             self.whole,
             "whole build",
         )
-        self._queries(data, DATED, "Synthetic dates: ")
+        self._build(data, "--advisories", self.reference / "advisory-db")
+        self._queries(data, DATED + ANALYSIS, "Synthetic dates: ")
 
     def models(self) -> None:
         """Needs Cargo."""
@@ -222,6 +224,10 @@ class Benchmark:
     def incremental(self) -> None:
         run(sys.executable, "-c", COMPILE)
         own_models.measure_increments(self.scratch / "incremental")
+
+    def since(self) -> None:
+        run(sys.executable, "-c", COMPILE)
+        long_history.measure(self.scratch / "since")
 
     def bucket(self) -> None:
         """Needs MinIO, and in CRATEHOUSE_HTTPFS_DUCKDB a DuckDB shell that has `httpfs`."""
@@ -299,7 +305,7 @@ def _with_findings(*command: object, **environment: str) -> Cost:
 
 SECTIONS = (
     *("build", "first", "queries", "resolve", "reports", "refresh", "watching", "dump", "bucket"),
-    *("flow", "dask", "memory", "audit", "plans", "models", "incremental", "osv", "peers", "tenfold"),
+    *("flow", "dask", "memory", "audit", "plans", "models", "incremental", "since", "osv", "peers", "tenfold"),
 )
 
 if __name__ == "__main__":

@@ -52,6 +52,8 @@ _ARGUMENTS = {
     "lockfile_holdouts": ["'syn'"],
     "lockstep_crates": ["'family'"],
     "ever_locked": ["'time'"],
+    "upgrade_diff": ["'chrono'", "'0.4.19'", "'0.4.38'"],
+    "time_to_fix": ["'RUSTSEC-2020-0071'"],
 }
 
 

@@ -128,8 +128,8 @@ def test_every_public_object_and_column_is_described(sample):
 
 def test_every_question_has_an_example():
     queries = " ".join(example.values[1] for example in examples("sql", PAGES))
-    questions = [file.stem for file in (ROOT / "sql" / "questions").glob("*.sql")]
-    public = [name for name in questions if f"internal.{name}" not in read(ROOT / "sql" / "questions" / f"{name}.sql")]
+    files = [file for folder in ("questions", "analysis") for file in (ROOT / "sql" / folder).glob("*.sql")]
+    public = [file.stem for file in files if f"internal.{file.stem}" not in read(file)]
     assert public
     assert [name for name in public if not re.search(rf"\b{name}\b", queries)] == []
 

@@ -7,13 +7,7 @@ WITH RECURSIVE options AS (
 ),
 
 args AS MATERIALIZED (
-    SELECT
-        arg_name,
-        arg_any_release,
-        list_bit_or(list_transform(arg_kinds, lambda _kind: CASE
-            WHEN _kind IN ('normal', 'build', 'dev') THEN internal.kind_bit(_kind)
-            ELSE error(concat('There is no kind `', _kind, '`. The kinds are normal, build and dev.'))
-        END)) AS arg_bits
+    SELECT arg_name, arg_any_release, internal.kind_bits(arg_kinds) AS arg_bits
     FROM internal.named_crate(name, or_dependency := true), options
 ),
 

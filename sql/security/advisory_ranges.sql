@@ -4,6 +4,7 @@
 -- column advisory: The flaw's identifier.
 -- column kind: The advisory's kind.
 -- column safe: The intervals that are not affected, each from `low` up to but not including `high`.
+-- column patches: The intervals that one of the deciding records calls patched, whether or not the others agree.
 CREATE TABLE internal.advisory_ranges AS
 WITH flaws AS MATERIALIZED (
     SELECT flaw, crate, kind, database = 'rustsec' AS decides_alone
@@ -12,10 +13,10 @@ WITH flaws AS MATERIALIZED (
 ),
 
 ranges AS MATERIALIZED (
-    SELECT flaw, crate, advisory, record_count, unnest(reqs) AS req
+    SELECT flaw, crate, advisory, record_count, patched, unnest(reqs) AS req
     FROM (
         SELECT
-            flaw, crate, advisory, patched || unaffected AS reqs,
+            flaw, crate, advisory, patched, patched || unaffected AS reqs,
             count(*) OVER (PARTITION BY flaw, crate) AS record_count
         FROM advisories
         JOIN flaws USING (flaw, crate)
@@ -48,7 +49,9 @@ bounds AS (
 ),
 
 intervals AS MATERIALIZED (
-    SELECT flaw, crate, advisory, record_count, low, high FROM ranges JOIN bounds USING (req)
+    SELECT flaw, crate, advisory, record_count, low, high, list_contains(patched, req) AS is_patch
+    FROM ranges
+    JOIN bounds USING (req)
 ),
 
 -- An interval that all records share begins where one of theirs does.
@@ -69,8 +72,16 @@ shared AS (
         HAVING count(*) = record_count
     )
     GROUP BY flaw, crate
+),
+
+patched_ranges AS (
+    SELECT flaw, crate, list({low: low, high: high} ORDER BY low, high) AS patches
+    FROM intervals
+    WHERE is_patch
+    GROUP BY flaw, crate
 )
 
-SELECT flaw AS advisory, crate, kind, coalesce(safe, []) AS safe
+SELECT flaw AS advisory, crate, kind, coalesce(safe, []) AS safe, coalesce(patches, []) AS patches
 FROM flaws
-LEFT JOIN shared USING (flaw, crate);
+LEFT JOIN shared USING (flaw, crate)
+LEFT JOIN patched_ranges USING (flaw, crate);

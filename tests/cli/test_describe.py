@@ -3,6 +3,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
+from advisory_support import write_advisories
 from cratehouse import CratehouseError, connect
 from cratehouse.cli import app
 from cratehouse.common.database import open_database
@@ -10,7 +11,7 @@ from cratehouse.models.lineage import Lineage
 from cratehouse.querying.contents import public_items
 from cratehouse.querying.describing import columns, example
 from cratehouse.querying.provenance import manifest_of
-from manual_registry import RELEASES
+from manual_registry import ADVISORIES, RELEASES
 from support import Warehouse, write_files
 
 pytestmark = pytest.mark.slow
@@ -26,7 +27,8 @@ MODELS = {
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("describe")
-    warehouse = Warehouse(folder / "data").load(*RELEASES, models=write_files(folder / "models", MODELS))
+    models, advisories = write_files(folder / "models", MODELS), write_advisories(folder / "db", *ADVISORIES)
+    warehouse = Warehouse(folder / "data").load(*RELEASES, models=models, advisories=advisories)
     with open_database(warehouse.data / "warehouse.duckdb") as db:
         db.execute("CREATE TABLE notes AS SELECT 'keep' AS note")
     return warehouse
@@ -93,6 +95,10 @@ def test_every_example_runs_and_has_the_columns_shown(built):
                 assert rows[0][0] is not None, item.name
             else:
                 assert [column.name for column in columns(db, item)] == result.columns
+
+
+def test_a_word_finds_the_views_about_it(describe):
+    assert {"requirement_lag", "lockfile_lag"} <= set(describe("lag").split())
 
 
 def test_one_name(describe):

@@ -112,7 +112,11 @@ def test_the_registry_page(registry_page):
     assert top == ("RUSTSEC-2020-0071", "time", "vulnerability", "Potential segfault", "1", "1")
     assert ("published", "time", "0.4.0-rc.1") in [row[1:] for row in page.rows("Recent events")]
     assert ("Lockfiles marked unresolvable", "1", "16") in page.rows("Data quality")
-    assert (page.tags["figure"], page.tags["svg"]) == (3, 6)
+    assert page.rows("Month by month")[0] == ("2024-05-01", "0", "1", "1", "1.0", "1.0")
+    assert page.rows("Widest reach")[0] == ("libc", "3", "3")
+    assert ("rand", "0.8.5", "1", "1", "1,115") in page.rows("Outdated requirements")
+    assert [row[:2] for row in page.rows("How far lockfiles lag")] == [("0%", "3"), ("≤20%", "1"), ("≤50%", "2")]
+    assert (page.tags["figure"], page.tags["svg"]) == (7, 14)
 
 
 def test_the_crate_page(crate_page):
@@ -132,6 +136,25 @@ def test_the_crate_page(crate_page):
     assert page.rows("Resolution") == [("0.3.36", "exact", "1")]
     assert page.rows("Lockfile") == [("time", "0.3.36", "0", "yes")]
     assert page.rows("Advisories")[0][3] == "1 of its other releases"
+    assert page.rows("The latest upgrade") == [
+        ("time", "moved", "0.1.45", "0.3.36", "RUSTSEC-2020-0071"),
+        ("libc", "removed", "0.2.150", "", ""),
+    ]
+    assert page.rows("Time to fix") == [("RUSTSEC-2020-0071", "2", "1", "371")]
+
+
+def test_the_page_of_a_crate_that_lags(rich):
+    page = report(rich, "tempdir")
+    assert [row[0] for row in page.rows("Outdated requirements")] == ["rand", "time"]
+    assert page.rows("How far its lockfile lags") == [("4", "2", "6.4")]
+
+
+def test_a_question_that_is_refused_gives_its_reason_and_leaves_the_page_whole(warehouse, tmp_path):
+    advisories = write_advisories(tmp_path / "db", advisory("FLAW", "lib", [">= 2.0.0"]))
+    warehouse.load(release("lib", "1.0.0", dep("absent")), release("lib", "2.0.0"), advisories=advisories)
+    page = report(warehouse, "lib")
+    assert "lib 1.0.0 cannot be resolved" in page.says("The latest upgrade")
+    assert "no publish times" in page.says("Time to fix")
 
 
 @pytest.mark.parametrize("name", ["registry_page", "crate_page"])

@@ -183,7 +183,7 @@ def overtaken_at(bucket, proxy, is_the_moment, meanwhile):
     return slow.communicate()[1], slow.returncode
 
 
-@pytest.mark.parametrize("name", ["warehouse.duckdb", "tables.json", "latest.json"])
+@pytest.mark.parametrize("name", ["warehouse.duckdb", "tables.json", "index.html", "latest.json"])
 def test_a_slow_build_never_leaves_an_older_snapshot_at_the_top(bucket, proxy, inbox, name):
     def publish_again():
         bucket.advance(2)
@@ -196,6 +196,7 @@ def test_a_slow_build_never_leaves_an_older_snapshot_at_the_top(bucket, proxy, i
     assert code == 0, log
     assert shown_at_the_top(bucket) == (3, bucket.summary.snapshot)
     assert json.loads(bucket.read("latest.json"))["snapshots"][-1]["id"] == bucket.summary.snapshot
+    assert bucket.summary.snapshot in bucket.read("index.html").decode()
     assert mentions(inbox) == {"FLAW-1-": 1, "FLAW-2-": 1}
 
 

@@ -19,6 +19,7 @@ _TOPICS = {
     "features": "Features",
     "resolution": "Resolution",
     "questions": "Questions",
+    "analysis": "Analysis",
     "security": "Security",
     "advisories": "Security",
     "projects": "Projects",

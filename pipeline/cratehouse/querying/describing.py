@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import NamedTuple
 
 import duckdb
 
@@ -24,6 +25,19 @@ _PLAIN_ARGUMENTS = {
 }
 
 
+class Subject(NamedTuple):
+    """What the example of a macro asks about."""
+
+    crate: str
+    version: str
+    earlier_version: str | None
+    feature: str | None
+    advisory: str | None
+
+
+_USUAL_SUBJECT = Subject("serde", "1.0.200", "1.0.100", "derive", None)
+
+
 @dataclass(frozen=True)
 class DescribedColumn:
     name: str
@@ -34,16 +48,22 @@ class DescribedColumn:
 def example(db: Connection, item: Item) -> str:
     """Returns a query that uses a table, view or macro, and runs in this warehouse."""
     releases = db.execute(shipped.query("describe/example_release")).fetchall() if "macro" in item.kind else []
-    return example_about(item, *releases)
+    return example_about(item, *map(Subject._make, releases))
 
 
-def example_about(item: Item, subject: tuple[str, str, str | None] = ("serde", "1.0.0", None)) -> str:
-    """Returns a query that uses a table, view or macro. A macro is asked about this crate, version and feature."""
+def example_about(item: Item, subject: Subject = _USUAL_SUBJECT) -> str:
+    """Returns a query that uses a table, view or macro. A macro is asked about `subject`."""
     name = item.name if re.fullmatch(r"[a-z_]\w*", item.name) else quoted(item.name)
     if "macro" not in item.kind:
         return f"FROM {name} LIMIT 10"
-    crate, version, feature = (literal(value or "default") for value in subject)
-    known = _PLAIN_ARGUMENTS | {"name": crate, "needed": crate, "vers": version, "feature": feature}
+    crate, version = literal(subject.crate), literal(subject.version)
+    known = _PLAIN_ARGUMENTS | {
+        "vers": version,
+        "from_version": literal(subject.earlier_version or subject.version),
+        "to_version": version,
+        "feature": literal(subject.feature or "default"),
+        "advisory_id": literal(subject.advisory or "RUSTSEC-2020-0071"),
+    }
     # Of a parameter that we do not know, the likeliest meaning is a crate.
     arguments = ", ".join(known.get(parameter, crate) for parameter in item.parameters if ":=" not in parameter)
     return f"SELECT {name}({arguments})" if item.kind == "macro" else f"FROM {name}({arguments}) LIMIT 10"

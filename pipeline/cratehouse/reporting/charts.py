@@ -1,6 +1,7 @@
 """Draws the result of a query as a chart, in SVG that can stand inside an HTML page."""
 
 import io
+import math
 import re
 import warnings
 from collections.abc import Callable
@@ -66,7 +67,7 @@ def _drawn(section: Section, rows: Columns, size: Size) -> str:
 
 def bars(size: Size, rows: Columns, label: str, value: str, flag: str | None = None) -> Figure:
     """Draws the first rows as horizontal bars. A row in which the column `flag` is true gets another colour."""
-    values = rows[value][:_MOST_BARS]
+    values = _numbers(rows[value][:_MOST_BARS])
     figure, axes = _figure(size, 0.55 + 0.25 * len(values))
     flags = rows[flag][:_MOST_BARS] if flag else [False] * len(values)
     drawn = axes.barh(range(len(values)), values, height=0.68, color=[_AMBER if is_set else _BLUE for is_set in flags])
@@ -112,7 +113,7 @@ def by_month(size: Size, rows: Columns, values: list[str]) -> Figure:
     """Draws a step chart over the column `month` for each of the columns `values`. The rows come newest first."""
     # The latest month needs an end to have a width.
     starts = [rows["month"][0] + timedelta(days=30), *rows["month"]]
-    figure = _steps(size, starts, {value: [rows[value][0], *rows[value]] for value in values})
+    figure = _steps(size, starts, {value: _numbers([rows[value][0], *rows[value]]) for value in values})
     for axes in figure.axes:
         _dates_across(size, axes, starts)
     return figure
@@ -162,6 +163,11 @@ def timeline(size: Size, rows: Columns) -> Figure:
         ticks = _thinned(count, size.most_ticks // 2 - 1)
         axes.set_xticks(ticks, [_label(rows["version"][count - 1 - tick], 16) for tick in ticks])
     return figure
+
+
+def _numbers(values: list[Any]) -> list[float]:
+    """Returns a column as floats. A NULL becomes NaN, for which nothing is drawn."""
+    return [math.nan if value is None else float(value) for value in values]
 
 
 def _figure(size: Size, height: float) -> tuple[Figure, Axes]:
@@ -233,7 +239,7 @@ def _labels(texts: list[str], longest: int) -> list[str]:
 
 
 def _words(column: str) -> str:
-    return column.replace("_count", "s").replace("_", " ").capitalize()
+    return re.sub("(?<!_by)_count", "s", column).removesuffix("_count").replace("_", " ").capitalize()
 
 
 _CHARTS: dict[str, Callable[..., Figure]] = {

@@ -23,6 +23,8 @@ class Section(msgspec.Struct, forbid_unknown_fields=True):
     query: str
     # If the warehouse has no publish times, or no advisories, the query is shown and not run.
     needs: Literal["times", "advisories"] | None = None
+    # Its macro may refuse to answer, as for a release that does not resolve. The section then gives the reason.
+    can_be_refused: bool = False
     # A sentence for a section that is still shown without publish times.
     without_times: str = ""
     # What a result without rows means, or what would supply them.

@@ -4,8 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 
+import duckdb
 from markupsafe import Markup
 
 from cratehouse.common import shipped
@@ -38,6 +40,8 @@ class Answer:
     # The names of the columns that hold numbers.
     numeric: list[str] = field(default_factory=list)
     svg: Markup | None = None
+    # Why the query has no answer.
+    refusal: str = ""
 
     @property
     def layout(self) -> TableLayout:
@@ -82,11 +86,18 @@ def _render(db: Connection, kind: ReportKind, crate: str | None = None, remarks:
 
 def _run(db: Connection, answer: Answer) -> None:
     """Runs a section's query, and stores its rows and its chart in `answer`."""
-    section, result = answer.section, db.sql(answer.sql).to_arrow_table()
+    section = answer.section
+    try:
+        result = db.sql(answer.sql).to_arrow_table()
+    except duckdb.InvalidInputException as error:
+        if not section.can_be_refused:
+            raise
+        answer.refusal = str(error).removeprefix("Invalid Input Error: ")
+        return
     shown = result.slice(0, section.most_rows).to_pydict()
     # A column without any value, such as times that the index lacks, is left out.
     answer.columns = {name: values for name, values in shown.items() if any(value is not None for value in values)}
-    answer.numeric = [name for name, values in shown.items() if {*map(type, values)} & {int, float}]
+    answer.numeric = [name for name, values in shown.items() if {*map(type, values)} & {int, float, Decimal}]
     answer.row_count = len(result)
     if section.chart and answer.row_count:
         answer.svg = Markup(as_svg(section, result.to_pydict()))
@@ -99,7 +110,7 @@ def _cell(value: object) -> str:
             return ""
         case bool():
             return "yes" if value else "no"
-        case int():
+        case int() | Decimal():
             return f"{value:,}"
         case float():
             return f"{value:.1%}"

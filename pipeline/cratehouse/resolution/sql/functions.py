@@ -74,6 +74,23 @@ def _lockfiles(results: Results) -> pa.Array:
     return lists_of(results.row_ends, pa.StructArray.from_arrays(fields.values(), fields))
 
 
+def _upgrade_diff(resolver: Resolver, calls: Arguments) -> pa.Array:
+    """Returns, for each call of `upgrade_diff`, the list of the packages that change. The catalog's SQL pairs them."""
+    releases: Arguments = [
+        (crate, version, features, True, None, None, target)
+        for crate, old_version, new_version, features, target in calls
+        for version in (old_version, new_version)
+    ]
+    lockfiles = _resolve(resolver, releases)
+    places = np.asarray(pc.list_parent_indices(lockfiles))
+    locked = pa.Table.from_struct_array(lockfiles.flatten())
+    locked = locked.append_column("call", pa.array(places // 2)).append_column("is_new", pa.array(places % 2 == 1))
+    resolver.cursor.register("locked", locked)
+    rows = resolver.cursor.sql("FROM internal.package_changes('locked')").to_arrow_table()
+    ends = np.bincount(rows["call"], minlength=len(calls)).cumsum()
+    return lists_of(ends, rows.drop_columns("call").to_struct_array().combine_chunks())
+
+
 def _yank_impact(resolver: Resolver, crate: str, version: str | None) -> list[dict[str, Any]]:
     """Returns the crates, with their default versions, that would no longer resolve if this release were yanked."""
     holders = records(resolver.cursor, query("resolution/lockfiles_holding"), {"crate": crate, "version": version})
@@ -113,6 +130,7 @@ def _for_each(function: Callable[..., Any]) -> Callable[[Resolver, Arguments], A
 
 _FUNCTIONS = {
     "resolve": _resolve,
+    "upgrade_diff": _upgrade_diff,
     "yank_impact": _for_each(_yank_impact),
     "transitive_dependents_at": _for_each(_transitive_dependents_at),
 }

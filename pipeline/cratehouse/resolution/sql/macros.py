@@ -33,6 +33,12 @@ _MACROS = {
         "crate VARCHAR, version VARCHAR, depth INTEGER, status VARCHAR, reason VARCHAR, reason_code VARCHAR, "
         "features VARCHAR[], dependencies VARCHAR[], is_built BOOLEAN",
     ),
+    "upgrade_diff": _Macro(
+        "name, from_version, to_version, with_features := [], target := NULL",
+        "name::VARCHAR, from_version::VARCHAR, to_version::VARCHAR, with_features::VARCHAR[], target::VARCHAR",
+        "crate VARCHAR, change VARCHAR, old_version VARCHAR, new_version VARCHAR, advisories_closed VARCHAR[], "
+        "advisories_opened VARCHAR[]",
+    ),
     "yank_impact": _Macro("name, vers", "name::VARCHAR, vers::VARCHAR", "crate VARCHAR, version VARCHAR"),
     "transitive_dependents_at": _Macro(
         "name, as_of",
@@ -53,7 +59,7 @@ def install_macros(
     prepare_cursor: Callable[[Connection], None] = lambda cursor: None,
     held: object = None,
 ) -> None:
-    """Makes `resolve`, `yank_impact` and `transitive_dependents_at` use the solver on `db` and its cursors.
+    """Makes `resolve` and the other macros that resolve use the solver on `db` and its cursors.
 
     A build passes its `partitions`, since its snapshot is not published yet. `descriptions` has the comment of each
     macro. `database` is the quoted name under which the warehouse is attached, if it is not the connection's own.

@@ -16,6 +16,7 @@ from cratehouse.warehouse.schema.resolution import (
     LOCKED_EDGES,
     LOCKFILES,
     PASSED_OVER,
+    REACH_COUNTS,
     REPEATED_CRATES,
     RESOLUTIONS,
     SOLVED,
@@ -33,8 +34,9 @@ def tables_of(all_results: Iterable[Results]) -> Tables:
 
 
 def write_part(tables: Tables, snapshot: Path, part: int) -> None:
-    consulted = _consulted(tables[LOCKFILES.name], tables[PASSED_OVER.name])
-    write_parts(tables | {CONSULTED.name: consulted}, snapshot, part)
+    lockfiles = tables[LOCKFILES.name]
+    consulted = _consulted(lockfiles, tables[PASSED_OVER.name])
+    write_parts(tables | {CONSULTED.name: consulted, REACH_COUNTS.name: _reach_counts(lockfiles)}, snapshot, part)
 
 
 def _tables(results: Results) -> Tables:
@@ -75,3 +77,16 @@ def _consulted(lockfiles: pa.Table, passed_over: pa.Table) -> pa.Table:
     names, numbers = roots.dictionary.sort(), pairs.astype(np.int32) - 1
     listed = lists_of(np.cumsum(np.bincount(pairs >> 32)[1:]), pa.DictionaryArray.from_arrays(numbers, names))
     return pa.table([crates.dictionary.sort(), listed], list(CONSULTED.columns))
+
+
+def _reach_counts(lockfiles: pa.Table) -> pa.Table:
+    """Counts for each crate the lockfiles that build it and that hold it. The rows are sorted by root and crate."""
+    crates = encoded(lockfiles["crate"])
+    places = ranks(crates).to_numpy() - 1
+    # Several versions of a crate in one lockfile are neighbours, and count once.
+    pairs = encoded(lockfiles["root"]).indices.to_numpy().astype(np.int64) << 32 | places
+    counts = [
+        np.bincount(rows[np.diff(rows, prepend=-1) != 0].astype(np.int32), minlength=len(crates.dictionary))
+        for rows in (pairs[lockfiles["is_built"].to_numpy()], pairs)
+    ]
+    return pa.table([crates.dictionary.sort(), *(each.astype(np.int32) for each in counts)], list(REACH_COUNTS.columns))

@@ -66,6 +66,13 @@ CONSULTED = Table(
     {"crate": TEXT, "roots": TEXTS},
     made_from=("lockfiles",),
 )
+# Its parts are cut by the roots too. Counting one crate's rows in `lockfiles` takes a query a second.
+REACH_COUNTS = Table(
+    "internal.reach_counts",
+    "One row per partition and `crate`, with how many lockfiles there build it and hold it, its own included.",
+    {"crate": TEXT, "built_by_count": pl.Int32, "locked_by_count": pl.Int32},
+    made_from=("lockfiles",),
+)
 
 SOLVED = (LOCKFILES, RESOLUTIONS, LOCKED_EDGES, PASSED_OVER, REPEATED_CRATES)
-RESOLVED = (*SOLVED, CONSULTED)
+RESOLVED = (*SOLVED, CONSULTED, REACH_COUNTS)

@@ -3,7 +3,7 @@ SELECT
     default_version,
     version_count AS releases,
     dependent_count AS direct_dependents,
-    (SELECT count(DISTINCT root) FROM lockfiles WHERE crate = $crate AND root <> $crate AND is_built) AS built_by_others,
+    (SELECT built_by_count FROM reach WHERE crate = $crate) AS built_by_others,
     (SELECT count(*) FROM lockfiles WHERE root = $crate AND is_built) AS built_packages,
     package_count AS locked_packages
 FROM crates
