@@ -119,4 +119,7 @@ FROM (
     FROM fixes
     GROUP BY crate
 )
+-- This adds no row. It keeps the checks of the advisory and its times where nothing depends on the crate.
+UNION ALL BY NAME
+SELECT plain_name AS crate FROM first_patches WHERE NOT isfinite(patched_at)
 ORDER BY days, crate;

@@ -27,8 +27,7 @@ MODELS = {
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("describe")
-    models, advisories = write_files(folder / "models", MODELS), write_advisories(folder / "db", *ADVISORIES)
-    warehouse = Warehouse(folder / "data").load(*RELEASES, models=models, advisories=advisories)
+    warehouse = Warehouse(folder / "data").load(*RELEASES, models=write_files(folder / "models", MODELS))
     with open_database(warehouse.data / "warehouse.duckdb") as db:
         db.execute("CREATE TABLE notes AS SELECT 'keep' AS note")
     return warehouse
@@ -86,9 +85,10 @@ def test_the_tables_that_a_table_reads_are_found_through_views_and_macros(built)
     assert "dependents" not in lineage.tables_read("fans")
 
 
-def test_every_example_runs_and_has_the_columns_shown(built):
-    with connect(built.data) as db:
-        for item in public_items(db, manifest_of(db, built.data)):
+def test_every_example_runs_and_has_the_columns_shown(warehouse, tmp_path):
+    models, advisories = write_files(tmp_path / "models", MODELS), write_advisories(tmp_path / "db", *ADVISORIES)
+    with connect(warehouse.load(*RELEASES, models=models, advisories=advisories).data) as db:
+        for item in public_items(db, manifest_of(db, warehouse.data)):
             result = db.sql(example(db, item))
             rows = result.fetchall()
             if item.kind == "macro":

@@ -123,7 +123,7 @@ def test_the_keyboard_alone_searches_opens_and_returns(file, tab):
     tab.goto(file.as_uri())
     tab.keyboard.type("/lag")
     second = found(tab).nth(1).inner_text()
-    for key in ("ArrowDown", "ArrowDown", "ArrowDown", "ArrowUp", "Enter"):
+    for key in ("ArrowDown", "ArrowDown", "ArrowUp", "ArrowDown", "Enter"):
         tab.keyboard.press(key)
     expect(title(tab)).to_have_text(second)
     expect(title(tab)).to_be_focused()

@@ -201,9 +201,10 @@ def _label_bars(size: Size, axes: Axes, labels: list[str], title: str) -> None:
 
 
 def _count_upwards(axes: Axes) -> None:
+    # Counts that are all 0 would get an axis of fractions.
+    axes.set_ylim(0, max(1, axes.get_ylim()[1]))
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    axes.set_ylim(bottom=0)
     axes.grid(axis="y")
 
 

@@ -184,6 +184,13 @@ def test_without_publish_times_a_figure_is_null_and_a_question_about_dates_is_an
             warehouse.rows(f"SELECT count(*) FROM {source}")
 
 
+@pytest.mark.parametrize(("id", "message"), [("OLD", "no publish times"), ("NOPE", "no advisory")])
+def test_a_refusal_holds_where_there_is_nothing_to_join(warehouse, tmp_path, id, message):
+    warehouse.load(release("lib"), release("lib", "2.0.0"), advisories=write_advisories(tmp_path / "db", *ADVISORIES))
+    with pytest.raises(duckdb.Error, match=message):
+        warehouse.rows("SELECT count(*) FROM time_to_fix(?)", [id])
+
+
 def test_one_unknown_time_leaves_a_sum_unknown(tmp_path):
     releases = [*GIVEN, release("lib", "1.3.0"), release("pinned", "1.0.1", dep("lib", "=1.0.0"))]
     warehouse = built(tmp_path, releases, advisories=write_advisories(tmp_path / "db", *ADVISORIES))
