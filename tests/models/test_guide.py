@@ -84,11 +84,11 @@ def test_each_release_is_resolved_once_and_keeps_the_size_that_it_had_then(wareh
     assert resolved_by_a_build(*first, *later) == ["lib 1.1.0", "more 1.0.0"]
     assert resolved_by_a_build(*first[:2], *later) == []
     assert warehouse.rows("SELECT crate, version, package_count, status FROM first_sizes ORDER BY ALL") == [
-        ("app", "1.0.0", 2, "resolved"),
+        ("app", "1.0.0", 2, "exact"),
         ("broken", "1.0.0", 1, "unresolvable"),
-        ("lib", "1.0.0", 1, "resolved"),
-        ("lib", "1.1.0", 2, "resolved"),
-        ("more", "1.0.0", 1, "resolved"),
+        ("lib", "1.0.0", 1, "exact"),
+        ("lib", "1.1.0", 2, "exact"),
+        ("more", "1.0.0", 1, "exact"),
     ]
     assert warehouse.value("SELECT count(*) FROM resolve('app')") == 3
 

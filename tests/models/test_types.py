@@ -67,7 +67,7 @@ def test_a_history_with_files_of_unsigned_numbers_gains_no_false_change(project,
         assert project.build({"m.sql": f"-- key: id\n-- history: true\nCREATE TABLE m AS {query}"}) == {}
 
     # Every file counts as full, so that it stays beside the later ones.
-    monkeypatch.setattr(history, "_FILLED", 1)
+    monkeypatch.setattr(history.History, "_is_unfilled", lambda _, row_count: row_count < 1)
     with monkeypatch.context() as earlier:
         earlier.setattr(parquet_types, "_STORED_AS", parquet_types._LACKING)
         build(1, *[0] * has_ended_rows)

@@ -78,7 +78,7 @@ def test_a_build_that_is_struck_at_any_write(bucket, proxy, inbox, monkeypatch, 
     proxy.take()
     bucket.build()
     uploads, later = (sum(map(kind, proxy.requests)) for kind in (is_upload, is_after_the_uploads))
-    assert (uploads > 10, later) == (True, 9)
+    assert (uploads > 10, later) == (True, 10)
     points = [(is_upload, number) for number in (0, uploads // 2, uploads - 1)]
     seen, repeated = set(), []
     for kind, number in points + [(is_after_the_uploads, number) for number in range(later)]:

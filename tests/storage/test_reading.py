@@ -234,7 +234,7 @@ def test_a_damaged_file_in_the_store_is_an_error(bucket, suffix, problem):
     bucket.load(release("old"))
     for name in (name for name in bucket.names("files") if name.endswith(suffix)):
         bucket.objects.delete(name) if problem == "is missing" else bucket.objects.put(name, b"PAR1")
-    commands = [["sql", "FROM crates"], ["resolve", "old"], ["describe", "crates"], ["changes"]]
+    commands = [["sql", "FROM crates"], ["resolve", "old"], ["describe", "dependents"], ["changes"]]
     commands += [["export", "index", bucket.home / "out"], ["report", "-o", bucket.home / "out.html"]]
     for command in [*commands, ["export", "warehouse", bucket.home / "out.duckdb"], ["copy"]]:
         done = in_process(
