@@ -2,8 +2,9 @@
 -- first. Columns: `crate, fixed_in, fixed_at, days`. A dependent had to act if, when the first patched release came out,
 -- its latest release had a requirement of one of the `kinds` that admits only affected releases. `fixed_in` is its first
 -- later release without one, and `days` counts from that patched release. These are NULL until there is such a release.
--- Releases are taken in the order of their publish times, yanked ones included. There is no row if no release is
--- patched. An unknown advisory is an error, and so is a missing publish time.
+-- Releases are taken in the order of their publish times, yanked ones included. A pre-release counts as the first
+-- patch only if the advisory names it, or if no other release is patched. There is no row if none is.
+-- An unknown advisory is an error, and so is a missing publish time.
 CREATE MACRO time_to_fix(advisory_id, kinds := ['normal', 'build', 'dev']) AS TABLE
 WITH args AS MATERIALIZED (
     SELECT advisory_id::VARCHAR AS arg_id, internal.kind_bits(kinds) AS arg_bits
