@@ -24,6 +24,7 @@ from cratehouse.builder.summarizing import first_rejects
 from cratehouse.builder.summary import Summary
 from cratehouse.common.database import scalar
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.locations import OFFICIAL, is_remote
 from cratehouse.common.terminal import log
 from cratehouse.connection import connect
 from cratehouse.ingest.advisories.table import write_advisories
@@ -34,7 +35,9 @@ from cratehouse.ingest.index.normalizing import normalize_records, require_relea
 from cratehouse.ingest.index.reading import ReadRecords, read_changes
 from cratehouse.ingest.index.unchanged_units import remember_units
 from cratehouse.ingest.inputs import SideInput
+from cratehouse.ingest.projects.locations import fetch_commit
 from cratehouse.ingest.projects.needs import needs_of
+from cratehouse.ingest.projects.trees import Commit
 from cratehouse.models.history import History
 from cratehouse.models.last_good import restore_failed_models
 from cratehouse.models.runner import ModelFailed, Runner
@@ -183,8 +186,20 @@ def load_input(run: Run, given: SideInput) -> Staged:
 @task()
 def fetch_projects(run: Run) -> Staged:
     """Fetch your own projects, and read their lockfiles and manifests."""
+    for url in run.settings.get("projects", []):
+        if is_remote(url) and url != OFFICIAL:
+            try:
+                run.projects.commits[url] = fetch_repository(run, url)
+            except CratehouseError as error:
+                run.projects.commits[url] = error
     note = "changed" if run.projects.has_changed() else "unchanged"
     return Staged(["projects"], note if run.projects.found else "not given")
+
+
+@task(fetches=True)
+def fetch_repository(run: Run, url: str) -> Commit:
+    """Fetch one git repository that holds projects of yours."""
+    return fetch_commit(url, run.data)
 
 
 @task(fetches=True)
@@ -247,7 +262,7 @@ def resolve_lockfiles(run: Run, runner: Runner) -> Staged:
 def audit_projects(run: Run, runner: Runner) -> Staged:
     """Audit your projects, find a fix for each finding, and record which findings opened or closed."""
     note = run.projects.write_tables(runner.db)
-    run.work["projects"] = run.projects.audited_count
+    run.work["projects"] = len(run.projects.found)
     return tested(runner, PROJECT_TABLES, note)
 
 

@@ -76,6 +76,11 @@ def read_graph(resolver, cargo):
     return resolver.graph(*resolver.identify([project.lockfile]), project.workspace)
 
 
+def update(resolver, graph, updates):
+    updater = resolver.updater(graph)
+    return updater.update(updater.locked, updates)
+
+
 def write_project(cargo, app, helper):
     """A workspace of `app`, with a normal, an optional and a dev-dependency, and the `helper` that it uses."""
     (normal, optional, dev), required = app, '"{}" = "{}"\n'
@@ -98,7 +103,7 @@ def test_projects_and_their_updates_resolve_as_in_cargo(world, tmp_path):
         for _ in range(12):
             *app, helper = ((f"crate{number}", rng.choice(["1", "*"])) for number in rng.sample(range(1, 14), 4))
             workspace = write_project(cargo, app, helper)
-            assert as_graph(resolver.lock_workspace(workspace)) == cargo.run("generate-lockfile")
+            assert as_graph(update(resolver, resolver.unlocked(workspace), None)) == cargo.run("generate-lockfile")
 
             # An earlier date gives a lockfile with something to update.
             old = cargo.run("generate-lockfile", "-Zunstable-options", "--publish-time", at(2022))
@@ -110,12 +115,12 @@ def test_projects_and_their_updates_resolve_as_in_cargo(world, tmp_path):
                 versions = [each["vers"] for each in records if each["name"] == name and "-" not in each["vers"]]
                 precise = rng.choice([None, rng.choice(versions)])
                 [package] = [each for each in graph.lockfile.dependencies if str(each) == title]
-                found = resolver.update(graph, [Update(package, precise)])
+                found = update(resolver, graph, [Update(package, precise)])
                 options = ["--precise", precise] if precise else []
                 assert as_graph(found) == cargo.run("update", "-p", f"{name}@{version}", *options), (title, precise)
                 updated += as_graph(found) not in (None, old)
                 lockfile.write_bytes(locked)
 
             write_project(cargo, app, (f"crate{rng.randrange(20)}", "1.1"))
-            assert as_graph(resolver.update(read_graph(resolver, cargo), [])) == cargo.run("update", "--workspace")
+            assert as_graph(update(resolver, read_graph(resolver, cargo), [])) == cargo.run("update", "--workspace")
     assert updated

@@ -2,22 +2,21 @@
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
-from cratehouse.audit.checks import Problem
-from cratehouse.audit.model import Finding, Fix, SourceChanged
+from cratehouse.audit.findings import Row
+from cratehouse.audit.locked import Use
+from cratehouse.audit.model import Finding
 from cratehouse.common import credentials
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.registries import registry_at
 from cratehouse.ingest.projects.search import Project, read_project
 from cratehouse.ingest.projects.trees import Commit
 from cratehouse.ingest.projects.workspace import WorkspaceReader
-from cratehouse.parsing.lockfile import Package, is_same_source
+from cratehouse.parsing.lockfile import is_same_source
 from cratehouse.sources.repository import Repository
-
-_REVIEW = Fix(kind="unknown", summary="Read the code at the new source, or go back to the old one.", certain=False)
 
 
 def projects_at_base(projects: Iterable[Project], base: str) -> dict[Project, Project]:
@@ -62,18 +61,16 @@ def mark_those_in_base(findings: Sequence[Finding], earlier: Sequence[Finding]) 
         finding.in_base = key in before or has_moved or (finding.scope == "unused" and key in map(exact, earlier))
 
 
-def source_changes(before: Sequence[Package], now: Sequence[Package]) -> dict[Package, list[Problem]]:
-    """Finds the packages of `now` whose crate was locked `before` too, but only from other sources."""
+def source_changes(before: Sequence[Use], now: Sequence[Use]) -> Iterator[tuple[Use, Row]]:
+    """Yields a finding for each package of `now` whose crate was locked `before` too, but only from other sources."""
     sources: dict[str, list[str | None]] = defaultdict(list)
-    for package in before:
-        sources[package.crate].append(package.source)
-    found = {}
-    for package in now:
-        if (old := sources.get(package.crate)) and not any(_is_same(old_source, package.source) for old_source in old):
-            source, base_source = (address and credentials.redact(address) for address in (package.source, old[0]))
-            fields = {"kind": "source_changed", "source": source, "base_source": base_source}
-            found[package] = [Problem(SourceChanged, fields, advice=_REVIEW)]
-    return found
+    for use in before:
+        sources[use.package.crate].append(use.package.source)
+    for use in now:
+        crate, _, new = use.package
+        if (old := sources.get(crate)) and not any(_is_same(old_source, new) for old_source in old):
+            source, base_source = (address and credentials.redact(address) for address in (new, old[0]))
+            yield use, {"kind": "source_changed", "source": source, "base_source": base_source}
 
 
 def _is_same(first: str | None, second: str | None) -> bool:

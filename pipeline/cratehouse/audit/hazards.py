@@ -3,7 +3,6 @@
 from collections import defaultdict
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import NamedTuple
 
 from cratehouse.common import shipped
 from cratehouse.common.crates_io import canonical_name
@@ -13,16 +12,6 @@ from cratehouse.common.database import Connection
 SUSPECT_FOR = timedelta(days=30)
 
 _RECENT = "SELECT crate, version, appeared_at FROM internal.recent_releases(?::TIMESTAMP)"
-
-
-class UnreadableAdvisory(NamedTuple):
-    """An advisory file that the last build could not read."""
-
-    advisory: str
-    path: str
-    reason: str
-    # Whether `advisories` has it all the same: its last good copy, or a copy from another database.
-    has_copy: bool
 
 
 class Hazards:
@@ -48,10 +37,9 @@ class Hazards:
                 self.vulnerable[crate] |= self.affected[crate][advisory]
             if is_malicious:
                 self.malicious.add((crate, advisory))
-        # By a crate's canonical name, the files of its advisories that cannot be read.
-        self.unreadable: dict[str, list[UnreadableAdvisory]] = {}
-        for crate, *fields in db.execute(shipped.query("audit/unreadable_advisories")).fetchall():
-            self.unreadable.setdefault(crate, []).append(UnreadableAdvisory(*fields))
+        # By a crate's canonical name, the advisories that have never been readable.
+        never_read = f"SELECT canonical_name, list(advisory) FROM ({shipped.query('audit/unreadable_advisories')})"
+        self._unread = dict(db.execute(f"{never_read} WHERE NOT has_copy GROUP BY ALL").fetchall())
         recent = db.execute(_RECENT, [now - max(min_age, SUSPECT_FOR)]).fetchall()
         self._appeared: dict[tuple[str, str], datetime] = {(crate, version): time for crate, version, time in recent}
 
@@ -60,11 +48,8 @@ class Hazards:
 
         An advisory about the crate that has never been readable counts too, since it may affect any version.
         """
-        unread = (file.advisory for file in self.unreadable.get(canonical_name(crate), ()) if not file.has_copy)
-        return {
-            *unread,
-            *(advisory for advisory, versions in self.affected.get(crate, {}).items() if version in versions),
-        }
+        found = {advisory for advisory, versions in self.affected[crate].items() if version in versions}
+        return found.union(self._unread.get(canonical_name(crate), ())) if self._unread else found
 
     def suspect_dependencies(self, crate: str, version: str) -> list[str]:
         """Lists the brand-new crates that a recent release adds as dependencies, as a hijacked crate does."""
@@ -76,17 +61,6 @@ class Hazards:
             return None
         wait = max(self.min_age, SUSPECT_FOR) if self.suspect_dependencies(crate, version) else self.min_age
         return appeared + wait if wait and appeared + wait > self.now else None
-
-    def too_young(self) -> list[tuple[str, str, datetime | None, list[str]]]:
-        """Lists the releases that a fix must not use yet, because they are too recent or add a just-published crate.
-
-        Each row has the crate, the version, the time from which a fix may use it, and the brand-new crates that it
-        adds.
-        """
-        recent = (
-            (*release, self.comes_of_age(*release), self.suspect_dependencies(*release)) for release in self._appeared
-        )
-        return sorted(row for row in recent if row[2] or row[3])
 
     @cached_property
     def _suspect(self) -> dict[tuple[str, str], list[str]]:

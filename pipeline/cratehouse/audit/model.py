@@ -7,6 +7,7 @@ from datetime import datetime
 
 import msgspec
 
+from cratehouse.common.crates_io import canonical_name
 from cratehouse.parsing.severity import SEVERITIES
 
 LOCAL, UNKNOWN = "a path or workspace package", "not in the warehouse, so checked against advisories only"
@@ -90,6 +91,11 @@ class Finding(msgspec.Struct, kw_only=True):
     @property
     def ignored(self) -> bool:
         return bool(self.ignored_by)
+
+    def is_among(self, names: Collection[str]) -> bool:
+        """Whether one of the values of `fix --only` is its crate, or the id or an alias of its advisory."""
+        own = filter(None, [self.crate, self.advisory, *getattr(self, "aliases", ())])
+        return not set(map(canonical_name, own)).isdisjoint(map(canonical_name, names))
 
     @property
     def list_name(self) -> str:
@@ -248,13 +254,11 @@ class Audit(msgspec.Struct):
     out_of_date: list[str] = []
     # An error message, if the index or the advisories are older than `--max-age`.
     too_old: str | None = None
+    # The messages with which the command exits with code 2.
+    errors: list[str] = []
 
     def open_findings(self) -> list[Finding]:
         return [*self.vulnerabilities, *self.warnings, *self.yanked, *self.deleted, *self.checksum_mismatches]
-
-    def errors(self) -> list[str]:
-        """Lists the errors that make the command exit with code 2."""
-        return [*filter(None, [*(state.error for state in self.projects), self.too_old])]
 
 
 class ManifestChange(msgspec.Struct, rename={"old": "from", "new": "to"}):
@@ -263,6 +267,8 @@ class ManifestChange(msgspec.Struct, rename={"old": "from", "new": "to"}):
     dependency: str
     old: str
     new: str
+    # Whether the new version is not compatible with the locked one, so that the project's code may have to change.
+    breaking: bool
 
 
 class Plan(msgspec.Struct):
@@ -270,17 +276,23 @@ class Plan(msgspec.Struct):
 
     project: str
     path: str
-    changes: list[Move]
-    manifest_changes: list[ManifestChange]
+    changes: list[Move] = []
+    manifest_changes: list[ManifestChange] = []
     # The Cargo commands that give the plan's lockfile. They are run after `manifest_changes` were made.
-    commands: list[list[str]]
-    closes: list[Finding]
-    remains: list[Finding]
+    commands: list[list[str]] = []
+    closes: list[Finding] = []
+    # The findings that it closes too, but whose advisory `remains` for another package.
+    closes_in_part: list[Finding] = []
+    remains: list[Finding] = []
     notes: list[str] = []
     # Why Cargo may write another lockfile than the plan's, if it may.
     doubt: str | None = None
     written: bool = False
     written_files: list[str] = []
+
+    @property
+    def closed_count(self) -> int:
+        return len(self.closes) + len(self.closes_in_part)
 
 
 class Plans(msgspec.Struct):

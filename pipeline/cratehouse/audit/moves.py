@@ -43,12 +43,3 @@ def moves_among(resolver: Resolver, before: Set[Package], after: Set[Package]) -
         )
         moves += (Moved(crate, None, new) for new in rest)
     return moves
-
-
-def downgrades(resolver: Resolver, before: Lockfile, after: Lockfile) -> list[tuple[Package, Package]]:
-    """Lists the packages that move to a lower version, each as a pair of the old and the new package."""
-    return [
-        (old, new)
-        for _, old, new in moves_between(resolver, before, after)
-        if old and new and resolver.version_key(new.version) < resolver.version_key(old.version)
-    ]

@@ -1,30 +1,42 @@
-"""Audits one project."""
+"""Turns the rows that SQL has found for one project into its findings, each with a fix, and into its plan."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import timedelta
 
-from cratehouse.audit.base import source_changes
-from cratehouse.audit.checks import Checks, Problem
-from cratehouse.audit.fixes.causes import unsolvable
+from cratehouse.audit import model
+from cratehouse.audit.findings import Row
+from cratehouse.audit.fixes.commands import Trial
 from cratehouse.audit.fixes.fixer import Fixer
-from cratehouse.audit.fixes.holders import Unwanted
-from cratehouse.audit.fixes.plan import Planner
-from cratehouse.audit.fixes.trials import REFRESH, UpdateTrial
-from cratehouse.audit.model import Finding, Fix, NotChecked, ProjectState, StaleLockfile
-from cratehouse.audit.ranking import places_of_the_worst
+from cratehouse.audit.fixes.plan import PlanOptions, plan_for
+from cratehouse.audit.fixes.unwanted import Unwanted
+from cratehouse.audit.hazards import Hazards
+from cratehouse.audit.locked import Locked, Use
+from cratehouse.audit.model import Finding, Fix, NotChecked, Plan, ProjectState
 from cratehouse.audit.settings import Settings
-from cratehouse.audit.staleness import staleness_of
 from cratehouse.common import credentials
-from cratehouse.common.errors import CratehouseError
 from cratehouse.ingest.projects.search import Project
 from cratehouse.parsing.audit_settings import Ignore
-from cratehouse.resolution import Failure, Graph, Lockfile, Package, Platform, Resolver, Scopes
+from cratehouse.resolution import Package, Platform
 
-_NOT_ASKED = Fix(kind="unknown", summary="No fix was asked for.", certain=False)
-_LOCK_AGAIN = Fix(kind="unknown", summary="Run `cargo update --workspace`, and audit again.", certain=False)
+_SHAPES: dict[str, type[Finding]] = {
+    "yanked": Finding,
+    "unknown_release": Finding,
+    "suspect": model.Suspect,
+    "deleted": model.Deleted,
+    "checksum_mismatch": model.ChecksumMismatch,
+    "source_changed": model.SourceChanged,
+    "stale_lockfile": model.StaleLockfile,
+}
+# No fix is searched for these kinds, because moving to another release is not known to help.
+_ADVICE = {
+    "unreadable_advisory": "Correct the advisory's file and build again, or read it and ignore it.",
+    "unknown_release": "Run `cratehouse build`. If the warehouse still lacks the release, find out where it came from.",
+    "source_changed": "Read the code at the new source, or go back to the old one.",
+    "stale_lockfile": "Run `cargo update --workspace`, and audit again.",
+}
 # Every package of a lockfile may be unknown, and whole paths to all of a chain would grow with its square.
-_LONGEST_PATH_TO_AN_UNKNOWN = 32
+_LONGEST_PATHS = {"unknown_release": 32}
 
 
 @dataclass(frozen=True)
@@ -37,245 +49,128 @@ class Choices:
     no_dev: bool = False
     platform: Platform | None = None
     with_fixes: bool = True
+    # None if no plan is wanted.
+    plan: PlanOptions | None = None
+
+    def wants(self, use: Use) -> bool:
+        return use.is_for_target and not (self.no_dev and use.scopes.scope(use.package) == "dev")
 
 
-@dataclass(frozen=True)
-class Locked:
-    """A project's lockfile, together with the project as Cargo would build it."""
-
-    # The lockfile on disk. For a project without one, what Cargo would lock.
-    lockfile: Lockfile
-    # That lockfile, with the requirement behind each of its edges.
-    graph: Graph
-    # What Cargo would build from, and where the search for each fix starts: `graph` with guessed requirements for the
-    # packages whose manifests cannot be read. A stale lockfile is refreshed first, by the trial's only command.
-    start: UpdateTrial
-    # Why the lockfile is stale, if it is.
-    staleness: str | None = None
-    # Why we could not work out what Cargo would lock.
-    trouble: str | None = None
-    # The advice for every finding, if the manifests have no solution.
-    advice: Fix | None = None
-
-    @classmethod
-    def of(cls, resolver: Resolver, project: Project, lockfile: Lockfile | None) -> "Locked":
-        """Works out a project's dependency graph, and whether its lockfile is stale.
-
-        `lockfile` must already have its packages matched with the warehouse's crates, by `Resolver.identify`. If it is
-        None, the project's dependencies are resolved from its manifests.
-        """
-        if not lockfile:
-            if isinstance(solved := resolver.lock_workspace(project.workspace), Failure):
-                raise CratehouseError(solved.reason)
-            return cls(resolver.with_checksums(solved.lockfile), solved, UpdateTrial(resolver, solved))
-        graph = resolver.graph(lockfile, project.workspace)
-        guessed = resolver.with_guesses(graph)
-        locked = cls(lockfile, graph, UpdateTrial(resolver, guessed, on_disk=guessed))
-        if not project.workspace.is_whole:
-            return locked
-        try:
-            fresh = resolver.update(on_disk := resolver.with_todays_versions(guessed), [])
-        except CratehouseError as error:
-            return replace(locked, trouble=str(error))
-        if isinstance(fresh, Failure):
-            reason = f"the manifests have no solution in the warehouse: {fresh.reason}"
-            return replace(locked, staleness=reason, trouble=fresh.reason, advice=unsolvable(fresh))
-        if not (staleness := staleness_of(resolver, guessed, fresh)):
-            return locked
-        fresh = replace(fresh, lockfile=resolver.with_checksums(fresh.lockfile))
-        return cls(lockfile, graph, UpdateTrial(resolver, fresh, {}, (REFRESH,), on_disk), staleness)
-
-
-@dataclass(frozen=True)
+@dataclass
 class Audited:
     """The result of auditing one project. If the project has an `error`, all other fields are empty."""
 
     project: Project
-    lockfile: Lockfile | None = None
-    scopes: Scopes | None = None
+    locked: Locked | None = None
+    # Each finding by its rank among those of all projects.
+    ranked: dict[int, Finding] = field(default_factory=dict)
     not_checked: list[NotChecked] = field(default_factory=list)
     used_ignores: set[Ignore] = field(default_factory=set)
-    planner: Planner | None = None
-    # The packages of its lockfile. If that is stale, also those that Cargo would lock in its place.
-    packages: list[Package] = field(default_factory=list)
     # Sentences on ignores that do not apply, such as expired ones, and on what the audit had to assume.
     notes: list[str] = field(default_factory=list)
+    plan: tuple[Plan, Trial] | None = None
 
     @property
     def findings(self) -> list[Finding]:
-        return [finding for finding, _ in self.planner.findings] if self.planner else []
+        return worst_first([self])
 
     @property
     def state(self) -> ProjectState:
-        project, lockfile = self.project, self.lockfile
-        count, locked = (len(lockfile.dependencies), project.lockfile is not None) if lockfile else (None, None)
-        return ProjectState(project.name, project.path, count, locked, project.error)
+        project, locked = self.project, self.locked
+        count, has_file = (len(locked.graph.lockfile.dependencies), bool(project.lockfile)) if locked else (None, None)
+        return ProjectState(project.name, project.path, count, has_file, project.error)
 
 
-@dataclass(frozen=True)
-class _Use:
-    """One package of a project, with the way in which the project uses it."""
-
-    package: Package
-    # The project's lockfile if that has the package, or else what Cargo would lock.
-    lockfile: Lockfile
-    scopes: Scopes
-    # False where `--no-dev` or `--target` leaves it out.
-    is_wanted: bool
-    # Whether it is a copy at a path that takes the place of a registry's crate.
-    is_fork: bool
-
-    def is_reported(self, problem: Problem, platform: Platform | None) -> bool:
-        concerns_us = not platform or any(map(problem.concerns, self.scopes.platforms(self.package)))
-        return problem.is_hostile or (self.is_wanted and concerns_us)
+def worst_first(audited: Sequence[Audited]) -> list[Finding]:
+    """Lists the findings of these projects as SQL has ranked them, but with the ignored ones last."""
+    ranked = {(finding.ignored, rank): finding for report in audited for rank, finding in report.ranked.items()}
+    return [ranked[key] for key in sorted(ranked)]
 
 
-def audit_project(
-    project: Project, locked: Locked, checks: Checks, choices: Choices, in_base: Sequence[Package] = ()
-) -> Audited:
-    """Finds what is wrong with each package of a project, and a fix for each finding.
+def audit_project(locked: Locked, rows: Sequence[tuple[Use, Row]], hazards: Hazards, choices: Choices) -> Audited:
+    """Makes the findings of a project from its rows of `findings.sql`, each of which comes with its package."""
+    project, fixer = locked.project, Fixer(locked, hazards)
+    settings = Settings(locked.resolver, project, choices.ignores, hazards.now.date())
+    audited, goals = Audited(project, locked, used_ignores=settings.used, notes=settings.notes), dict[int, Unwanted]()
+    reasons = {use.package: row["reason"] for use, row in rows if row["kind"] == "not_checked"}
+    for use, row in (found for found in rows if found[1]["kind"] != "not_checked"):
+        finding, kind = _finding(locked, use, row), row["kind"]
+        settings.apply(finding, use, row)
+        if not (finding.is_hostile or kind == "stale_lockfile" or (choices.wants(use) and _concerns(use, row))):
+            continue
+        audited.ranked[row["rank"]] = finding
+        if kind == "stale_lockfile" and locked.staleness:
+            finding.fix = fixer.refresh()
+        elif kind not in _ADVICE and choices.with_fixes:
+            goals[row["rank"]] = unwanted = Unwanted.of(locked, hazards, use, row)
+            finding.fix = fixer.fix(unwanted)
+    for rank, unwanted in goals.items():
+        if (finding := audited.ranked[rank]).fix.kind in ("none", "blocked"):
+            finding.fix = fixer.borrowed(unwanted) or finding.fix
+    if choices.plan:
+        findings = [(finding, goals.get(rank)) for rank, finding in audited.ranked.items() if not finding.ignored]
+        audited.plan = plan_for(fixer, findings, choices.plan)
 
-    `in_base` has the project's packages at the commit that `--base` names.
-    """
-    resolver, written, scopes = checks.resolver, locked.lockfile, Scopes(locked.graph)
-    fixer = Fixer(locked.start, checks.hazards)
-    settings = Settings(resolver, project, choices.ignores, checks.hazards.now.date())
-    uses, findings = list(_uses(resolver, project, locked, scopes, choices)), list[tuple[Finding, Unwanted | None]]()
-    packages = [use.package for use in uses]
-    from_elsewhere = source_changes(in_base, packages)
-    for use in uses:
-        package = use.package
-        for problem in (*checks.problems(use.lockfile, package), *from_elsewhere.get(package, ())):
-            ignore = settings.ignoring(use.lockfile, package, problem)
-            if not use.is_reported(problem, choices.platform):
-                continue
-            fix, unwanted, details = problem.advice or _NOT_ASKED, None, problem.fields
-            if not problem.advice:
-                crate = use.lockfile.crates[package]
-                unwanted = checks.unwanted(problem, package, crate, [written, locked.start.lockfile])
-                details = checks.details(problem, unwanted, package)
-                if choices.with_fixes:
-                    fix = locked.advice or fixer.fix(package, unwanted, checks.lacking(problem, unwanted))
-            longest = _LONGEST_PATH_TO_AN_UNKNOWN if problem.fields["kind"] == "unknown_release" else None
-            finding = problem.shape(
-                crate=package.crate,
-                version=package.version,
-                path=list(map(str, use.scopes.path(package, longest))),
-                project=project.name,
-                scope=use.scopes.scope(package) or "",
-                fix=fix,
-                line=written.lines.get(package),
-                ignored_by=ignore.origin if ignore else None,
-                ignore_reason=ignore.reason if ignore else None,
-                denied_by=settings.denying(use.lockfile, package, problem),
-                **details,
-            )
-            findings.append((finding, unwanted))
-    for finding, releases in findings:
-        if releases and finding.fix.kind in ("none", "blocked"):
-            finding.fix = fixer.borrowed(releases) or finding.fix
-    findings += ((stale, None) for stale in _stale(project, locked, fixer))
-    findings = [findings[at] for at in places_of_the_worst(checks.db, [finding for finding, _ in findings])]
-    was_solved = not project.lockfile or locked.staleness or any(finding.fix.commands for finding, _ in findings)
-    return Audited(
-        project,
-        written,
-        scopes,
-        [*_gaps(project, uses, checks), *_unlisted(project, locked)],
-        settings.used,
-        Planner(fixer, written if project.lockfile else Lockfile({}), findings),
-        packages,
-        [*settings.notes, *(_assumptions(project) if was_solved else ())],
-    )
-
-
-def _assumptions(project: Project) -> Iterator[str]:
-    if project.workspace.needs_a_compilers_version and not project.workspace.toolchain:
-        yield (
+    for use in filter(choices.wants, locked.uses):
+        crate, version, source = package = use.package
+        if reason := reasons.get(package) if package in use.lockfile.crates else _origin(locked, package):
+            shown = source and credentials.redact(source)
+            audited.not_checked.append(NotChecked(crate, version, shown, reason, project.name))
+    audited.not_checked += (NotChecked(name, version, None, why, project.name) for name, version, why in locked.gaps())
+    was_solved = not project.lockfile or locked.staleness or any(found.fix.commands for found in audited.findings)
+    if was_solved and project.workspace.needs_a_compilers_version and not project.workspace.toolchain:
+        audited.notes.append(
             f"{project.name} has no `rust-version` and no numeric rust-toolchain.toml, so Cargo prefers the releases "
             "that the installed rustc can build. We assumed that it can build all of them."
         )
+    return audited
 
 
-def _gaps(project: Project, uses: Sequence[_Use], checks: Checks) -> Iterator[NotChecked]:
-    for use in uses:
-        crate, version, source = use.package
-        if use.is_wanted and (gaps := "; ".join(checks.gaps(use.lockfile, use.package, use.is_fork))):
-            yield NotChecked(crate, version, source and credentials.redact(source), gaps, project.name)
-
-
-def _uses(resolver: Resolver, project: Project, locked: Locked, scopes: Scopes, choices: Choices) -> Iterator[_Use]:
-    """Yields each package of the project once, with its scope: how the project uses it, such as only for `dev`.
-
-    If the lockfile is stale, this includes the packages that Cargo would lock instead, and their scopes take
-    precedence.
-    """
-    graphs = [(locked.graph, locked.lockfile, scopes)]
-    if locked.start.commands:
-        fresh = resolver.graph(locked.start.lockfile, project.workspace)
-        graphs.insert(0, (fresh, fresh.lockfile, Scopes(fresh)))
-    seen: set[Package] = set()
-    for graph, lockfile, everywhere in graphs:
-        narrowed = Scopes(graph, choices.platform) if choices.platform else everywhere
-        for package in (locked_package for locked_package in lockfile.dependencies if locked_package not in seen):
-            seen.add(package)
-            chosen = narrowed if narrowed.scope(package) else everywhere
-            is_wanted = chosen is narrowed and not (choices.no_dev and chosen.scope(package) == "dev")
-            holder = locked.lockfile if package in locked.lockfile.dependencies else lockfile
-            yield _Use(package, holder, chosen, is_wanted, _is_fork(graph, package))
-
-
-def _stale(project: Project, locked: Locked, fixer: Fixer) -> Iterator[StaleLockfile]:
-    """Yields the finding that the lockfile is out of date, if it is."""
+def stale_lockfile(locked: Locked) -> Iterator[tuple[Use, Row]]:
+    """Yields the finding that the lockfile is out of date, if it is, with one of the project's own packages."""
+    workspace, lockfile = locked.project.workspace, locked.graph.lockfile
     if reason := locked.staleness:
-        members = project.workspace.members
-        member = next((member for member in members if member.folder == project.workspace.folder), members[0])
-        own, fix = Package(member.name, member.version, None), locked.advice or fixer.described(locked.start)
-    elif locked.lockfile.unlisted:
+        member = min(workspace.members, key=lambda member: member.folder != workspace.folder)
+        own = Package(member.name, member.version, None)
+    elif lockfile.unlisted:
         # The lockfile was cut short or badly merged, and without the manifests we cannot tell what Cargo would add.
-        own, reference = min(locked.lockfile.unlisted, key=lambda unlisted: unlisted[0].is_published)
-        fix, reason = _LOCK_AGAIN, f"{own} needs {reference}, which it does not list"
+        own, reference = min(lockfile.unlisted, key=lambda unlisted: unlisted[0].is_published)
+        reason = f"{own} needs {reference}, which it does not list"
     else:
         return
-    yield StaleLockfile(
-        crate=own.crate,
-        version=own.version,
-        path=[str(own)],
-        project=project.name,
-        scope="normal",
-        fix=fix,
-        kind="stale_lockfile",
-        reason=reason,
+    fields = {"kind": "stale_lockfile", "reason": reason, "scope": "normal", "path": [str(own)], "line": None}
+    yield locked.uses[0]._replace(package=own), fields
+
+
+def _finding(locked: Locked, use: Use, row: Row) -> Finding:
+    package, kind = use.package, row["kind"]
+    shape = _SHAPES.get(kind, model.AdvisoryFinding)
+    fields: Row = {
+        "crate": package.crate,
+        "version": package.version,
+        "path": row.get("path") or list(map(str, use.scopes.path(package, _LONGEST_PATHS.get(kind)))),
+        "project": locked.project.name,
+        "scope": use.scopes.scope(package) or "",
+        "line": locked.graph.lockfile.lines.get(package),
+        "fix": Fix(kind="unknown", summary=_ADVICE.get(kind, "No fix was asked for."), certain=False),
+    }
+    return shape(**fields | {name: row[name] for name in shape.__struct_fields__ if name in row})
+
+
+def _concerns(use: Use, row: Row) -> bool:
+    """Tells whether an advisory that is limited to some systems or architectures applies under `--target`."""
+    os, arch, platforms = row.get("affected_os"), row.get("affected_arch"), use.scopes.platforms(use.package)
+    return not platforms or any(
+        each.os in (os or [each.os]) and each.arch in (arch or [each.arch]) for each in platforms
     )
 
 
-def _unlisted(project: Project, locked: Locked) -> Iterator[NotChecked]:
-    """Yields what could not be checked in a project, apart from its locked packages.
-
-    Examples are a manifest that cannot be read, and a dependency or a patch that the lockfile does not list.
-    """
-    if project.workspace_error:
-        reason = f"the lockfile may be out of date, and every scope counts as `normal`. {project.workspace_error}"
-        yield NotChecked("Cargo.toml", "", None, reason.removesuffix("."), project.name)
-    for parent, reference in locked.lockfile.unlisted:
-        name, version, *_ = [*reference.split(" "), ""]
-        yield NotChecked(name, version, None, f"{parent} needs it, but the lockfile does not list it", project.name)
-    for member, need in locked.start.graph.unlocked_needs() if project.workspace.is_whole else ():
-        yield NotChecked(
-            need.crate, "", None, f"{member} needs it, but it is not from crates.io and nothing locks it", project.name
-        )
-    for patch in project.workspace.patches if not project.lockfile else ():
-        if not locked.start.graph.outside_package(patch):
-            yield NotChecked(
-                patch.crate, "", None, "a patch that nothing locks, so the registry's crate was taken", project.name
-            )
-    if locked.trouble:
-        yield NotChecked(
-            "Cargo.lock", "", None, f"what Cargo would lock could not be worked out: {locked.trouble}", project.name
-        )
-
-
-def _is_fork(graph: Graph, package: Package) -> bool:
-    """Tells whether a package replaces a registry's crate by `[patch]` or `[replace]`, and is no workspace member."""
-    names = {patch.crate for patch in (*graph.workspace.patches, *graph.workspace.replacements)}
-    return package not in graph.members and (package.crate in names or package in graph.lockfile.replacements)
+def _origin(locked: Locked, package: Package) -> str:
+    """Says where a package comes from that is no release of the warehouse, and so was not checked."""
+    if package.is_published or (package.source or "").startswith("git+"):
+        return "from another registry" if package.is_published else "from git"
+    graph, workspace = locked.graph, locked.project.workspace
+    is_patch = any(patch.crate == package.crate for patch in (*workspace.patches, *workspace.replacements))
+    is_member = package in graph.members or package in locked.start.graph.members
+    is_fork = not is_member and (is_patch or package in graph.lockfile.replacements)
+    return "a fork at a path, in the place of the registry's crate" if is_fork else model.LOCAL

@@ -1,20 +1,26 @@
 """Audits projects. `cratehouse audit`, `cratehouse fix` and the `project_*` tables of a build all come from here."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from cratehouse.audit.base import mark_those_in_base, projects_at_base
-from cratehouse.audit.checks import Checks
+import pyarrow as pa
+
+from cratehouse.audit.base import mark_those_in_base, projects_at_base, source_changes
+from cratehouse.audit.findings import Entry, found_in, table_of
+from cratehouse.audit.fixes.search import at_least
 from cratehouse.audit.hazards import Hazards
+from cratehouse.audit.locked import Locked
 from cratehouse.audit.model import Audit, PackageChange, UnusedIgnore
 from cratehouse.audit.moves import moves_between
-from cratehouse.audit.project import Audited, Choices, Locked, audit_project
-from cratehouse.audit.ranking import worst_first
+from cratehouse.audit.project import Audited, Choices, audit_project, stale_lockfile, worst_first
 from cratehouse.common import credentials, shipped
 from cratehouse.common.database import Connection, scalar
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.terminal import progress
 from cratehouse.ingest.projects.search import Project
+from cratehouse.ingest.projects.unreadable import sum_up
 from cratehouse.querying.ages import ages_of
 from cratehouse.resolution import Lockfile, Resolver
 from cratehouse.warehouse.layout import NamedData
@@ -52,61 +58,89 @@ def audit(
     )
     resolver, hazards = Resolver(db), Hazards(db, datetime.now(UTC).replace(tzinfo=None), choices.min_age)
     earlier = projects_at_base(projects, base) if base else {}
-    checks = Checks(db, resolver, hazards)
-    in_base = audit_projects(checks, [*earlier.values()], replace(choices, with_fixes=False))
-    then = dict(zip(earlier, in_base, strict=True)) if earlier else {}
-    audited = list(audit_projects(checks, projects, choices, then))
+    in_base, _ = audit_projects(db, resolver, hazards, [*earlier.values()], replace(choices, with_fixes=False))
+    then = dict(zip(earlier, in_base, strict=True))
+    audited, _ = audit_projects(db, resolver, hazards, projects, choices, then)
     for report in audited:
         result.projects.append(report.state)
         result.package_count += report.state.package_count or 0
         result.not_checked += report.not_checked
-        if base and report.lockfile:
+        if base and report.locked:
             before = then.get(report.project) or Audited(report.project)
             mark_those_in_base(report.findings, before.findings)
-            for crate, old, new in moves_between(resolver, before.lockfile or Lockfile({}), report.lockfile):
+            lockfile = before.locked.graph.lockfile if before.locked else Lockfile({})
+            for crate, old, new in moves_between(resolver, lockfile, report.locked.graph.lockfile):
                 if new:
                     source = new.source and credentials.redact(new.source)
                     result.changes.append(
                         PackageChange(crate, old and old.version, new.version, report.project.name, source)
                     )
-    for finding in worst_first(db, [finding for report in audited for finding in report.findings]):
+    for finding in worst_first(audited):
         getattr(result, finding.list_name).append(finding)
     result.unused_ignores = _unused_ignores(audited, choices)
     result.notes = [*dict.fromkeys(note for report in audited for note in report.notes), *_notes(db, projects)]
+    read = [report.project for report in audited]
+    named = (project.error for project in read if not project.found_at)
+    result.errors = [*filter(None, [*named, *sum_up(read), result.too_old])]
     return result, audited
 
 
 def audit_projects(
-    checks: Checks, projects: Sequence[Project], choices: Choices, in_base: Mapping[Project, Audited] = {}
-) -> Iterator[Audited]:
-    """Yields the audit of each project, in order. A project that fails gets an `error` and stops no other."""
-    resolver = checks.resolver
+    db: Connection,
+    resolver: Resolver,
+    hazards: Hazards,
+    projects: Sequence[Project],
+    choices: Choices,
+    in_base: Mapping[Project, Audited] = {},
+) -> tuple[list[Audited], pa.Table]:
+    """Returns the audit of each project, and the table of all their packages. A project that fails stops no other."""
+    read, entries = _read(resolver, hazards, projects, choices), list[Entry]()
+    for locked in (each for each in read if isinstance(each, Locked)):
+        before = (base := in_base.get(locked.project)) and base.locked
+        own = [*stale_lockfile(locked), *source_changes(before.uses if before else [], locked.uses)]
+        entries += [*(Entry(locked, use) for use in locked.uses), *(Entry(locked, *finding) for finding in own)]
+    packages, rows = table_of(entries, hazards), defaultdict(list)
+    for row in found_in(db, resolver, packages):
+        locked, use, fields = entries[row["place"]]
+        rows[locked].append((use, row | (fields or {})))
+    audited = []
+    with progress("projects", len(read)) as advance:
+        for each in read:
+            audited.append(
+                audit_project(each, rows[each], hazards, choices) if isinstance(each, Locked) else Audited(each)
+            )
+            advance(1)
+    return audited, packages
+
+
+def _read(
+    resolver: Resolver, hazards: Hazards, projects: Sequence[Project], choices: Choices
+) -> list[Locked | Project]:
+    """Works out what Cargo would build in each project. One that fails is returned with its `error`."""
     parsed = {project: project.lockfile for project in projects if project.lockfile and not project.error}
     lockfiles = dict(zip(parsed, resolver.identify(list(parsed.values())), strict=True))
-    checks.look_up(lockfiles.values())
-    resolver.prepare_updates(
-        {
-            lockfile: [
-                package
-                for package in lockfile.crates
-                if any(not problem.advice for problem in checks.problems(lockfile, package))
-            ]
-            for lockfile in lockfiles.values()
-        }
-    )
+    # Loading takes about as long for many crates and requirements as for one, so all that is likely is named at once.
+    own = (manifest for project in projects for manifest in (*project.workspace.members, *project.workspace.others))
+    reqs = {declaration.req for manifest in own for declaration in manifest.declarations}
+    reqs |= {at_least(package.version) for lockfile in lockfiles.values() for package in lockfile.crates}
+    affected = {
+        lockfile: [
+            package for package, crate in lockfile.crates.items() if hazards.advisories_of(crate, package.version)
+        ]
+        for lockfile in lockfiles.values()
+    }
+    resolver.prepare_updates(affected, reqs)
+    read: list[Locked | Project] = []
     for project in projects:
-        lockfile = lockfiles.pop(project, None)
-        if cause := project.error or _refusal(resolver, project, lockfile):
-            yield Audited(replace(project, error=cause))
-            continue
+        cause = project.error or _refusal(resolver, project, lockfile := lockfiles.get(project))
         try:
-            locked = Locked.of(resolver, project, lockfile)
+            read.append(
+                replace(project, error=cause) if cause else Locked.of(resolver, project, lockfile, choices.platform)
+            )
         except CratehouseError as error:
             cause = f"{project.path} has no lockfile, and none could be made from the warehouse: {error}"
-            yield Audited(replace(project, error=cause))
-            continue
-        checks.look_up([locked.start.lockfile])
-        yield audit_project(project, locked, checks, choices, in_base[project].packages if project in in_base else ())
+            read.append(replace(project, error=cause))
+    return read
 
 
 def _refusal(resolver: Resolver, project: Project, lockfile: Lockfile | None) -> str | None:
@@ -118,7 +152,8 @@ def _refusal(resolver: Resolver, project: Project, lockfile: Lockfile | None) ->
         if not resolver.version_key(package.version):
             return f"{project.path} gives {package.crate} the version `{package.version}`, which Cargo would refuse."
     for file in project.settings:
-        specs = (spec for ignore in file.ignores for spec in (ignore.yanked, *ignore.allowed_dependents) if spec)
+        specs = [spec for ignore in file.ignores for spec in (ignore.yanked, *ignore.allowed_dependents) if spec]
+        specs += (spec for ban in file.bans for spec in ban.specs)
         for req in (spec.req for spec in specs if spec.req and not resolver.is_requirement(spec.req)):
             return f"{file.path} has `{req}`, which is no version requirement."
     return None

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from datetime import date, timedelta
 
-from cratehouse.audit.checks import Problem
+from cratehouse.audit.findings import Row
+from cratehouse.audit.locked import Use
+from cratehouse.audit.model import Finding
 from cratehouse.ingest.projects.search import Project
-from cratehouse.parsing.audit_settings import Ignore, PackageSpec
-from cratehouse.resolution import Lockfile, Package, Resolver
+from cratehouse.parsing.advisory import cves_among
+from cratehouse.parsing.audit_settings import Ignore
+from cratehouse.resolution import Package, Resolver
 
 
 class Settings:
@@ -20,52 +23,50 @@ class Settings:
         self.used: set[Ignore] = set()
         self.notes: list[str] = []
 
-    def ignoring(self, lockfile: Lockfile, package: Package, problem: Problem) -> Ignore | None:
-        """Returns the ignore that hides a problem, if there is one.
+    def apply(self, finding: Finding, use: Use, row: Row) -> None:
+        """Marks a finding as ignored or denied. `row` is its row of `findings.sql`."""
+        parents = use.lockfile.parents.get(use.package, []) if self._project.settings else []
+        if self._ignores and (ignore := self._ignoring(use.package, parents, row)):
+            finding.ignored_by, finding.ignore_reason = ignore.origin, ignore.reason
+        for file in reversed(self._project.settings):
+            reach = file.denied.get(finding.kind)
+            if reach == "all" or (reach and any(self._is_member(each) == (reach == "workspace") for each in parents)):
+                finding.denied_by = file.origin
 
-        An ignore that names the problem but does not apply, such as an expired one, adds a sentence to `notes`.
-        """
-        named = [ignore for ignore in self._ignores if self._names(ignore, package, problem)]
-        self.used.update(named)
-        objections = {ignore: self._objection(ignore, lockfile, package, problem) for ignore in named}
-        holding = [ignore for ignore in named if not objections[ignore]]
-        has_every_cve = problem.cves <= {str(ignore).upper() for ignore in holding}
+    def _ignoring(self, package: Package, parents: list[Package], row: Row) -> Ignore | None:
+        """Returns the ignore that hides a finding. One that names it but does not apply adds a sentence to `notes`."""
+        cves = cves_among(row.get("aliases", ()))
+        # Where a flaw has several CVEs, an alias may stand for only a part of it. All of its CVEs stand for the whole.
+        ids = {*row.get("own_ids", ()), *(row.get("own_aliases", ()) if len(cves) <= 1 else ())}
+
+        def names_it(ignore: Ignore) -> bool:
+            if ignore.yanked:
+                return row["kind"] == "yanked" and self._resolver.is_among(package, ignore.yanked)
+            return str(ignore).upper() in ids | cves
+
+        objections = {each: self._objection(each, package, parents, row) for each in filter(names_it, self._ignores)}
+        self.used.update(objections)
+        holding = [ignore for ignore, objection in objections.items() if not objection]
+        has_every_cve = cves and cves <= {str(ignore).upper() for ignore in holding}
         for ignore in holding:
-            if ignore.yanked or str(ignore).upper() in problem.ids or (problem.cves and has_every_cve):
+            if ignore.yanked or str(ignore).upper() in ids or has_every_cve:
                 return ignore
-        partly = f"is only a part of {problem.fields.get('advisory')}"
-        self.notes += (f"The ignore of {ignore} by {ignore.origin} {objections[ignore] or partly}." for ignore in named)
+        partly = f"is only a part of {row.get('advisory')}"
+        self.notes += (f"The ignore of {each} by {each.origin} {why or partly}." for each, why in objections.items())
         return None
 
-    def denying(self, lockfile: Lockfile, package: Package, problem: Problem) -> str | None:
-        """Returns the name of the settings file that makes this problem fail the audit, if there is one."""
-        for file in self._project.settings:
-            if reach := file.denied.get(problem.fields["kind"]):
-                parents = lockfile.parents.get(package, ())
-                if reach == "all" or any(self._is_member(parent) == (reach == "workspace") for parent in parents):
-                    return file.origin
-        return None
-
-    def _names(self, ignore: Ignore, package: Package, problem: Problem) -> bool:
-        if ignore.yanked:
-            return problem.fields["kind"] == "yanked" and self._matches(ignore.yanked, package)
-        return str(ignore).upper() in problem.ids | problem.cves
-
-    def _objection(self, ignore: Ignore, lockfile: Lockfile, package: Package, problem: Problem) -> str | None:
-        """Returns why an ignore that names the problem does not apply, or None if it applies."""
+    def _objection(self, ignore: Ignore, package: Package, parents: list[Package], row: Row) -> str | None:
+        """Returns why an ignore that names a finding does not apply, or None if it applies."""
         if isinstance(expiry := ignore.expiry, timedelta):
-            if not problem.reported_on:
+            if not (reported_on := row.get("reported_on")):
                 return "expires after the advisory's date, which is not known"
-            expiry = problem.reported_on + min(expiry, date.max - problem.reported_on)
+            expiry = reported_on + min(expiry, date.max - reported_on)
         if expiry and expiry < self._today:
             return f"expired after {expiry}"
-        for parent in lockfile.parents.get(package, ()) if ignore.allowed_dependents else ():
-            if not any(self._matches(spec, parent) for spec in ignore.allowed_dependents):
+        for parent in parents if ignore.allowed_dependents else ():
+            if not any(self._resolver.is_among(parent, spec) for spec in ignore.allowed_dependents):
                 return f"does not allow {parent} to depend on {package.crate}"
         return None
-
-    def _matches(self, spec: PackageSpec, package: Package) -> bool:
-        return spec.crate == package.crate and (not spec.req or self._resolver.matches(spec.req, package.version))
 
     def _is_member(self, package: Package) -> bool:
         """Tells whether a package is a workspace member. Without manifests, any package at a path counts as one."""

@@ -1,18 +1,17 @@
 """Tells whether Cargo would change a lockfile before it builds, as when `cargo build --locked` fails."""
 
 from cratehouse.audit.moves import moves_between
-from cratehouse.resolution import Graph, Resolver
+from cratehouse.resolution import Graph, Lockfile, Resolver
 
 
-def staleness_of(resolver: Resolver, graph: Graph, fresh: Graph) -> str | None:
-    """Returns why Cargo would change the lockfile of `graph`, or None if it would not.
+def staleness_of(resolver: Resolver, before: Lockfile, graph: Graph, after: Lockfile) -> str | None:
+    """Returns why Cargo would change the lockfile `before`, or None if it would not.
 
-    Each package of `graph` needs a manifest, and `Resolver.with_guesses` infers those that cannot be read. `fresh` is
-    the same project after `cargo update --workspace`.
+    `graph` has a manifest for each of its packages, if only a guessed one. `after` is the same project after
+    `cargo update --workspace`.
     """
-    before, after = graph.lockfile, fresh.lockfile
     # A guessed manifest may lack requirements, so a package below it that we would drop may well be needed.
-    guessed = [package for package in after.dependencies if package in fresh.own and fresh.own[package].is_guessed]
+    guessed = [package for package in after.dependencies if package in graph.own and graph.own[package].is_guessed]
     in_doubt = before.dependencies.keys() - graph.own.keys() if after.doubt else set()
     in_doubt |= before.below([*guessed, *in_doubt])
 

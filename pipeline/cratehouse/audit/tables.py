@@ -1,25 +1,29 @@
 """The user's projects as an input of a build: audits them, and writes the `project_*` tables of the new snapshot."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+import msgspec
 import polars as pl
 
+from cratehouse.audit.fixes.plan import PlanOptions
 from cratehouse.audit.hazards import Hazards
-from cratehouse.audit.output.rows import AUDITED, audited_rows
-from cratehouse.audit.renamed import under_todays_ids
-from cratehouse.audit.reuse import Fingerprints
-from cratehouse.audit.unwatched import unwatched_among
-from cratehouse.common.database import Connection
+from cratehouse.audit.project import Audited, Choices
+from cratehouse.audit.run import audit_projects
+from cratehouse.common import shipped
+from cratehouse.common.database import Connection, query_on
+from cratehouse.common.errors import CratehouseError
+from cratehouse.common.locations import OFFICIAL
+from cratehouse.common.registries import registry_at
 from cratehouse.ingest.index.history import append
 from cratehouse.ingest.inputs import SideInput
-from cratehouse.ingest.projects.history import only_in, open_findings, waits_on_time, with_history
 from cratehouse.ingest.projects.locations import read_projects
-from cratehouse.resolution import Partitions
+from cratehouse.ingest.projects.trees import Commit
+from cratehouse.resolution import Partitions, Resolver
 from cratehouse.warehouse.layout import DataFolder
 from cratehouse.warehouse.manifest import BuildFailure, Settings
+from cratehouse.warehouse.schema import TABLES
 from cratehouse.warehouse.schema.projects import (
-    AUDITS,
-    FINDING,
     PROJECT_EDGES,
     PROJECT_EVENTS,
     PROJECT_FINDINGS,
@@ -42,75 +46,90 @@ class WatchedProjects(SideInput):
     def __init__(self, data: DataFolder, staging: Staging, settings: Settings, min_age: int, now: datetime) -> None:
         super().__init__(data, staging)
         self.settings, self.min_age, self.now = settings, timedelta(days=min_age), now.replace(tzinfo=None)
-        # How many projects `write_tables` had to audit. The others' last audits still held.
-        self.audited_count = 0
+        # The newest commit of each git URL, or why it could not be fetched. The flow fills this in before `fetch`.
+        self.commits: dict[str, Commit | CratehouseError] = {}
 
     def fetch(self) -> str:
         named, excluded = self.settings.get("projects", []), self.settings.get("exclude", [])
-        self.found, fingerprint = read_projects(named, excluded, self.data, self.staging.published_rows(PROJECTS))
-        findings = self.staging.published_rows(PROJECT_FINDINGS)
-        if waits_on_time(findings) or any(project.depends_on_the_date for project in self.found):
+        before, findings = map(self.staging.published_rows, (PROJECTS, PROJECT_FINDINGS))
+        self.found, fingerprint = read_projects(named, excluded, self.data, before, self.commits)
+        # A release is suspect only while it is recent, and a fix waits only until a release is old enough.
+        waits = findings.filter((pl.col("kind") == "suspect") | (pl.col("fix").struct.field("kind") == "wait"))
+        if len(waits) or any(project.depends_on_the_date for project in self.found):
             return f"{fingerprint} {self.now:%Y-%m-%d}"
         return fingerprint
 
     def write_tables(self, db: Connection) -> str:
-        staging, before = self.staging, self.staging.published_rows(PROJECTS)
-        projects, packages, edges, audits, findings, plans = self._audit(db)
-        unread = projects.filter(pl.col("error").is_not_null())
-        # A project that could not be read has NULL in these, and keeps what was known.
+        staging, now = self.staging, dict[str, object](now=self.now)
+        before, history = map(staging.published_rows, (PROJECTS, PROJECT_EVENTS))
+        rows, audited = {table.name: table.empty() for table in PROJECT_TABLES}, list[Audited]()
+
+        def run(name: str, parameters: dict[str, object], **tables: object) -> pl.DataFrame:
+            return pl.DataFrame(query_on(db, shipped.query(f"projects/{name}"), parameters, **tables))
+
+        if self.found:
+            resolver = Resolver(db, Partitions(staging.snapshot, staging.boundaries))
+            hazards, choices = Hazards(db, self.now, self.min_age), Choices(self.min_age, plan=PlanOptions())
+            audited, packages = audit_projects(db, resolver, hazards, list(self.found), choices)
+            rows |= _rows(audited, list(self.found.values()))
+            rows["project_packages"] = run("project_packages", {}, packages=packages)
+        # A project that could not be read keeps what was known.
         kept = ["package_count", "locked"]
-        projects = projects.join(before.select("project", *kept), on="project", how="left", suffix="_before")
-        projects = projects.with_columns(pl.coalesce(name, f"{name}_before") for name in kept)
+        projects = rows["projects"].join(before.select("project", *kept), on="project", how="left", suffix="_before")
+        rows["projects"] = projects = projects.with_columns(pl.coalesce(name, f"{name}_before") for name in kept)
+        if self.found or len(history):
+            findings, sources = rows["project_findings"].with_row_index("position"), rows["project_packages"]["source"]
+            was_open = run("open_findings", {}, earlier_events=history.with_row_index("position"), findings=findings)
+            rows["project_findings"] = run("project_findings", now, findings=findings, was_open=was_open)
+            lists: dict[str, object] = {
+                # A lockfile that was cut short names packages that it does not list.
+                "damaged": [project.name for project in self.found if project.lockfile and project.lockfile.unlisted],
+                "proxies": list(filter(_is_another_registry, sources.drop_nulls().unique())),
+            }
+            tables = {"projects_now": projects, "projects_before": before, "packages": rows["project_packages"]}
+            rows["project_events"] = run("project_events", now | lists, findings=findings, was_open=was_open, **tables)
 
-        findings = findings.unique(list(FINDING), keep="first", maintain_order=True)
-        was_open = under_todays_ids(db, open_findings(staging.published_rows(PROJECT_EVENTS)), findings)
-        ended = only_in(was_open, findings).join(unread, on="project", how="anti", maintain_order="left")
-        # A lockfile that was cut short names packages that it does not list.
-        damaged = [project.name for project in self.found if project.lockfile and project.lockfile.unlisted]
-        unwatched = unwatched_among(ended, db, before, projects, packages, damaged)
-        findings, events = with_history(findings, was_open, ended, unwatched, self.now)
-
-        PROJECTS.write(projects.sort("project"), staging.snapshot)
-        PROJECT_PACKAGES.write(packages.sort("project", "crate", "version", "source"), staging.snapshot)
-        PROJECT_EDGES.write(edges.unique().sort(PROJECT_EDGES.key), staging.snapshot)
-        PROJECT_FINDINGS.write(findings.sort("project", maintain_order=True), staging.snapshot)
-        PROJECT_PLANS.write(plans.sort("project"), staging.snapshot)
-        AUDITS.write(audits.sort("project"), staging.snapshot)
-        append(PROJECT_EVENTS, events, staging)
-        if len(unread):
-            self._keep_last_good(unread)
-        return f"{self.audited_count:,} of {len(self.found):,} projects audited, {len(events):,} findings changed"
-
-    def _audit(self, db: Connection) -> list[pl.DataFrame]:
-        """Audits the projects, and returns the rows of each table of results, such as `project_findings`.
-
-        A project keeps its rows from the published snapshot if no input of its last audit has changed.
-        """
-        staging, rows = self.staging, [table.empty() for table in AUDITED]
-        if not (stale := self.found):
-            return rows
-        hazards = Hazards(db, self.now, self.min_age)
-        fingerprints = Fingerprints(db, hazards)
-        if staging.reusable:
-            same = fingerprints.unchanged(stale, staging.published_rows(AUDITS), staging.changed_crates().to_list())
-            rows = [staging.published_rows(table).filter(pl.col("project").is_in(same)) for table in AUDITED]
-            stale = {project: location for project, location in stale.items() if project.name not in same}
-        if not stale:
-            return rows
-        self.audited_count = len(stale)
-        staged = Partitions(staging.snapshot, staging.boundaries)
-        fresh = audited_rows(db, staged, stale, hazards, fingerprints)
-        return [pl.concat(both) for both in zip(rows, fresh, strict=True)]
+        append(PROJECT_EVENTS, events := rows.pop("project_events"), staging)
+        for name, frame in rows.items():
+            TABLES[name].write(frame.sort("project", maintain_order=True), staging.snapshot)
+        if any(report.project.error for report in audited):
+            self._keep_last_good(projects.filter(pl.col("error").is_not_null()))
+        return f"{len(audited):,} projects audited, {len(events):,} findings changed"
 
     def _keep_last_good(self, unread: pl.DataFrame) -> None:
         """Records a failure for each project that could not be read, and keeps its rows from the last snapshot.
 
-        A failure is also recorded for each value of `--projects` under which no project could be read.
+        One that a search has found and that has never been read is no failure, since it is most likely a test's
+        fixture. A value of `--projects` under which no project could be read is one.
         """
         read = {location for project, location in self.found.items() if not project.error}
         errors = {location: str(project.error) for project, location in self.found.items() if location not in read}
         self.staging.keep_last_good([BuildFailure(name, "projects", "", error) for name, error in errors.items()], [])
+        searched = {project.name for project in self.found if project.found_at}
         failures = [
-            BuildFailure(name, "project", "", error) for name, error in unread.select("project", "error").rows()
+            BuildFailure(name, "project", "", error)
+            for name, error, count in unread.select("project", "error", "package_count").rows()
+            if count is not None or name not in searched
         ]
         self.staging.keep_last_good(failures, _KEPT_IF_UNREAD, "project", part=1)
+
+
+def _rows(audited: Sequence[Audited], locations: Sequence[str]) -> dict[str, pl.DataFrame]:
+    """Returns the rows that come from Python: the projects, their edges, their findings with fixes, and their plans."""
+    projects, findings, plans, edges = [], [], [], []
+    for report, location in zip(audited, locations, strict=True):
+        projects.append(msgspec.structs.asdict(report.state) | {"location": location})
+        findings += [msgspec.structs.asdict(finding) | {"ignored": finding.ignored} for finding in report.findings]
+        if report.plan and (plan := report.plan[0]).commands:
+            counts = {"closes": plan.closed_count, "remains": len(plan.remains), "certain": not plan.doubt}
+            plans.append(msgspec.structs.asdict(plan) | counts)
+        for parent, children in report.locked.graph.lockfile.dependencies.items() if report.locked else ():
+            edges += [(report.project.name, *parent[:2], *child[:2]) for child in children]
+    # `read_json` takes only the fields that are columns, and fills a missing column with NULL.
+    listed = (PROJECTS, projects), (PROJECT_FINDINGS, findings), (PROJECT_PLANS, plans)
+    frames = {table.name: pl.read_json(msgspec.json.encode(rows), schema=table.columns) for table, rows in listed}
+    return frames | {"project_edges": pl.DataFrame(edges, PROJECT_EDGES.columns, orient="row").unique().sort(pl.all())}
+
+
+def _is_another_registry(source: str) -> bool:
+    return not source.startswith("git+") and registry_at(source.removeprefix("registry+")) != OFFICIAL

@@ -1,10 +1,13 @@
 """Works out the summary of a build that has got to its end."""
 
+from dataclasses import replace
+
 from cratehouse.builder.options import as_typed
 from cratehouse.builder.run import Run
 from cratehouse.builder.summary import ProjectNews, Summary
 from cratehouse.common.database import Connection
 from cratehouse.connection import connect
+from cratehouse.ingest.projects.unreadable import sum_up
 
 _SHOWN_REJECTS = 5
 
@@ -21,9 +24,14 @@ def summary_of(run: Run, seconds: float) -> Summary:
             rejects = first_rejects(db)
             query = "SELECT event, count(*) FROM (FROM project_events OFFSET ?) GROUP BY event"
             events = dict(db.execute(query, [counts_before.get("project_events", 0)]).fetchall())
+            errors = dict(db.execute("SELECT project, error FROM projects").fetchall())
         if events or counts["projects"]:
             unread = {failure.name: failure.error for failure in failures if failure.kind == "project"}
-            news = ProjectNews(events.get("opened", 0), events.get("closed", 0), events.get("unwatched", 0), unread)
+            others = [
+                replace(each, error=errors.get(each.name)) for each in run.projects.found if each.name not in unread
+            ]
+            opened, closed, unwatched = (events.get(event, 0) for event in ("opened", "closed", "unwatched"))
+            news = ProjectNews(opened, closed, unwatched, unread, sum_up(others))
     # Where nothing under a value of `--projects` can be read, that value's failure has the cause already.
     covered = {failure.error for failure in failures if failure.kind == "projects"}
     return Summary(

@@ -17,6 +17,8 @@ class ProjectNews:
     unwatched: int
     # Why each project could not be read, by its name.
     unread: dict[str, str]
+    # A few lines on the projects that a search has found and that have never been read. They fail no run.
+    never_read: list[str]
 
 
 @dataclass(frozen=True)

@@ -67,8 +67,7 @@ def audit(
     from cratehouse.audit.model import Policy, as_json
     from cratehouse.audit.output.sarif import as_sarif
     from cratehouse.audit.output.table import as_text
-    from cratehouse.audit.project import Choices
-    from cratehouse.audit.ranking import worst_first
+    from cratehouse.audit.project import Choices, worst_first
     from cratehouse.ingest.projects.search import projects_at_all
     from cratehouse.parsing.audit_settings import ADVISORY_ID, Ignore
     from cratehouse.resolution import find_platform
@@ -82,10 +81,10 @@ def audit(
         choices = Choices(timedelta(days=min_age), ignores, no_dev, None if target is None else find_platform(target))
         projects = projects_at_all(paths or [], exclude or [])
         with interruptible(connect(data)) as db:
-            result, _ = run.audit(db, projects, choices, data, max_age, base)
+            result, audited = run.audit(db, projects, choices, data, max_age, base)
             if format == "sarif":
-                text = as_sarif(result, worst_first(db, result.open_findings()), policy)
+                text = as_sarif(result, [finding for finding in worst_first(audited) if not finding.ignored], policy)
             else:
                 text = as_json(result) if format == "json" else as_text(result)
     fails = any(map(policy.fails, result.open_findings())) or any(unused.denied for unused in result.unused_ignores)
-    finish(None if all(state.error for state in result.projects) else text, result.errors(), fails)
+    finish(None if all(state.error for state in result.projects) else text, result.errors, fails)

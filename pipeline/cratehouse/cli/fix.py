@@ -25,6 +25,9 @@ def fix(
     paths: Paths = None,
     write: Annotated[bool, typer.Option("--write", help="Make the changes in Cargo.lock, and in Cargo.toml.")] = False,
     manifests: Annotated[bool, typer.Option("--manifests", help="Also raise the project's own requirements.")] = False,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Plan only for this advisory or crate. Repeatable.")
+    ] = None,
     min_age: MinAge = DEFAULT_MIN_AGE,
     format: Annotated[PlanFormat, typer.Option(help="`markdown` is the text of a pull request.")] = "table",
     max_age: MaxAge = DEFAULT_MAX_AGE,
@@ -37,6 +40,7 @@ def fix(
 
     Example: `cratehouse fix --manifests --write`
     """
+    from cratehouse.audit.fixes.plan import PlanOptions
     from cratehouse.audit.fixes.writing import write_plan
     from cratehouse.audit.model import Plans, Policy, as_json
     from cratehouse.audit.project import Choices
@@ -49,21 +53,32 @@ def fix(
     with exit_code_2_on_errors(), _naming_written_files_if_cut_short(plans):
         projects = projects_at_all(paths or [], exclude or [], disk := Disk(str(Path.cwd())))
         with interruptible(connect(data)) as db:
-            result, audited = audit(db, projects, Choices(timedelta(days=min_age)), data, max_age)
-            errors = result.errors()
-            for project, planner in ((done.project, done.planner) for done in audited if done.planner):
-                trial = planner.trial(manifests)
-                plans.append(plan := planner.plan(trial, project.name, project.path))
+            choices = Choices(timedelta(days=min_age), plan=PlanOptions(manifests, only or ()))
+            result, audited = audit(db, projects, choices, data, max_age)
+            errors = result.errors
+            for locked, (plan, trial) in ((done.locked, done.plan) for done in audited if done.locked and done.plan):
+                plans.append(plan)
                 # Among several projects, one that has no lockfile and needs no fix is not given a lockfile.
-                if write and not result.too_old and (plan.commands or (not project.lockfile and len(projects) == 1)):
+                is_due = plan.commands or (not locked.project.lockfile and len(projects) == 1)
+                if write and not result.too_old and is_due:
                     try:
-                        write_plan(disk, project, plan, trial)
+                        write_plan(disk, locked, plan, trial)
                     except CratehouseError as error:
                         errors.append(str(error))
-        notes = [*(str(gap) for gap in result.not_checked if gap.is_news), *result.notes, *result.out_of_date]
+        findings = result.open_findings()
+        notes = [
+            *(
+                f"--only {name} matches no open finding."
+                for name in only or ()
+                if not any(each.is_among([name]) for each in findings)
+            ),
+            *(str(gap) for gap in result.not_checked if gap.is_news),
+            *result.notes,
+            *result.out_of_date,
+        ]
         document = Plans(result.snapshot, plans, notes)
         template = "audit/output/plans.md.jinja" if format == "markdown" else "audit/output/plans.txt.jinja"
-        text = as_json(document) if format == "json" else render(template, plans=document)
+        text = as_json(document) if format == "json" else render(template, plans=document, only=only or [])
     finish(text if plans else None, errors, any(Policy().fails(finding) for plan in plans for finding in plan.remains))
 
 

@@ -6,13 +6,16 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
 from cratehouse.common.errors import WriteError
 from cratehouse.common.files import refused_write, writing
 from cratehouse.common.signals import handled_by
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -124,6 +127,17 @@ def records(db: Connection, query: str, parameters: object = None) -> list[dict[
     """Runs a query and returns each row as a dictionary keyed by column name."""
     rows = db.execute(query, parameters).fetchall()
     return [dict(zip((column[0] for column in db.description), row, strict=True)) for row in rows]
+
+
+def query_on(db: Connection, query: str, parameters: object = None, **tables: object) -> "pa.Table":
+    """Runs a query that may read these Arrow tables or DataFrames by their names."""
+    try:
+        for name, table in tables.items():
+            db.register(name, table)
+        return db.sql(query, params=parameters).to_arrow_table()
+    finally:
+        for name in tables:
+            db.unregister(name)
 
 
 def unglobbed(path: Path | str) -> str:

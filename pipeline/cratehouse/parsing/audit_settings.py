@@ -55,6 +55,18 @@ class Ignore:
 
 
 @dataclass(frozen=True)
+class Ban:
+    """An entry of cargo-deny's `bans.deny`, or its list `bans.allow`, which bans all that it does not name."""
+
+    specs: tuple[PackageSpec, ...]
+    is_allow_list: bool = False
+    # The crates that may depend on the banned one all the same.
+    wrappers: frozenset[str] = frozenset()
+    # Whether only a second version of the crate is banned.
+    is_of_duplicates: bool = False
+
+
+@dataclass(frozen=True)
 class AuditSettings:
     # The file as messages name it, and as it is named from the project's folder.
     path: str
@@ -67,6 +79,8 @@ class AuditSettings:
     other_checks: list[str]
     # Whether it serves all of a user's projects, as the one in Cargo's home does.
     is_shared: bool
+    # What a fix must not bring in.
+    bans: list[Ban]
 
 
 class _Package(msgspec.Struct, forbid_unknown_fields=True):
@@ -95,6 +109,16 @@ class _Advisories(msgspec.Struct, rename="kebab"):
     unused_ignored_advisory: _Level | None = None
 
 
+class _Banned(_Package, forbid_unknown_fields=False, rename="kebab"):
+    wrappers: list[str] = []
+    deny_multiple_versions: bool = False
+
+
+class _Bans(msgspec.Struct):
+    deny: list[str | _Banned] = []
+    allow: list[str | _Banned] = []
+
+
 class _Output(msgspec.Struct):
     deny: list[Literal["warnings", "unmaintained", "unsound", "yanked"]] = []
 
@@ -105,6 +129,7 @@ class _Yanked(msgspec.Struct):
 
 class _File(msgspec.Struct):
     advisories: _Advisories = msgspec.field(default_factory=_Advisories)
+    bans: _Bans = msgspec.field(default_factory=_Bans)
     # Only cargo-audit has these two tables.
     output: _Output = msgspec.field(default_factory=_Output)
     yanked: _Yanked = msgspec.field(default_factory=_Yanked)
@@ -132,7 +157,14 @@ def parse_audit_settings(content: bytes, origin: str, path: str, is_shared: bool
         advisories.unused_ignored_advisory == "deny",
         [name for name in ("bans", "licenses", "sources") if is_cargo_denys and name in fields],
         is_shared,
+        _bans(file.bans) if is_cargo_denys else [],
     )
+
+
+def _bans(bans: _Bans) -> list[Ban]:
+    entries = (_Banned(entry) if isinstance(entry, str) else entry for entry in bans.deny)
+    denied = [Ban((_spec(entry),), False, frozenset(entry.wrappers), entry.deny_multiple_versions) for entry in entries]
+    return denied + [Ban(tuple(map(_spec, bans.allow)), is_allow_list=True)] * bool(bans.allow)
 
 
 def _refuse_misspellings(keys: tuple[str, ...], table: dict[str, Any]) -> None:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -114,6 +114,7 @@ class _Document(msgspec.Struct):
     metadata: dict[str, str] = {}
 
 
+@cache
 def compatible_range(version: str) -> tuple[str, ...]:
     """Returns the numbers that semver-compatible versions share: 1 for 1.2.3, 0.2 for 0.2.3, and 0.0.3 for 0.0.3.
 

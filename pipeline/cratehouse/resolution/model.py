@@ -59,6 +59,9 @@ class Failure:
     # In a conflict: the two requirements that collide, or the one that collides with a member.
     requirements: tuple[Declaration, ...] = ()
 
+    def __str__(self) -> str:
+        return self.reason
+
 
 class SearchLimit(CratehouseError):
     """Raised when our search gives up after too many steps. Cargo may still find a lockfile."""

@@ -1,36 +1,37 @@
 """Answers what `cargo generate-lockfile` and `cargo update` would do, from the tables of an open warehouse."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
 
 from cratehouse.common.database import Connection
-from cratehouse.parsing.lockfile import Lockfile, Package, is_same_source
+from cratehouse.parsing.audit_settings import PackageSpec
+from cratehouse.parsing.lockfile import Lockfile, Package
 from cratehouse.parsing.manifest import Declaration, Workspace
 from cratehouse.resolution.builds.build import Build
 from cratehouse.resolution.builds.graph import Graph
 from cratehouse.resolution.builds.guesses import with_guesses
 from cratehouse.resolution.builds.manifests import PackageManifest, PackageManifests
-from cratehouse.resolution.builds.patches import StandIns, crowded_patches
 from cratehouse.resolution.engine.locks import NO_LOCKS, Locks
 from cratehouse.resolution.engine.results import Results
 from cratehouse.resolution.engine.solver import Solver
-from cratehouse.resolution.kernel.index import FORBIDDEN, TOO_YOUNG
-from cratehouse.resolution.model import Failure, Partitions, Published, Release, Request, SearchLimit, Update
+from cratehouse.resolution.kernel.index import FORBIDDEN
+from cratehouse.resolution.model import Failure, Partitions, Published, Release, Request
 from cratehouse.resolution.platforms import Platform, Platforms
-from cratehouse.resolution.projects import question_about, with_todays_versions
+from cratehouse.resolution.projects.edits import with_todays_versions
+from cratehouse.resolution.projects.updater import Updater
 from cratehouse.resolution.requests import (
     NotYetPublished,
     refuse_undated,
     root_of_request,
 )
-from cratehouse.resolution.store.arrays import OWN_MARK
 from cratehouse.resolution.store.identity import identify
 from cratehouse.resolution.store.loader import Loader
 from cratehouse.resolution.store.publish_ages import PublishAges
@@ -58,6 +59,7 @@ class Resolver:
         self._solver, self._manifests = Solver(loader.arrays, loader.load_roots, check), PackageManifests(loader)
         self._ages = PublishAges(loader)
         self._candidates: dict[str, list[Release]] = {}
+        self._releases: dict[tuple[str, str], Release | None] = {}
         # A cursor that can be used while a query of `db` runs.
         self.cursor = loader.reader.db
 
@@ -71,8 +73,22 @@ class Resolver:
     def matches(self, req: str, version: str) -> bool:
         return self._loader.matches(req, version)
 
-    def has_release(self, crate: str, version: str) -> bool:
-        return bool(self._loader.release(crate, version))
+    def is_among(self, package: Package | Release, spec: PackageSpec) -> bool:
+        """Tells whether an entry of `deny.toml` names this package."""
+        return spec.crate == plain_name(package.crate) and (not spec.req or self.matches(spec.req, package.version))
+
+    def release(self, crate: str, version: str) -> Release | None:
+        """Returns a release, even a yanked one, or None if the warehouse lacks it."""
+        if (crate, version) not in self._releases:
+            number = self._loader.release(crate, version)
+            self._releases[crate, version] = (
+                self._loader.arrays.releases(range(number, number + 1))[0] if number else None
+            )
+        return self._releases[crate, version]
+
+    def releases_sql(self, crates: Iterable[str]) -> str:
+        """Returns a query for the rows of `versions` about these crates, which reads only the files that hold them."""
+        return self._loader.reader.versions_sql(sorted(crates))
 
     def published(self, releases: Collection[tuple[str, str]]) -> dict[tuple[str, str], Published]:
         """Returns what the index says of each pair of a crate and a version. Unknown releases are left out."""
@@ -80,7 +96,6 @@ class Resolver:
 
     def candidates(self, crate: str, *reqs: str) -> list[Release]:
         """Returns the crate's releases that are valid, not yanked and allowed by all `reqs`, from the lowest up."""
-        self._loader.asked.add(crate)
         if crate not in self._candidates:
             self._loader.load([crate])
             self._candidates[crate] = self._loader.arrays.candidates(crate)
@@ -110,9 +125,10 @@ class Resolver:
         arrays = self._loader.arrays
         [results] = self._solver.solve([root_of_request(arrays, request)])
         refuse_undated(arrays, results.release_of_row if request.as_of else [])
-        if isinstance(lockfile := self._lockfile(results, {}), Failure):
-            return lockfile
-        packages = dict(zip(results.release_of_variant.tolist(), lockfile.dependencies, strict=True))
+        if failure := results.failure():
+            return failure
+        packages = {release: self._loader.package(release) for release in results.release_of_variant.tolist()}
+        crates = {package: arrays.text_of("crate", release) for release, package in packages.items()}
         features = dict(zip(packages.values(), results.features().to_pylist(), strict=True))
         links: dict[Package, dict[Declaration, list[Package]]] = {package: {} for package in packages.values()}
         for satisfying, declarations, children in zip(
@@ -120,7 +136,9 @@ class Resolver:
         ):
             for declaration, child in zip(declarations, children, strict=True):
                 satisfying.setdefault(arrays.declaration(declaration), []).append(packages[child])
-        return self.with_checksums(replace(lockfile, features=features, links=links))
+        dependencies = {package: [*dict.fromkeys(chain(*linked.values()))] for package, linked in links.items()}
+        doubt = results.verdicts[0].reason
+        return self.with_checksums(Lockfile(dependencies, crates=crates, features=features, links=links, doubt=doubt))
 
     def lock_many(
         self,
@@ -142,7 +160,8 @@ class Resolver:
         for place, request in enumerate(requests):
             with suppress(NotYetPublished):
                 roots[place] = root_of_request(loader.arrays, request)
-        locks = Locks({root_of_request(loader.arrays, without).members[0].release: FORBIDDEN}) if without else NO_LOCKS
+        yanked = without and root_of_request(loader.arrays, without).members[0].release
+        locks = Locks([([yanked], FORBIDDEN)]) if yanked else NO_LOCKS
         places, is_dated = np.array(list(roots), int), np.array([bool(request.as_of) for request in requests])
         for results in self._solver.solve(list(roots.values()), locks, built_for):
             results.places = places[results.places]
@@ -151,20 +170,14 @@ class Resolver:
                 refuse_undated(loader.arrays, results.release_of_row[is_dated[results.places][results.result_of_row]])
             yield results
 
-    def lock_workspace(self, workspace: Workspace) -> Graph | Failure:
-        """Locks a workspace that has no lockfile, as `cargo generate-lockfile` does.
+    def unlocked(self, workspace: Workspace) -> Graph:
+        """Returns the graph of a workspace that has no lockfile. Updating it is `cargo generate-lockfile`.
 
-        Packages from git, and from registries that the warehouse lacks, are left out.
+        Packages from git, and from registries that the warehouse lacks, are then left out.
         """
         needs = (declaration for own in (*workspace.members, *workspace.others) for declaration in own.declarations)
         self._loader.load_roots(declaration.crate for declaration in needs if not declaration.path)
-        return self.update(self.graph(Lockfile({}), workspace), None)
-
-    def with_todays_versions(self, graph: Graph) -> Graph:
-        """Returns the graph with each path package at the version that its manifest gives now, as Cargo sees it."""
-        lockfile = with_todays_versions(graph.lockfile, graph.workspace)
-        is_same = lockfile.dependencies.keys() == graph.lockfile.dependencies.keys()
-        return graph if is_same else with_guesses(self.graph(lockfile, graph.workspace))
+        return self.graph(Lockfile({}), workspace)
 
     def identify(self, lockfiles: Sequence[Lockfile]) -> list[Lockfile]:
         """Returns parsed lockfiles with their `crates` filled in: the warehouse's crate for each locked package.
@@ -184,8 +197,9 @@ class Resolver:
         }
         return replace(lockfile, checksums=sums | lockfile.checksums)
 
-    def prepare_updates(self, to_update: Mapping[Lockfile, Collection[Package]]) -> None:
-        """Loads at once the crates that updating these packages, or their dependents, is likely to need."""
+    def prepare_updates(self, to_update: Mapping[Lockfile, Collection[Package]], reqs: Iterable[str]) -> None:
+        """Loads at once `reqs`, and the crates that updating these packages or their dependents is likely to need."""
+        self._loader.load_reqs(reqs)
         above = {
             lockfile.crates.get(package)
             for lockfile, packages in to_update.items()
@@ -201,31 +215,15 @@ class Resolver:
         """Joins a lockfile with the manifests of its packages."""
         return Graph.of(self._manifests, lockfile, workspace)
 
-    def with_guesses(self, graph: Graph) -> Graph:
-        """Returns the graph with a guessed manifest for each package whose own we cannot read, such as one from git."""
-        return with_guesses(graph)
+    def updater(self, graph: Graph) -> Updater:
+        """Returns what updates a project's lockfile. The manifests that `graph` lacks are guessed.
 
-    def update(self, graph: Graph, updates: Sequence[Update] | None) -> Graph | Failure:
-        """Returns the graph after `cargo update` of these packages.
-
-        An empty list stands for `--workspace`, and None updates everything. Each package of `graph` must have a
-        manifest, if only a guessed one.
+        As in Cargo, each path package is at the version that its manifest gives now.
         """
-        stand_ins = StandIns.of(graph)
-        solved = self._solved(graph, stand_ins, updates, ())
-        # Cargo lets a patch occupy its compatible range only once it serves a requirement on the registry.
-        if isinstance(solved, Graph) and (crowded := crowded_patches(solved, stand_ins.patches)):
-            return self._solved(graph, stand_ins, updates, crowded)
-        return solved
-
-    def take_consulted(self) -> set[str]:
-        """Returns the names of the crates that were read while resolving projects, and empties that list.
-
-        A change to any other crate cannot change the answers given since the last call. The names have no `REGISTRY/`
-        before them.
-        """
-        crates, self._loader.asked = self._loader.asked, set()
-        return {plain_name(crate) for crate in crates if OWN_MARK not in crate}
+        lockfile = with_todays_versions(graph.lockfile, graph.workspace) if graph.workspace.is_whole else graph.lockfile
+        if lockfile.dependencies.keys() != graph.lockfile.dependencies.keys():
+            graph = self.graph(lockfile, graph.workspace)
+        return Updater(with_guesses(graph), self._solver, self._ages)
 
     @property
     def registries(self) -> Registries:
@@ -252,77 +250,6 @@ class Resolver:
         Returns the number in the arrays of each of those releases, by crate.
         """
         only_roots = {crate: version for crate, version in roots.items() if crate not in reachable}
-        self._loader.load_ahead([*reachable, *only_roots], only_roots)
+        self._loader.load([*reachable, *only_roots], only_roots)
         self._loader.arrays.save(folder)
         return dict(zip(roots, self._loader.arrays.find_releases(roots, roots.values()), strict=True))
-
-    def _solved(
-        self, graph: Graph, stand_ins: StandIns, updates: Sequence[Update] | None, exclusive: Collection[Package]
-    ) -> Graph | Failure:
-        """Runs the solver for one `cargo update`, and returns the project's graph with the new lockfile."""
-        root, locks = question_about(graph, stand_ins, updates, exclusive)
-        flagged = None
-        # A search loads the crates that it meets. If one of them has a hidden release, the search is made again.
-        while (hidden := self._ages.hidden(graph.workspace.min_publish_ages)) != flagged:
-            flagged = hidden
-            flags = dict(locks.flags) | {release: locks.flags.get(release, 0) | TOO_YOUNG for release in hidden}
-            [results] = self._solver.solve([root], replace(locks, flags=flags))
-        self._loader.asked.update(results.consulted())
-        known = {number: package for package, number in graph.releases.items()}
-        known |= {graph.manifest(package).release: package for package in graph.own}
-        if isinstance(lockfile := self._lockfile(results, known, graph.lockfile), Failure):
-            return lockfile
-        locked = lockfile.dependencies
-        # An unused patch from git is known only by the line that the lockfile has for it.
-        from_git = [
-            package
-            for package in graph.lockfile.unused_patches
-            if any(_names(patch, package) for patch in graph.workspace.patches)
-        ]
-        lockfile = replace(
-            lockfile,
-            unused_patches=[
-                package for package in dict.fromkeys([*stand_ins.patches, *from_git]) if package not in locked
-            ],
-            replacements=[package for package in stand_ins.replacements if package in locked],
-            checksums={
-                package: checksum for package, checksum in graph.lockfile.checksums.items() if package in locked
-            },
-        )
-        return replace(graph, lockfile=lockfile)
-
-    def _lockfile(
-        self, results: Results, known: Mapping[int, Package], before: Lockfile | None = None
-    ) -> Lockfile | Failure:
-        """Turns the solver's results for one release or workspace into a lockfile, or into a `Failure`.
-
-        `known` has the packages of the earlier lockfile `before` by their release numbers, so that they keep their
-        sources.
-        """
-        [(status, code, reason)] = results.verdicts
-        if status == "unresolvable":
-            return Failure(code or "", reason or "", results.colliding() if "conflict" in (code or "") else ())
-        if code == "search_limit":
-            raise SearchLimit(reason)
-        packages, crates = {}, {}
-        for release in results.release_of_variant.tolist():
-            packages[release] = package = known.get(release) or self._loader.package(release)
-            if (
-                crate := before.crates.get(package)
-                if before and release in known
-                else self._loader.arrays.text_of("crate", release)
-            ):
-                crates[package] = crate
-        children = (
-            [packages[child] for child in dict.fromkeys(child_releases)] for child_releases in results.children()
-        )
-        return Lockfile(dict(zip(packages.values(), children, strict=True)), crates=crates, doubt=reason)
-
-
-def _names(patch: Declaration, package: Package) -> bool:
-    """Whether an entry of `[patch]` names this package from git or from a registry."""
-    return (
-        bool(package.source)
-        and patch.crate == package.crate
-        and is_same_source(patch.source or "", package.source or "")
-    )

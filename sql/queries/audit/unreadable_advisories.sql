@@ -1,7 +1,7 @@
 -- One row per advisory whose file cannot be read and whose crate is known, under that crate's canonical name.
 -- `has_copy` says that `advisories` holds it all the same: its last good copy, or another database's.
 SELECT
-    internal.canonical_name(file.crate) AS crate,
+    internal.canonical_name(file.crate) AS canonical_name,
     file.advisory,
     min(path) AS path,
     arg_min(reason, path) AS reason,
@@ -11,4 +11,3 @@ LEFT JOIN advisories AS copy
     ON copy.advisory = file.advisory AND internal.canonical_name(copy.crate) = internal.canonical_name(file.crate)
 WHERE file.crate IS NOT NULL
 GROUP BY ALL
-ORDER BY ALL;

@@ -2,154 +2,133 @@
 
 import posixpath
 import shlex
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
+from itertools import product
 
 from cratehouse.audit.fixes.causes import no_fix
-from cratehouse.audit.fixes.holders import Unwanted
-from cratehouse.audit.fixes.limits import Harm, Limits
-from cratehouse.audit.fixes.search import FixSearch
-from cratehouse.audit.fixes.trials import REFRESH, Raises, UpdateTrial, place_of
+from cratehouse.audit.fixes.commands import Raises, Trial, place_of
+from cratehouse.audit.fixes.harms import Harm
+from cratehouse.audit.fixes.search import Search, Searcher
+from cratehouse.audit.fixes.unwanted import Unwanted
 from cratehouse.audit.hazards import Hazards
+from cratehouse.audit.locked import Locked
 from cratehouse.audit.model import Change, Fix
-from cratehouse.audit.moves import downgrades
-from cratehouse.parsing.manifest import Place
-from cratehouse.resolution import Package
+from cratehouse.audit.moves import moves_between
+from cratehouse.common.errors import CratehouseError
+from cratehouse.resolution import Edge, Failure, Lockfile, Solution
 
-Way = Callable[[FixSearch], UpdateTrial | None]
-# The ways to search for a fix, from the smallest change to the widest.
-WAYS: tuple[Way, ...] = (FixSearch.by_update, FixSearch.by_manifest, FixSearch.by_updating_all)
+# From the best fix to the worst: whether it needs a newer Rust, raises a requirement, and brings another advisory.
+_WAYS = list(product([[], [Harm.NEWER_RUST]], [False, True], [[], [Harm.NEW_FINDING]]))
+# A fix for a project on a very old Rust can bring in a hundred packages that need a newer one.
+_MOST_NAMED = 3
 
 
-class Fixer:
-    """Finds the fixes for the findings of one project. `start` is the project as Cargo would build it now."""
+class Fixer(Searcher):
+    """Finds the fixes for the findings of one project."""
 
-    def __init__(self, start: UpdateTrial, hazards: Hazards) -> None:
-        self.start, self.limits = start, Limits(start.resolver, hazards, start.graph.workspace)
-        # All findings share this trial, because it remembers the commands that were tried on it.
-        self._later = start.later()
-        self._found: list[UpdateTrial] = []
+    def __init__(self, locked: Locked, hazards: Hazards) -> None:
+        super().__init__(locked, hazards)
+        self._found: list[Trial] = []
 
-    def fix(self, package: Package, unwanted: Unwanted, lacking: str | None) -> Fix:
-        """Returns the fix that gets the `unwanted` releases out of the lockfile, or the reason that there is none.
+    def refresh(self) -> Fix:
+        """Returns the fix of a stale lockfile."""
+        if not isinstance(failure := self.locked.trouble, Failure):
+            return self.described(self.commands.start)
+        # A crate or a release that was not found may be missing only from the warehouse.
+        summary = f"Correct the manifests first, which have no solution: {failure}."
+        return Fix(kind="blocked", summary=summary, certain=failure.code not in ("absent_crate", "no_match"))
 
-        `lacking` is a patched version that the advisory names and the warehouse does not hold.
-        """
-        if package not in self.start.lockfile.dependencies and not unwanted.within(self.start.lockfile):
-            return self.described(self.start)
-        searches = Searches(self.start, unwanted, self.limits)
-        if trial := searches.first(WAYS, [Harm.NEW_FINDING]):
-            self._found.append(trial)
-            return self.described(trial)
-        # The solver skips releases below Cargo's minimum publish age, so no search has noticed that one would help.
-        has_ages = any(self.limits.workspace.min_publish_ages.values())
-        later = Searches(self._later, unwanted, self.limits) if has_ages else searches
-        if (has_ages or Harm.TOO_YOUNG in searches.met) and (
-            trial := later.first(WAYS, [Harm.NEW_FINDING], Harm.TOO_YOUNG)
-        ):
-            harms = trial.new_since(self.start.lockfile, self.limits).harms.values()
-            young = [of_package[Harm.TOO_YOUNG] for of_package in harms if Harm.TOO_YOUNG in of_package]
-            return Fix(kind="wait", summary=" ".join(["Wait.", *young])) if young else self.described(trial)
-        return no_fix(searches.accepting(), next(iter(unwanted.within(self.start.lockfile))), lacking)
+    def fix(self, unwanted: Unwanted) -> Fix:
+        """Returns the fix that gets the `unwanted` releases out of the lockfile, or the reason that there is none."""
+        if isinstance(self.locked.trouble, Failure) or not unwanted.within(self.locked.start):
+            return self.refresh()
+        search = Search(self, [unwanted])
+        try:
+            for rust, edits, findings in _WAYS:
+                if trial := search.trial(search.raises(rust + findings) if edits else {}, rust + findings):
+                    self._found.append(trial)
+                    return self.described(trial, unwanted.lacking if edits else None)
+            for rust, edits, findings in _WAYS:
+                accepted = [*rust, *findings, Harm.TOO_YOUNG]
+                solution = search.lockfile(accepted, reqs=self.relaxed if edits else frozenset())
+                if solution and (young := search.refused(solution, rust + findings)):
+                    return Fix(kind="wait", summary=" ".join(["Wait.", *(drawback.text for drawback in young)]))
+            return no_fix(self, unwanted)
+        except CratehouseError as error:
+            return Fix(kind="unknown", summary=f"We could not work it out: {error}", certain=False)
 
     def borrowed(self, unwanted: Unwanted) -> Fix | None:
-        """Returns the fix of an earlier finding, if that also removes the `unwanted` releases.
+        """Returns the fix of another finding, if that also removes the `unwanted` releases.
 
         For example, downgrading a hijacked crate also removes the malicious crate that it brought in.
         """
-        return next((self.described(trial) for trial in self._found if not unwanted.within(trial.lockfile)), None)
+        return next((self.described(trial) for trial in self._found if not unwanted.within(trial.solution)), None)
 
-    def described(self, trial: UpdateTrial) -> Fix:
-        """Describes the manifest edits and Cargo commands that were simulated in `trial` as a `Fix` for the user."""
+    def described(self, trial: Trial, remark: str | None = None) -> Fix:
+        """Describes the manifest edits and Cargo commands of `trial` as a `Fix` for the user."""
         changes = sorted(self.changes(trial.raises).values(), key=lambda change: (change.package, change.dependency))
         summary = " && ".join(map(shlex.join, trial.commands))
         if changes:
             raised = " and ".join(dict.fromkeys(f"{change.dependency} to {change.version}" for change in changes))
             files = " and ".join(dict.fromkeys(change.file or "Cargo.toml" for change in changes))
-            summary = f"Raise {raised} in {files}" + (f", then: {summary}" if set(trial.commands) - {REFRESH} else "")
-        notes = " ".join(self.notes(trial))
+            is_plain = summary == "cargo update --workspace"
+            summary = f"Raise {raised} in {files}" + ("" if is_plain else f", then: {summary}")
+        notes = " ".join(filter(None, [*self.notes(trial.solution), remark]))
         return Fix(
             kind="manifest" if changes else "update",
             summary=f"{summary}  # {notes}" if notes else summary,
-            commands=commands_of(trial),
+            commands=list(map(list, trial.commands)),
             dependency=changes[0].dependency if changes else None,
             version=changes[0].version if changes else None,
             changes=changes,
-            certain=not trial.doubt_since(self.start.lockfile),
+            certain=not self.doubt(self.locked.start.lockfile, trial.solution),
         )
 
-    def notes(self, trial: UpdateTrial) -> Iterator[str]:
-        """Yields warnings for the user about a fix, such as that it is a downgrade or needs a newer Rust."""
-        before = self.start.lockfile
-        for old, new in downgrades(trial.resolver, before, trial.lockfile):
-            yield f"This is a downgrade of {old} to {new.version}."
-        yield from trial.new_since(before, self.limits).notes()
-        if trial.graph.workspace.vendored:
+    def notes(self, solution: Solution) -> Iterator[str]:
+        """Yields what the user should know about a change, such as that it is a downgrade or needs a newer Rust."""
+        start = self.locked.start
+        drawbacks = sorted(self.harms.of(solution), key=lambda drawback: drawback.harm.value)
+        newer = [drawback for drawback in drawbacks if drawback.harm is Harm.NEWER_RUST]
+        newer.sort(key=lambda drawback: (drawback.release and drawback.release.rust_version) or (), reverse=True)
+        yield from (drawback.text for drawback in drawbacks[: len(drawbacks) - len(newer)] + newer[:_MOST_NAMED])
+        if len(newer) > _MOST_NAMED:
+            yield f"In all, {len(newer)} of the new packages need a newer Rust."
+        added = set(map(self.locked.updater.crate, solution.without(start)))
+        for crate in sorted(filter(None, added & self.harms.direct_crates)):
+            if len(copies := solution.copies(crate)) > len(start.copies(crate)):
+                versions = " and ".join(copy.version for copy in copies)
+                times = "twice" if len(copies) == 2 else f"{len(copies)} times"
+                yield f"The project would hold its direct dependency {crate} {times}: {versions}."
+        if self.locked.project.workspace.vendored:
             yield "The crates are vendored: update with the source replacement off, and then run `cargo vendor`."
 
-    def changes(self, raises: Raises) -> dict[Place, Change]:
+    def changes(self, raises: Raises) -> dict[Edge, Change]:
         """Describes each raised requirement with its package, its manifest file and its TOML table."""
-        graph, found = self.start.graph, dict[Place, Change]()
-        for package, manifest in sorted(graph.own.items(), key=lambda item: item[0].sort_key()) if raises else ():
-            for declaration in manifest.declarations:
-                if (place := place_of(package, declaration)) in raises and place not in found:
-                    file = (
-                        posixpath.relpath(posixpath.join(place.folder, "Cargo.toml"), graph.workspace.folder)
-                        if declaration.place
-                        else None
-                    )
-                    found[place] = Change(
-                        package.crate, declaration.crate, raises[place], file, table_name(place.table) or None
-                    )
-        return found
+        changes, seen = {}, set()
+        for edge in self.harms.own_edges if raises else ():
+            if (place := place_of(edge)) in raises and place not in seen:
+                seen.add(place)
+                path = posixpath.join(place.folder, "Cargo.toml")
+                file = edge.declaration.place and posixpath.relpath(path, self.locked.project.workspace.folder)
+                # As in the table's header, such as `target.'cfg(unix)'.dependencies`.
+                keys = (key if key.replace("-", "").replace("_", "").isalnum() else f"'{key}'" for key in place.table)
+                changes[edge] = Change(edge.parent.crate, edge.child.crate, raises[place], file, ".".join(keys) or None)
+        return changes
 
-
-class Searches:
-    """Runs the searches for one finding's fix, first allowing no drawback, and then allowing more.
-
-    A drawback (`Harm`) is, for example, that the fix needs a newer Rust. A search that allows one runs only if a
-    stricter search has rejected a release for that reason.
-    """
-
-    def __init__(self, start: UpdateTrial, unwanted: Unwanted, limits: Limits) -> None:
-        self._start, self._unwanted, self._limits = start, unwanted, replace(limits, met={})
-        self._searches: dict[frozenset[Harm], FixSearch] = {}
-        self.met = self._limits.met
-        start.refusals.clear()
-
-    def accepting(self, *harms: Harm) -> FixSearch:
-        """Returns the search for a fix that tolerates exactly these drawbacks, such as needing a newer Rust."""
-        if (accepted := frozenset(harms)) not in self._searches:
-            self._searches[accepted] = FixSearch(self._start, self._unwanted, replace(self._limits, accepted=accepted))
-        return self._searches[accepted]
-
-    def first(self, ways: Sequence[Way], if_need_be: Sequence[Harm] = (), *accepted: Harm) -> UpdateTrial | None:
-        """Tries each search method in `ways` until one finds a fix. Returns the fixed project, or None.
-
-        A fix may always have the drawbacks in `accepted`, such as a new advisory. A method that fails is tried again
-        with those in `if_need_be` allowed too, if an earlier search has rejected a release for each of them. Needing a
-        newer Rust is allowed only after all methods have failed without that.
-        """
-        for rust in ([], [Harm.NEWER_RUST]):
-            for way in ways:
-                for more in ([], if_need_be) if if_need_be else ([],):
-                    if self.met.keys() >= {*rust, *more} and (trial := way(self.accepting(*accepted, *rust, *more))):
-                        return trial
-        return None
-
-
-def commands_of(trial: UpdateTrial) -> list[list[str]]:
-    """Lists the Cargo commands of a simulated fix, with consecutive `cargo update --workspace` commands given once.
-
-    The commands run after the manifests were edited, so one such command serves both a stale lockfile and the edits.
-    """
-    return [
-        list(command)
-        for place, command in enumerate(trial.commands)
-        if not (place and command == REFRESH == trial.commands[place - 1])
-    ]
-
-
-def table_name(keys: tuple[str, ...]) -> str:
-    """Spells the keys of a TOML table as in its header, such as `target.'cfg(unix)'.dependencies`."""
-    return ".".join(key if key.replace("-", "").replace("_", "").isalnum() else f"'{key}'" for key in keys)
+    def doubt(self, before: Lockfile, solution: Solution) -> str | None:
+        """Returns why Cargo, starting from `before`, may write another lockfile than `solution`, or None."""
+        own = self.locked.start.graph.own
+        guessed = [package for package in own if own[package].is_guessed and package in solution]
+        if package := next(filter(self.locked.updater.crate, guessed), None):
+            return f"The warehouse lacks {package}, so it is older than the lockfile."
+        if guessed or before.unused_patches:
+            after = solution.lockfile
+            moves = moves_between(self.locked.resolver, before, after)
+            for crate in {move.crate for move in moves} & {
+                patch.crate for patch in after.unused_patches if patch.source
+            }:
+                return f"The patch of {crate} comes from git, and may come into use."
+            above = before.above(m.old for m in moves if m.old) | after.above(m.new for m in moves if m.new)
+            if package := next((package for package in guessed if package in above), None):
+                return f"The manifest of {package} cannot be read, so its requirements were guessed."
+        return solution.doubt and f"The warehouse cannot tell all: {solution.doubt}."

@@ -1,154 +1,92 @@
-"""Makes one plan for all the findings of a project. It brings in no new finding and no release that is too young."""
+"""Makes one plan for the findings of a project. It brings in no new finding and no release that is too young."""
 
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
-from cratehouse.audit.fixes.fixer import Fixer, Searches, commands_of
-from cratehouse.audit.fixes.holders import Unwanted
-from cratehouse.audit.fixes.limits import Harm
-from cratehouse.audit.fixes.search import FixSearch
-from cratehouse.audit.fixes.tidying import tidied
-from cratehouse.audit.fixes.trials import REFRESH, Raises, UpdateTrial, place_of
+from cratehouse.audit.fixes.commands import Trial
+from cratehouse.audit.fixes.fixer import Fixer
+from cratehouse.audit.fixes.harms import Harm
+from cratehouse.audit.fixes.search import Search
+from cratehouse.audit.fixes.unwanted import Unwanted
 from cratehouse.audit.model import Finding, ManifestChange, Move, Plan
 from cratehouse.audit.moves import moves_between
+from cratehouse.common.errors import CratehouseError
+from cratehouse.parsing.lockfile import compatible_range
 from cratehouse.resolution import Lockfile
 
-_UPDATES = (FixSearch.by_update, FixSearch.by_updating_all)
+# The findings, the worst first, each with the releases to get rid of. None where no other release is known to help.
+Findings = Sequence[tuple[Finding, Unwanted | None]]
 
 
-@dataclass(frozen=True)
-class Planner:
-    """Combines the fixes of a project's findings into one plan."""
+class PlanOptions(NamedTuple):
+    """The options `--manifests` and `--only` of `fix`."""
 
-    fixer: Fixer
-    # The lockfile as it is written, which is empty where there is none.
-    written: Lockfile
-    # The findings, the worst first, each with the releases to get rid of. None for a finding that no other release
-    # is known to fix, such as a stale lockfile.
-    findings: list[tuple[Finding, Unwanted | None]]
-
-    def trial(self, with_manifests: bool) -> UpdateTrial:
-        """Simulates the fixes one after another, the worst finding's first, and returns the resulting project.
-
-        Requirements in the project's `Cargo.toml` files are raised only if `with_manifests` is true.
-        """
-        trial = self._raised() if with_manifests else None
-        trial = trial or self._refreshed()
-        for unwanted in self._fixable():
-            trial = self._cleared(trial, unwanted) or trial
-        return trial
-
-    def plan(self, trial: UpdateTrial, project: str, path: str) -> Plan:
-        """Describes the edits and commands that were simulated in `trial`, and which findings they close."""
-        closes, remains = self._outcomes(trial)
-        old, changes = self._requirements(), self.fixer.changes(trial.raises)
-        edits = [
-            ManifestChange(change.file, change.table, change.dependency, old[place], change.version)
-            for place in trial.raises
-            if (change := changes.get(place))
-        ]
-        moves = [
-            Move(crate, old and old.version, new and new.version)
-            for crate, old, new in moves_between(trial.resolver, self.written, trial.lockfile)
-        ]
-        if not trial.commands and self.written.dependencies:
-            return Plan(project, path, [], [], [], closes, remains)
-        fresh = self.fixer.start.lockfile
-        doubt = trial.doubt_since(self.written if self.written.dependencies else fresh) or trial.doubt_since(fresh)
-        notes = list(self.fixer.notes(trial))
-        return Plan(project, path, moves, edits, commands_of(trial), closes, remains, notes, doubt)
-
-    def _outcomes(self, trial: UpdateTrial) -> tuple[list[Finding], list[Finding]]:
-        """Splits the findings into those that the simulated changes in `trial` fix, and those that remain.
-
-        Where two affected copies of a crate become one, one of the two findings counts as fixed.
-        """
-        closes, remains, counted = list[Finding](), list[Finding](), set[object]()
-        for finding, unwanted in self.findings:
-            if finding.ignored_by:
-                continue
-            affected = unwanted.within(trial.lockfile) if unwanted else []
-            unmoved = [package for package in affected if package.version == finding.version]
-            left = ((finding.kind, finding.advisory, package) for package in unmoved or affected)
-            counted.add(still_open := next((copy for copy in left if copy not in counted), None))
-            (remains if still_open or not (unwanted or finding.fix.kind == "update") else closes).append(finding)
-        return closes, remains
-
-    def _fixable(self) -> list[Unwanted]:
-        wanted = (
-            unwanted
-            for finding, unwanted in self.findings
-            if finding.fix.kind in ("update", "manifest") and not finding.ignored_by
-        )
-        return list(filter(None, wanted))
-
-    def _refreshed(self) -> UpdateTrial:
-        """Returns the simulated project that the plan's fixes are applied to.
-
-        If the lockfile is stale or absent, Cargo locks new packages. Any of those that were published too recently to
-        be trusted are replaced with lower releases, where that is possible.
-        """
-        start = self.fixer.start
-        limits = replace(self.fixer.limits, minds_rust=False, accepted=frozenset(Harm), met={})
-        is_young = any(Harm.TOO_YOUNG in harms for harms in start.new_since(self.written, limits).harms.values())
-        if is_young and not start.commands:
-            start = replace(start, commands=(REFRESH,))
-        return (is_young and tidied(self.written, start, limits)) or self.fixer.start
-
-    def _cleared(self, trial: UpdateTrial, unwanted: Unwanted) -> UpdateTrial | None:
-        """Simulates further `cargo update` commands on the project `trial`, to remove the `unwanted` releases.
-
-        Returns the resulting project, or None if no updates remove them.
-        """
-        return (
-            Searches(trial, unwanted, self.fixer.limits).first(_UPDATES) if unwanted.within(trial.lockfile) else trial
-        )
-
-    def _raised(self) -> UpdateTrial | None:
-        """Returns the simulated project with its requirements raised for the findings that no `cargo update` can fix.
-
-        Returns None if no requirement is raised. They are chosen before any update, because all manifests are edited
-        before the first command runs.
-        """
-        start, trial = self.fixer.start, None
-        for unwanted in self._fixable():
-            if self._cleared(trial or start, unwanted):
-                continue
-            searches = Searches(start, unwanted, self.fixer.limits)
-            if alone := searches.first([FixSearch.by_manifest]):
-                joined = self._with(trial.raises if trial else {}, alone.raises, unwanted)
-                trial = joined if joined and self._cleared(joined, unwanted) else trial
-        return trial
-
-    def _with(self, earlier: Raises, versions: Raises, unwanted: Unwanted) -> UpdateTrial | None:
-        """Simulates raising more requirements in the project's manifests, on top of the `earlier` edits.
-
-        `versions` has the new version for each requirement. Each keeps its operator, such as `~`, and is locked at the
-        lowest release that it allows, where that works. Returns None if Cargo would fail or lock a release that a fix
-        must avoid.
-        """
-        start, resolver, old = self.fixer.start, self.fixer.start.resolver, self._requirements()
-        raises = dict(earlier)
-        for place, version in versions.items():
-            if resolver.version_key(version) > resolver.version_key(_version_in(raises.get(place, ""))):
-                operator = re.match(r"[=~^](?=[^,]*$)", old[place].strip())
-                raises[place] = operator[0] + version if operator else version
-        if not (trial := start.raised(raises)):
-            return None
-        crates = {place: change.dependency for place, change in self.fixer.changes(raises).items()}
-        lowest = [release for place, req in raises.items() for release in resolver.candidates(crates[place], req)[:1]]
-        limits = replace(self.fixer.limits, accepted=frozenset([Harm.NEWER_RUST]), met={})
-        return tidied(start.lockfile, FixSearch(start, unwanted, limits).nearest(trial, lowest), limits)
-
-    def _requirements(self) -> Mapping[object, str]:
-        own = self.fixer.start.graph.own
-        return {
-            place_of(package, declaration): declaration.req
-            for package, manifest in own.items()
-            for declaration in manifest.declarations
-        }
+    with_manifests: bool = False
+    only: Sequence[str] = ()
 
 
-def _version_in(req: str) -> str:
-    return req.lstrip("=~^")
+def plan_for(fixer: Fixer, findings: Findings, options: PlanOptions) -> tuple[Plan, Trial]:
+    """Returns the plan, and the project as it would be afterwards."""
+
+    def attempt(goals: list[Unwanted]) -> Trial | None:
+        search = Search(fixer, goals)
+        with suppress(CratehouseError):
+            for edits in [False, True][: 1 + options.with_manifests]:
+                raises = search.raises([Harm.NEWER_RUST], keeps_operators=True) if edits else {}
+                if trial := search.trial(raises, []) or search.trial(raises, [Harm.NEWER_RUST]):
+                    return trial
+        return None
+
+    fixable = (
+        unwanted
+        for finding, unwanted in findings
+        if unwanted and finding.fix.kind in ("update", "manifest")
+        if not options.only or finding.is_among(options.only)
+    )
+    goals = [goal for goal in dict.fromkeys([*fixable, *_young(fixer)]) if attempt([goal])]
+    if not (trial := attempt(goals) if goals else None):
+        # The fixes do not all fit together, so the worst findings have their way.
+        trial, chosen = fixer.commands.start, list[Unwanted]()
+        for goal in goals:
+            if better := attempt([*chosen, goal]):
+                trial, chosen = better, [*chosen, goal]
+    return _described(fixer, trial, findings), trial
+
+
+def _young(fixer: Fixer) -> Iterator[Unwanted]:
+    """Yields the releases that Cargo would lock in place of a stale or absent lockfile, and that are too young."""
+    written, start = fixer.locked.updater.locked, fixer.locked.start
+    for drawback in fixer.harms.between(written, start):
+        if drawback.harm is Harm.TOO_YOUNG and drawback.release:
+            yield Unwanted(
+                drawback.release.crate, frozenset([drawback.package.version]), frozenset(start.without(written))
+            )
+
+
+def _described(fixer: Fixer, trial: Trial, findings: Findings) -> Plan:
+    locked, solution = fixer.locked, trial.solution
+    plan = Plan(locked.project.name, locked.project.path)
+    counted = set[object]()
+    for finding, unwanted in findings:
+        # Where two affected copies of a crate become one, one of the two findings counts as closed.
+        copies = unwanted.within(solution) if unwanted else []
+        left = ((finding.kind, finding.advisory, copy) for copy in copies)
+        counted.add(still_open := next((copy for copy in left if copy not in counted), None))
+        (plan.remains if still_open or not (unwanted or finding.fix.kind == "update") else plan.closes).append(finding)
+    open_advisories = {finding.advisory for finding in plan.remains} - {None}
+    plan.closes_in_part = [finding for finding in plan.closes if finding.advisory in open_advisories]
+    plan.closes = [finding for finding in plan.closes if finding.advisory not in open_advisories]
+    if not trial.commands and locked.project.lockfile:
+        return plan
+
+    written = locked.graph.lockfile if locked.project.lockfile else Lockfile({})
+    for crate, old, new in moves_between(locked.resolver, written, solution.lockfile):
+        plan.changes.append(Move(crate, old and old.version, new and new.version))
+    for edge, change in fixer.changes(trial.raises).items():
+        is_breaking = compatible_range(change.version.lstrip("=~^")) != compatible_range(edge.child.version)
+        fields = change.file, change.table, change.dependency, edge.declaration.req, change.version
+        plan.manifest_changes.append(ManifestChange(*fields, is_breaking))
+    plan.commands, plan.notes = list(map(list, trial.commands)), list(fixer.notes(solution))
+    plan.doubt = fixer.doubt(locked.graph.lockfile, solution) or fixer.doubt(locked.start.lockfile, solution)
+    return plan

@@ -1,1 +1,1 @@
-"""Turns an audit into text, SARIF, or rows of the `project_*` tables. The templates of `fix` are here too."""
+"""Turns an audit into text or SARIF. The templates of `fix` are here too."""

@@ -58,11 +58,11 @@ def as_sarif(audit: Audit, open_findings: Sequence[Finding], policy: Policy) -> 
             f"GitHub takes {MOST_RESULTS:,} results, so the {len(left_out):,} least severe findings are left out, "
             f"of which {failing:,} fail the audit. `--format json` has them all.",
         )
-    levels = {"error": audit.errors(), "warning": warnings, "note": [*audit.notes, *map(str, audit.unused_ignores)]}
+    levels = {"error": audit.errors, "warning": warnings, "note": [*audit.notes, *map(str, audit.unused_ignores)]}
     remarks = [{"level": level, "message": _message(text)} for level, texts in levels.items() for text in texts]
     run = {
         "tool": {"driver": {"name": "cratehouse", "version": metadata.version("cratehouse"), "rules": rules}},
-        "invocations": [{"executionSuccessful": not audit.errors(), "toolExecutionNotifications": remarks}],
+        "invocations": [{"executionSuccessful": not audit.errors, "toolExecutionNotifications": remarks}],
         "results": [_result(finding, uris[finding.project], policy) for finding in findings],
         "properties": {"snapshot": audit.snapshot},
     }

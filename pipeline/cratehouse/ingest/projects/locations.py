@@ -1,13 +1,13 @@
 """Reads what `--projects` names: lockfiles, folders and git repositories."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
 
 from cratehouse.common.errors import CratehouseError
-from cratehouse.common.locations import OFFICIAL, is_remote
+from cratehouse.common.locations import OFFICIAL
 from cratehouse.ingest.projects.search import Project, last_part, projects_at, projects_in, with_distinct_name
 from cratehouse.ingest.projects.trees import Commit, Disk, Tree
 from cratehouse.sources.mirror import Mirror
@@ -16,17 +16,22 @@ from cratehouse.warehouse.layout import DataFolder
 
 
 def read_projects(
-    locations: Sequence[str], excluded: Sequence[str], data: DataFolder, before: pl.DataFrame
+    locations: Sequence[str],
+    excluded: Sequence[str],
+    data: DataFolder,
+    before: pl.DataFrame,
+    commits: Mapping[str, Commit | CratehouseError],
 ) -> tuple[dict[Project, str], str]:
     """Reads the projects at `locations`, which are the values of `--projects`.
 
     Returns a map from each project to its location, and one hash of all that was read. `before` is the table `projects`
     of the last build. A project that is listed there keeps its name, because its history is recorded under that name.
+    `commits` has what came of `fetch_commit` for each git URL.
     """
     digest, found = hashlib.sha256(), dict[str, tuple[Project, str]]()
     for location in locations:
         try:
-            tree, projects = _read(location, excluded, data)
+            tree, projects = _read(location, excluded, data, commits.get(location))
             digest.update(repr(tree.seen).encode())
         except CratehouseError as error:
             earlier = before.filter(location=location).select("project", "path").rows()
@@ -45,19 +50,26 @@ def read_projects(
     return named, digest.hexdigest()
 
 
-def _read(location: str, excluded: Sequence[str], data: DataFolder) -> tuple[Tree, list[Project]]:
+def fetch_commit(url: str, data: DataFolder) -> Commit:
+    """Fetches the newest commit of a git repository's default branch."""
+    mirror = Mirror(url, data)
+    return Commit(url, mirror, mirror.fetch())
+
+
+def _read(
+    location: str, excluded: Sequence[str], data: DataFolder, commit: Commit | CratehouseError | None
+) -> tuple[Tree, list[Project]]:
     path = data.root / location
     if location == OFFICIAL:
         raise CratehouseError(f"`{OFFICIAL}` is a registry. Give --projects a lockfile, a folder or a git repository.")
-    if is_remote(location):
-        mirror = Mirror(location, data)
-        commit = Commit(location, mirror, mirror.fetch())
-    elif (path / "HEAD").is_file() and (path / "objects").is_dir():
+    if isinstance(commit, CratehouseError):
+        raise commit
+    if not commit and (path / "HEAD").is_file() and (path / "objects").is_dir():
         if not (head := Repository(path).commit("HEAD")):
             raise CratehouseError(f"{path} has no commit at HEAD.")
         commit = Commit(str(path), Repository(path), head)
-    elif path.exists():
+    if not commit:
+        if not path.exists():
+            raise CratehouseError(f"{path} does not exist.")
         return (disk := Disk()), projects_at(disk, path, excluded)
-    else:
-        raise CratehouseError(f"{path} does not exist.")
     return commit, projects_in(commit, "/", last_part(location), excluded)

@@ -41,6 +41,8 @@ class Project:
     lockfile_path: str = ""
     # Why its manifests or Cargo's configuration could not be read, where its lockfile could.
     workspace_error: str | None = None
+    # Its folder, relative to the one that was searched. None for a project that was named.
+    found_at: str | None = None
 
     @property
     def depends_on_the_date(self) -> bool:
@@ -111,9 +113,8 @@ def projects_in(tree: Tree, top: str, top_name: str, excluded: Sequence[str] = (
         if root not in projects:
             is_below = root != top and PurePosixPath(root).is_relative_to(top)
             start = top if folder == top else root
-            projects[root] = read_project(
-                reader, root, posixpath.relpath(root, top) if is_below else top_name, start=start
-            )
+            found_at = posixpath.relpath(root, top) if is_below else None
+            projects[root] = replace(read_project(reader, root, found_at or top_name, start=start), found_at=found_at)
         if has_lockfile:
             passed_over += _ignored_lockfile(tree, folder, projects[root])
 

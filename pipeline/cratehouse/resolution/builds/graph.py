@@ -172,6 +172,10 @@ class Graph:
         others = (child for child in self.lockfile.dependencies[package] if child not in explained)
         return edges + [Edge(package, child, guessed(child), EVERY_FEATURE) for child in others]
 
+    def declared_edges(self, package: Package) -> list[Edge]:
+        """Returns the package's locked dependencies that one of its declarations explains."""
+        return [edge for edge in self.edges(package) if edge.declaration in self.links(package)]
+
     def walk(
         self,
         starts: Iterable[tuple[Package, Features]],

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable
 from itertools import chain
 from typing import NamedTuple
 
-from cratehouse.common.graphs import distances
 from cratehouse.parsing.lockfile import Package
 from cratehouse.resolution.builds.build import Build
 from cratehouse.resolution.builds.graph import Edge, Graph
@@ -58,14 +57,6 @@ class Scopes:
             path.append(step.parent)
             step = step.before
         return path[::-1]
-
-    def depths(self) -> dict[Package, int]:
-        """Returns each package's distance from the project's own packages, over dependencies of every kind.
-
-        The packages of a cycle that nothing leads to have depth 0.
-        """
-        lockfile = self._graph.lockfile
-        return dict.fromkeys(lockfile.dependencies, 0) | distances(self._graph.roots, lockfile.dependencies)
 
     def platforms(self, package: Package) -> list[Platform]:
         """Returns the platforms that the package is compiled for: the target, this machine, or both.

@@ -42,8 +42,8 @@ _TYPES = {int: types.int64, bool: types.boolean, None: types.void}
 _OPTIONS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 # These run for every step or row. Inlining them halves the time of a search. Inlining all doubles the time to compile.
 _INLINED = {
-    *("take", "_begin_need", "_satisfy", "_next_candidate", "rival_of", "_is_at_limit", "_save_frame", "_try"),
-    *("add_edge", "expand_need", "activate_with", "activate", "consult", "enqueue", "next_stacked"),
+    *("take", "_begin_need", "_satisfy", "_next_candidate", "rival_of", "is_at_limit", "_save_frame", "_try"),
+    *("add_edge", "expand_need", "activate_with", "activate", "consult", "enqueue", "next_stacked", "save_sizes"),
     *("_is_transitive", "_add_row", "_are_alike", "release_precedes", "precedes"),
     *("_follow_links", "_ask", "_widened", "is_built"),
 }

@@ -1,12 +1,12 @@
 """A project's locked versions, patches and Rust versions, in the form that the solver's search reads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from cratehouse.resolution.store.arrays import Array
+from cratehouse.resolution.store.arrays import Array, Flags
 
 
 class Patch(NamedTuple):
@@ -24,18 +24,20 @@ class Patch(NamedTuple):
     compatible_range: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Locks:
     """What steers one resolution: an existing lockfile, patches, Rust versions, or a release that counts as yanked."""
 
-    # Bits to add to the flags of releases.
-    flags: Mapping[int, int]
+    flags: Flags
     # Pairs of a parent and the release that it is locked to, and of a release and its `--precise` replacement.
     edges: Sequence[tuple[int, int]] = ()
     precise: Sequence[tuple[int, int]] = ()
     has_lockfile: bool = False
     patches: Sequence[Patch] = ()
     newer_rusts: Sequence[int] = ()
+    # These ask for the search in `kernel/fixes.py`, and have it rule out what needs a newer Rust.
+    is_fix: bool = False
+    requires_rust: bool = False
 
     def arrays(self) -> dict[str, Array]:
         """Returns the locked edges, `--precise` versions, Rust versions and patches as arrays for the solver."""
@@ -46,14 +48,16 @@ class Locks:
         return dict(zip(names, (*edges, *precise, np.array(self.newer_rusts), *patches), strict=True))
 
     def counts(self) -> dict[str, int]:
-        """Returns how many locked edges, `--precise` versions, patches and Rust versions there are, for the solver."""
+        """Returns the lengths of those arrays, and the other settings, as integers for the solver."""
         return {
             "locked_edge_count": len(self.edges),
             "precise_count": len(self.precise),
             "patch_count": len(self.patches),
             "newer_rust_count": len(self.newer_rusts),
             "has_lockfile": int(self.has_lockfile),
+            "is_fix": int(self.is_fix),
+            "requires_rust": int(self.requires_rust),
         }
 
 
-NO_LOCKS = Locks({})
+NO_LOCKS = Locks([])

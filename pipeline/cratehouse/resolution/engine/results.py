@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cratehouse.parsing.manifest import Declaration
 from cratehouse.resolution.engine.state import State
 from cratehouse.resolution.engine.verdicts import EXACT, Verdict, verdict_of
 from cratehouse.resolution.kernel.index import OPTIONAL
+from cratehouse.resolution.model import Failure, SearchLimit
 from cratehouse.resolution.store.arrays import Array, Arrays, lists_of
 
 # The separators in the text of a package's edges, which the macro `internal.edges_in` takes apart.
@@ -77,10 +77,20 @@ class Results:
         has_solution = np.array([verdict.status != "unresolvable" for verdict in self.verdicts])
         return np.asarray((self._is_built != 0) & (has_solution[self.result_of_row] | (self.depth_of_row == 0)))
 
-    def colliding(self) -> tuple[Declaration, ...]:
-        """Returns the requirements that conflict with each other, if a conflict made the first of the searches fail."""
+    def failure(self) -> Failure | None:
+        """Returns why the only search has failed, if it has. Raises `SearchLimit` if it was given up."""
+        [(status, code, reason)] = self.verdicts
+        if code == "search_limit":
+            raise SearchLimit(reason)
+        if status != "unresolvable":
+            return None
         _, declaration, _, _, rival, *_ = next(_split(*self._notes))
-        return tuple(map(self._arrays.declaration, filter(None, (declaration, rival))))
+        colliding = filter(None, (declaration, rival)) if "conflict" in (code or "") else ()
+        return Failure(code or "", reason or "", tuple(map(self._arrays.declaration, colliding)))
+
+    def chosen(self) -> dict[int, int]:
+        """Returns the release that satisfies each declaration of the only lockfile, all by their numbers."""
+        return dict(zip(self._declarations.tolist(), self._children.tolist(), strict=True))
 
     def verdict_columns(self) -> dict[str, pa.Array]:
         columns = zip(Verdict._fields, zip(*self.verdicts, strict=True), strict=True)
@@ -140,11 +150,6 @@ class Results:
     def passed_over(self) -> pa.ListArray:
         """Returns, for each lockfile, the crates that its search looked at and that it does not hold."""
         return self._sorted_lists(*self._passed_over)
-
-    def consulted(self) -> Iterator[str]:
-        """Yields the names of the crates that the searches looked at, in no order."""
-        locked = self._arrays.of_releases("crate", self.release_of_variant)
-        return map(self._arrays.text, [*locked.tolist(), *self._passed_over[1].tolist()])
 
     def dependencies(self) -> pa.ListArray:
         """Returns the locked dependencies of each distinct package, as sorted `name version` texts without repeats.

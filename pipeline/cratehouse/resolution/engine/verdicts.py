@@ -62,6 +62,8 @@ def verdict_of(arrays: Arrays, note: list[int]) -> Verdict:
         case failures.OTHER_REGISTRY:
             reason = f"{needs(release, declaration)}, and it comes from another registry"
             return Verdict("approximate", "other_registry", reason)
+        case failures.NO_FIX:
+            code, reason = "no_match", "no lockfile does without the forbidden releases"
         case failures.INVALID_ROOT:
             fault = arrays.text_of("invalid_reason", release)
             code, reason = "invalid_root", f"{title(release)} is invalid: {fault}"

@@ -17,15 +17,15 @@ from cratehouse.resolution.kernel.features import (
     turn_on,
     turn_on_implied,
 )
+from cratehouse.resolution.kernel.fixes import Fixes
 from cratehouse.resolution.kernel.index import BUILD, DEFAULT, DEV, OPTIONAL, find_feature
 from cratehouse.resolution.kernel.memory import GivenBytes, Stack
-from cratehouse.resolution.kernel.search import Search
 
 # The sides. JOINED stands for Cargo's resolver 1, which joins the features that all kinds and platforms ask for.
 FOR_TARGET, FOR_HOST, JOINED, SIDES = 0, 1, 2, 3
 
 
-class Builds(Search):
+class Builds(Fixes):
     # A number for the pair of a target and a host. It is 0 for a build of all targets.
     platforms: int
     # By the text of a dependency's `target`: the bit `1 << side` for each side on whose platform it does not apply.

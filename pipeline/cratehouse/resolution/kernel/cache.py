@@ -4,9 +4,9 @@ from cratehouse.resolution.kernel.index import Index
 from cratehouse.resolution.kernel.memory import Cached, CacheFull
 
 # What a pair stands for.
-REQUIREMENT, PINNED_REQUIREMENT, FEATURE_LIST, REQUEST, EXPANSION = 1, 2, 3, 4, 5
+REQUIREMENT, PINNED_REQUIREMENT, FEATURE_LIST, REQUEST, EXPANSION, HOPELESS = 1, 2, 3, 4, 5, 6
 # The first of many kinds, which tell the platforms and the sides of a build apart.
-BUILD_EXPANSION = 6
+BUILD_EXPANSION = 7
 
 
 class Cache(Index):

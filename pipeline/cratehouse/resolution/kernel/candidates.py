@@ -1,13 +1,26 @@
 """The releases that Cargo may choose for a requirement, in the order in which it tries them."""
 
 from cratehouse.resolution.kernel.cache import PINNED_REQUIREMENT, REQUIREMENT, Cache, next_cached, pair
-from cratehouse.resolution.kernel.index import FORBIDDEN, INVALID, LOCKED, PATCH, PREFERRED, TOO_YOUNG, YANKED, precedes
+from cratehouse.resolution.kernel.index import (
+    FORBIDDEN,
+    INVALID,
+    LOCKED,
+    NEAREST_FIRST,
+    PATCH,
+    PREFERRED,
+    SHUNNED,
+    TOO_YOUNG,
+    URGENT,
+    YANKED,
+    precedes,
+)
 from cratehouse.resolution.kernel.memory import Cached, Given, GivenLongs, PerDependency
 
 # For `as_of` and `rust_version`.
 UNLIMITED = 2**63 - 1
 # Why a requirement has no candidate. The highest that applies to a release of the crate is reported.
 ABSENT, NO_MATCH, ONLY_INVALID, ONLY_YANKED, TOO_LATE, ONLY_YOUNG = 1, 2, 3, 4, 5, 6
+_LOCKED_RANK = -2
 
 
 class Candidates(Cache):
@@ -27,6 +40,11 @@ class Candidates(Cache):
     precise_old: Given
     precise_new: Given
 
+    # In the search for a fix, a locked release is tried first, and the higher ones are candidates too. That search can
+    # also rule out the releases that are not locked and need a newer Rust than `rust_version`.
+    is_fix: int
+    requires_rust: int
+
     # Packages that are candidates beside a crate's releases, from the lowest version up.
     patch_count: int
     patch_release: Given
@@ -43,6 +61,7 @@ class Candidates(Cache):
     list_first: Cached
     list_size: Cached
     list_shortage: Cached
+    list_is_urgent: Cached
 
     candidate_count: int
     candidate_release: Cached
@@ -69,12 +88,16 @@ def _list_candidates(s: Candidates, dependency: int, pinned: int) -> int:
     """Writes the list of a dependency's candidates in Cargo's order, and returns its number."""
     crate, req = s.dependency_crate[dependency], s.dependency_req[dependency]
     low, high = s.dependency_low[dependency], s.dependency_high[dependency]
-    if pinned:
+    lowest = pinned if s.is_fix and low <= pinned < high else 0
+    if lowest:
+        low, pinned = lowest, 0
+    elif pinned:
         low, high = max(low, pinned), min(high, pinned + 1)
-    first = s.candidate_count + 1
+    first, flags = s.candidate_count + 1, 0
     shortage = NO_MATCH if s.crate_release_count[crate] else ABSENT
-    ranks = (2 + s.newer_rust_count) * (1 + s.has_lockfile) if s.has_lockfile or s.rust_version != UNLIMITED else 1
-    for rank in range(ranks):
+    rank = _LOCKED_RANK if lowest else 0
+    while rank != UNLIMITED:
+        start, next_rank = s.candidate_count + 1, UNLIMITED
         release, patch = high - 1, _matching_patch(s, dependency, pinned, s.patch_count)
         while release >= low or patch >= 0:
             if patch >= 0 and (release < low or not precedes(s, s.patch_key[patch], s.release_key[release])):
@@ -84,29 +107,46 @@ def _list_candidates(s: Candidates, dependency: int, pinned: int) -> int:
             else:
                 candidate = release if _accepts_prerelease(s, req, s.release_prerelease[release]) else 0
                 release -= 1
-            if candidate and _rank(s, candidate) == rank:
+            if not candidate:
+                continue
+            own_rank = _LOCKED_RANK if candidate == lowest else _rank(s, candidate)
+            if own_rank > rank:
+                next_rank = min(next_rank, own_rank)
+            elif own_rank == rank:
                 obstacle = _obstacle(s, candidate)
-                shortage = max(shortage, obstacle)
+                shortage, flags = max(shortage, obstacle), flags | s.release_flags[candidate]
                 if not obstacle:
                     s.candidate_count = next_cached(s, s.candidate_count)
                     s.candidate_release[s.candidate_count] = candidate
+        if rank % 2:
+            _reverse(s, start, s.candidate_count)
+        rank = next_rank
     _mark_runs(s, first, s.candidate_count + 1)
     s.list_count = new = next_cached(s, s.list_count)
     s.list_first[new] = first
     s.list_size[new] = s.candidate_count + 1 - first
     s.list_shortage[new] = shortage
+    s.list_is_urgent[new] = s.is_fix and (flags & URGENT != 0 or s.list_size[new] <= 1)
     return new
 
 
 def _rank(s: Candidates, release: int) -> int:
-    """Returns a candidate's rank, of which the lowest is tried first.
+    """Returns a candidate's rank, of which the lowest is tried first. Within an odd rank, the versions ascend.
 
     A patch or a release from the existing lockfile ranks first, and then a release that more Rust versions can build.
     """
-    rank = 2 + s.newer_rust_count if s.has_lockfile and not s.release_flags[release] & PREFERRED else 0
+    flags = s.release_flags[release]
+    rank = 2 + s.newer_rust_count if s.has_lockfile and flags & (PREFERRED | NEAREST_FIRST) != PREFERRED else 0
     for at in range(s.newer_rust_count):
         rank += s.release_rust_version[release] > s.newer_rusts[at]
-    return rank + (s.release_rust_version[release] > s.rust_version)
+    rank += s.release_rust_version[release] > s.rust_version
+    return 4 * rank + 2 * (flags & SHUNNED != 0) + (flags & NEAREST_FIRST != 0)
+
+
+def _reverse(s: Candidates, low: int, high: int) -> None:
+    while low < high:
+        s.candidate_release[low], s.candidate_release[high] = s.candidate_release[high], s.candidate_release[low]
+        low, high = low + 1, high - 1
 
 
 def _matching_patch(s: Candidates, dependency: int, pinned: int, end: int) -> int:
@@ -129,7 +169,8 @@ def _matching_patch(s: Candidates, dependency: int, pinned: int, end: int) -> in
 def _obstacle(s: Candidates, release: int) -> int:
     """Returns why Cargo may not pick this release, such as ONLY_YANKED, or 0 if it may."""
     flags = s.release_flags[release]
-    is_yanked = flags & FORBIDDEN or (flags & YANKED and not flags & PREFERRED)
+    is_too_new = s.requires_rust and s.release_rust_version[release] > s.rust_version
+    is_yanked = flags & FORBIDDEN or ((flags & YANKED or is_too_new) and not flags & PREFERRED)
     obstacle = ONLY_INVALID if flags & INVALID else ONLY_YANKED if is_yanked else 0
     if s.release_published[release] > s.as_of:
         return NO_MATCH if obstacle else TOO_LATE

@@ -87,6 +87,9 @@ def activate(s: Context, release: int, expansion: int) -> bool:
 def add_edge(s: Context, need: int, child: int) -> None:
     parent, declaration = s.need_parent[need], s.need_declaration[need]
     before, after = 0, s.first_edge_out[parent]
+    # Edges often come in the order of declaration, and a workspace's member may have thousands.
+    if s.edge_parent[s.edge_count] == parent and s.edge_declaration[s.edge_count] < declaration:
+        after = s.edge_count
     while after and s.edge_declaration[after] <= declaration:
         if s.edge_declaration[after] == declaration and s.edge_child[after] == child:
             return

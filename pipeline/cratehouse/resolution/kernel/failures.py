@@ -12,7 +12,7 @@ from cratehouse.resolution.kernel.memory import Stack
 
 # Causes, after those in `candidates` for a requirement with no candidate.
 MISSING_FEATURE, VERSION_CONFLICT, LINKS_CONFLICT, CIRCULAR_FEATURE, CYCLE = 7, 8, 9, 10, 11
-INVALID_ROOT, OTHER_REGISTRY, SEARCH_LIMIT = 12, 13, 14
+INVALID_ROOT, OTHER_REGISTRY, SEARCH_LIMIT, NO_FIX = 12, 13, 14, 15
 
 
 class Failures(Conflicts):

@@ -1,6 +1,6 @@
 """The registry as the search reads it. Every name, version key and requirement is the number of a text."""
 
-from cratehouse.resolution.kernel.memory import Given, GivenBytes, GivenLongs
+from cratehouse.resolution.kernel.memory import Given, GivenBytes, GivenLongs, GivenShorts
 
 # The text `default`.
 DEFAULT = 1
@@ -9,6 +9,9 @@ DEFAULT = 1
 YANKED, INVALID, GUESSED = 1, 2, 32
 # These bits describe a supposed yank, an existing lockfile, a `[patch]` or a publish age, and are set for one call.
 FORBIDDEN, PREFERRED, LOCKED, PATCH, TOO_YOUNG = 4, 8, 16, 64, 128
+# These steer the search for a fix. A need with an URGENT candidate goes first. Releases that are NEAREST_FIRST are tried
+# from the lowest up, after the others, and those that are SHUNNED are tried last.
+URGENT, NEAREST_FIRST, SHUNNED = 256, 512, 1024
 # Bits of `dependency_flags`. A FOREIGN dependency is in a registry that the warehouse does not hold.
 OPTIONAL, DEFAULT_FEATURES, DEV, FOREIGN, BUILD = 1, 2, 4, 8, 16
 
@@ -45,7 +48,7 @@ class Index:
     # The lowest release in the same compatible range.
     release_range: Given
     release_links: Given
-    release_flags: GivenBytes
+    release_flags: GivenShorts
     release_rust_version: GivenLongs
     release_published: GivenLongs
     release_declarations_end: Given

@@ -18,6 +18,7 @@ from cratehouse.resolution.kernel.failures import (
     note,
 )
 from cratehouse.resolution.kernel.features import NOTHING, empty_cache, expand
+from cratehouse.resolution.kernel.fixes import search_for_fix
 from cratehouse.resolution.kernel.index import DEV, INVALID, release_precedes
 from cratehouse.resolution.kernel.memory import Given, GivenLongs, PerRelease, Stack
 from cratehouse.resolution.kernel.queue import enqueue, rewind_queue
@@ -105,14 +106,15 @@ def solve_roots(s: Lockfiles) -> None:
 
 def _solve(s: Lockfiles, root: int) -> None:
     s.steps = s.consulted_count = s.foreign_declaration = 0
+    wanted = s.wanted_count
     if not _activate_members(s, root):
         return
-    if search(s):
+    if search_for_fix(s, wanted) if s.is_fix else search(s):
         s.note_count = s.finished_notes
         if s.foreign_declaration:
             note(s, OTHER_REGISTRY, 0, s.foreign_declaration, s.foreign_parent, 0)
         _note_cycle(s)
-    else:
+    elif not s.is_fix:
         _clear(s)
         _activate_members(s, root)
         take_what_resolves(s)

@@ -8,6 +8,7 @@ _Array = MutableSequence[int]
 # Filled before the search starts.
 Given = Annotated[_Array, "int32", None]
 GivenBytes = Annotated[_Array, "uint8", None]
+GivenShorts = Annotated[_Array, "uint16", None]
 GivenLongs = Annotated[_Array, "int64", None]
 
 # One element for each text, release, dependency or feature that is loaded.

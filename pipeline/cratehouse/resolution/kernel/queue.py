@@ -1,7 +1,8 @@
 """The queue of dependencies to satisfy: fewest candidates first, then earliest queued, then in declared order.
 
 There is a linked list, a *lane*, for each number of candidates. A need that is known to fail, and is followed only to
-find the cause, is *doomed*. Doomed needs have lanes of their own, which go first.
+find the cause, is *doomed*. Doomed needs have lanes of their own, which go first. The search for a fix has no doomed
+needs, and uses those lanes for the urgent ones.
 """
 
 from cratehouse.resolution.kernel.context import Context, next_stacked
@@ -19,6 +20,8 @@ class Queue(Context):
     entry_count: int
     entry_need: Stack
     entry_lane: Stack
+    # The age of the activation that queued it.
+    entry_age: Stack
     entry_next: Stack
     entry_previous: Stack
     # The first of the entries that were queued together with it.
@@ -46,10 +49,12 @@ def enqueue(s: Queue, expansion: int, doomed: bool) -> None:
         raise SearchFull
     first_sibling = s.entry_count + 1
     for need in range(s.expansion_last_need[expansion - 1] + 1, s.expansion_last_need[expansion] + 1):
-        lane = s.list_size[s.need_candidates[need]] + (0 if doomed else s.doomed_lanes)
+        candidates = s.need_candidates[need]
+        lane = s.list_size[candidates] + (0 if doomed or s.list_is_urgent[candidates] else s.doomed_lanes)
         s.entry_count = entry = next_stacked(s, s.entry_count)
         s.entry_need[entry] = need
         s.entry_lane[entry] = lane
+        s.entry_age[entry] = s.age
         s.entry_first_sibling[entry] = first_sibling
         s.entry_is_waiting[entry] = 1
         s.entry_previous_alike[entry] = s.dependency_last_entry[s.need_dependency[need]]

@@ -125,7 +125,7 @@ def _satisfy(s: Search, doomed: bool) -> bool:
         # Every candidate of a doomed need fails, and the last one shows why.
         if doomed and not s.backtracked and s.upcoming:
             continue
-        if _is_at_limit(s):
+        if is_at_limit(s):
             return False
         if s.upcoming:
             _save_frame(s)
@@ -160,7 +160,8 @@ def _try(s: Search, candidate: int, doomed: bool) -> int:
     return ACCEPTED
 
 
-def _is_at_limit(s: Search) -> bool:
+def is_at_limit(s: Search) -> bool:
+    """Counts a step, and returns whether the search has taken too many."""
     s.steps += 1
     s.steps_allowed -= 1
     if s.steps_allowed < 0:
@@ -240,6 +241,10 @@ def _save_frame(s: Search) -> None:
     s.frame_cursor[frame] = s.cursor
     s.frame_age[frame] = s.age
     s.frame_last_blamed[frame] = s.last_blamed
+    save_sizes(s, frame)
+
+
+def save_sizes(s: Search, frame: int) -> None:
     s.frame_active_count[frame] = s.active_count
     s.frame_enabled_count[frame] = s.enabled_count
     s.frame_edge_count[frame] = s.edge_count

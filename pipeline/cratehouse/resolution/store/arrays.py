@@ -3,8 +3,10 @@
 Outside the kernel, only this module knows their layout.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import repeat
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple, get_type_hints
 
@@ -19,6 +21,8 @@ from cratehouse.resolution.kernel.index import DEFAULT_FEATURES, FOREIGN, INVALI
 from cratehouse.resolution.model import Release
 
 Array = NDArray[Any]
+# Pairs of some release numbers and the bits to add to their flags.
+Flags = list[tuple[list[int] | slice, int]]
 
 # The publish time of a release that has none.
 UNDATED = -(2**63)
@@ -111,16 +115,17 @@ class Arrays:
         measured = {"texts": "text_end", "releases": "release_crate", "dependencies": "dependency_crate"}
         return {size: len(self.named[name]) for size, name in (measured | {"features": "feature_name"}).items()}
 
-    def changed(self, flags: Mapping[int, int], ranges: Mapping[int, int]) -> dict[str, Array]:
+    def changed(self, flags: Flags, ranges: Mapping[int, int]) -> dict[str, Array]:
         """Returns the solver's arrays by name, with some releases altered. The stored arrays stay as they are.
 
-        Both arguments are keyed by release number. `flags` has bits to add to a release's flags. `ranges` moves a
-        release to another group of semver-compatible versions, of which a lockfile can hold only one.
+        `ranges` moves a release to another group of semver-compatible versions, of which a lockfile can hold only one.
         """
         named = dict(self.named)
         if flags:
             named["release_flags"] = copy = named["release_flags"].copy()
-            copy[list(flags)] |= np.array(list(flags.values()), np.uint8)
+            for releases, bits in flags:
+                if releases:
+                    copy[releases] |= bits
         if ranges:
             named["release_range"] = copy = named["release_range"].copy()
             copy[list(ranges)] = list(ranges.values())
@@ -208,6 +213,12 @@ class GrowingArrays(Arrays):
         first = self.named["crate_first_release"].item(number := self.numbers.get(crate, 0))
         return range(first, first + self.named["crate_release_count"].item(number))
 
+    def releases_around(self, crate: str, key: str) -> tuple[slice, slice]:
+        """Returns the numbers of the crate's releases below the version with this key, and of those above it."""
+        releases = self.releases_of(crate)
+        low, high = (releases.start + find(releases, key, key=self.key) for find in (bisect_left, bisect_right))
+        return slice(releases.start, low), slice(high, releases.stop)
+
     def find_release(self, crate: str, version: str) -> int:
         """Returns the number of this release, or 0 if the crate has no such version."""
         releases = self.releases_of(crate)
@@ -228,20 +239,25 @@ class GrowingArrays(Arrays):
     def candidates(self, crate: str) -> list[Release]:
         """Returns the crate's releases that are valid and not yanked, from the lowest up."""
         numbers = self.releases_of(crate)
-        versions, keys, ranges, prereleases, rusts, flags = (
+        is_usable = self.named["release_flags"][numbers.start : numbers.stop] & (INVALID | YANKED) == 0
+        return list(compress(self.releases(numbers), is_usable.tolist()))
+
+    def releases(self, numbers: range) -> list[Release]:
+        crates, versions, keys, ranges, prereleases, rusts = (
             self.named[f"release_{field}"][numbers.start : numbers.stop].tolist()
-            for field in ("version", "key", "range", "prerelease", "rust_version", "flags")
+            for field in ("crate", "version", "key", "range", "prerelease", "rust_version")
         )
         rows = zip(
             numbers,
-            repeat(crate),
+            map(self.text, crates),
             map(self.text, versions),
             map(self.text, keys),
             ranges,
             map(bool, prereleases),
             map(_rust_version, rusts),
+            strict=True,
         )
-        return [Release._make(row) for row, bits in zip(rows, flags, strict=True) if not bits & (INVALID | YANKED)]
+        return list(map(Release._make, rows))
 
     def key(self, release: int) -> str:
         return self.text(self.named["release_key"].item(release))
@@ -299,6 +315,27 @@ class GrowingArrays(Arrays):
         self.named["crate_first_release"][names] = first
         self.named["crate_first_release"][distinct] = first + starts
         return reqs
+
+    def with_reqs(self, reqs: Mapping[int, str]) -> dict[int, int]:
+        """Adds a copy of each declaration's dependency that has another requirement, and returns its number."""
+        originals, first = self.named["declaration_dependency"][list(reqs)], self._lengths["dependency_crate"]
+        for field in ("crate", "flags", "alias", "kind", "target"):
+            self._append(f"dependency_{field}", self.named[f"dependency_{field}"][originals])
+        self._append("dependency_req", self.number_texts(list(reqs.values())))
+        features = [self.named["dependency_features"][self._rows("dependency_features_end", at)] for at in originals]
+        self._append_lists("dependency_features_end", "dependency_features", [*map(len, features)], np.hstack(features))
+        return dict(zip(reqs, range(first, first + len(reqs)), strict=True))
+
+    @contextmanager
+    def declaring(self, dependencies: Mapping[int, int]) -> Iterator[None]:
+        """Within the block, these declarations stand for other dependencies. The array is too large to copy."""
+        declarations = list(dependencies)
+        originals = self.named["declaration_dependency"][declarations]
+        self.named["declaration_dependency"][declarations] = list(dependencies.values())
+        try:
+            yield
+        finally:
+            self.named["declaration_dependency"][declarations] = originals
 
     def add_bounds(self, reqs: Sequence[str], bounds: pa.Table) -> None:
         """Stores the versions that each requirement accepts. `bounds` has a row of `internal.req_bounds` for each."""

@@ -26,18 +26,11 @@ class Loader:
     def __init__(self, db: Connection, partitions: Partitions | None, check: Callable[[], None]) -> None:
         self.reader, self.arrays, self._check = Reader(db, partitions), GrowingArrays(), check
         self._roots_loaded_apart = 0
-        # The crates that were asked for, whether they were loaded already or not. Those loaded ahead do not count.
-        self.asked: set[str] = set()
         self._bounds: dict[str, Bounds | None] = {}
         self._keys: dict[str, str] = {}
 
-    def load(self, crates: Iterable[str]) -> None:
-        """Loads these crates, and adds them to `self.asked`: the crates that the answers given so far depend on."""
-        self.asked.update(crates := list(crates))
-        self.load_ahead(crates)
-
-    def load_ahead(self, crates: Iterable[str], only_versions: Mapping[str, str] = {}) -> None:
-        """Loads crates that may be needed soon. Unlike `load`, it does not record that an answer depends on them.
+    def load(self, crates: Iterable[str], only_versions: Mapping[str, str] = {}) -> None:
+        """Loads those of these crates that are not loaded yet.
 
         Of a crate in `only_versions` only that release is loaded, which is enough if nothing depends on the crate.
         """
@@ -55,7 +48,7 @@ class Loader:
         if more_may_follow:
             self._roots_loaded_apart += len(new[1:])
         wants_all = new and more_may_follow and self._roots_loaded_apart > _MOST_ROOTS_LOADED_APART
-        self.load_ahead([*new, *(self.reader.every_crate() if wants_all else self.reader.crates_locked_by(new))])
+        self.load([*new, *(self.reader.every_crate() if wants_all else self.reader.crates_locked_by(new))])
 
     def load_for_updates(self, crates: Collection[str], to_update: Collection[str]) -> None:
         """Loads the `crates` of some lockfiles, and the crates that updating `to_update` is likely to bring."""
@@ -64,7 +57,7 @@ class Loader:
         if len(likely) > MOST_NAMES_LISTED:
             more = set(self.reader.crates_used_by(sorted(likely))) - likely
             likely |= {*more, *self.reader.crates_locked_by(sorted(more))}
-        self.load_ahead(likely)
+        self.load(likely)
 
     def load_own(self, manifests: Mapping[str, OwnManifest]) -> list[int]:
         """Loads a project's own packages, each as the only release of a crate, and returns their release numbers."""

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from cratehouse.common.database import Connection, literal, quoted, scalar
+from cratehouse.common.database import Connection, literal, query_on, quoted, scalar
 from cratehouse.common.parallel import threaded
 from cratehouse.common.shipped import query
 from cratehouse.resolution.kernel import index
@@ -66,9 +66,15 @@ class Reader:
             return {}
         crates, versions = map(list, zip(*sorted(releases), strict=True))
         sql = _on_rows("published", f"FROM {self._table('versions', crates)}")
-        found = _run(self.db, sql, pa.table({"crate": crates, "version": versions}))
+        found = query_on(self.db, sql, given=pa.table({"crate": crates, "version": versions}))
         rows = zip(*(column.to_pylist() for column in found.columns), strict=True)
         return {(crate, version): Published(*rest) for crate, version, *rest in rows}
+
+    def versions_sql(self, crates: list[str]) -> str:
+        listed = ", ".join(map(literal, crates))
+        return (
+            f"FROM {self._table('versions', crates)} WHERE crate IN ({listed})" if crates else "FROM versions LIMIT 0"
+        )
 
     def every_crate(self) -> list[str]:
         return list(self.db.sql("SELECT crate FROM crates").to_arrow_table()["crate"].to_pylist())
@@ -85,21 +91,21 @@ class Reader:
     def _read_chunk(self, crates: list[str], only_versions: Mapping[str, str]) -> Crates:
         given = pa.table({"crate": crates, "only_version": pa.array(map(only_versions.get, crates), pa.string())})
         with self._cursor(self.db) as db:
-            releases = _run(db, _on_rows("releases", self._rows_about("versions", crates)), given)
+            releases = query_on(db, _on_rows("releases", self._rows_about("versions", crates)), given=given)
             numbered = releases.select(["crate", "version"]).append_column("release", [np.arange(len(releases))])
             # Cargo never reads the dependencies or the features of a release that it refuses.
             valid = numbered.filter(releases["invalid_reason"].is_null())
             # A build that has just parsed all of these crates still has their rows, which saves reading the files.
             if found := self._partitions and self._partitions.handed_over(self._partitions.holding(crates), valid):
                 declarations, features = map(ReleaseRows._make, found)
-                rows = _run(db, _on_rows("declarations", "FROM given"), declarations.rows)
+                rows = query_on(db, _on_rows("declarations", "FROM given"), given=declarations.rows)
                 return Crates(crates, releases, declarations._replace(rows=rows), features)
             declared, offered = (
                 f"FROM ({self._rows_about(table, crates)}) JOIN given USING (crate, version)"
                 for table in ("dependencies", "features")
             )
-            rows = _run(db, _on_rows("declarations", f"{declared} WHERE kind <> 'dev'"), valid)
-            feature_rows = _run(db, f"SELECT release, feature, enables {offered}", valid)
+            rows = query_on(db, _on_rows("declarations", f"{declared} WHERE kind <> 'dev'"), given=valid)
+            feature_rows = query_on(db, f"SELECT release, feature, enables {offered}", given=valid)
         return Crates(crates, releases, ReleaseRows.of(rows), ReleaseRows.of(feature_rows))
 
     def _cursor(self, db: Connection) -> Connection:
@@ -130,7 +136,7 @@ class Reader:
 
     def _column(self, sql: str, name: str, given: list[str]) -> list[str]:
         """Returns the first column of a query, whose table `given` has these texts in the column `name`."""
-        return list(_run(self.db, sql, pa.table({name: pa.array(given, pa.string())}))[0].to_pylist())
+        return list(query_on(self.db, sql, given=pa.table({name: pa.array(given, pa.string())}))[0].to_pylist())
 
 
 def _on_rows(name: str, rows: str) -> str:
@@ -138,12 +144,3 @@ def _on_rows(name: str, rows: str) -> str:
     # The constants go into the text, because DuckDB copies the rows of a query with parameters once more.
     sql = Template(query(f"resolution/{name}")).safe_substitute(_CONSTANTS)
     return f"WITH chosen AS NOT MATERIALIZED ({rows})\n{sql}"
-
-
-def _run(db: Connection, sql: str, given: pa.Table) -> pa.Table:
-    """Runs a query that may read the table `given`."""
-    db.register("given", given)
-    try:
-        return db.sql(sql).to_arrow_table()
-    finally:
-        db.unregister("given")

@@ -131,11 +131,5 @@ PROJECT_EVENTS = Table(
     },
     is_history=True,
 )
-AUDITS = Table(
-    "internal.audits",
-    "One row per project that could be read, with the `crates` that its audit consulted and a fingerprint of the rest.",
-    {"project": TEXT, "fingerprint": TEXT, "crates": TEXTS},
-    made_from=("projects",),
-)
 
-PROJECT_TABLES = (PROJECTS, PROJECT_PACKAGES, PROJECT_EDGES, PROJECT_FINDINGS, PROJECT_EVENTS, PROJECT_PLANS, AUDITS)
+PROJECT_TABLES = (PROJECTS, PROJECT_PACKAGES, PROJECT_EDGES, PROJECT_FINDINGS, PROJECT_EVENTS, PROJECT_PLANS)

@@ -1,0 +1,121 @@
+"""One lockfile of a project, in the solver's numbers. Most are only compared, so their objects are made on demand."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+
+from cratehouse.parsing.lockfile import Lockfile, Package, is_same_source
+from cratehouse.parsing.manifest import Declaration
+from cratehouse.resolution.builds.graph import Graph
+from cratehouse.resolution.builds.patches import StandIns
+from cratehouse.resolution.engine.results import Results
+
+
+class Numbering(dict[int, Package]):
+    """The package that each release number stands for in one project. Locked packages keep their `source`."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.stand_ins = graph, StandIns.of(graph)
+        self.numbers = graph.releases | {package: graph.manifest(package).release for package in graph.own}
+        # The warehouse's crate of each package that has one.
+        self.crates = dict(graph.lockfile.crates)
+        super().__init__((number, package) for package, number in self.numbers.items())
+
+    def __missing__(self, release: int) -> Package:
+        loader = self.graph.manifests.loader
+        self[release] = package = loader.package(release)
+        self.numbers[package], self.crates[package] = release, loader.arrays.text_of("crate", release)
+        return package
+
+
+class Solution:
+    """A lockfile of a project: the one that the solver found in `results`, or else the project's own."""
+
+    def __init__(self, numbering: Numbering, results: Results | None = None, doubt: str | None = None) -> None:
+        self._numbering, self._results, self.doubt = numbering, results, doubt
+        if results:
+            self._order: list[int] = results.release_of_variant.tolist()
+        else:
+            self.lockfile = numbering.graph.lockfile
+            self._order = self.numbers_of(self.lockfile.dependencies)
+        self.releases = frozenset(self._order)
+
+    def __contains__(self, package: Package) -> bool:
+        return self._numbering.numbers.get(package) in self.releases
+
+    def numbers_of(self, packages: Iterable[Package]) -> list[int]:
+        return [self._numbering.numbers[package] for package in packages]
+
+    def without(self, other: "Solution") -> set[Package]:
+        """Returns the packages that `other` does not lock."""
+        return {self._numbering[release] for release in self.releases - other.releases}
+
+    def copies(self, crate: str) -> list[Package]:
+        """Lists the locked releases of a crate of the warehouse."""
+        numbering, loaded = self._numbering, self._numbering.graph.manifests.loader.arrays.releases_of(crate)
+        lacking = (package for package in numbering.stand_ins.lacking if numbering.crates[package] == crate)
+        known = map(numbering.__getitem__, sorted(self.releases.intersection(loaded)))
+        return [*known, *filter(self.__contains__, lacking)]
+
+    def chosen(self, parent: Package, declaration: Declaration) -> Package | None:
+        """Returns the package that the solver chose for a declaration of a locked package, if that is turned on."""
+        release = self._chosen.get(self._numbering.graph.manifest(parent).declaration_numbers[declaration])
+        return self._numbering[release] if release else None
+
+    @cached_property
+    def children(self) -> Mapping[int, list[int]]:
+        children = (
+            self._results.children() if self._results else map(self.numbers_of, self.lockfile.dependencies.values())
+        )
+        return dict(zip(self._order, children, strict=True))
+
+    @cached_property
+    def ambiguous_edges(self) -> list[tuple[int, int]]:
+        """The edges that lead to a patch, or to a crate of which several releases are locked. Others need no record."""
+        numbering, by_name = self._numbering, defaultdict(list)
+        for release in self._order:
+            by_name[numbering[release].crate].append(release)
+        shared = {release for releases in by_name.values() if len(releases) > 1 for release in releases}
+        shared.update(self.numbers_of([*numbering.stand_ins.patches, *numbering.stand_ins.replacements]))
+        return [
+            (parent, child) for parent, children in self.children.items() for child in shared.intersection(children)
+        ]
+
+    @cached_property
+    def lockfile(self) -> Lockfile:
+        numbering, stand_ins = self._numbering, self._numbering.stand_ins
+        before, patches = numbering.graph.lockfile, numbering.graph.workspace.patches
+        locked = {
+            numbering[parent]: [numbering[child] for child in dict.fromkeys(children)]
+            for parent, children in self.children.items()
+        }
+        # An unused patch from git is known only by the line that the lockfile has for it.
+        from_git = [package for package in before.unused_patches if any(_names(patch, package) for patch in patches)]
+        return Lockfile(
+            locked,
+            doubt=self.doubt,
+            crates={package: numbering.crates[package] for package in locked if package in numbering.crates},
+            unused_patches=[patch for patch in dict.fromkeys([*stand_ins.patches, *from_git]) if patch not in locked],
+            replacements=[package for package in stand_ins.replacements if package in locked],
+            checksums={package: before.checksums[package] for package in locked if package in before.checksums},
+        )
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The lockfile together with the project's manifests as they are written."""
+        return replace(self._numbering.graph, lockfile=self.lockfile) if self._results else self._numbering.graph
+
+    @cached_property
+    def _chosen(self) -> dict[int, int]:
+        assert self._results
+        return self._results.chosen()
+
+
+def _names(patch: Declaration, package: Package) -> bool:
+    """Whether an entry of `[patch]` names this package from git or from a registry."""
+    return (
+        bool(package.source)
+        and patch.crate == package.crate
+        and is_same_source(patch.source or "", package.source or "")
+    )
