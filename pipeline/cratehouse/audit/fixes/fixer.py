@@ -45,7 +45,8 @@ class Fixer(Searcher):
         search = Search(self, [unwanted])
         try:
             for rust, edits, findings in _WAYS:
-                if trial := search.trial(search.raises(rust + findings) if edits else {}, rust + findings):
+                accepted = rust + findings
+                if trial := search.trial(accepted, search.raised(accepted) if edits else search.as_written(accepted)):
                     self._found.append(trial)
                     return self.described(trial, unwanted.lacking if edits else None)
             for rust, edits, findings in _WAYS:
@@ -124,11 +125,11 @@ class Fixer(Searcher):
         if guessed or before.unused_patches:
             after = solution.lockfile
             moves = moves_between(self.locked.resolver, before, after)
-            for crate in {move.crate for move in moves} & {
+            for crate in {crate for crate, _, _ in moves} & {
                 patch.crate for patch in after.unused_patches if patch.source
             }:
                 return f"The patch of {crate} comes from git, and may come into use."
-            above = before.above(m.old for m in moves if m.old) | after.above(m.new for m in moves if m.new)
+            above = before.above(old for _, old, _ in moves if old) | after.above(new for _, _, new in moves if new)
             if package := next((package for package in guessed if package in above), None):
                 return f"The manifest of {package} cannot be read, so its requirements were guessed."
         return solution.doubt and f"The warehouse cannot tell all: {solution.doubt}."

@@ -1,5 +1,6 @@
 """Judges the releases that a change would bring into a project's lockfile."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cache, cached_property
@@ -44,7 +45,7 @@ class Harms:
         self._workspace, self._rust = locked.project.workspace, locked.project.workspace.oldest_rust
         self._bans = [(file.origin, ban) for file in locked.project.settings for ban in file.bans]
         self.of = cache(lambda solution: [*self.between(locked.start, solution), *self._two_names(solution)])
-        self._of_release = cache(lambda release, old: dict(self._judged(release, old)))
+        self._of_move, self._of_crate = cache(self._drawbacks), cache(self._harmful)
 
     @cached_property
     def own_edges(self) -> list[Edge]:
@@ -59,26 +60,29 @@ class Harms:
     def direct_crates(self) -> set[str | None]:
         return {self._locked.updater.crate(edge.child) for edge in self.own_edges}
 
-    def between(self, before: Solution, after: Solution) -> Iterator[Drawback]:
-        """Yields the drawbacks of the packages that `after` locks and `before` does not."""
-        for _, old, new in moves_among(self._resolver, before.without(after), after.without(before)):
-            crate = new and self._locked.updater.crate(new)
-            if new and crate and (release := self._resolver.release(crate, new.version)):
-                for harm, text in self._of_release(release, old).items():
-                    if harm is not Harm.BANNED or not self._is_wrapped(new, after):
-                        yield Drawback(harm, text, new, old, release)
+    def between(self, before: Solution, after: Solution) -> list[Drawback]:
+        """Lists the drawbacks of the packages that `after` locks and `before` does not."""
+        moves = moves_among(self._resolver, before.without(after), after.without(before))
+        found = (drawback for _, old, new in moves if new for drawback in self._of_move(old, new))
+        return [each for each in found if each.harm is not Harm.BANNED or not self._is_wrapped(each.package, after)]
+
+    def _drawbacks(self, old: Package | None, new: Package) -> list[Drawback]:
+        crate = self._locked.updater.crate(new)
+        release = crate and self._resolver.release(crate, new.version)
+        return [Drawback(*reason, new, old, release) for reason in self._judged(release, old)] if release else []
 
     def alike(self, drawback: Drawback) -> set[int]:
         """Returns the numbers of the releases of the same crate that would do the same harm."""
         assert drawback.release
-        crate = drawback.release.crate
-        locked = {compatible_range(copy.version): copy for copy in self._locked.start.copies(crate)}
-        return {drawback.release.number} | {
-            release.number
-            for release in self._resolver.candidates(crate)
-            if drawback.harm in self._of_release(release, locked.get(compatible_range(release.version), drawback.old))
-            and release.number not in self._locked.start.releases
-        }
+        return {drawback.release.number, *self._of_crate(drawback.release.crate, drawback.old)[drawback.harm]}
+
+    def _harmful(self, crate: str, old: Package | None) -> dict[Harm, list[int]]:
+        start, harmful = self._locked.start, defaultdict(list)
+        locked = {compatible_range(copy.version): copy for copy in start.copies(crate)}
+        for release in self._resolver.candidates(crate):
+            for harm, _ in self._judged(release, locked.get(compatible_range(release.version), old)):
+                harmful[harm] += [release.number] * (release.number not in start.releases)
+        return harmful
 
     def _judged(self, release: Release, old: Package | None) -> Iterator[tuple[Harm, str]]:
         """Yields the reasons not to lock a release in the place of `old`. What `old` had too does not count."""

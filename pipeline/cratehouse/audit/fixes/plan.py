@@ -32,10 +32,12 @@ def plan_for(fixer: Fixer, findings: Findings, options: PlanOptions) -> tuple[Pl
     def attempt(goals: list[Unwanted]) -> Trial | None:
         search = Search(fixer, goals)
         with suppress(CratehouseError):
-            for edits in [False, True][: 1 + options.with_manifests]:
-                raises = search.raises([Harm.NEWER_RUST], keeps_operators=True) if edits else {}
-                if trial := search.trial(raises, []) or search.trial(raises, [Harm.NEWER_RUST]):
+            for accepted in ([], [Harm.NEWER_RUST]):
+                if trial := search.trial(accepted, search.as_written(accepted)):
                     return trial
+            # A requirement is raised only to close a finding, never to keep to the project's Rust.
+            if options.with_manifests and (way := search.raised(accepted, keeps_operators=True)):
+                return search.trial([], search.as_written([], way.raises)) or search.trial(accepted, way)
         return None
 
     fixable = (

@@ -1,8 +1,9 @@
 """Has the solver find the nearest lockfile without some releases, and the requirements to raise for it."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache, cached_property
+from typing import NamedTuple
 
 from cratehouse.audit.fixes.commands import Commands, Raises, Trial, place_of
 from cratehouse.audit.fixes.harms import Drawback, Harm, Harms
@@ -10,10 +11,18 @@ from cratehouse.audit.fixes.unwanted import Unwanted
 from cratehouse.audit.hazards import Hazards
 from cratehouse.audit.locked import Locked
 from cratehouse.parsing.lockfile import compatible_range
+from cratehouse.parsing.manifest import Place
 from cratehouse.resolution import Edge, Failure, Package, Rewritten, Solution, Steering
 
 # The harms that a search puts up with.
 Accepted = Collection[Harm]
+
+
+class Way(NamedTuple):
+    """A lockfile that reaches the goals of a search, and the requirements that must be raised for it."""
+
+    raises: Raises
+    target: Solution
 
 
 class Searcher:
@@ -47,24 +56,27 @@ class Search:
             shunned=self._numbers(poor),
         )
 
-    def trial(self, raises: Raises | None, accepted: Accepted) -> Trial | None:
-        """Returns the project after these raises and the commands that reach the goals, or None if none do."""
+    def trial(self, accepted: Accepted, way: Way | None) -> Trial | None:
+        """Returns the project after the commands that lead along `way`, or None if they do not reach the goals."""
         commands = self._searcher.commands
-        if raises is None or not (target := self.lockfile(accepted, reqs=commands.reqs(raises))):
+        if not way or isinstance(trial := commands.raised(way.raises), Failure):
             return None
         # Another advisory is put up with only in those crates that cannot do without.
-        forbidden = self.steering.forbidden
+        target, forbidden = way.target, self.steering.forbidden
         for drawback in self._searcher.harms.of(target):
             if drawback.harm is Harm.NEW_FINDING:
                 more = forbidden | self._searcher.harms.alike(drawback)
-                if better := self.lockfile(accepted, reqs=commands.reqs(raises), forbidden=more):
+                if better := self.lockfile(accepted, reqs=commands.reqs(way.raises), forbidden=more):
                     target, forbidden = better, more
-        if isinstance(trial := commands.raised(raises), Failure):
-            return None
         # Where a newer Rust is needed anyway, a command for each package that needs it would gain nothing.
         no_matter = {Harm.NEWER_RUST}.intersection(accepted)
         trial = commands.towards(trial, target, lambda solution: self._wrong(solution, no_matter))
         return None if self._wrong(trial.solution, accepted) else trial
+
+    def as_written(self, accepted: Accepted, raises: Mapping[Place, str] = {}) -> Way | None:
+        """Returns the way to the goals under the project's requirements, of which only those in `raises` change."""
+        target = self.lockfile(accepted, reqs=self._searcher.commands.reqs(raises))
+        return target and Way(raises, target)
 
     def lockfile(self, accepted: Accepted, **changes: object) -> Solution | None:
         """Returns the nearest lockfile that does no other harm, or None. `changes` are fields of `Steering`.
@@ -84,30 +96,31 @@ class Search:
                 )
         return solution
 
-    def raises(self, accepted: Accepted, keeps_operators: bool = False) -> Raises | None:
-        """Returns the requirements to raise, each of which is needed, or None if raising does not help.
+    def raised(self, accepted: Accepted, keeps_operators: bool = False) -> Way | None:
+        """Returns a way to the goals that raises some of the project's requirements, each of which is needed.
 
         With `keeps_operators`, `~1.2` becomes `~2.0.0` and not `2.0.0`.
         """
-        searcher, moving, key = self._searcher, self.steering.moving, self._resolver.version_key
-        raised = self._outgrown(self.lockfile(accepted, reqs=searcher.relaxed))
+        relaxed, moving, key = self._searcher.relaxed, self.steering.moving, self._resolver.version_key
+        raised = self._outgrown(target := self.lockfile(accepted, reqs=relaxed))
         if others := {edge.child for edge in raised} - moving:
             # These had to go along, and so took their highest release. A requirement is raised as little as it can be.
-            raised = self._outgrown(self.lockfile(accepted, reqs=searcher.relaxed, moving=moving | others))
+            raised = self._outgrown(target := self.lockfile(accepted, reqs=relaxed, moving=moving | others))
+        if not (target and raised):
+            return None
         # Requirements that share a package now share one afterwards.
         versions = {edge.child: version for edge, version in sorted(raised.items(), key=lambda item: key(item[1]))}
         raises = {}
         for edge in raised:
             operator = keeps_operators and re.match(r"[=~^](?=[^,]*$)", edge.declaration.req.strip())
             raises[place_of(edge)] = (operator[0] if operator else "") + versions[edge.child].partition("+")[0]
-        while len(raises) > 1:
-            fewer = ({place: req for place, req in raises.items() if place != spared} for spared in raises)
-            if not (
-                enough := next((r for r in fewer if self.lockfile(accepted, reqs=searcher.commands.reqs(r))), None)
-            ):
+        way = Way(raises, target) if {*raised.values()} == {*versions.values()} else self.as_written(accepted, raises)
+        while way and len(way.raises) > 1:
+            fewer = ({place: req for place, req in way.raises.items() if place != spared} for spared in way.raises)
+            if not (enough := next(filter(None, (self.as_written(accepted, each) for each in fewer)), None)):
                 break
-            raises = enough
-        return raises or None
+            way = enough
+        return way
 
     def refused(self, solution: Solution, accepted: Accepted) -> list[Drawback]:
         return [

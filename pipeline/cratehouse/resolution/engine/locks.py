@@ -29,8 +29,9 @@ class Locks:
     """What steers one resolution: an existing lockfile, patches, Rust versions, or a release that counts as yanked."""
 
     flags: Flags
-    # Pairs of a parent and the release that it is locked to, and of a release and its `--precise` replacement.
-    edges: Sequence[tuple[int, int]] = ()
+    # The lockfile's edges, as `Results.edge_numbers` gives them.
+    edges: Array | tuple[()] = ()
+    # Pairs of a release and its `--precise` replacement.
     precise: Sequence[tuple[int, int]] = ()
     has_lockfile: bool = False
     patches: Sequence[Patch] = ()
@@ -41,11 +42,11 @@ class Locks:
 
     def arrays(self) -> dict[str, Array]:
         """Returns the locked edges, `--precise` versions, Rust versions and patches as arrays for the solver."""
-        edges, precise = (np.array(pairs).reshape(-1, 2).T for pairs in (self.edges, self.precise))
-        names = ["locked_parent", "locked_child", "precise_old", "precise_new", "newer_rusts"]
-        names += ["patch_release", "patch_crate", "patch_key", "patch_prerelease"]
-        patches = np.array(self.patches).reshape(-1, len(Patch._fields)).T[:4]
-        return dict(zip(names, (*edges, *precise, np.array(self.newer_rusts), *patches), strict=True))
+        old, new = np.array(self.precise, np.int32).reshape(-1, 2).T
+        arrays = {"locked_edges": np.asarray(self.edges), "precise_old": old, "precise_new": new}
+        patches = np.array(self.patches, np.int32).reshape(-1, len(Patch._fields)).T
+        names = ("patch_release", "patch_crate", "patch_key", "patch_prerelease")
+        return arrays | {"newer_rusts": np.array(self.newer_rusts)} | dict(zip(names, patches, strict=False))
 
     def counts(self) -> dict[str, int]:
         """Returns the lengths of those arrays, and the other settings, as integers for the solver."""

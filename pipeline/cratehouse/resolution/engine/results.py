@@ -88,6 +88,10 @@ class Results:
         colliding = filter(None, (declaration, rival)) if "conflict" in (code or "") else ()
         return Failure(code or "", reason or "", tuple(map(self._arrays.declaration, colliding)))
 
+    def edge_numbers(self) -> Array:
+        """Returns the edges of the only lockfile, sorted, each as the parent's number above the child's 32 bits."""
+        return np.sort(self.release_of_variant[_owners(self._edge_ends)].astype(np.int64) << 32 | self._children)
+
     def chosen(self) -> dict[int, int]:
         """Returns the release that satisfies each declaration of the only lockfile, all by their numbers."""
         return dict(zip(self._declarations.tolist(), self._children.tolist(), strict=True))

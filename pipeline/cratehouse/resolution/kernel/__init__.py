@@ -22,6 +22,7 @@ Nothing learned from one root is kept for the next, so an answer does not depend
 | `conflicts` | Who is to blame for a failure, and what was learned |
 | `failures` | What a failure is explained by |
 | `search` | The search itself |
+| `hopeless` | The needs that no lockfile can satisfy |
 | `fixes` | The search for a lockfile without some releases, which misses none |
 | `builds` | Which packages of a lockfile a build compiles, and with which features |
 | `lockfiles` | Runs the search for each root, and writes down the result |

@@ -4,9 +4,10 @@ from cratehouse.resolution.kernel.index import Index
 from cratehouse.resolution.kernel.memory import Cached, CacheFull
 
 # What a pair stands for.
-REQUIREMENT, PINNED_REQUIREMENT, FEATURE_LIST, REQUEST, EXPANSION, HOPELESS = 1, 2, 3, 4, 5, 6
+REQUIREMENT, PINNED_REQUIREMENT, FEATURE_LIST, REQUEST, EXPANSION = 1, 2, 3, 4, 5
+PROSPECT, FACTS, REFUTATIONS = 6, 7, 8
 # The first of many kinds, which tell the platforms and the sides of a build apart.
-BUILD_EXPANSION = 7
+BUILD_EXPANSION = 9
 
 
 class Cache(Index):

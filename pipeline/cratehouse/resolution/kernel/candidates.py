@@ -21,6 +21,9 @@ UNLIMITED = 2**63 - 1
 # Why a requirement has no candidate. The highest that applies to a release of the crate is reported.
 ABSENT, NO_MATCH, ONLY_INVALID, ONLY_YANKED, TOO_LATE, ONLY_YOUNG = 1, 2, 3, 4, 5, 6
 _LOCKED_RANK = -2
+# The search for a fix takes the needs in this order. A locked release is then chosen only once it is known what the new
+# releases require of its crate, and seldom has to be undone.
+MUST_MOVE, MAY_MOVE, STAYS = 0, 1, 2
 
 
 class Candidates(Cache):
@@ -30,12 +33,11 @@ class Candidates(Cache):
     newer_rust_count: int
     newer_rusts: GivenLongs
 
-    # An existing lockfile: its edges to crates that it holds several releases of, and each release that
-    # `--precise` replaces with another.
+    # An existing lockfile: its edges, and each release that `--precise` replaces with another. An edge is one integer,
+    # with the parent above the child's 32 bits, and they are sorted.
     has_lockfile: int
     locked_edge_count: int
-    locked_parent: Given
-    locked_child: Given
+    locked_edges: GivenLongs
     precise_count: int
     precise_old: Given
     precise_new: Given
@@ -61,7 +63,8 @@ class Candidates(Cache):
     list_first: Cached
     list_size: Cached
     list_shortage: Cached
-    list_is_urgent: Cached
+    # In the search for a fix: one of the constants that say how soon a need with these candidates is taken.
+    list_turn: Cached
 
     candidate_count: int
     candidate_release: Cached
@@ -126,7 +129,8 @@ def _list_candidates(s: Candidates, dependency: int, pinned: int) -> int:
     s.list_first[new] = first
     s.list_size[new] = s.candidate_count + 1 - first
     s.list_shortage[new] = shortage
-    s.list_is_urgent[new] = s.is_fix and (flags & URGENT != 0 or s.list_size[new] <= 1)
+    is_settled = s.list_size[new] > 1 and s.release_flags[s.candidate_release[first]] & PREFERRED != 0
+    s.list_turn[new] = MUST_MOVE if not is_settled else MAY_MOVE if flags & URGENT else STAYS
     return new
 
 
@@ -234,12 +238,22 @@ def _pinned_release(s: Candidates, parent: int, dependency: int) -> int:
                 break
             release = s.patch_release[patch]
         if s.release_flags[release] & LOCKED:
-            for edge in range(s.locked_edge_count):
-                if s.locked_child[edge] == release and s.locked_parent[edge] == parent:
-                    return release
+            if s.release_flags[parent] & LOCKED and _has_edge(s, parent, release):
+                return release
             if not (lowest_locked or s.release_flags[release] & PATCH):
                 lowest_locked = release
         for update in range(s.precise_count):
             if s.precise_old[update] == release:
                 precise = s.precise_new[update]
     return lowest_locked or precise
+
+
+def _has_edge(s: Candidates, parent: int, child: int) -> bool:
+    low, high, edge = 0, s.locked_edge_count, parent << 32 | child
+    while low < high:
+        middle = (low + high) // 2
+        if s.locked_edges[middle] < edge:
+            low = middle + 1
+        else:
+            high = middle
+    return low < s.locked_edge_count and s.locked_edges[low] == edge

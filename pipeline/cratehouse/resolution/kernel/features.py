@@ -49,6 +49,8 @@ class Features(Candidates):
     # Most needs get the same release for every root, and this saves looking up its expansion.
     need_last_release: Cached
     need_last_expansion: Cached
+    # The pair under which the search for a fix keeps what it knows of the need, or 0.
+    need_prospect: Cached
 
     # The crates that must be loaded before the roots that met them can be solved, and how often they were met.
     crate_wanted: PerText
@@ -211,7 +213,7 @@ def add_need(s: Features, release: int, declaration: int) -> int:
     s.need_dependency[need] = dependency
     s.need_crate[need] = s.dependency_crate[dependency]
     s.need_request[need] = pair(s, REQUEST, names, defaults)
-    s.need_last_release[need] = 0
+    s.need_last_release[need] = s.need_prospect[need] = 0
     return need
 
 

@@ -114,7 +114,8 @@ def _solve(s: Lockfiles, root: int) -> None:
         if s.foreign_declaration:
             note(s, OTHER_REGISTRY, 0, s.foreign_declaration, s.foreign_parent, 0)
         _note_cycle(s)
-    elif not s.is_fix:
+    elif not s.has_lockfile:
+        # A project has no use for a part of a lockfile.
         _clear(s)
         _activate_members(s, root)
         take_what_resolves(s)

@@ -2,7 +2,7 @@
 
 There is a linked list, a *lane*, for each number of candidates. A need that is known to fail, and is followed only to
 find the cause, is *doomed*. Doomed needs have lanes of their own, which go first. The search for a fix has no doomed
-needs, and uses those lanes for the urgent ones.
+needs, and has a set of lanes for each `list_turn`.
 """
 
 from cratehouse.resolution.kernel.context import Context, next_stacked
@@ -45,12 +45,12 @@ def enqueue(s: Queue, expansion: int, doomed: bool) -> None:
 
     `doomed` says that the release is known to lead to a failure. Its dependencies then go to the front of the queue.
     """
-    if 2 * s.doomed_lanes >= s.search_room:
+    if 3 * s.doomed_lanes >= s.search_room:
         raise SearchFull
     first_sibling = s.entry_count + 1
     for need in range(s.expansion_last_need[expansion - 1] + 1, s.expansion_last_need[expansion] + 1):
         candidates = s.need_candidates[need]
-        lane = s.list_size[candidates] + (0 if doomed or s.list_is_urgent[candidates] else s.doomed_lanes)
+        lane = s.list_size[candidates] + s.doomed_lanes * (s.list_turn[candidates] if s.is_fix else 0 if doomed else 1)
         s.entry_count = entry = next_stacked(s, s.entry_count)
         s.entry_need[entry] = need
         s.entry_lane[entry] = lane

@@ -1,15 +1,17 @@
 """One lockfile of a project, in the solver's numbers. Most are only compared, so their objects are made on demand."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
+
+import numpy as np
 
 from cratehouse.parsing.lockfile import Lockfile, Package, is_same_source
 from cratehouse.parsing.manifest import Declaration
 from cratehouse.resolution.builds.graph import Graph
 from cratehouse.resolution.builds.patches import StandIns
 from cratehouse.resolution.engine.results import Results
+from cratehouse.resolution.store.arrays import Array
 
 
 class Numbering(dict[int, Package]):
@@ -71,16 +73,10 @@ class Solution:
         return dict(zip(self._order, children, strict=True))
 
     @cached_property
-    def ambiguous_edges(self) -> list[tuple[int, int]]:
-        """The edges that lead to a patch, or to a crate of which several releases are locked. Others need no record."""
-        numbering, by_name = self._numbering, defaultdict(list)
-        for release in self._order:
-            by_name[numbering[release].crate].append(release)
-        shared = {release for releases in by_name.values() if len(releases) > 1 for release in releases}
-        shared.update(self.numbers_of([*numbering.stand_ins.patches, *numbering.stand_ins.replacements]))
-        return [
-            (parent, child) for parent, children in self.children.items() for child in shared.intersection(children)
-        ]
+    def edge_numbers(self) -> Array:
+        if self._results:
+            return self._results.edge_numbers()
+        return np.sort([parent << 32 | child for parent, children in self.children.items() for child in children])
 
     @cached_property
     def lockfile(self) -> Lockfile:

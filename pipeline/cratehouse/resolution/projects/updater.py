@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from cratehouse.common.errors import CratehouseError
@@ -62,6 +62,9 @@ class Updater:
         self._graph, self._solver, self._ages, self._loader = graph, solver, ages, graph.manifests.loader
         self._numbering = Numbering(graph)
         self._stand_ins, self.locked = self._numbering.stand_ins, Solution(self._numbering)
+        self._around = cache(
+            lambda crate, version: self._loader.arrays.releases_around(crate, self._loader.key(version))
+        )
         self._rewritten: dict[frozenset[Rewritten], dict[int, int]] = {}
 
     def crate(self, package: Package) -> str | None:
@@ -98,7 +101,7 @@ class Updater:
 
         Unlike an update, it may move any package up, and it takes no account of a minimum publish age.
         """
-        loader, unpinned = self._loader, [*steering.lowered, *self._stand_ins.lacking]
+        unpinned = [*steering.lowered, *self._stand_ins.lacking]
         flags: Flags = [
             (list(solution.releases), PREFERRED),
             (list(solution.releases.difference(solution.numbers_of(unpinned))), LOCKED),
@@ -107,14 +110,14 @@ class Updater:
         ]
         for package in steering.moving:
             if crate := self.crate(package):
-                lower, higher = loader.arrays.releases_around(crate, loader.key(package.version))
+                lower, higher = self._around(crate, package.version)
                 both = slice(lower.start, higher.stop)
                 flags += [
                     (both, index.URGENT | index.GUESSED * steering.ignores_features),
                     (higher, index.NEAREST_FIRST),
                 ]
                 flags += [(lower, index.SHUNNED)] * (package in unpinned)
-        locks = Locks(flags, solution.ambiguous_edges, is_fix=True, requires_rust=steering.requires_rust)
+        locks = Locks(flags, solution.edge_numbers, is_fix=True, requires_rust=steering.requires_rust)
         solved = self._solved(locks, steering.reqs, prefers_rust=True)
         return None if isinstance(solved, Failure) else solved
 
@@ -135,7 +138,7 @@ class Updater:
         # Cargo takes a yanked release if `--precise` names it.
         named = [new for _, new in precise if loader.arrays.of_releases("flags", [new])[0] & index.YANKED]
         flags: Flags = [([*solution.releases.difference(updated), *named], PREFERRED), (list(fixed), LOCKED)]
-        return Locks(flags, [edge for edge in solution.ambiguous_edges if fixed.issuperset(edge)], precise)
+        return Locks(flags, solution.edge_numbers, precise)
 
     def _has_new_requirement(self, solution: Solution, reqs: frozenset[Rewritten]) -> bool:
         # Any lockfile that the solver makes meets the requirements that the project's own lockfile meets.
