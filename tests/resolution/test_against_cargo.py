@@ -77,7 +77,7 @@ def read_graph(resolver, cargo):
 
 
 def update(resolver, graph, updates):
-    updater = resolver.updater(graph)
+    [updater] = resolver.updaters([graph])
     return updater.update(updater.locked, updates)
 
 

@@ -1,6 +1,7 @@
 """Puts the packages of projects into a table, on which `sql/queries/projects/findings.sql` finds what is wrong."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from string import Template
 from typing import Any, NamedTuple
 
@@ -47,13 +48,13 @@ class Entry(NamedTuple):
 def table_of(entries: Sequence[Entry], hazards: Hazards) -> pa.Table:
     """Returns the table `packages`. Only a package of the project's lockfile has a `depth`."""
     depths = {locked: _depths(locked) for locked in {entry.locked for entry in entries}}
-    rows = []
+    rows, redact = [], cache(credentials.redact)
     for place, (locked, (package, lockfile, scopes, _), own) in enumerate(entries):
         (name, version, source), resolver = package, locked.resolver
         crate = None if own else lockfile.crates.get(package)
         rows.append(
             (
-                *(locked.project.name, name, version, source and credentials.redact(source)),
+                *(locked.project.name, name, version, source and redact(source)),
                 (own and own.get("scope")) or scopes.scope(package),
                 *(crate, crate and resolver.registries.registry_of(crate), crate and resolver.version_key(version)),
                 *(lockfile.checksums.get(package), own and own["kind"]),

@@ -40,13 +40,13 @@ class Locked:
     trouble: Failure | CratehouseError | None = None
 
     @classmethod
-    def of(cls, resolver: Resolver, project: Project, lockfile: Lockfile | None, platform: Platform | None) -> "Locked":
-        """Reads a project whose `lockfile` has been through `Resolver.identify`. Without one, the project is resolved."""
-        workspace = project.workspace
-        graph = resolver.graph(lockfile, workspace) if lockfile else resolver.unlocked(workspace)
-        updater = resolver.updater(graph)
+    def of(
+        cls, resolver: Resolver, project: Project, platform: Platform | None, graph: Graph, updater: Updater
+    ) -> "Locked":
+        """Finds out whether the lockfile of `graph` is stale. A project that has none is resolved."""
+        lockfile, workspace = graph.lockfile, project.workspace
         locked = cls(resolver, project, platform, graph, updater, updater.locked)
-        if not lockfile:
+        if not project.lockfile:
             if isinstance(solved := updater.update(updater.locked, None), Failure):
                 raise CratehouseError(solved.reason)
             return replace(locked, graph=solved.graph, start=solved)

@@ -10,6 +10,7 @@ import pyarrow as pa
 from cratehouse.audit.base import mark_those_in_base, projects_at_base, source_changes
 from cratehouse.audit.findings import Entry, found_in, table_of
 from cratehouse.audit.fixes.search import at_least
+from cratehouse.audit.fixes.unwanted import lower_bounds
 from cratehouse.audit.hazards import Hazards
 from cratehouse.audit.locked import Locked
 from cratehouse.audit.model import Audit, PackageChange, UnusedIgnore
@@ -100,7 +101,9 @@ def audit_projects(
         own = [*stale_lockfile(locked), *source_changes(before.uses if before else [], locked.uses)]
         entries += [*(Entry(locked, use) for use in locked.uses), *(Entry(locked, *finding) for finding in own)]
     packages, rows = table_of(entries, hazards), defaultdict(list)
-    for row in found_in(db, resolver, packages):
+    found = list(found_in(db, resolver, packages))
+    resolver.load_versions(lower_bounds({req for row in found for req in row.get("patched", ())}))
+    for row in found:
         locked, use, fields = entries[row["place"]]
         rows[locked].append((use, row | (fields or {})))
     audited = []
@@ -120,9 +123,7 @@ def _read(
     parsed = {project: project.lockfile for project in projects if project.lockfile and not project.error}
     lockfiles = dict(zip(parsed, resolver.identify(list(parsed.values())), strict=True))
     # Loading takes about as long for many crates and requirements as for one, so all that is likely is named at once.
-    own = (manifest for project in projects for manifest in (*project.workspace.members, *project.workspace.others))
-    reqs = {declaration.req for manifest in own for declaration in manifest.declarations}
-    reqs |= {at_least(package.version) for lockfile in lockfiles.values() for package in lockfile.crates}
+    reqs = {at_least(package.version) for lockfile in lockfiles.values() for package in lockfile.crates}
     affected = {
         lockfile: [
             package for package, crate in lockfile.crates.items() if hazards.advisories_of(crate, package.version)
@@ -130,17 +131,21 @@ def _read(
         for lockfile in lockfiles.values()
     }
     resolver.prepare_updates(affected, reqs)
-    read: list[Locked | Project] = []
-    for project in projects:
-        cause = project.error or _refusal(resolver, project, lockfile := lockfiles.get(project))
+    errors = {project: project.error or _refusal(resolver, project, lockfiles.get(project)) for project in projects}
+    graphs = {
+        project: resolver.graph(lockfiles[project], project.workspace)
+        if project.lockfile
+        else resolver.unlocked(project.workspace)
+        for project in projects
+        if not errors[project]
+    }
+    read = {}
+    for (project, graph), updater in zip(graphs.items(), resolver.updaters([*graphs.values()]), strict=True):
         try:
-            read.append(
-                replace(project, error=cause) if cause else Locked.of(resolver, project, lockfile, choices.platform)
-            )
+            read[project] = Locked.of(resolver, project, choices.platform, graph, updater)
         except CratehouseError as error:
-            cause = f"{project.path} has no lockfile, and none could be made from the warehouse: {error}"
-            read.append(replace(project, error=cause))
-    return read
+            errors[project] = f"{project.path} has no lockfile, and none could be made from the warehouse: {error}"
+    return [read.get(project) or replace(project, error=errors[project]) for project in projects]
 
 
 def _refusal(resolver: Resolver, project: Project, lockfile: Lockfile | None) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from functools import cache
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
@@ -60,12 +61,17 @@ class Resolver:
         self._ages = PublishAges(loader)
         self._candidates: dict[str, list[Release]] = {}
         self._releases: dict[tuple[str, str], Release | None] = {}
+        self.numbers = cache(self._numbers)
         # A cursor that can be used while a query of `db` runs.
         self.cursor = loader.reader.db
 
     def version_key(self, version: str) -> str:
         """Returns a text that sorts as the version does, like `semver_key`. It is empty for an invalid version."""
         return self._loader.key(version)
+
+    def load_versions(self, versions: Iterable[str]) -> None:
+        """Announces versions that `version_key` will be asked for. One query for all is quicker than one for each."""
+        self._loader.load_keys(versions)
 
     def is_requirement(self, req: str) -> bool:
         return bool(self._loader.bounds(req))
@@ -108,6 +114,10 @@ class Resolver:
                 release for release in releases[low:high] if not release.is_prerelease or bounds.hold(release.key)
             ]
         return releases
+
+    def _numbers(self, crate: str, versions: frozenset[str]) -> frozenset[int]:
+        """Returns the numbers of those of the crate's candidates that have one of these versions."""
+        return frozenset(release.number for release in self.candidates(crate) if release.version in versions)
 
     def hidden_until(self, release: Release, workspace: Workspace) -> datetime | None:
         """Returns when the release reaches the workspace's minimum publish age, in UTC, or None if it already has."""
@@ -199,6 +209,8 @@ class Resolver:
 
     def prepare_updates(self, to_update: Mapping[Lockfile, Collection[Package]], reqs: Iterable[str]) -> None:
         """Loads at once `reqs`, and the crates that updating these packages or their dependents is likely to need."""
+        updated = sum(len(lockfile.dependencies) * (1 + len(packages)) for lockfile, packages in to_update.items())
+        self._solver.expect(_STEPS_PER_UPDATED_PACKAGE * updated)
         self._loader.load_reqs(reqs)
         above = {
             lockfile.crates.get(package)
@@ -208,22 +220,24 @@ class Resolver:
         self._loader.load_for_updates(
             {crate for lockfile in to_update for crate in lockfile.crates.values()}, set(filter(None, above))
         )
-        updated = sum(len(lockfile.dependencies) * (1 + len(packages)) for lockfile, packages in to_update.items())
-        self._solver.expect(_STEPS_PER_UPDATED_PACKAGE * updated)
 
     def graph(self, lockfile: Lockfile, workspace: Workspace) -> Graph:
         """Joins a lockfile with the manifests of its packages."""
         return Graph.of(self._manifests, lockfile, workspace)
 
-    def updater(self, graph: Graph) -> Updater:
-        """Returns what updates a project's lockfile. The manifests that `graph` lacks are guessed.
+    def updaters(self, graphs: Sequence[Graph]) -> list[Updater]:
+        """Returns for each project what updates its lockfile. The manifests that its graph lacks are guessed.
 
         As in Cargo, each path package is at the version that its manifest gives now.
         """
-        lockfile = with_todays_versions(graph.lockfile, graph.workspace) if graph.workspace.is_whole else graph.lockfile
-        if lockfile.dependencies.keys() != graph.lockfile.dependencies.keys():
-            graph = self.graph(lockfile, graph.workspace)
-        return Updater(with_guesses(graph), self._solver, self._ages)
+        Graph.load_own(graphs)
+        updaters = []
+        for graph in graphs:
+            lockfile = with_todays_versions(graph.lockfile, graph.workspace) if graph.workspace.is_whole else None
+            is_same = not lockfile or lockfile.dependencies.keys() == graph.lockfile.dependencies.keys()
+            current = self.graph(lockfile, graph.workspace) if lockfile and not is_same else graph
+            updaters.append(Updater(with_guesses(current), self._solver, self._ages))
+        return updaters
 
     @property
     def registries(self) -> Registries:

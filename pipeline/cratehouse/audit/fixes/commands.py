@@ -73,28 +73,28 @@ class Commands:
 
     def _steps(self, trial: Trial, target: Solution, wrong: Set[Package], used: set[object]) -> Iterator[Trial]:
         """Yields the project after each command that may come next. `used` keeps a release from being pinned twice."""
-        lockfile = trial.solution.lockfile
-        moving = trial.solution.without(target) & lockfile.crates.keys()
+        solution = trial.solution
+        moving = set(filter(self._locked.updater.crate, solution.without(target)))
 
         def turn(package: Package) -> tuple[bool, int, Package]:
             # A parent takes its dependencies along. But a package that an earlier command has brought in is itself
             # at fault more often than its parent is.
-            is_new, height = package not in self._locked.start, len(lockfile.above([package]))
+            is_new, height = package not in self._locked.start, len(solution.above([package]))
             return is_new, -height if is_new else height, package
 
-        pending = sorted(moving & lockfile.above(wrong), key=turn)
+        pending = sorted(moving & solution.above(wrong), key=turn)
         for place, package in enumerate(pending):
             if (goal := self._counterpart(package, target)) and goal not in used:
                 after = self.run(trial, Update(package, goal.version if goal.is_published else None))
                 if isinstance(after, Failure):
                     # What Cargo held in place must move first.
-                    rivals = (copy for need in after.requirements for copy in lockfile.packages_of(need.crate))
-                    pending[place + 1 : place + 1] = sorted(moving & lockfile.above(rivals) - {*pending}, key=turn)
+                    rivals = (copy for need in after.requirements for copy in solution.copies(need.crate))
+                    pending[place + 1 : place + 1] = sorted(moving & solution.above(rivals) - {*pending}, key=turn)
                 elif package not in after.solution:
                     used.add(goal)
                     yield after
         # These packages can move only together, and Cargo allows no `--precise` then.
-        tops = [package for package in pending if len(lockfile.above([package]) & {*pending}) == 1]
+        tops = [package for package in pending if len(solution.above([package]) & {*pending}) == 1]
         for packages in dict.fromkeys(tuple(sorted(together)) for together in (tops, moving)):
             if packages and packages not in used:
                 used.add(packages)
@@ -112,12 +112,8 @@ class Commands:
         return next(iter([*alike, *higher, *reversed(copies)]), None)
 
     def _arguments(self, solution: Solution, updates: tuple[Update, ...]) -> Iterator[str]:
-        locked = (*solution.lockfile.dependencies, *solution.lockfile.unused_patches)
         for package, precise in updates:
-            has_namesake = [other.version for other in locked if other.crate == package.crate].count(
-                package.version
-            ) > 1
-            source = f"{credentials.redact(package.source or '')}#" * has_namesake
+            source = f"{credentials.redact(package.source or '')}#" if solution.has_namesake(package) else ""
             yield from (
                 "-p",
                 f"{source}{package.crate}@{package.version}",

@@ -28,7 +28,7 @@ class Fixer(Searcher):
 
     def __init__(self, locked: Locked, hazards: Hazards) -> None:
         super().__init__(locked, hazards)
-        self._found: list[Trial] = []
+        self._found: list[tuple[Unwanted, Trial]] = []
 
     def refresh(self) -> Fix:
         """Returns the fix of a stale lockfile."""
@@ -42,13 +42,17 @@ class Fixer(Searcher):
         """Returns the fix that gets the `unwanted` releases out of the lockfile, or the reason that there is none."""
         if isinstance(self.locked.trouble, Failure) or not unwanted.within(self.locked.start):
             return self.refresh()
+        for easier, trial in self._found:
+            # A package often has several advisories, and the best fix of one is that of another which rules out more.
+            if easier.is_part_of(unwanted) and not unwanted.within(trial.solution):
+                return self.described(trial, unwanted)
         search = Search(self, [unwanted])
         try:
             for rust, edits, findings in _WAYS:
                 accepted = rust + findings
                 if trial := search.trial(accepted, search.raised(accepted) if edits else search.as_written(accepted)):
-                    self._found.append(trial)
-                    return self.described(trial, unwanted.lacking if edits else None)
+                    self._found.append((unwanted, trial))
+                    return self.described(trial, unwanted)
             for rust, edits, findings in _WAYS:
                 accepted = [*rust, *findings, Harm.TOO_YOUNG]
                 solution = search.lockfile(accepted, reqs=self.relaxed if edits else frozenset())
@@ -63,9 +67,9 @@ class Fixer(Searcher):
 
         For example, downgrading a hijacked crate also removes the malicious crate that it brought in.
         """
-        return next((self.described(trial) for trial in self._found if not unwanted.within(trial.solution)), None)
+        return next((self.described(trial) for _, trial in self._found if not unwanted.within(trial.solution)), None)
 
-    def described(self, trial: Trial, remark: str | None = None) -> Fix:
+    def described(self, trial: Trial, unwanted: Unwanted | None = None) -> Fix:
         """Describes the manifest edits and Cargo commands of `trial` as a `Fix` for the user."""
         changes = sorted(self.changes(trial.raises).values(), key=lambda change: (change.package, change.dependency))
         summary = " && ".join(map(shlex.join, trial.commands))
@@ -74,7 +78,8 @@ class Fixer(Searcher):
             files = " and ".join(dict.fromkeys(change.file or "Cargo.toml" for change in changes))
             is_plain = summary == "cargo update --workspace"
             summary = f"Raise {raised} in {files}" + ("" if is_plain else f", then: {summary}")
-        notes = " ".join(filter(None, [*self.notes(trial.solution), remark]))
+        lacking = unwanted.lacking if unwanted and changes else None
+        notes = " ".join(filter(None, [*self.notes(trial.solution), lacking]))
         return Fix(
             kind="manifest" if changes else "update",
             summary=f"{summary}  # {notes}" if notes else summary,

@@ -46,6 +46,7 @@ class Harms:
         self._bans = [(file.origin, ban) for file in locked.project.settings for ban in file.bans]
         self.of = cache(lambda solution: [*self.between(locked.start, solution), *self._two_names(solution)])
         self._of_move, self._of_crate = cache(self._drawbacks), cache(self._harmful)
+        self._may_harm = cache(self._is_in_question)
 
     @cached_property
     def own_edges(self) -> list[Edge]:
@@ -62,9 +63,17 @@ class Harms:
 
     def between(self, before: Solution, after: Solution) -> list[Drawback]:
         """Lists the drawbacks of the packages that `after` locks and `before` does not."""
-        moves = moves_among(self._resolver, before.without(after), after.without(before))
+        # Pairing the old packages with the new ones takes long, and few crates are in question.
+        added = after.without(before)
+        names = {package.crate for package in added if self._may_harm(package)}
+        gone, added = ({each for each in some if each.crate in names} for some in (before.without(after), added))
+        moves = moves_among(self._resolver, gone, added)
         found = (drawback for _, old, new in moves if new for drawback in self._of_move(old, new))
         return [each for each in found if each.harm is not Harm.BANNED or not self._is_wrapped(each.package, after)]
+
+    def _is_in_question(self, new: Package) -> bool:
+        copies = self._locked.start.copies(self._locked.updater.crate(new) or "")
+        return any(self._of_move(old, new) for old in (None, *copies))
 
     def _drawbacks(self, old: Package | None, new: Package) -> list[Drawback]:
         crate = self._locked.updater.crate(new)

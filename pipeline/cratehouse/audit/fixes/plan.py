@@ -40,13 +40,20 @@ def plan_for(fixer: Fixer, findings: Findings, options: PlanOptions) -> tuple[Pl
                 return search.trial([], search.as_written([], way.raises)) or search.trial(accepted, way)
         return None
 
+    def may_fit(goal: Unwanted) -> bool:
+        # The search for the finding's own fix has asked the solver the same.
+        reqs = fixer.relaxed if options.with_manifests else frozenset()
+        with suppress(CratehouseError):
+            return any(Search(fixer, [goal]).lockfile([Harm.NEWER_RUST], reqs=each) for each in (frozenset(), reqs))
+        return False
+
     fixable = (
         unwanted
         for finding, unwanted in findings
         if unwanted and finding.fix.kind in ("update", "manifest")
         if not options.only or finding.is_among(options.only)
     )
-    goals = [goal for goal in dict.fromkeys([*fixable, *_young(fixer)]) if attempt([goal])]
+    goals = list(dict.fromkeys([*filter(may_fit, fixable), *_young(fixer)]))
     if not (trial := attempt(goals) if goals else None):
         # The fixes do not all fit together, so the worst findings have their way.
         trial, chosen = fixer.commands.start, list[Unwanted]()

@@ -63,11 +63,11 @@ class Search:
             return None
         # Another advisory is put up with only in those crates that cannot do without.
         target, forbidden = way.target, self.steering.forbidden
-        for drawback in self._searcher.harms.of(target):
-            if drawback.harm is Harm.NEW_FINDING:
-                more = forbidden | self._searcher.harms.alike(drawback)
-                if better := self.lockfile(accepted, reqs=commands.reqs(way.raises), forbidden=more):
-                    target, forbidden = better, more
+        brought = [drawback for drawback in self._searcher.harms.of(target) if drawback.harm is Harm.NEW_FINDING]
+        for drawback in brought if len(brought) > 1 else ():
+            more = forbidden | self._searcher.harms.alike(drawback)
+            if better := self.lockfile(accepted, reqs=commands.reqs(way.raises), forbidden=more):
+                target, forbidden = better, more
         # Where a newer Rust is needed anyway, a command for each package that needs it would gain nothing.
         no_matter = {Harm.NEWER_RUST}.intersection(accepted)
         trial = commands.towards(trial, target, lambda solution: self._wrong(solution, no_matter))
@@ -152,14 +152,7 @@ class Search:
         }
 
     def _numbers(self, versions: Iterable[tuple[str, frozenset[str]]]) -> frozenset[int]:
-        candidates = self._resolver.candidates
-        return frozenset(
-            release.number
-            for crate, some in versions
-            if some
-            for release in candidates(crate)
-            if release.version in some
-        )
+        return frozenset[int]().union(*(self._resolver.numbers(crate, some) for crate, some in versions if some))
 
 
 def relaxed(edge: Edge, lowest: str | None = None) -> Rewritten:

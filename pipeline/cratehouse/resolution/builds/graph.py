@@ -113,11 +113,16 @@ class Graph:
         if package not in self.own:
             return self.manifests.of_release(self.releases.get(package, 0))
         if not self.loaded:
-            self.manifests.loader.load_reqs(
-                declaration.req for own in self.own.values() for declaration in own.declarations
-            )
-            self.loaded.update(self.manifests.of_own(self.own, self._target))
+            self.load_own([self])
         return self.loaded[package]
+
+    @staticmethod
+    def load_own(graphs: Sequence["Graph"]) -> None:
+        """Gives the solver the manifests of these projects' own packages. That takes as long for one as for many."""
+        if graphs:
+            found = graphs[0].manifests.of_own([(graph.own, graph._target) for graph in graphs])
+            for graph, manifests in zip(graphs, found, strict=True):
+                graph.loaded.update(manifests)
 
     def outside_package(self, declaration: Declaration) -> Package | None:
         """Returns the package that a path or git dependency points at, or None if we have no manifest for it."""

@@ -14,6 +14,8 @@ from cratehouse.resolution.store.arrays import OWN_MARK
 from cratehouse.resolution.store.loader import Loader
 
 _ALWAYS_OFFERED = frozenset(["default", ""]) | EVERY_FEATURE
+# Tells what a package's declaration is a dependency on: an own package, a crate's name, or None if that is unknown.
+Target = Callable[[Package, Declaration], Package | str | None]
 
 
 class PackageManifest:
@@ -59,35 +61,34 @@ class PackageManifests:
         return self._of_releases[release]
 
     def of_own(
-        self, manifests: Mapping[Package, OwnManifest], target: Callable[[Package, Declaration], Package | str | None]
-    ) -> dict[Package, PackageManifest]:
-        """Loads a project's own packages into the solver, and returns their manifests.
-
-        `target` tells what a declaration is a dependency on: an own package, a crate's name, or None if that is
-        unknown.
-        """
-        names = {package: f"{package.crate}{OWN_MARK}{next(self._serials)}" for package in manifests}
-
-        def for_solver(package: Package, declaration: Declaration) -> Declaration:
-            if isinstance(found := target(package, declaration), str):
-                return replace(declaration, crate=found, elsewhere=False)
-            return (
-                replace(declaration, crate=names[found], req="*", elsewhere=False)
-                if found
-                else replace(declaration, elsewhere=True)
-            )
-
-        spelled = {
-            names[package]: replace(
-                manifest, declarations=[for_solver(package, declaration) for declaration in manifest.declarations]
-            )
-            for package, manifest in manifests.items()
-        }
-        releases = self.loader.load_own(spelled) if spelled else []
-        return {
-            package: self._manifest(release, manifest.declarations)
-            for (package, manifest), release in zip(manifests.items(), releases, strict=True)
-        }
+        self, projects: Sequence[tuple[Mapping[Package, OwnManifest], Target]]
+    ) -> list[dict[Package, PackageManifest]]:
+        """Loads the own packages of some projects into the solver, and returns their manifests."""
+        spelled, names = dict[str, OwnManifest](), list[dict[Package, str]]()
+        self.loader.load_reqs(
+            need.req for own, _ in projects for manifest in own.values() for need in manifest.declarations
+        )
+        for manifests, target in projects:
+            names.append({package: f"{package.crate}{OWN_MARK}{next(self._serials)}" for package in manifests})
+            for package, manifest in manifests.items():
+                needs = [_for_solver(need, target(package, need), names[-1]) for need in manifest.declarations]
+                spelled[names[-1][package]] = replace(manifest, declarations=needs)
+        releases = dict(zip(spelled, self.loader.load_own(spelled) if spelled else [], strict=True))
+        return [
+            {
+                package: self._manifest(releases[name], manifests[package].declarations)
+                for package, name in named.items()
+            }
+            for (manifests, _), named in zip(projects, names, strict=True)
+        ]
 
     def _manifest(self, release: int, declarations: Sequence[Declaration]) -> PackageManifest:
         return PackageManifest(self.activator, release, declarations, self.loader.arrays.features(release))
+
+
+def _for_solver(declaration: Declaration, target: Package | str | None, names: Mapping[Package, str]) -> Declaration:
+    if isinstance(target, str):
+        return replace(declaration, crate=target, elsewhere=False)
+    if target:
+        return replace(declaration, crate=names[target], req="*", elsewhere=False)
+    return replace(declaration, elsewhere=True)

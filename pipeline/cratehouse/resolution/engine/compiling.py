@@ -45,17 +45,7 @@ _INLINED = {
     *("take", "_begin_need", "_satisfy", "_next_candidate", "rival_of", "is_at_limit", "_save_frame", "_try"),
     *("add_edge", "expand_need", "activate_with", "activate", "consult", "enqueue", "next_stacked", "save_sizes"),
     *("_is_transitive", "_add_row", "_are_alike", "release_precedes", "precedes"),
-    *("_choose", "may_work", "is_hopeless", "_is_sound", "_is_known_hopeless", "_is_worth_a_look", "prospect"),
-    *(
-        "_age_of",
-        "_is_refuted",
-        "_has_refuted_need",
-        "_record_entries",
-        "_rank",
-        "_obstacle",
-        "_accepts_prerelease",
-        "_matching_patch",
-    ),
+    *("_first_edge_from", "_rank", "_obstacle", "_accepts_prerelease"),
     *("_follow_links", "_ask", "_widened", "is_built"),
 }
 

@@ -1,7 +1,6 @@
 """A project's locked versions, patches and Rust versions, in the form that the solver's search reads."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -24,12 +23,11 @@ class Patch(NamedTuple):
     compatible_range: int
 
 
-@dataclass(frozen=True, eq=False)
-class Locks:
+class Locks(NamedTuple):
     """What steers one resolution: an existing lockfile, patches, Rust versions, or a release that counts as yanked."""
 
     flags: Flags
-    # The lockfile's edges, as `Results.edge_numbers` gives them.
+    # The lockfile's edges, as the kernel's `locked_edges`.
     edges: Array | tuple[()] = ()
     # Pairs of a release and its `--precise` replacement.
     precise: Sequence[tuple[int, int]] = ()
@@ -41,12 +39,12 @@ class Locks:
     requires_rust: bool = False
 
     def arrays(self) -> dict[str, Array]:
-        """Returns the locked edges, `--precise` versions, Rust versions and patches as arrays for the solver."""
-        old, new = np.array(self.precise, np.int32).reshape(-1, 2).T
-        arrays = {"locked_edges": np.asarray(self.edges), "precise_old": old, "precise_new": new}
-        patches = np.array(self.patches, np.int32).reshape(-1, len(Patch._fields)).T
+        """Returns the arrays for the solver. Those that are empty are left out, since their count is 0."""
+        columns = dict(zip(("precise_old", "precise_new"), zip(*self.precise, strict=True), strict=False))
         names = ("patch_release", "patch_crate", "patch_key", "patch_prerelease")
-        return arrays | {"newer_rusts": np.array(self.newer_rusts)} | dict(zip(names, patches, strict=False))
+        columns |= dict(zip(names, zip(*self.patches, strict=True), strict=False))
+        named = {"locked_edges": self.edges, "newer_rusts": self.newer_rusts, **columns}
+        return {name: np.asarray(values) for name, values in named.items() if len(values)}
 
     def counts(self) -> dict[str, int]:
         """Returns the lengths of those arrays, and the other settings, as integers for the solver."""

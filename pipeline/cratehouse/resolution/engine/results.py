@@ -88,9 +88,13 @@ class Results:
         colliding = filter(None, (declaration, rival)) if "conflict" in (code or "") else ()
         return Failure(code or "", reason or "", tuple(map(self._arrays.declaration, colliding)))
 
-    def edge_numbers(self) -> Array:
-        """Returns the edges of the only lockfile, sorted, each as the parent's number above the child's 32 bits."""
-        return np.sort(self.release_of_variant[_owners(self._edge_ends)].astype(np.int64) << 32 | self._children)
+    def edges_by_number(self) -> tuple[Array, Array]:
+        """Returns the parent and the child of each edge of the only lockfile, as release numbers."""
+        return self.release_of_variant[_owners(self._edge_ends)], self._children
+
+    def fingerprint(self) -> bytes:
+        """Returns bytes that are equal for two searches of one project exactly if their lockfiles are."""
+        return b"".join(array.tobytes() for array in (self.release_of_variant, self._declarations, self._children))
 
     def chosen(self) -> dict[int, int]:
         """Returns the release that satisfies each declaration of the only lockfile, all by their numbers."""

@@ -67,6 +67,7 @@ class Solver:
         self._room = {"cache": 1 << 16, "search": 1 << 14}
         self._state: State | None = None
         self._locks = NO_LOCKS
+        self._roots, self._of_roots = list[Root](), dict[str, Array]()
         self._built_for: Platforms | None = None
         # For all calls together, so that many small ones also lead to compiling.
         self._steps_allowed = _most_interpreted_steps()
@@ -83,7 +84,7 @@ class Solver:
         With `built_for`, the results also tell which packages a build for those platforms compiles.
         """
         self.expect(len(roots) * _STEPS_PER_ROOT)
-        if self._state and locks != self._locks:
+        if self._state and locks is not self._locks:
             empty_cache(self._state.fields)
         self._locks, self._built_for = locks, built_for
         # The cache serves one date and Rust version at a time.
@@ -102,7 +103,10 @@ class Solver:
         The numbers of the crates that the other searches lacked are added to `wanted`.
         """
         ranges = {patch.release: patch.compatible_range for patch in self._locks.patches if patch.compatible_range}
-        given = self._arrays.changed(self._locks.flags, ranges) | self._locks.arrays() | _arrays_of_roots(roots)
+        # A project is solved many times in a row.
+        if roots != self._roots:
+            self._roots, self._of_roots = roots, _arrays_of_roots(roots)
+        given = self._arrays.named | self._locks.arrays() | self._of_roots
         next_root = 0
         while next_root < len(roots):
             if self._check:
@@ -115,7 +119,8 @@ class Solver:
             # A run that is cut short leaves the state in the middle of a root.
             self._state = None
             try:
-                search(ctypes.addressof(s)) if search else solve_roots(s)
+                with self._arrays.altered(self._locks.flags, release_range=ranges):
+                    search(ctypes.addressof(s)) if search else solve_roots(s)
                 self._state = state
             except OutOfSteps:
                 self._compiled = True

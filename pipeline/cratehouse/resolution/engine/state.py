@@ -41,7 +41,9 @@ class State:
 
     def __init__(self, sizes: Mapping[str, int], compiled: bool) -> None:
         self.sizes, self.compiled = sizes, compiled
+        # The arrays in the search's types, and as they were given.
         self.arrays: dict[str, Array] = {}
+        self._given: dict[str, Array] = {}
         fields: Any = _Struct() if compiled else Lockfiles()
         self.fields = fields
         for place, (name, array) in enumerate(FIELDS.items()):
@@ -56,7 +58,8 @@ class State:
     def give(self, arrays: Mapping[str, Array]) -> None:
         """Lets the solver's search use these arrays, by name. A name that the search does not declare is ignored."""
         for name, values in arrays.items():
-            if (field := FIELDS.get(name)) and values is not self.arrays.get(name):
+            if values is not self._given.get(name) and (field := FIELDS.get(name)):
+                self._given[name] = values
                 self.arrays[name] = array = np.ascontiguousarray(values, field.dtype)
                 # Python reads a memoryview twice as fast as an array, and gets integers that cannot overflow.
                 setattr(self.fields, name, array.ctypes.data if self.compiled else array.data)

@@ -5,9 +5,9 @@ from cratehouse.resolution.kernel.memory import Cached, CacheFull
 
 # What a pair stands for.
 REQUIREMENT, PINNED_REQUIREMENT, FEATURE_LIST, REQUEST, EXPANSION = 1, 2, 3, 4, 5
-PROSPECT, FACTS, REFUTATIONS = 6, 7, 8
+PROSPECT, FACTS, REFUTATIONS, PINNED_RELEASE = 6, 7, 8, 9
 # The first of many kinds, which tell the platforms and the sides of a build apart.
-BUILD_EXPANSION = 9
+BUILD_EXPANSION = 10
 
 
 class Cache(Index):

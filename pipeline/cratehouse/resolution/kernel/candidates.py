@@ -1,6 +1,6 @@
 """The releases that Cargo may choose for a requirement, in the order in which it tries them."""
 
-from cratehouse.resolution.kernel.cache import PINNED_REQUIREMENT, REQUIREMENT, Cache, next_cached, pair
+from cratehouse.resolution.kernel.cache import PINNED_RELEASE, PINNED_REQUIREMENT, REQUIREMENT, Cache, next_cached, pair
 from cratehouse.resolution.kernel.index import (
     FORBIDDEN,
     INVALID,
@@ -34,7 +34,7 @@ class Candidates(Cache):
     newer_rusts: GivenLongs
 
     # An existing lockfile: its edges, and each release that `--precise` replaces with another. An edge is one integer,
-    # with the parent above the child's 32 bits, and they are sorted.
+    # with the parent above the child's 32 bits. They are sorted, and begin with an edge from 0 to each of its releases.
     has_lockfile: int
     locked_edge_count: int
     locked_edges: GivenLongs
@@ -65,6 +65,7 @@ class Candidates(Cache):
     list_shortage: Cached
     # In the search for a fix: one of the constants that say how soon a need with these candidates is taken.
     list_turn: Cached
+    list_is_urgent: Cached
 
     candidate_count: int
     candidate_release: Cached
@@ -79,12 +80,23 @@ def candidates_of(s: Candidates, parent: int, dependency: int) -> int:
         s.dependency_low[dependency] = _lowest_from(s, crate, s.req_low[req])
         s.dependency_high[dependency] = _lowest_from(s, crate, s.req_high[req])
     key = pair(s, REQUIREMENT, crate, req)
-    pinned = _pinned_release(s, parent, dependency) if s.has_lockfile else 0
-    if pinned:
-        key = pair(s, PINNED_REQUIREMENT, key, pinned)
-    if not s.pair_result[key]:
-        s.pair_result[key] = _list_candidates(s, dependency, pinned)
-    return s.pair_result[key]
+    if s.pair_result[key]:
+        return s.pair_result[key]
+    low, high = s.dependency_low[dependency], s.dependency_high[dependency]
+    at = _first_edge_from(s, low)
+    # The parent matters only if the lockfile offers a choice.
+    has_choice = s.patch_count > 0 or (at + 1 < s.locked_edge_count and s.locked_edges[at + 1] < high)
+    pinned = _pinned_release(s, parent, dependency, at)
+    if pinned and not s.patch_count and not s.req_prerelease_count[req] and low <= pinned < high:
+        # Many requirements are met by one locked release, and so have the same candidates.
+        alike = pair(s, PINNED_RELEASE, pinned, high)
+    else:
+        alike = pair(s, PINNED_REQUIREMENT, key, pinned) if pinned or has_choice else key
+    if not s.pair_result[alike]:
+        s.pair_result[alike] = _list_candidates(s, dependency, pinned)
+    if not has_choice:
+        s.pair_result[key] = s.pair_result[alike]
+    return s.pair_result[alike]
 
 
 def _list_candidates(s: Candidates, dependency: int, pinned: int) -> int:
@@ -124,11 +136,13 @@ def _list_candidates(s: Candidates, dependency: int, pinned: int) -> int:
         if rank % 2:
             _reverse(s, start, s.candidate_count)
         rank = next_rank
-    _mark_runs(s, first, s.candidate_count + 1)
+    if not s.is_fix:
+        _mark_runs(s, first, s.candidate_count + 1)
     s.list_count = new = next_cached(s, s.list_count)
     s.list_first[new] = first
     s.list_size[new] = s.candidate_count + 1 - first
     s.list_shortage[new] = shortage
+    s.list_is_urgent[new] = flags & URGENT != 0
     is_settled = s.list_size[new] > 1 and s.release_flags[s.candidate_release[first]] & PREFERRED != 0
     s.list_turn[new] = MUST_MOVE if not is_settled else MAY_MOVE if flags & URGENT else STAYS
     return new
@@ -216,20 +230,21 @@ def _mark_runs(s: Candidates, first: int, end: int) -> None:
                 s.candidate_run_end[at] = s.candidate_run_end[at + 1]
 
 
-def _pinned_release(s: Candidates, parent: int, dependency: int) -> int:
+def _pinned_release(s: Candidates, parent: int, dependency: int, at: int) -> int:
     """Returns the only release that an existing lockfile allows for a dependency of `parent`, or 0 for any.
 
     That is the matching release that the parent was locked to, or else the lowest matching one that is locked and is
     not from `[patch]`. With `cargo update --precise`, a requirement that the old version satisfied gets the new
-    version.
+    version. `at` is the index in `locked_edges` of the first release that is not too low.
     """
+    req, high = s.dependency_req[dependency], s.dependency_high[dependency]
+    patch = s.patch_count
+    is_alone = not patch and (at + 1 >= s.locked_edge_count or s.locked_edges[at + 1] >= high)
     lowest_locked = precise = 0
-    req = s.dependency_req[dependency]
-    next_release, patch = s.dependency_low[dependency], s.patch_count
     while True:
-        if next_release < s.dependency_high[dependency]:
-            release = next_release
-            next_release += 1
+        if at < s.locked_edge_count and s.locked_edges[at] < high:
+            release = s.locked_edges[at]
+            at += 1
             if not _accepts_prerelease(s, req, s.release_prerelease[release]):
                 continue
         else:
@@ -238,7 +253,10 @@ def _pinned_release(s: Candidates, parent: int, dependency: int) -> int:
                 break
             release = s.patch_release[patch]
         if s.release_flags[release] & LOCKED:
-            if s.release_flags[parent] & LOCKED and _has_edge(s, parent, release):
+            edge = parent << 32 | release
+            if is_alone or (
+                s.release_flags[parent] & LOCKED and _first_edge_from(s, edge) < _first_edge_from(s, edge + 1)
+            ):
                 return release
             if not (lowest_locked or s.release_flags[release] & PATCH):
                 lowest_locked = release
@@ -248,12 +266,13 @@ def _pinned_release(s: Candidates, parent: int, dependency: int) -> int:
     return lowest_locked or precise
 
 
-def _has_edge(s: Candidates, parent: int, child: int) -> bool:
-    low, high, edge = 0, s.locked_edge_count, parent << 32 | child
+def _first_edge_from(s: Candidates, edge: int) -> int:
+    """Returns the index of the lockfile's first edge that is not below this one, or the number of edges."""
+    low, high = 0, s.locked_edge_count
     while low < high:
         middle = (low + high) // 2
         if s.locked_edges[middle] < edge:
             low = middle + 1
         else:
             high = middle
-    return low < s.locked_edge_count and s.locked_edges[low] == edge
+    return low

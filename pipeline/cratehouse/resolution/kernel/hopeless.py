@@ -5,7 +5,6 @@ release rules out the parents that require it, and their parents in turn.
 """
 
 from cratehouse.resolution.kernel.cache import PROSPECT, pair
-from cratehouse.resolution.kernel.candidates import STAYS
 from cratehouse.resolution.kernel.context import next_stacked
 from cratehouse.resolution.kernel.features import expand_need
 from cratehouse.resolution.kernel.memory import Cached, Stack
@@ -89,7 +88,7 @@ def _is_sound(s: Hopeless, expansion: int) -> bool:
 
 def _is_worth_a_look(s: Hopeless, need: int) -> bool:
     """A need that a locked release meets is seldom hopeless, unless that release is known to be in trouble."""
-    return s.list_turn[s.need_candidates[need]] != STAYS and not s.pair_result[prospect(s, need)]
+    return s.list_is_urgent[s.need_candidates[need]] != 0 and not s.pair_result[prospect(s, need)]
 
 
 def _is_known_hopeless(s: Hopeless, need: int) -> bool:

@@ -1,11 +1,14 @@
 """One lockfile of a project, in the solver's numbers. Most are only compared, so their objects are made on demand."""
 
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from cratehouse.common.graphs import distances
 from cratehouse.parsing.lockfile import Lockfile, Package, is_same_source
 from cratehouse.parsing.manifest import Declaration
 from cratehouse.resolution.builds.graph import Graph
@@ -51,19 +54,36 @@ class Solution:
 
     def without(self, other: "Solution") -> set[Package]:
         """Returns the packages that `other` does not lock."""
-        return {self._numbering[release] for release in self.releases - other.releases}
+        return set(map(self._numbering.__getitem__, self.releases - other.releases))
 
     def copies(self, crate: str) -> list[Package]:
         """Lists the locked releases of a crate of the warehouse."""
         numbering, loaded = self._numbering, self._numbering.graph.manifests.loader.arrays.releases_of(crate)
-        lacking = (package for package in numbering.stand_ins.lacking if numbering.crates[package] == crate)
-        known = map(numbering.__getitem__, sorted(self.releases.intersection(loaded)))
-        return [*known, *filter(self.__contains__, lacking)]
+        known = self._sorted[bisect_left(self._sorted, loaded.start) : bisect_left(self._sorted, loaded.stop)]
+        lacking = [package for package in numbering.stand_ins.lacking if numbering.crates[package] == crate]
+        return [*map(numbering.__getitem__, known), *filter(self.__contains__, lacking)]
+
+    def above(self, packages: Iterable[Package]) -> set[Package]:
+        """Returns these packages, and all that depend on them directly or indirectly."""
+        return set(map(self._numbering.__getitem__, distances(self.numbers_of(packages), self._parents)))
+
+    def has_namesake(self, package: Package) -> bool:
+        """Tells whether the lockfile lists another package of the same name and version, from another source."""
+        numbering = self._numbering
+        unused = (*numbering.stand_ins.patches, *numbering.graph.lockfile.unused_patches)
+        listed = (*unused, *(numbering[release] for release in self.releases))
+        return any(
+            other.version == package.version and other.crate == package.crate and other != package for other in listed
+        )
 
     def chosen(self, parent: Package, declaration: Declaration) -> Package | None:
         """Returns the package that the solver chose for a declaration of a locked package, if that is turned on."""
         release = self._chosen.get(self._numbering.graph.manifest(parent).declaration_numbers[declaration])
         return self._numbering[release] if release else None
+
+    @cached_property
+    def numbers(self) -> Array:
+        return np.array(self._order, np.int64)
 
     @cached_property
     def children(self) -> Mapping[int, list[int]]:
@@ -74,9 +94,15 @@ class Solution:
 
     @cached_property
     def edge_numbers(self) -> Array:
+        """The releases and the edges, in the form of the kernel's `locked_edges`."""
         if self._results:
-            return self._results.edge_numbers()
-        return np.sort([parent << 32 | child for parent, children in self.children.items() for child in children])
+            parents, children = self._results.edges_by_number()
+            edges = parents.astype(np.int64) << 32 | children
+        else:
+            edges = np.array(
+                [parent << 32 | child for parent, some in self.children.items() for child in some], np.int64
+            )
+        return np.sort(np.concatenate([self.numbers, edges]))
 
     @cached_property
     def lockfile(self) -> Lockfile:
@@ -101,6 +127,18 @@ class Solution:
     def graph(self) -> Graph:
         """The lockfile together with the project's manifests as they are written."""
         return replace(self._numbering.graph, lockfile=self.lockfile) if self._results else self._numbering.graph
+
+    @cached_property
+    def _sorted(self) -> list[int]:
+        return sorted(self._order)
+
+    @cached_property
+    def _parents(self) -> Mapping[int, list[int]]:
+        parents = defaultdict(list)
+        for parent, children in self.children.items():
+            for child in children:
+                parents[child].append(parent)
+        return parents
 
     @cached_property
     def _chosen(self) -> dict[int, int]:

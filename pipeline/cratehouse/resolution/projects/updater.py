@@ -1,9 +1,12 @@
 """Resolves one project many times. What stays the same from one time to the next is worked out once."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from functools import cache, cached_property
 from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+import numpy as np
 
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.graphs import distances
@@ -24,6 +27,8 @@ from cratehouse.resolution.projects.edits import watched_requirements
 from cratehouse.resolution.projects.solution import Numbering, Solution
 from cratehouse.resolution.store.arrays import Flags, rust_number
 from cratehouse.resolution.store.publish_ages import PublishAges
+
+_NONE = np.arange(0)
 
 
 class Rewritten(NamedTuple):
@@ -62,9 +67,8 @@ class Updater:
         self._graph, self._solver, self._ages, self._loader = graph, solver, ages, graph.manifests.loader
         self._numbering = Numbering(graph)
         self._stand_ins, self.locked = self._numbering.stand_ins, Solution(self._numbering)
-        self._around = cache(
-            lambda crate, version: self._loader.arrays.releases_around(crate, self._loader.key(version))
-        )
+        self._flags_of_moving = cache(self._moving)
+        self._solutions = WeakValueDictionary[bytes, Solution]()
         self._rewritten: dict[frozenset[Rewritten], dict[int, int]] = {}
 
     def crate(self, package: Package) -> str | None:
@@ -92,7 +96,7 @@ class Updater:
         # A search loads the crates that it meets. If one of them has a hidden release, the search is made again.
         while (hidden := self._ages.hidden(workspace.min_publish_ages)) != flagged:
             flagged = hidden
-            locks = replace(locks, flags=[*flags, (hidden, index.TOO_YOUNG)])
+            locks = locks._replace(flags=[*flags, (hidden, index.TOO_YOUNG)])
             solved = self._solved(locks, reqs, prefers_rust or workspace.prefers_compatible_rust)
         return solved
 
@@ -102,24 +106,34 @@ class Updater:
         Unlike an update, it may move any package up, and it takes no account of a minimum publish age.
         """
         unpinned = [*steering.lowered, *self._stand_ins.lacking]
+        pinned = list(solution.releases.difference(solution.numbers_of(unpinned))) if unpinned else solution.numbers
         flags: Flags = [
-            (list(solution.releases), PREFERRED),
-            (list(solution.releases.difference(solution.numbers_of(unpinned))), LOCKED),
+            (solution.numbers, PREFERRED),
+            (pinned, LOCKED),
             (list(steering.forbidden), FORBIDDEN),
             (list(steering.shunned), index.SHUNNED),
+            *self._flags_of_moving(steering.moving, steering.ignores_features),
+            *((self._around(package)[0], index.SHUNNED) for package in steering.moving.intersection(unpinned)),
         ]
-        for package in steering.moving:
-            if crate := self.crate(package):
-                lower, higher = self._around(crate, package.version)
-                both = slice(lower.start, higher.stop)
-                flags += [
-                    (both, index.URGENT | index.GUESSED * steering.ignores_features),
-                    (higher, index.NEAREST_FIRST),
-                ]
-                flags += [(lower, index.SHUNNED)] * (package in unpinned)
         locks = Locks(flags, solution.edge_numbers, is_fix=True, requires_rust=steering.requires_rust)
         solved = self._solved(locks, steering.reqs, prefers_rust=True)
         return None if isinstance(solved, Failure) else solved
+
+    def _moving(self, packages: frozenset[Package], ignores_features: bool) -> Flags:
+        around = [self._around(package) for package in packages if self.crate(package)]
+        bits = index.URGENT | index.GUESSED * ignores_features
+        whole = np.concatenate([_NONE, *(np.arange(lower.start, higher.stop) for lower, higher in around)])
+        higher = np.concatenate([_NONE, *(np.arange(higher.start, higher.stop) for _, higher in around)])
+        return [(whole, bits), (higher, index.NEAREST_FIRST)]
+
+    def _around(self, package: Package) -> tuple[range, range]:
+        """Returns the numbers of the releases of a package's crate that are below it, and of those above it."""
+        arrays, number = self._loader.arrays, self._numbering.numbers[package]
+        releases = arrays.releases_of(self._numbering.crates[package])
+        if number in releases:
+            return range(releases.start, number), range(number + 1, releases.stop)
+        above = releases.start + bisect_left(releases, self._loader.key(package.version), key=arrays.key)
+        return range(releases.start, above), range(above, releases.stop)
 
     def _kept(self, solution: Solution, updates: Sequence[Update], reqs: frozenset[Rewritten]) -> Locks:
         """Returns the `Locks` that make the solver keep a lockfile's versions, except for the packages in `updates`.
@@ -159,21 +173,20 @@ class Updater:
     ) -> Solution | Failure:
         """Runs the solver. A patch in `exclusive` may not be locked beside a compatible release from the registry."""
         oldest, *newer = self._rusts if prefers_rust and self._rusts else [UNLIMITED]
-        whole = replace(
-            locks,
-            flags=[*locks.flags, *self._flags],
-            has_lockfile=True,
-            patches=self._stand_ins.for_solver(self._graph, exclusive),
-            newer_rusts=newer,
+        patches = self._stand_ins.for_solver(self._graph, exclusive)
+        whole = locks._replace(
+            flags=[*locks.flags, *self._flags], has_lockfile=True, patches=patches, newer_rusts=newer
         )
-        with self._loader.arrays.declaring(self._dependencies(reqs)):
+        with self._loader.arrays.altered(declaration_dependency=self._dependencies(reqs)):
             [results] = self._solver.solve([Root(self._members, rust_version=oldest)], whole)
             if failure := results.failure():
                 return failure
-        solution = Solution(self._numbering, results, results.verdicts[0].reason)
+        # Many searches end in the same lockfile, and what was worked out about it then serves them all.
+        if not (solution := self._solutions.get(key := results.fingerprint())):
+            solution = self._solutions[key] = Solution(self._numbering, results, results.verdicts[0].reason)
         # Cargo lets a patch occupy its compatible range only once it serves a requirement on the registry.
-        patches = [] if exclusive else [patch for patch in self._stand_ins.patches if patch in solution]
-        if patches and (crowded := crowded_patches(solution.graph, patches)):
+        used = [] if exclusive else [patch for patch in self._stand_ins.patches if patch in solution]
+        if used and (crowded := crowded_patches(solution.graph, used)):
             return self._solved(locks, reqs, prefers_rust, crowded)
         return solution
 

@@ -3,7 +3,6 @@
 Outside the kernel, only this module knows their layout.
 """
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import compress
@@ -22,7 +21,7 @@ from cratehouse.resolution.model import Release
 
 Array = NDArray[Any]
 # Pairs of some release numbers and the bits to add to their flags.
-Flags = list[tuple[list[int] | slice, int]]
+Flags = Sequence[tuple[Array | Sequence[int], int]]
 
 # The publish time of a release that has none.
 UNDATED = -(2**63)
@@ -115,21 +114,25 @@ class Arrays:
         measured = {"texts": "text_end", "releases": "release_crate", "dependencies": "dependency_crate"}
         return {size: len(self.named[name]) for size, name in (measured | {"features": "feature_name"}).items()}
 
-    def changed(self, flags: Flags, ranges: Mapping[int, int]) -> dict[str, Array]:
-        """Returns the solver's arrays by name, with some releases altered. The stored arrays stay as they are.
+    @contextmanager
+    def altered(self, flags: Flags = (), **values: Mapping[int, int]) -> Iterator[None]:
+        """Within the block, releases have more `flags`, and the arrays that are named have other values at some places.
 
-        `ranges` moves a release to another group of semver-compatible versions, of which a lockfile can hold only one.
+        A project is solved thousands of times, and copying the arrays each time would take longer than the search.
         """
-        named = dict(self.named)
-        if flags:
-            named["release_flags"] = copy = named["release_flags"].copy()
-            for releases, bits in flags:
-                if releases:
-                    copy[releases] |= bits
-        if ranges:
-            named["release_range"] = copy = named["release_range"].copy()
-            copy[list(ranges)] = list(ranges.values())
-        return named
+        saved = []
+        try:
+            for name, places, new in (
+                *(("release_flags", places, bits) for places, bits in flags if len(places)),
+                *((name, list(changes), list(changes.values())) for name, changes in values.items() if changes),
+            ):
+                array, places = self.named[name], np.asarray(places)
+                saved.append((name, places, old := array[places]))
+                array[places] = old | new if isinstance(new, int) else new
+            yield
+        finally:
+            for name, places, old in reversed(saved):
+                self.named[name][places] = old
 
     def text(self, number: int) -> str:
         return self.named["text_bytes"][self._rows("text_end", number)].tobytes().decode() if number else ""
@@ -212,12 +215,6 @@ class GrowingArrays(Arrays):
     def releases_of(self, crate: str) -> range:
         first = self.named["crate_first_release"].item(number := self.numbers.get(crate, 0))
         return range(first, first + self.named["crate_release_count"].item(number))
-
-    def releases_around(self, crate: str, key: str) -> tuple[slice, slice]:
-        """Returns the numbers of the crate's releases below the version with this key, and of those above it."""
-        releases = self.releases_of(crate)
-        low, high = (releases.start + find(releases, key, key=self.key) for find in (bisect_left, bisect_right))
-        return slice(releases.start, low), slice(high, releases.stop)
 
     def find_release(self, crate: str, version: str) -> int:
         """Returns the number of this release, or 0 if the crate has no such version."""
@@ -325,17 +322,6 @@ class GrowingArrays(Arrays):
         features = [self.named["dependency_features"][self._rows("dependency_features_end", at)] for at in originals]
         self._append_lists("dependency_features_end", "dependency_features", [*map(len, features)], np.hstack(features))
         return dict(zip(reqs, range(first, first + len(reqs)), strict=True))
-
-    @contextmanager
-    def declaring(self, dependencies: Mapping[int, int]) -> Iterator[None]:
-        """Within the block, these declarations stand for other dependencies. The array is too large to copy."""
-        declarations = list(dependencies)
-        originals = self.named["declaration_dependency"][declarations]
-        self.named["declaration_dependency"][declarations] = list(dependencies.values())
-        try:
-            yield
-        finally:
-            self.named["declaration_dependency"][declarations] = originals
 
     def add_bounds(self, reqs: Sequence[str], bounds: pa.Table) -> None:
         """Stores the versions that each requirement accepts. `bounds` has a row of `internal.req_bounds` for each."""
