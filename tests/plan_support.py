@@ -61,9 +61,18 @@ def check_plans(warehouse, attempt, folders, scratch, *options):
     for folder, plan in zip(folders, plans, strict=True):
         name, copy = folder.name, copies[folder.name]
         if flaws(after, name) != flaws(plan["remains"], name) or flaws(before, name) != flaws(
-            plan["closes"] + plan["remains"], name
+            plan["closes"] + plan["closes_in_part"] + plan["remains"], name
         ):
             wrong.append((name, "findings", flaws(after, name), flaws(plan["remains"], name)))
+        if both := {each["advisory"] for each in plan["closes"]} & {each["advisory"] for each in plan["remains"]} - {
+            None
+        }:
+            wrong.append((name, "closed and open", both))
+        pinned = [(command[3].rpartition("@")[0], command[5]) for command in plan["commands"] if "--precise" in command]
+        if len(set(pinned)) < len(pinned) or {*pinned} & {
+            tuple(each[3].split("@")) for each in plan["commands"] if "--precise" in each
+        }:
+            wrong.append((name, "pinned twice", plan["commands"]))
         if not plan["written"]:
             if plan["commands"] or graph_in(copy) != graph_in(folder):
                 wrong.append((name, "not written", plan["commands"]))

@@ -18,6 +18,7 @@ OWN_INDEX = sorted(
     for case in CASES.iterdir()
     if (case / "project").is_dir() and (case / "index").is_dir()
     if [each.name for each in case.glob("advisories/**/*.*")] == ["RUSTSEC-2099-0001.md"]
+    and not any(case.glob("*.crate"))
 )
 
 

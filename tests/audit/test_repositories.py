@@ -1,10 +1,13 @@
 """`audit` of a whole repository: which projects it finds, which ignore files, and what a change brought in."""
 
+import shlex
+
 import pytest
 
 from advisory_support import advisory, write_advisories
+from cratehouse.builder.summary import PartlyFailed
 from project_support import audit_json, findings, manifest, run_audit, write_project
-from support import Warehouse, git, release, write_files
+from support import Warehouse, git, in_process, release, write_files
 
 pytestmark = pytest.mark.slow
 
@@ -128,3 +131,40 @@ def test_a_base_that_does_not_exist_is_an_error(registry, tmp_path):
     commit(tmp_path)
     result = run_audit(registry, tmp_path, "--base", "origin/main")
     assert (result.exit_code, "has no commit `origin/main`" in result.stderr) == (2, True)
+
+
+def with_fixtures(folder, readable=()):
+    """A sound project at the top and one below it, and twelve that cannot be read."""
+    for name in ("", "fuzz", *readable):
+        write_project(folder / name, "fine 1.0.0")
+    broken = [*(f"tests/data/case{number}/inner" for number in range(11)), "odd [1]"]
+    return write_files(folder, {f"{name}/Cargo.lock": "<<<<<<< HEAD" for name in broken})
+
+
+@pytest.mark.parametrize(
+    ("readable", "advice"),
+    [
+        ([], r"all 12: --exclude '/odd \[1]' --exclude /tests"),
+        (["tests/good"], r"all 12: --exclude '/odd \[1]' --exclude /tests/data"),
+        (["tests/data/good"], r"all 12, and 1 that can be read: --exclude '/odd \[1]' --exclude /tests/data"),
+    ],
+)
+def test_unreadable_fixtures_are_summed_up_with_the_option_that_leaves_them_out(registry, tmp_path, readable, advice):
+    result = run_audit(registry, with_fixtures(tmp_path, readable))
+    *named, last = result.stderr.splitlines()
+    assert (result.exit_code, len(named), last.endswith(advice), "9 more" in last) == (2, 3, True, True), last
+    assert run_audit(registry, tmp_path, *shlex.split(advice.partition(": ")[2])).exit_code == 0
+
+
+def test_only_a_project_that_was_named_or_was_once_read_fails_a_build(warehouse, tmp_path):
+    code = with_fixtures(tmp_path / "code")
+    warehouse.load(release("fine"), projects=[code])
+    lines = [line for line in str(warehouse.summary).splitlines() if "Never read" in line or "--exclude /tests" in line]
+    assert (len(lines), warehouse.value("SELECT count(error) FROM projects")) == (4, 12)
+    assert in_process("status", "--max-age", "1h", "--data", warehouse.data).returncode == 0
+    write_files(code, {"fuzz/Cargo.lock": "<<<<<<< HEAD"})
+    with pytest.raises(PartlyFailed) as failed:
+        warehouse.build()
+    assert list(failed.value.summary.failures) == ["project fuzz"]
+    with pytest.raises(PartlyFailed, match="odd"):
+        warehouse.build(projects=[write_project(tmp_path / "sound", "fine 1.0.0"), code / "odd [1]"])

@@ -6,7 +6,6 @@ import pytest
 
 from advisory_support import advisory, write_advisories
 from cratehouse import CratehouseError
-from cratehouse.builder.summary import PartlyFailed
 from project_support import CRITICAL, manifest, package, project, write_project
 from support import Warehouse, dep, git, release, write_files
 
@@ -47,10 +46,7 @@ def team(tmp_path_factory):
     remote = commit(write_project(folder / "shop.git", "weak 1.0.0"))
     projects = [write_files(folder / "code", files), remote.as_uri()]
     warehouse = Warehouse(folder / "data")
-    with pytest.raises(PartlyFailed, match="project broken could not be read") as failed:
-        warehouse.load(*RELEASES, advisories=write_advisories(folder / "db", WEAK), projects=projects)
-    warehouse.summary = failed.value.summary
-    return warehouse
+    return warehouse.load(*RELEASES, advisories=write_advisories(folder / "db", WEAK), projects=projects)
 
 
 def test_folders_libraries_and_repositories_are_projects(team):

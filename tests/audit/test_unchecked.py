@@ -246,7 +246,7 @@ def test_what_counts_as_another_source(pull_request, tmp_path, old, new, changed
         {"Cargo.lock": "<<<<<<< HEAD"},
         {"Cargo.lock": "version = 4\n"},
         {"deny.toml": "[advisories"},
-        {"new/Cargo.toml": manifest('[dependencies]\nabsent = "1"\n[workspace]'), "Cargo.toml": manifest()},
+        {"Cargo.toml": manifest('[dependencies]\nabsent = "1"')},
     ],
     ids=["merge conflict", "no package", "settings", "no solution"],
 )
@@ -254,6 +254,8 @@ def test_a_project_that_cannot_be_read_fails_each_build_and_the_monitor(tmp_path
     warehouse = built_case("unreadable-project-is-green", tmp_path, projects=[tmp_path / "ps"])
     shutil.copytree(tmp_path / "ps/b", tmp_path / "sound")
     write_files(tmp_path / "ps/b", files)
+    if "Cargo.toml" in files:
+        (tmp_path / "ps/b/Cargo.lock").unlink()
     write_project(tmp_path / "ps/c", "alpha 1.0.0")
     for _ in range(2):
         done = run(warehouse, "build", "--direct")

@@ -9,8 +9,8 @@ import sys
 
 import pytest
 
-from cratehouse.audit.fixes import writing
-from cratehouse.audit.fixes.plan import Planner
+from cratehouse.exporting import project_files
+from cratehouse.audit.fixes.fixer import Fixer
 from project_support import built_case
 from support import in_process
 
@@ -107,7 +107,7 @@ def test_files_keep_their_owner_and_mode(registry, app, tmp_path):
 
 def test_a_file_that_would_lose_its_owner_is_refused(registry, app, monkeypatch):
     before = contents(app)
-    monkeypatch.setattr(writing.os, "geteuid", lambda: os.getuid() + 1)
+    monkeypatch.setattr(project_files.os, "geteuid", lambda: os.getuid() + 1)
     done = fix(registry, app)
     assert (done.returncode, "would lose its owner" in done.stderr, contents(app)) == (2, True, before)
 
@@ -125,7 +125,7 @@ def test_a_read_only_file_is_refused(registry, app, name):
 def test_a_file_that_changed_since_it_was_read_is_refused(registry, app, monkeypatch, name, when):
     expected = contents(app)
     expected[name] += b"# An edit.\n"
-    owner, attribute = (Planner, "trial") if when == "during the search" else (os, "fsync")
+    owner, attribute = (Fixer, "fix") if when == "during the search" else (os, "fsync")
     real = getattr(owner, attribute)
 
     def editing(*arguments):

@@ -1,43 +1,14 @@
 """Compares an audit with the commit that a branch started from, for `audit --base` in a pull request."""
 
-import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 from cratehouse.audit.findings import Row
 from cratehouse.audit.locked import Use
 from cratehouse.audit.model import Finding
 from cratehouse.common import credentials
-from cratehouse.common.errors import CratehouseError
 from cratehouse.common.registries import registry_at
-from cratehouse.ingest.projects.search import Project, read_project
-from cratehouse.ingest.projects.trees import Commit
-from cratehouse.ingest.projects.workspace import WorkspaceReader
 from cratehouse.parsing.lockfile import is_same_source
-from cratehouse.sources.repository import Repository
-
-
-def projects_at_base(projects: Iterable[Project], base: str) -> dict[Project, Project]:
-    """Maps each project to itself as it was at the merge base of HEAD and `base`.
-
-    A project that did not exist at that commit, or could not be read there, is left out.
-    """
-    reader_of, found = cache(lambda top: WorkspaceReader(_commit(top, base))), {}
-    for project in (project for project in projects if not project.error):
-        folder = Path(project.workspace.folder)
-        if not (top := next((above for above in (folder, *folder.parents) if (above / ".git").exists()), None)):
-            raise CratehouseError(f"--base needs a git repository, and {project.path} is in none.")
-        place = posixpath.normpath(posixpath.join("/", folder.relative_to(top)))
-        if {"Cargo.toml", "Cargo.lock"} & {*reader_of(top).tree.entries(place)[1]}:
-            file = posixpath.basename(project.path)
-            earlier = read_project(
-                reader_of(top), place, project.name, None if file in ("Cargo.toml", "Cargo.lock") else file
-            )
-            if not earlier.error:
-                found[project] = earlier
-    return found
 
 
 def mark_those_in_base(findings: Sequence[Finding], earlier: Sequence[Finding]) -> None:
@@ -83,13 +54,3 @@ def _is_same(first: str | None, second: str | None) -> bool:
     if first.startswith("git+") or second.startswith("git+"):
         return is_same_source(first, second)
     return registry_at(first) == registry_at(second)
-
-
-def _commit(top: Path, base: str) -> Commit:
-    """Opens the merge base of HEAD and `base` in the repository whose root is `top`."""
-    repository = Repository(top / ".git")
-    if base.startswith("-") or not (commit := repository.commit(base)):
-        raise CratehouseError(f"{top} has no commit `{base}`. In CI, fetch the base branch first.")
-    # A shallow clone may not reach the commit where the two parted.
-    parted = repository.attempt("merge-base", commit, "HEAD").stdout.decode().strip()
-    return Commit(base, repository, parted or commit)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from cratehouse.audit.staleness import staleness_of
 from cratehouse.common.errors import CratehouseError
 from cratehouse.ingest.projects.search import Project
 from cratehouse.resolution import Failure, Graph, Lockfile, Package, Platform, Resolver, Scopes, Solution, Updater
@@ -56,7 +55,7 @@ class Locked:
             return replace(locked, trouble=error)
         if isinstance(fresh, Failure):
             return replace(locked, staleness=f"the manifests have no solution in the warehouse: {fresh}", trouble=fresh)
-        if fresh and (staleness := staleness_of(resolver, lockfile, updater.locked.graph, fresh.lockfile)):
+        if fresh and (staleness := updater.staleness(lockfile, fresh)):
             return replace(locked, start=fresh, staleness=staleness)
         return locked
 

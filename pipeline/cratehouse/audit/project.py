@@ -102,9 +102,8 @@ def audit_project(locked: Locked, rows: Sequence[tuple[Use, Row]], hazards: Haza
         if kind == "stale_lockfile" and locked.staleness:
             finding.fix = fixer.refresh()
         elif kind not in _ADVICE and choices.with_fixes:
-            goals[row["rank"]] = Unwanted.of(locked, hazards, use, row)
-    for rank, unwanted in sorted(goals.items(), key=lambda goal: len(goal[1].ahead)):
-        audited.ranked[rank].fix = fixer.fix(unwanted)
+            goals[row["rank"]] = unwanted = Unwanted.of(locked, hazards, use.package, row)
+            finding.fix = fixer.fix(unwanted)
     for rank, unwanted in goals.items():
         if (finding := audited.ranked[rank]).fix.kind in ("none", "blocked"):
             finding.fix = fixer.borrowed(unwanted) or finding.fix

@@ -7,19 +7,17 @@ from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 
-from cratehouse.audit.base import mark_those_in_base, projects_at_base, source_changes
+from cratehouse.audit.base import mark_those_in_base, source_changes
 from cratehouse.audit.findings import Entry, found_in, table_of
-from cratehouse.audit.fixes.search import at_least
-from cratehouse.audit.fixes.unwanted import lower_bounds
 from cratehouse.audit.hazards import Hazards
 from cratehouse.audit.locked import Locked
 from cratehouse.audit.model import Audit, PackageChange, UnusedIgnore
-from cratehouse.audit.moves import moves_between
 from cratehouse.audit.project import Audited, Choices, audit_project, stale_lockfile, worst_first
 from cratehouse.common import credentials, shipped
 from cratehouse.common.database import Connection, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import progress
+from cratehouse.ingest.projects.earlier import projects_at_base
 from cratehouse.ingest.projects.search import Project
 from cratehouse.ingest.projects.unreadable import sum_up
 from cratehouse.querying.ages import ages_of
@@ -69,8 +67,8 @@ def audit(
         if base and report.locked:
             before = then.get(report.project) or Audited(report.project)
             mark_those_in_base(report.findings, before.findings)
-            lockfile = before.locked.graph.lockfile if before.locked else Lockfile({})
-            for crate, old, new in moves_between(resolver, lockfile, report.locked.graph.lockfile):
+            packages = before.locked.graph.lockfile.dependencies if before.locked else {}
+            for crate, old, new in resolver.moves(packages, report.locked.graph.lockfile.dependencies):
                 if new:
                     source = new.source and credentials.redact(new.source)
                     result.changes.append(
@@ -101,9 +99,7 @@ def audit_projects(
         own = [*stale_lockfile(locked), *source_changes(before.uses if before else [], locked.uses)]
         entries += [*(Entry(locked, use) for use in locked.uses), *(Entry(locked, *finding) for finding in own)]
     packages, rows = table_of(entries, hazards), defaultdict(list)
-    found = list(found_in(db, resolver, packages))
-    resolver.load_versions(lower_bounds({req for row in found for req in row.get("patched", ())}))
-    for row in found:
+    for row in found_in(db, resolver, packages):
         locked, use, fields = entries[row["place"]]
         rows[locked].append((use, row | (fields or {})))
     audited = []
@@ -122,15 +118,14 @@ def _read(
     """Works out what Cargo would build in each project. One that fails is returned with its `error`."""
     parsed = {project: project.lockfile for project in projects if project.lockfile and not project.error}
     lockfiles = dict(zip(parsed, resolver.identify(list(parsed.values())), strict=True))
-    # Loading takes about as long for many crates and requirements as for one, so all that is likely is named at once.
-    reqs = {at_least(package.version) for lockfile in lockfiles.values() for package in lockfile.crates}
+    # Loading takes about as long for many crates as for one, so all that is likely is named at once.
     affected = {
         lockfile: [
             package for package, crate in lockfile.crates.items() if hazards.advisories_of(crate, package.version)
         ]
         for lockfile in lockfiles.values()
     }
-    resolver.prepare_updates(affected, reqs)
+    resolver.prepare_updates(affected)
     errors = {project: project.error or _refusal(resolver, project, lockfiles.get(project)) for project in projects}
     graphs = {
         project: resolver.graph(lockfiles[project], project.workspace)

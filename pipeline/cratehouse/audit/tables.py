@@ -13,10 +13,9 @@ from cratehouse.audit.run import audit_projects
 from cratehouse.common import shipped
 from cratehouse.common.database import Connection, query_on
 from cratehouse.common.errors import CratehouseError
-from cratehouse.common.locations import OFFICIAL
-from cratehouse.common.registries import registry_at
 from cratehouse.ingest.index.history import append
 from cratehouse.ingest.inputs import SideInput
+from cratehouse.ingest.projects.history import waits_on_time, with_history
 from cratehouse.ingest.projects.locations import read_projects
 from cratehouse.ingest.projects.trees import Commit
 from cratehouse.resolution import Partitions, Resolver
@@ -53,48 +52,25 @@ class WatchedProjects(SideInput):
         named, excluded = self.settings.get("projects", []), self.settings.get("exclude", [])
         before, findings = map(self.staging.published_rows, (PROJECTS, PROJECT_FINDINGS))
         self.found, fingerprint = read_projects(named, excluded, self.data, before, self.commits)
-        # A release is suspect only while it is recent, and a fix waits only until a release is old enough.
-        waits = findings.filter((pl.col("kind") == "suspect") | (pl.col("fix").struct.field("kind") == "wait"))
-        if len(waits) or any(project.depends_on_the_date for project in self.found):
+        if waits_on_time(findings) or any(project.depends_on_the_date for project in self.found):
             return f"{fingerprint} {self.now:%Y-%m-%d}"
         return fingerprint
 
     def write_tables(self, db: Connection) -> str:
-        staging, now = self.staging, dict[str, object](now=self.now)
-        before, history = map(staging.published_rows, (PROJECTS, PROJECT_EVENTS))
-        rows, audited = {table.name: table.empty() for table in PROJECT_TABLES}, list[Audited]()
-
-        def run(name: str, parameters: dict[str, object], **tables: object) -> pl.DataFrame:
-            return pl.DataFrame(query_on(db, shipped.query(f"projects/{name}"), parameters, **tables))
-
+        staging, rows = self.staging, {table.name: table.empty() for table in PROJECT_TABLES}
         if self.found:
             resolver = Resolver(db, Partitions(staging.snapshot, staging.boundaries))
             hazards, choices = Hazards(db, self.now, self.min_age), Choices(self.min_age, plan=PlanOptions())
             audited, packages = audit_projects(db, resolver, hazards, list(self.found), choices)
-            rows |= _rows(audited, list(self.found.values()))
-            rows["project_packages"] = run("project_packages", {}, packages=packages)
-        # A project that could not be read keeps what was known.
-        kept = ["package_count", "locked"]
-        projects = rows["projects"].join(before.select("project", *kept), on="project", how="left", suffix="_before")
-        rows["projects"] = projects = projects.with_columns(pl.coalesce(name, f"{name}_before") for name in kept)
-        if self.found or len(history):
-            findings, sources = rows["project_findings"].with_row_index("position"), rows["project_packages"]["source"]
-            was_open = run("open_findings", {}, earlier_events=history.with_row_index("position"), findings=findings)
-            rows["project_findings"] = run("project_findings", now, findings=findings, was_open=was_open)
-            lists: dict[str, object] = {
-                # A lockfile that was cut short names packages that it does not list.
-                "damaged": [project.name for project in self.found if project.lockfile and project.lockfile.unlisted],
-                "proxies": list(filter(_is_another_registry, sources.drop_nulls().unique())),
-            }
-            tables = {"projects_now": projects, "projects_before": before, "packages": rows["project_packages"]}
-            rows["project_events"] = run("project_events", now | lists, findings=findings, was_open=was_open, **tables)
-
+            packages = query_on(db, shipped.query("projects/project_packages"), packages=packages)
+            rows |= _rows(audited, list(self.found.values())) | {"project_packages": pl.DataFrame(packages)}
+        rows = with_history(db, staging, self.found, rows, self.now)
         append(PROJECT_EVENTS, events := rows.pop("project_events"), staging)
         for name, frame in rows.items():
             TABLES[name].write(frame.sort("project", maintain_order=True), staging.snapshot)
-        if any(report.project.error for report in audited):
-            self._keep_last_good(projects.filter(pl.col("error").is_not_null()))
-        return f"{len(audited):,} projects audited, {len(events):,} findings changed"
+        if len(unread := rows["projects"].drop_nulls("error")):
+            self._keep_last_good(unread)
+        return f"{len(self.found):,} projects audited, {len(events):,} findings changed"
 
     def _keep_last_good(self, unread: pl.DataFrame) -> None:
         """Records a failure for each project that could not be read, and keeps its rows from the last snapshot.
@@ -129,7 +105,3 @@ def _rows(audited: Sequence[Audited], locations: Sequence[str]) -> dict[str, pl.
     listed = (PROJECTS, projects), (PROJECT_FINDINGS, findings), (PROJECT_PLANS, plans)
     frames = {table.name: pl.read_json(msgspec.json.encode(rows), schema=table.columns) for table, rows in listed}
     return frames | {"project_edges": pl.DataFrame(edges, PROJECT_EDGES.columns, orient="row").unique().sort(pl.all())}
-
-
-def _is_another_registry(source: str) -> bool:
-    return not source.startswith("git+") and registry_at(source.removeprefix("registry+")) != OFFICIAL

@@ -41,11 +41,11 @@ def fix(
     Example: `cratehouse fix --manifests --write`
     """
     from cratehouse.audit.fixes.plan import PlanOptions
-    from cratehouse.audit.fixes.writing import write_plan
     from cratehouse.audit.model import Plans, Policy, as_json
     from cratehouse.audit.project import Choices
     from cratehouse.audit.run import audit
     from cratehouse.common.templates import render
+    from cratehouse.exporting.project_files import write_project
     from cratehouse.ingest.projects.search import projects_at_all
     from cratehouse.ingest.projects.trees import Disk
 
@@ -62,7 +62,17 @@ def fix(
                 is_due = plan.commands or (not locked.project.lockfile and len(projects) == 1)
                 if write and not result.too_old and is_due:
                     try:
-                        write_plan(disk, locked, plan, trial)
+                        lockfile = trial.solution.lockfile
+                        write_project(
+                            disk,
+                            locked.resolver,
+                            locked.project,
+                            lockfile,
+                            trial.raises,
+                            plan.doubt,
+                            plan.written_files,
+                        )
+                        plan.written = True
                     except CratehouseError as error:
                         errors.append(str(error))
         findings = result.open_findings()

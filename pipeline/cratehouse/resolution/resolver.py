@@ -19,7 +19,7 @@ from cratehouse.parsing.manifest import Declaration, Workspace
 from cratehouse.resolution.builds.build import Build
 from cratehouse.resolution.builds.graph import Graph
 from cratehouse.resolution.builds.guesses import with_guesses
-from cratehouse.resolution.builds.manifests import PackageManifest, PackageManifests
+from cratehouse.resolution.builds.manifests import PackageManifests
 from cratehouse.resolution.engine.locks import NO_LOCKS, Locks
 from cratehouse.resolution.engine.results import Results
 from cratehouse.resolution.engine.solver import Solver
@@ -27,7 +27,8 @@ from cratehouse.resolution.kernel.index import FORBIDDEN
 from cratehouse.resolution.model import Failure, Partitions, Published, Release, Request
 from cratehouse.resolution.platforms import Platform, Platforms
 from cratehouse.resolution.projects.edits import with_todays_versions
-from cratehouse.resolution.projects.updater import Updater
+from cratehouse.resolution.projects.moves import Moved, moves_among
+from cratehouse.resolution.projects.updater import Updater, at_least
 from cratehouse.resolution.requests import (
     NotYetPublished,
     refuse_undated,
@@ -69,9 +70,9 @@ class Resolver:
         """Returns a text that sorts as the version does, like `semver_key`. It is empty for an invalid version."""
         return self._loader.key(version)
 
-    def load_versions(self, versions: Iterable[str]) -> None:
-        """Announces versions that `version_key` will be asked for. One query for all is quicker than one for each."""
-        self._loader.load_keys(versions)
+    def moves(self, before: Collection[Package], after: Collection[Package]) -> list[Moved]:
+        """Pairs the packages that leave a lockfile with those that come in, as `cargo update` prints them."""
+        return moves_among(self._loader.key, set(before), set(after))
 
     def is_requirement(self, req: str) -> bool:
         return bool(self._loader.bounds(req))
@@ -122,9 +123,6 @@ class Resolver:
     def hidden_until(self, release: Release, workspace: Workspace) -> datetime | None:
         """Returns when the release reaches the workspace's minimum publish age, in UTC, or None if it already has."""
         return self._ages.hidden_until(release.number, workspace.min_publish_ages)
-
-    def manifest(self, release: Release) -> PackageManifest:
-        return self._manifests.of_release(release.number)
 
     def lock(self, request: Request) -> Lockfile | Failure:
         """Returns the lockfile of a new package that depends only on the requested release.
@@ -207,11 +205,11 @@ class Resolver:
         }
         return replace(lockfile, checksums=sums | lockfile.checksums)
 
-    def prepare_updates(self, to_update: Mapping[Lockfile, Collection[Package]], reqs: Iterable[str]) -> None:
-        """Loads at once `reqs`, and the crates that updating these packages or their dependents is likely to need."""
+    def prepare_updates(self, to_update: Mapping[Lockfile, Collection[Package]]) -> None:
+        """Loads at once the crates and requirements that updating these packages is likely to need."""
         updated = sum(len(lockfile.dependencies) * (1 + len(packages)) for lockfile, packages in to_update.items())
         self._solver.expect(_STEPS_PER_UPDATED_PACKAGE * updated)
-        self._loader.load_reqs(reqs)
+        self._loader.load_reqs({at_least(package.version) for lockfile in to_update for package in lockfile.crates})
         above = {
             lockfile.crates.get(package)
             for lockfile, packages in to_update.items()

@@ -88,6 +88,13 @@ findings AS MATERIALIZED (
     SELECT place, own_finding AS kind FROM packages WHERE own_finding IS NOT NULL
 ),
 
+causes AS MATERIALIZED (
+    SELECT DISTINCT
+        crate, version AS locked_version, version_key AS locked_key, coalesce(advisory, '') AS cause, safe, patches, patched
+    FROM findings
+    JOIN locked USING (place)
+),
+
 -- Each release of a finding's crate. Without an advisory, only the locked release has the finding.
 others AS (
     SELECT
@@ -99,12 +106,7 @@ others AS (
         if(safe IS NULL, version <> locked_version, NOT internal.is_affected(version_key, safe)) AS is_clean,
         patches IS NOT NULL AND internal.is_affected(version_key, patches) AS lacks_patch,
         (crate, version) IN (SELECT (crate, version) FROM affected_versions WHERE kind = 'vulnerability') AS is_vulnerable
-    FROM (
-        SELECT DISTINCT
-            crate, version AS locked_version, version_key AS locked_key, coalesce(advisory, '') AS cause, safe, patches
-        FROM findings
-        JOIN locked USING (place)
-    )
+    FROM causes
     JOIN releases USING (crate)
 ),
 
@@ -134,6 +136,33 @@ ways_out AS (
     GROUP BY ALL
 ),
 
+-- The lowest later version at which a `patched` range begins. RustSec reads a missing number as zero.
+named_patches AS (
+    SELECT crate, locked_version, cause, arg_min(version, version_key) AS version, min(version_key) AS version_key
+    FROM (
+        SELECT *, bound || repeat('.0', 3 - len(split(split_part(bound, '-', 1), '.'))) AS version, semver_key(version) AS version_key
+        FROM (SELECT *, regexp_extract(unnest(patched), '(?:^|,)\s*(?:>=|[=^~])?\s*(\d[^,\s]*)', 1) AS bound FROM causes)
+    )
+    WHERE version_key > locked_key
+    GROUP BY ALL
+),
+
+-- The warehouse has neither that release nor a clean, compatible one after it. It may be a backport.
+lacking_patches AS (
+    SELECT
+        crate, locked_version AS version, cause,
+        format(
+            'The advisory names {} {}, which the warehouse lacks. Refresh it with `cratehouse build`.', crate, named.version
+        ) AS lacking_patch
+    FROM (SELECT *, internal.version_parts(version) AS parts FROM named_patches) AS named
+    WHERE NOT EXISTS (
+        FROM others
+        WHERE others.crate = named.crate AND others.locked_version = named.locked_version AND others.cause = named.cause
+            AND others.compatible_range = compatible_range(parts.major, parts.minor, parts.patch)
+            AND (others.version_key = named.version_key OR (is_clean AND is_usable AND others.version_key > named.version_key))
+    )
+),
+
 unreadable_of_crates AS (
     SELECT
         canonical_name,
@@ -158,20 +187,36 @@ gaps AS (
     LEFT JOIN unreadable_of_crates USING (canonical_name)
 ),
 
-described AS (
+with_ways_out AS (
     SELECT
-        findings.* EXCLUDE (safe, patches), fixed_version, lower_version, early_versions,
+        *,
+        -- Malware must go now, whatever may be published later.
+        kind IN ('deleted', 'suspect') OR malicious IS TRUE AS must_go,
         -- The advisory calls a later version safe, and the registry has none yet, not even a yanked one.
         len(list_filter(safe, lambda _range: _range.low > version_key)) > 0 AND has_later_release IS NOT TRUE
-            AS awaits_a_patch,
+            AS awaits_a_patch
+    FROM (SELECT *, coalesce(advisory, '') AS cause FROM findings)
+    JOIN (SELECT place, project, name, crate, version, version_key, scope FROM packages) USING (place)
+    LEFT JOIN ways_out USING (crate, version, cause)
+    LEFT JOIN lacking_patches USING (crate, version, cause)
+),
+
+-- `fixed_version` is the best later release that is clean. `lower_version` is the highest lower one, where that is worth
+-- naming, and `may_go_down` says whether a fix may take it.
+described AS (
+    SELECT
+        * EXCLUDE (safe, patches, project, name, crate, version, scope) REPLACE (
+            CASE WHEN must_go OR kind = 'yanked' OR (fixed_version IS NULL AND lacking_patch IS NULL) THEN lower_version END
+                AS lower_version,
+            CASE WHEN NOT must_go THEN lacking_patch END AS lacking_patch
+        ),
+        crate AS known_as,
+        lower_version IS NOT NULL AND (must_go OR (fixed_version IS NULL AND awaits_a_patch IS NOT TRUE)) AS may_go_down,
         row_number() OVER (
             ORDER BY internal.worst_first(kind, advisory, severity, score, scope, false),
-                name, packages.version, advisory NULLS FIRST, project, place, kind DESC
+                name, version, advisory NULLS FIRST, project, place, kind DESC
         ) AS rank
-    FROM findings
-    JOIN packages USING (place)
-    LEFT JOIN ways_out
-        ON ways_out.crate = packages.crate AND ways_out.version = packages.version AND cause = coalesce(advisory, '')
+    FROM with_ways_out
 )
 
 FROM described

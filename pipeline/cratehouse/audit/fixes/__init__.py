@@ -4,5 +4,5 @@
 - `search` has the solver find the nearest lockfile without them, and the requirements that must be raised for it.
 - `commands` turns the difference between the two lockfiles into `cargo update` commands, and replays them.
 - `fixer` looks for the least harmful fix of one finding, and `causes` says why there is none.
-- `plan` makes the same search for all findings at once, and `writing` makes its changes in the project's files.
+- `plan` makes the same search for all findings at once.
 """

@@ -13,9 +13,8 @@ from cratehouse.audit.fixes.unwanted import Unwanted
 from cratehouse.audit.hazards import Hazards
 from cratehouse.audit.locked import Locked
 from cratehouse.audit.model import Change, Fix
-from cratehouse.audit.moves import moves_between
 from cratehouse.common.errors import CratehouseError
-from cratehouse.resolution import Edge, Failure, Lockfile, Solution
+from cratehouse.resolution import Edge, Failure, Solution
 
 # From the best fix to the worst: whether it needs a newer Rust, raises a requirement, and brings another advisory.
 _WAYS = list(product([[], [Harm.NEWER_RUST]], [False, True], [[], [Harm.NEW_FINDING]]))
@@ -28,7 +27,7 @@ class Fixer(Searcher):
 
     def __init__(self, locked: Locked, hazards: Hazards) -> None:
         super().__init__(locked, hazards)
-        self._found: list[tuple[Unwanted, Trial]] = []
+        self._found: list[Trial] = []
 
     def refresh(self) -> Fix:
         """Returns the fix of a stale lockfile."""
@@ -42,23 +41,19 @@ class Fixer(Searcher):
         """Returns the fix that gets the `unwanted` releases out of the lockfile, or the reason that there is none."""
         if isinstance(self.locked.trouble, Failure) or not unwanted.within(self.locked.start):
             return self.refresh()
-        for easier, trial in self._found:
-            # A package often has several advisories, and the best fix of one is that of another which rules out more.
-            if easier.is_part_of(unwanted) and not unwanted.within(trial.solution):
-                return self.described(trial, unwanted)
         search = Search(self, [unwanted])
         try:
             for rust, edits, findings in _WAYS:
                 accepted = rust + findings
                 if trial := search.trial(accepted, search.raised(accepted) if edits else search.as_written(accepted)):
-                    self._found.append((unwanted, trial))
-                    return self.described(trial, unwanted)
+                    self._found.append(trial)
+                    return self.described(trial, unwanted.lacking_patch if edits else None)
             for rust, edits, findings in _WAYS:
                 accepted = [*rust, *findings, Harm.TOO_YOUNG]
                 solution = search.lockfile(accepted, reqs=self.relaxed if edits else frozenset())
                 if solution and (young := search.refused(solution, rust + findings)):
                     return Fix(kind="wait", summary=" ".join(["Wait.", *(drawback.text for drawback in young)]))
-            return no_fix(self, unwanted)
+            return no_fix(self, search, unwanted)
         except CratehouseError as error:
             return Fix(kind="unknown", summary=f"We could not work it out: {error}", certain=False)
 
@@ -67,9 +62,9 @@ class Fixer(Searcher):
 
         For example, downgrading a hijacked crate also removes the malicious crate that it brought in.
         """
-        return next((self.described(trial) for _, trial in self._found if not unwanted.within(trial.solution)), None)
+        return next((self.described(trial) for trial in self._found if not unwanted.within(trial.solution)), None)
 
-    def described(self, trial: Trial, unwanted: Unwanted | None = None) -> Fix:
+    def described(self, trial: Trial, remark: str | None = None) -> Fix:
         """Describes the manifest edits and Cargo commands of `trial` as a `Fix` for the user."""
         changes = sorted(self.changes(trial.raises).values(), key=lambda change: (change.package, change.dependency))
         summary = " && ".join(map(shlex.join, trial.commands))
@@ -78,8 +73,7 @@ class Fixer(Searcher):
             files = " and ".join(dict.fromkeys(change.file or "Cargo.toml" for change in changes))
             is_plain = summary == "cargo update --workspace"
             summary = f"Raise {raised} in {files}" + ("" if is_plain else f", then: {summary}")
-        lacking = unwanted.lacking if unwanted and changes else None
-        notes = " ".join(filter(None, [*self.notes(trial.solution), lacking]))
+        notes = " ".join(filter(None, [*self.notes(trial.solution), remark]))
         return Fix(
             kind="manifest" if changes else "update",
             summary=f"{summary}  # {notes}" if notes else summary,
@@ -87,7 +81,7 @@ class Fixer(Searcher):
             dependency=changes[0].dependency if changes else None,
             version=changes[0].version if changes else None,
             changes=changes,
-            certain=not self.doubt(self.locked.start.lockfile, trial.solution),
+            certain=not self.locked.updater.doubt(self.locked.start.lockfile, trial.solution),
         )
 
     def notes(self, solution: Solution) -> Iterator[str]:
@@ -120,21 +114,3 @@ class Fixer(Searcher):
                 keys = (key if key.replace("-", "").replace("_", "").isalnum() else f"'{key}'" for key in place.table)
                 changes[edge] = Change(edge.parent.crate, edge.child.crate, raises[place], file, ".".join(keys) or None)
         return changes
-
-    def doubt(self, before: Lockfile, solution: Solution) -> str | None:
-        """Returns why Cargo, starting from `before`, may write another lockfile than `solution`, or None."""
-        own = self.locked.start.graph.own
-        guessed = [package for package in own if own[package].is_guessed and package in solution]
-        if package := next(filter(self.locked.updater.crate, guessed), None):
-            return f"The warehouse lacks {package}, so it is older than the lockfile."
-        if guessed or before.unused_patches:
-            after = solution.lockfile
-            moves = moves_between(self.locked.resolver, before, after)
-            for crate in {crate for crate, _, _ in moves} & {
-                patch.crate for patch in after.unused_patches if patch.source
-            }:
-                return f"The patch of {crate} comes from git, and may come into use."
-            above = before.above(old for _, old, _ in moves if old) | after.above(new for _, _, new in moves if new)
-            if package := next((package for package in guessed if package in above), None):
-                return f"The manifest of {package} cannot be read, so its requirements were guessed."
-        return solution.doubt and f"The warehouse cannot tell all: {solution.doubt}."

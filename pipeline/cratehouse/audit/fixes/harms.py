@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from cratehouse.audit.hazards import Hazards
 from cratehouse.audit.locked import Locked
-from cratehouse.audit.moves import moves_among
 from cratehouse.parsing.audit_settings import Ban
 from cratehouse.parsing.lockfile import compatible_range
 from cratehouse.resolution import Edge, Package, Release, Solution
@@ -67,17 +66,20 @@ class Harms:
         added = after.without(before)
         names = {package.crate for package in added if self._may_harm(package)}
         gone, added = ({each for each in some if each.crate in names} for some in (before.without(after), added))
-        moves = moves_among(self._resolver, gone, added)
+        moves = self._resolver.moves(gone, added)
         found = (drawback for _, old, new in moves if new for drawback in self._of_move(old, new))
-        return [each for each in found if each.harm is not Harm.BANNED or not self._is_wrapped(each.package, after)]
+        return [
+            blamed
+            for each in found
+            for blamed in (self._unwrapped(each, after) if each.harm is Harm.BANNED else [each])
+        ]
 
     def _is_in_question(self, new: Package) -> bool:
         copies = self._locked.start.copies(self._locked.updater.crate(new) or "")
         return any(self._of_move(old, new) for old in (None, *copies))
 
     def _drawbacks(self, old: Package | None, new: Package) -> list[Drawback]:
-        crate = self._locked.updater.crate(new)
-        release = crate and self._resolver.release(crate, new.version)
+        release = self._release(new)
         return [Drawback(*reason, new, old, release) for reason in self._judged(release, old)] if release else []
 
     def alike(self, drawback: Drawback) -> set[int]:
@@ -86,7 +88,7 @@ class Harms:
         return {drawback.release.number, *self._of_crate(drawback.release.crate, drawback.old)[drawback.harm]}
 
     def _harmful(self, crate: str, old: Package | None) -> dict[Harm, list[int]]:
-        start, harmful = self._locked.start, defaultdict(list)
+        start, harmful = self._locked.start, defaultdict[Harm, list[int]](list)
         locked = {compatible_range(copy.version): copy for copy in start.copies(crate)}
         for release in self._resolver.candidates(crate):
             for harm, _ in self._judged(release, locked.get(compatible_range(release.version), old)):
@@ -139,16 +141,23 @@ class Harms:
             (one, other)
             for one, other in permutations((edge for edge in self.own_edges if edge.child.crate in renamed), 2)
             if (one.parent, one.child.crate) == (other.parent, other.child.crate) and one.child != other.child
-            if one.declaration.alias != other.declaration.alias and self._locked.start.graph.workspace.members
+            if one.declaration.alias != other.declaration.alias and one.declaration.place
         ]
 
     def _hits(self, ban: Ban, package: Package | Release) -> bool:
         return ban.is_allow_list != any(self._resolver.is_among(package, spec) for spec in ban.specs)
 
-    def _is_wrapped(self, package: Package, solution: Solution) -> bool:
-        """Tells whether only those crates depend on a banned package that its bans allow to."""
-        parents = {parent.crate for parent in solution.lockfile.parents[package]}
-        return all(parents <= ban.wrappers for _, ban in self._bans if self._hits(ban, package))
+    def _unwrapped(self, drawback: Drawback, solution: Solution) -> Iterator[Drawback]:
+        """Yields a ban once for each parent that is none of its `wrappers`. A new parent then takes the blame."""
+        wrappers = frozenset.intersection(*(ban.wrappers for _, ban in self._bans if self._hits(ban, drawback.package)))
+        for parent in solution.lockfile.parents[drawback.package]:
+            if parent.crate not in wrappers:
+                release = wrappers and parent not in self._locked.start and self._release(parent)
+                yield drawback._replace(package=parent, release=release) if release else drawback
+
+    def _release(self, package: Package) -> Release | None:
+        crate = self._locked.updater.crate(package)
+        return self._resolver.release(crate, package.version) if crate else None
 
     def _is_lowest_patched(self, release: Release, old: Package, advisory: str) -> bool:
         """Tells whether `release` is the first stable release above `old` that the advisory does not affect."""

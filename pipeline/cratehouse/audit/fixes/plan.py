@@ -10,10 +10,8 @@ from cratehouse.audit.fixes.harms import Harm
 from cratehouse.audit.fixes.search import Search
 from cratehouse.audit.fixes.unwanted import Unwanted
 from cratehouse.audit.model import Finding, ManifestChange, Move, Plan
-from cratehouse.audit.moves import moves_between
 from cratehouse.common.errors import CratehouseError
 from cratehouse.parsing.lockfile import compatible_range
-from cratehouse.resolution import Lockfile
 
 # The findings, the worst first, each with the releases to get rid of. None where no other release is known to help.
 Findings = Sequence[tuple[Finding, Unwanted | None]]
@@ -79,7 +77,7 @@ def _described(fixer: Fixer, trial: Trial, findings: Findings) -> Plan:
     counted = set[object]()
     for finding, unwanted in findings:
         # Where two affected copies of a crate become one, one of the two findings counts as closed.
-        copies = unwanted.within(solution) if unwanted else []
+        copies = sorted(unwanted.within(solution) if unwanted else [], key=lambda copy: copy.version != finding.version)
         left = ((finding.kind, finding.advisory, copy) for copy in copies)
         counted.add(still_open := next((copy for copy in left if copy not in counted), None))
         (plan.remains if still_open or not (unwanted or finding.fix.kind == "update") else plan.closes).append(finding)
@@ -89,13 +87,14 @@ def _described(fixer: Fixer, trial: Trial, findings: Findings) -> Plan:
     if not trial.commands and locked.project.lockfile:
         return plan
 
-    written = locked.graph.lockfile if locked.project.lockfile else Lockfile({})
-    for crate, old, new in moves_between(locked.resolver, written, solution.lockfile):
+    written = locked.graph.lockfile
+    before = written.dependencies if locked.project.lockfile else {}
+    for crate, old, new in locked.resolver.moves(before, solution.lockfile.dependencies):
         plan.changes.append(Move(crate, old and old.version, new and new.version))
     for edge, change in fixer.changes(trial.raises).items():
         is_breaking = compatible_range(change.version.lstrip("=~^")) != compatible_range(edge.child.version)
         fields = change.file, change.table, change.dependency, edge.declaration.req, change.version
         plan.manifest_changes.append(ManifestChange(*fields, is_breaking))
     plan.commands, plan.notes = list(map(list, trial.commands)), list(fixer.notes(solution))
-    plan.doubt = fixer.doubt(locked.graph.lockfile, solution) or fixer.doubt(locked.start.lockfile, solution)
+    plan.doubt = locked.updater.doubt(written, solution) or locked.updater.doubt(locked.start.lockfile, solution)
     return plan

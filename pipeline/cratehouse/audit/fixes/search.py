@@ -15,7 +15,7 @@ from cratehouse.parsing.manifest import Place
 from cratehouse.resolution import Edge, Failure, Package, Rewritten, Solution, Steering
 
 # The harms that a search puts up with.
-Accepted = Collection[Harm]
+Accepted = Collection[Harm] | type[Harm]
 
 
 class Way(NamedTuple):
@@ -36,7 +36,7 @@ class Searcher:
     @cached_property
     def relaxed(self) -> frozenset[Rewritten]:
         """The project's own requirements, each without its upper bound."""
-        return frozenset(map(relaxed, self.harms.own_edges))
+        return frozenset(map(Rewritten.at_least, self.harms.own_edges))
 
 
 class Search:
@@ -48,11 +48,19 @@ class Search:
         unwanted = [package for goal in goals for package in goal.within(start)]
         above = frozenset(start.lockfile.above(unwanted))
         crates = filter(None, map(locked.updater.crate, above))
-        poor = [*((goal.crate, goal.early) for goal in goals), *((c, searcher.hazards.vulnerable[c]) for c in crates)]
+        poor = [
+            *((goal.crate, goal.early_versions) for goal in goals),
+            *((c, searcher.hazards.vulnerable[c]) for c in crates),
+        ]
         self.steering = Steering(
             forbidden=self._numbers((goal.crate, goal.versions) for goal in goals).union(start.numbers_of(unwanted)),
             moving=above,
-            lowered=frozenset(package for goal in goals for package in goal.lowered if package in start),
+            lowered=frozenset(
+                package
+                for goal in goals
+                for package in goal.lowered
+                if package in start and locked.updater.crate(package)
+            ),
             shunned=self._numbers(poor),
         )
 
@@ -76,7 +84,7 @@ class Search:
     def as_written(self, accepted: Accepted, raises: Mapping[Place, str] = {}) -> Way | None:
         """Returns the way to the goals under the project's requirements, of which only those in `raises` change."""
         target = self.lockfile(accepted, reqs=self._searcher.commands.reqs(raises))
-        return target and Way(raises, target)
+        return Way(raises, target) if target else None
 
     def lockfile(self, accepted: Accepted, **changes: object) -> Solution | None:
         """Returns the nearest lockfile that does no other harm, or None. `changes` are fields of `Steering`.
@@ -153,12 +161,3 @@ class Search:
 
     def _numbers(self, versions: Iterable[tuple[str, frozenset[str]]]) -> frozenset[int]:
         return frozenset[int]().union(*(self._resolver.numbers(crate, some) for crate, some in versions if some))
-
-
-def relaxed(edge: Edge, lowest: str | None = None) -> Rewritten:
-    """Returns a requirement that allows the locked version of an edge, or else `lowest`, and all higher ones."""
-    return Rewritten(edge.parent, edge.declaration, at_least(lowest or edge.child.version))
-
-
-def at_least(version: str) -> str:
-    return f">={version.partition('+')[0]}"

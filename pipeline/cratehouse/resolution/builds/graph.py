@@ -203,17 +203,14 @@ class Graph:
                 starts += ((edge.child, edge.features) for edge in walk.edges[package])
         return walk
 
-    def edges_into(self, packages: Collection[Package]) -> dict[Package, list[Edge]]:
-        """Returns the edges that lead into each of `packages`, with the features that they ask for.
+    def edges_into(self, packages: Collection[Package]) -> list[Edge]:
+        """Returns the edges that lead into `packages`, with the features that they ask for.
 
         `packages` must include every package that depends on one of them, since no other is visited.
         """
         starts = [(root, EVERY_FEATURE) for root in self.roots if root in packages]
         edges = chain(*self.walk(starts, follows=lambda edge: edge.child in packages).edges.values())
-        incoming = defaultdict(list)
-        for edge in sorted(edges, key=lambda edge: (edge.parent[:2], edge.declaration.req)):
-            incoming[edge.child].append(edge)
-        return incoming
+        return sorted(edges, key=lambda edge: (edge.parent[:2], edge.child[:2], edge.declaration.req))
 
     @cached_property
     def _by_folder(self) -> dict[str, Package]:

@@ -12,8 +12,10 @@ from cratehouse.common.graphs import distances
 from cratehouse.parsing.lockfile import Lockfile, Package, is_same_source
 from cratehouse.parsing.manifest import Declaration
 from cratehouse.resolution.builds.graph import Graph
+from cratehouse.resolution.builds.manifests import PackageManifest
 from cratehouse.resolution.builds.patches import StandIns
 from cratehouse.resolution.engine.results import Results
+from cratehouse.resolution.model import Features
 from cratehouse.resolution.store.arrays import Array
 
 
@@ -26,6 +28,10 @@ class Numbering(dict[int, Package]):
         # The warehouse's crate of each package that has one.
         self.crates = dict(graph.lockfile.crates)
         super().__init__((number, package) for package, number in self.numbers.items())
+
+    def manifest(self, package: Package) -> PackageManifest:
+        graph = self.graph
+        return graph.manifest(package) if package in graph.own else graph.manifests.of_release(self.numbers[package])
 
     def __missing__(self, release: int) -> Package:
         loader = self.graph.manifests.loader
@@ -76,9 +82,13 @@ class Solution:
             other.version == package.version and other.crate == package.crate and other != package for other in listed
         )
 
+    def lacks(self, package: Package, features: Features) -> list[str]:
+        """Returns those of `features` that a locked package does not have."""
+        return self._numbering.manifest(package).lacks(features)
+
     def chosen(self, parent: Package, declaration: Declaration) -> Package | None:
         """Returns the package that the solver chose for a declaration of a locked package, if that is turned on."""
-        release = self._chosen.get(self._numbering.graph.manifest(parent).declaration_numbers[declaration])
+        release = self._chosen.get(self._numbering.manifest(parent).declaration_numbers.get(declaration, 0))
         return self._numbering[release] if release else None
 
     @cached_property

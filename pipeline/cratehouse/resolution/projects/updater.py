@@ -11,10 +11,10 @@ import numpy as np
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.graphs import distances
 from cratehouse.common.locations import OFFICIAL
-from cratehouse.parsing.lockfile import Package
+from cratehouse.parsing.lockfile import Lockfile, Package
 from cratehouse.parsing.manifest import Declaration
 from cratehouse.parsing.rust_version import parse_rust_version
-from cratehouse.resolution.builds.graph import Graph
+from cratehouse.resolution.builds.graph import Edge, Graph
 from cratehouse.resolution.builds.patches import crowded_patches
 from cratehouse.resolution.engine.locks import Locks
 from cratehouse.resolution.engine.solver import Member, Root, Solver
@@ -23,8 +23,10 @@ from cratehouse.resolution.kernel.candidates import UNLIMITED
 from cratehouse.resolution.kernel.features import EVERYTHING
 from cratehouse.resolution.kernel.index import FORBIDDEN, LOCKED, PREFERRED
 from cratehouse.resolution.model import Failure, Update
+from cratehouse.resolution.projects.doubts import doubt_about
 from cratehouse.resolution.projects.edits import watched_requirements
 from cratehouse.resolution.projects.solution import Numbering, Solution
+from cratehouse.resolution.projects.staleness import staleness_of
 from cratehouse.resolution.store.arrays import Flags, rust_number
 from cratehouse.resolution.store.publish_ages import PublishAges
 
@@ -37,6 +39,15 @@ class Rewritten(NamedTuple):
     parent: Package
     declaration: Declaration
     req: str
+
+    @classmethod
+    def at_least(cls, edge: Edge, lowest: str | None = None) -> "Rewritten":
+        """Returns a requirement that allows an edge's locked version, or else `lowest`, and all higher ones."""
+        return cls(edge.parent, edge.declaration, at_least(lowest or edge.child.version))
+
+
+def at_least(version: str) -> str:
+    return f">={version.partition('+')[0]}"
 
 
 class Steering(NamedTuple):
@@ -119,6 +130,14 @@ class Updater:
         solved = self._solved(locks, steering.reqs, prefers_rust=True)
         return None if isinstance(solved, Failure) else solved
 
+    def staleness(self, written: Lockfile, fresh: Solution) -> str | None:
+        """Returns why Cargo would change the `written` lockfile, given the result of `cargo update --workspace`."""
+        return staleness_of(written, self._graph, fresh.lockfile)
+
+    def doubt(self, before: Lockfile, solution: Solution) -> str | None:
+        """Returns why Cargo, starting from `before`, may write another lockfile than `solution`, or None."""
+        return doubt_about(self._graph, before, solution)
+
     def _moving(self, packages: frozenset[Package], ignores_features: bool) -> Flags:
         around = [self._around(package) for package in packages if self.crate(package)]
         bits = index.URGENT | index.GUESSED * ignores_features
@@ -193,8 +212,10 @@ class Updater:
     def _dependencies(self, reqs: frozenset[Rewritten]) -> dict[int, int]:
         """Returns, by the number of each rewritten declaration, the dependency that stands in for its own."""
         if reqs and reqs not in self._rewritten:
-            manifest = self._graph.manifest
-            texts = {manifest(parent).declaration_numbers[declaration]: req for parent, declaration, req in reqs}
+            texts = {
+                self._numbering.manifest(parent).declaration_numbers[declaration]: req
+                for parent, declaration, req in reqs
+            }
             self._loader.load_reqs(texts.values())
             self._rewritten[reqs] = self._loader.arrays.with_reqs(texts)
         return self._rewritten.get(reqs, {})

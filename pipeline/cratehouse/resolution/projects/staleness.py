@@ -1,10 +1,11 @@
 """Tells whether Cargo would change a lockfile before it builds, as when `cargo build --locked` fails."""
 
-from cratehouse.audit.moves import moves_between
-from cratehouse.resolution import Graph, Lockfile, Resolver
+from cratehouse.parsing.lockfile import Lockfile
+from cratehouse.resolution.builds.graph import Graph
+from cratehouse.resolution.projects.moves import moves_among
 
 
-def staleness_of(resolver: Resolver, before: Lockfile, graph: Graph, after: Lockfile) -> str | None:
+def staleness_of(before: Lockfile, graph: Graph, after: Lockfile) -> str | None:
     """Returns why Cargo would change the lockfile `before`, or None if it would not.
 
     `graph` has a manifest for each of its packages, if only a guessed one. `after` is the same project after
@@ -16,7 +17,7 @@ def staleness_of(resolver: Resolver, before: Lockfile, graph: Graph, after: Lock
     in_doubt |= before.below([*guessed, *in_doubt])
 
     reasons = [f"{member} needs {need.crate}, which it does not lock" for member, need in graph.unlocked_needs()]
-    for _, old, new in moves_between(resolver, before, after):
+    for _, old, new in moves_among(graph.manifests.loader.key, before.dependencies.keys(), after.dependencies.keys()):
         if new:
             reasons.append(f"{old} would become {new.version}" if old else f"{new} would be added")
         elif old not in in_doubt:

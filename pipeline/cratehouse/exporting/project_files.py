@@ -1,6 +1,7 @@
-"""Makes a plan's changes in a project's files: all of them, or none."""
+"""Writes a project's new lockfile and raised requirements: all of them, or none."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
@@ -9,25 +10,31 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from cratehouse.audit.fixes.commands import Trial
-from cratehouse.audit.locked import Locked
-from cratehouse.audit.model import Plan
 from cratehouse.common import signals
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import replace_together
 from cratehouse.exporting.cargo_lock import HEADER, cargo_lock, lockfile_version
+from cratehouse.ingest.projects.search import Project
 from cratehouse.ingest.projects.trees import Disk
 from cratehouse.parsing.manifest import Place
+from cratehouse.resolution import Lockfile, Resolver
 
 
-def write_plan(disk: Disk, locked: Locked, plan: Plan, trial: Trial) -> None:
-    """Writes a plan's lockfile and manifests, and records their names in `plan`.
+def write_project(
+    disk: Disk,
+    resolver: Resolver,
+    project: Project,
+    lockfile: Lockfile,
+    raises: Mapping[Place, str],
+    doubt: str | None,
+    written: list[str],
+) -> None:
+    """Writes the lockfile and the manifests, and adds their names to `written` before any signal can interrupt.
 
     `disk` is the reader that read the project, and knows whether a file has changed since. Raises `CratehouseError`,
     and changes nothing, unless we are sure that Cargo would write the same.
     """
-    project = locked.project
-    if reason := plan.doubt or _obstacle(locked, trial):
+    if reason := doubt or _obstacle(resolver, project, lockfile):
         raise CratehouseError(f"{project.path} was not written. {reason} Run the plan's commands with Cargo instead.")
 
     def refuse_changed_files() -> None:
@@ -42,16 +49,16 @@ def write_plan(disk: Disk, locked: Locked, plan: Plan, trial: Trial) -> None:
     refuse_changed_files()
     # The lockfile comes last. If the power fails in between, Cargo brings it in line with the manifests.
     path, texts = Path(project.lockfile_path), dict[Path, str]()
-    for place, req in trial.raises.items():
+    for place, req in raises.items():
         manifest = Path(place.folder) / "Cargo.toml"
         texts[manifest] = _edited(texts.get(manifest) or _text(manifest), manifest, place, req)
-    texts[path] = _lockfile_text(locked, trial, _text(path) if project.lockfile else HEADER)
+    texts[path] = _lockfile_text(resolver, project, lockfile, _text(path) if project.lockfile else HEADER)
     for file in filter(Path.exists, texts):
         _refuse_another_users(file)
     path.parent.mkdir(parents=True, exist_ok=True)
     with signals.held_back(*signals.STOPPING):
         replace_together({file: text.encode() for file, text in texts.items()}, refuse_changed_files)
-        plan.written, plan.written_files = True, [disk.show(str(file)) for file in texts]
+        written += [disk.show(str(file)) for file in texts]
 
 
 def _refuse_another_users(file: Path) -> None:
@@ -64,9 +71,9 @@ def _refuse_another_users(file: Path) -> None:
         raise CratehouseError(f"{file} is read-only for you, or would lose its owner or group, so nothing was written.")
 
 
-def _obstacle(locked: Locked, trial: Trial) -> str | None:
+def _obstacle(resolver: Resolver, project: Project, lockfile: Lockfile) -> str | None:
     """Returns why we cannot write this lockfile exactly as Cargo would, or None if we can."""
-    lockfile, project, workspace = trial.solution.lockfile, locked.project, locked.project.workspace
+    workspace = project.workspace
     if not workspace.is_whole or Path(project.lockfile_path).name != "Cargo.lock":
         return "It is not the lockfile of a workspace whose manifests can all be read."
     if lockfile.replacements or (project.lockfile and not project.lockfile.format):
@@ -76,24 +83,24 @@ def _obstacle(locked: Locked, trial: Trial) -> str | None:
             each.crate for each in (*lockfile.dependencies, *lockfile.unused_patches) if not each.is_published
         }:
             return f"The patch of {patch.crate} is not locked yet."
-    checksums = locked.resolver.with_checksums(lockfile).checksums
+    checksums = resolver.with_checksums(lockfile).checksums
     for package, crate in lockfile.crates.items():
-        if package.source != locked.resolver.source_of(crate) or "://" not in (package.source or ""):
+        if package.source != resolver.source_of(crate) or "://" not in (package.source or ""):
             return f"{package} comes from an address that the warehouse does not know."
         if package not in checksums:
             return f"The index has no checksum for {package}."
     return None
 
 
-def _lockfile_text(locked: Locked, trial: Trial, before: str) -> str:
+def _lockfile_text(resolver: Resolver, project: Project, lockfile: Lockfile, before: str) -> str:
     """Returns the new text of `Cargo.lock`, which keeps the version, comments and line endings of `before`."""
-    lockfile, old = locked.resolver.with_checksums(trial.solution.lockfile), locked.project.lockfile
+    lockfile, old = resolver.with_checksums(lockfile), project.lockfile
     if old and set(old.unused_patches) == set(lockfile.unused_patches):
         lockfile = replace(lockfile, unused_patches=old.unused_patches)
     mark = _byte_order_mark(before)
     comments = takewhile(lambda line: line.startswith("#"), before.removeprefix(mark).splitlines())
-    version = (old and old.format) or lockfile_version(locked.project.workspace.rust_version)
-    text = mark + cargo_lock(locked.resolver, lockfile, version, "".join(f"{line}\n" for line in comments))
+    version = (old and old.format) or lockfile_version(project.workspace.rust_version)
+    text = mark + cargo_lock(resolver, lockfile, version, "".join(f"{line}\n" for line in comments))
     return text.replace("\n", "\r\n") if "\r\n" in before else text
 
 

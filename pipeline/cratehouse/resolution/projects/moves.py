@@ -1,24 +1,18 @@
 """Lists the differences between two lockfiles, as `cargo update` prints them."""
 
 from collections import defaultdict
-from collections.abc import Set
+from collections.abc import Callable, Set
 
-from cratehouse.parsing.lockfile import compatible_range
-from cratehouse.resolution import Lockfile, Package, Resolver
+from cratehouse.parsing.lockfile import Package, compatible_range
 
 # A crate with its old and its new package. One that was added has no old one, and one that was removed no new one.
 Moved = tuple[str, Package | None, Package | None]
 
 
-def moves_between(resolver: Resolver, before: Lockfile, after: Lockfile) -> list[Moved]:
-    """Lists the packages that are added, removed or moved to another version between two lockfiles."""
-    return moves_among(resolver, before.dependencies.keys(), after.dependencies.keys())
-
-
-def moves_among(resolver: Resolver, before: Set[Package], after: Set[Package]) -> list[Moved]:
+def moves_among(key: Callable[[str], str], before: Set[Package], after: Set[Package]) -> list[Moved]:
     """Pairs the packages that leave with those that come in, crate by crate.
 
-    Where a crate has several versions, those in the same compatible range are paired first.
+    Where a crate has several versions, those in the same compatible range are paired first. `key` sorts versions.
     """
     changed: dict[str, tuple[list[Package], list[Package]]] = defaultdict(lambda: ([], []))
     for package in before ^ after:
@@ -29,7 +23,7 @@ def moves_among(resolver: Resolver, before: Set[Package], after: Set[Package]) -
             moves.append((crate, gone[0] if gone else None, added[0] if added else None))
             continue
         for packages in (gone, added):
-            packages.sort(key=lambda package: (resolver.version_key(package.version), package.source or ""))
+            packages.sort(key=lambda package: (key(package.version), package.source or ""))
         by_range = {compatible_range(package.version): package for package in added}
         paired = {old: by_range.pop(span) for old in gone if (span := compatible_range(old.version)) in by_range}
         rest = [package for package in added if package not in paired.values()]
