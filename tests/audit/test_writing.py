@@ -9,8 +9,8 @@ import sys
 
 import pytest
 
-from cratehouse.exporting import project_files
 from cratehouse.audit.fixes.fixer import Fixer
+from cratehouse.exporting import project_files
 from project_support import built_case
 from support import in_process
 

@@ -1,6 +1,6 @@
 """Puts the packages of projects into a table, on which `sql/queries/projects/findings.sql` finds what is wrong."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from string import Template
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from cratehouse.audit.model import UNKNOWN
 from cratehouse.common import credentials, shipped
 from cratehouse.common.database import Connection, query_on
 from cratehouse.common.graphs import distances
-from cratehouse.resolution import Resolver
+from cratehouse.resolution import Package, Resolver
 
 _TEXTS = (
     "project",
@@ -69,16 +69,14 @@ def table_of(entries: Sequence[Entry], hazards: Hazards) -> pa.Table:
 
 def found_in(db: Connection, resolver: Resolver, packages: pa.Table) -> Iterator[Row]:
     """Yields the rows of `findings.sql` for a result of `table_of`. Each has the `place` of its package."""
-    crates: Iterable[str] = packages["crate"].drop_null().unique().to_pylist()
-    if not len(packages):
-        return
+    crates = packages["crate"].drop_null().unique().to_pylist()
     parts = {"releases": resolver.releases_sql(crates), "unreadable": shipped.query("audit/unreadable_advisories")}
     sql = Template(shipped.query("projects/findings")).safe_substitute(parts)
     for row in query_on(db, sql, {"unknown": UNKNOWN}, packages=packages).to_pylist():
         yield {name: value for name, value in row.items() if value is not None}
 
 
-def _depths(locked: Locked) -> dict[Any, int]:
+def _depths(locked: Locked) -> dict[Package, int]:
     """Returns each package's distance from the project's own. Those of a cycle that nothing leads to have depth 0."""
     dependencies = locked.graph.lockfile.dependencies
     return dict.fromkeys(dependencies, 0) | distances(locked.graph.roots, dependencies)

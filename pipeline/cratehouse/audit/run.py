@@ -56,9 +56,10 @@ def audit(
         too_old=ages.refusal(max_age),
     )
     resolver, hazards = Resolver(db), Hazards(db, datetime.now(UTC).replace(tzinfo=None), choices.min_age)
-    earlier = projects_at_base(projects, base) if base else {}
-    in_base, _ = audit_projects(db, resolver, hazards, [*earlier.values()], replace(choices, with_fixes=False))
-    then = dict(zip(earlier, in_base, strict=True))
+    then = {}
+    if earlier := base and projects_at_base(projects, base):
+        in_base, _ = audit_projects(db, resolver, hazards, [*earlier.values()], replace(choices, with_fixes=False))
+        then = dict(zip(earlier, in_base, strict=True))
     audited, _ = audit_projects(db, resolver, hazards, projects, choices, then)
     for report in audited:
         result.projects.append(report.state)

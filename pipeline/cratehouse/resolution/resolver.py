@@ -62,7 +62,7 @@ class Resolver:
         self._ages = PublishAges(loader)
         self._candidates: dict[str, list[Release]] = {}
         self._releases: dict[tuple[str, str], Release | None] = {}
-        self.numbers = cache(self._numbers)
+        self._numbers_of = cache(self._numbers)
         # A cursor that can be used while a query of `db` runs.
         self.cursor = loader.reader.db
 
@@ -116,8 +116,11 @@ class Resolver:
             ]
         return releases
 
+    def numbers(self, versions: Iterable[tuple[str, frozenset[str]]]) -> frozenset[int]:
+        """Returns the numbers of the candidates that have these versions, which are given crate by crate."""
+        return frozenset[int]().union(*(self._numbers_of(crate, some) for crate, some in versions if some))
+
     def _numbers(self, crate: str, versions: frozenset[str]) -> frozenset[int]:
-        """Returns the numbers of those of the crate's candidates that have one of these versions."""
         return frozenset(release.number for release in self.candidates(crate) if release.version in versions)
 
     def hidden_until(self, release: Release, workspace: Workspace) -> datetime | None:

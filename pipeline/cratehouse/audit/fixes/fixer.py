@@ -93,8 +93,10 @@ class Fixer(Searcher):
         yield from (drawback.text for drawback in drawbacks[: len(drawbacks) - len(newer)] + newer[:_MOST_NAMED])
         if len(newer) > _MOST_NAMED:
             yield f"In all, {len(newer)} of the new packages need a newer Rust."
-        added = set(map(self.locked.updater.crate, solution.without(start)))
-        for crate in sorted(filter(None, added & self.harms.direct_crates)):
+        added = {package.crate for package in solution.without(start)}
+        for crate in sorted(
+            {start.lockfile.crates[edge.child] for edge in self.harms.own_edges if edge.child.crate in added}
+        ):
             if len(copies := solution.copies(crate)) > len(start.copies(crate)):
                 versions = " and ".join(copy.version for copy in copies)
                 times = "twice" if len(copies) == 2 else f"{len(copies)} times"

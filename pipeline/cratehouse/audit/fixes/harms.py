@@ -56,10 +56,6 @@ class Harms:
             edge for package in own for edge in graph.declared_edges(package) if edge.child in graph.lockfile.crates
         ]
 
-    @cached_property
-    def direct_crates(self) -> set[str | None]:
-        return {self._locked.updater.crate(edge.child) for edge in self.own_edges}
-
     def between(self, before: Solution, after: Solution) -> list[Drawback]:
         """Lists the drawbacks of the packages that `after` locks and `before` does not."""
         # Pairing the old packages with the new ones takes long, and few crates are in question.
@@ -86,6 +82,16 @@ class Harms:
         """Returns the numbers of the releases of the same crate that would do the same harm."""
         assert drawback.release
         return {drawback.release.number, *self._of_crate(drawback.release.crate, drawback.old)[drawback.harm]}
+
+    def replaceable(self, drawbacks: list[Drawback], solution: Solution) -> Iterator[set[int]]:
+        """Yields the compatible range of each locked package that has the advisories of a new copy of its crate.
+
+        Were that package gone, the new copy would take its place, and be no new finding.
+        """
+        for harm, _, new, _, release in drawbacks:
+            for old in self._locked.start.copies(release.crate) if release and harm is Harm.NEW_FINDING else ():
+                if old in solution and all(other.harm is not harm for other in self._of_move(old, new)):
+                    yield solution.compatible_with(old)
 
     def _harmful(self, crate: str, old: Package | None) -> dict[Harm, list[int]]:
         start, harmful = self._locked.start, defaultdict[Harm, list[int]](list)

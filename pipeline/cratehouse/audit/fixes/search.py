@@ -1,7 +1,7 @@
 """Has the solver find the nearest lockfile without some releases, and the requirements to raise for it."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -53,7 +53,7 @@ class Search:
             *((c, searcher.hazards.vulnerable[c]) for c in crates),
         ]
         self.steering = Steering(
-            forbidden=self._numbers((goal.crate, goal.versions) for goal in goals).union(start.numbers_of(unwanted)),
+            forbidden=self._resolver.numbers(goal[:2] for goal in goals).union(start.numbers_of(unwanted)),
             moving=above,
             lowered=frozenset(
                 package
@@ -61,7 +61,7 @@ class Search:
                 for package in goal.lowered
                 if package in start and locked.updater.crate(package)
             ),
-            shunned=self._numbers(poor),
+            shunned=self._resolver.numbers(poor),
         )
 
     def trial(self, accepted: Accepted, way: Way | None) -> Trial | None:
@@ -91,18 +91,19 @@ class Search:
 
         Few crates have a harmful release, so they are ruled out only once a lockfile has brought one in.
         """
-        steering = self.steering._replace(**changes)  # type: ignore[arg-type]
-        while (solution := self._searcher.solve(steering)) and (refused := self.refused(solution, accepted)):
-            harms = {drawback.harm for drawback in refused}
-            if Harm.TWO_NAMES in harms:
-                return None
-            if Harm.NEWER_RUST in harms and not steering.requires_rust:
-                steering = steering._replace(requires_rust=True)
-            else:
-                steering = steering._replace(
-                    forbidden=steering.forbidden.union(*map(self._searcher.harms.alike, refused))
-                )
-        return solution
+        pending, harms = [self.steering._replace(**changes)], self._searcher.harms  # type: ignore[arg-type]
+        while pending:
+            solution = self._searcher.solve(steering := pending.pop())
+            refused = self.refused(solution, accepted) if solution else []
+            kinds = {drawback.harm for drawback in refused}
+            if solution and not refused:
+                return solution
+            if Harm.NEWER_RUST in kinds and not steering.requires_rust:
+                pending.append(steering._replace(requires_rust=True))
+            elif solution and Harm.TWO_NAMES not in kinds:
+                ways = [*harms.replaceable(refused, solution), set().union(*map(harms.alike, refused))]
+                pending += (steering._replace(forbidden=steering.forbidden | more) for more in ways)
+        return None
 
     def raised(self, accepted: Accepted, keeps_operators: bool = False) -> Way | None:
         """Returns a way to the goals that raises some of the project's requirements, each of which is needed.
@@ -158,6 +159,3 @@ class Search:
             for edge, new in chosen
             if new and new != edge.child and not self._resolver.matches(edge.declaration.req, new.version)
         }
-
-    def _numbers(self, versions: Iterable[tuple[str, frozenset[str]]]) -> frozenset[int]:
-        return frozenset[int]().union(*(self._resolver.numbers(crate, some) for crate, some in versions if some))

@@ -69,6 +69,16 @@ class Solution:
         lacking = [package for package in numbering.stand_ins.lacking if numbering.crates[package] == crate]
         return [*map(numbering.__getitem__, known), *filter(self.__contains__, lacking)]
 
+    def compatible_with(self, package: Package) -> set[int]:
+        """Returns the numbers of the releases in a locked package's compatible range, its own included."""
+        numbering = self._numbering
+        arrays, number = numbering.graph.manifests.loader.arrays, numbering.numbers[package]
+        releases = np.array(arrays.releases_of(numbering.crates[package]), np.int64)
+        return {
+            number,
+            *releases[arrays.of_releases("range", releases) == arrays.of_releases("range", [number])].tolist(),
+        }
+
     def above(self, packages: Iterable[Package]) -> set[Package]:
         """Returns these packages, and all that depend on them directly or indirectly."""
         return set(map(self._numbering.__getitem__, distances(self.numbers_of(packages), self._parents)))
