@@ -60,8 +60,7 @@ class Graph:
     members: list[Package]
     # The same manifests as the solver has them. They are given to it when they are first needed.
     loaded: dict[Package, PackageManifest] = field(default_factory=dict)
-    # The results of `links`, by a package and its locked dependencies. The graph after an update shares this cache.
-    _links: dict[tuple[Package, ...], Links] = field(default_factory=dict)
+    _links: dict[Package, Links] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, manifests: PackageManifests, lockfile: Lockfile, workspace: Workspace) -> "Graph":
@@ -91,7 +90,7 @@ class Graph:
 
     def declaring(self, own: Mapping[Package, OwnManifest]) -> "Graph":
         """Returns a graph of the same lockfile in which the project's own packages have the manifests `own`."""
-        return replace(self, own=own, loaded={}, _links={})
+        return replace(self, own=own, loaded={})
 
     @cached_property
     def roots(self) -> list[Package]:
@@ -148,17 +147,17 @@ class Graph:
 
     def links(self, package: Package) -> Links:
         """Returns the locked packages that satisfy each dependency which the package declares."""
-        if (key := (package, *self.lockfile.dependencies.get(package, ()))) not in self._links:
+        if package not in self._links:
             named = defaultdict(list)
-            for child in key[1:]:
+            for child in self.lockfile.dependencies.get(package, ()):
                 named[child.crate].append(child)
             declarations = (self.own.get(package) or self.manifest(package)).declarations
-            self._links[key] = self.lockfile.links.get(package) or {
+            self._links[package] = self.lockfile.links.get(package) or {
                 declaration: self._satisfying(declaration, namesakes)
                 for declaration in declarations
                 if (namesakes := named.get(plain_name(declaration.crate)))
             }
-        return self._links[key]
+        return self._links[package]
 
     def edges(self, package: Package, needs: Iterable[tuple[Declaration, Features]] | None = None) -> list[Edge]:
         """Returns the package's locked dependencies that satisfy the declarations in `needs`, or else all of them.
