@@ -29,6 +29,37 @@ def private_registry(folder: Path, popular: list[str], crate_count: int = 500) -
     return folder
 
 
+def flat_projects(folder: Path, *sizes: int) -> tuple[Path, Path, list[Path]]:
+    """Returns an index, its OSV records, and a project of each size that depends directly on all of its packages.
+
+    Every fortieth crate has an advisory, and a patched release.
+    """
+    names, checksum = [f"crate{number}" for number in range(max(sizes))], "0" * 64
+    common = {"deps": [], "cksum": checksum, "features": {}, "yanked": False}
+    releases = ({"name": name, "vers": version, **common} for name in names for version in ("1.0.0", "1.0.1"))
+    files = {"index.jsonl": "".join(json.dumps(release) + "\n" for release in releases)}
+    for name in names[::40]:
+        ranges = [{"type": "SEMVER", "events": [{"introduced": "0"}, {"fixed": "1.0.1"}]}]
+        affected = [{"package": {"ecosystem": "crates.io", "name": name}, "ranges": ranges}]
+        record = {"id": f"FLAW-{name}", "modified": "2024-01-01T00:00:00Z", "summary": "A flaw", "affected": affected}
+        files[f"osv/{name}.json"] = json.dumps(record)
+    own, locked = (
+        'name = "app"\nversion = "0.1.0"\n',
+        f'source = "registry+{crates_io.INDEX}"\nchecksum = "{checksum}"\n',
+    )
+    for size in sizes:
+        needs = "".join(f'{name} = "1"\n' for name in names[:size])
+        packages = "".join(f'[[package]]\nname = "{name}"\nversion = "1.0.0"\n{locked}' for name in names[:size])
+        files[f"{size}/Cargo.toml"] = f"[package]\n{own}[dependencies]\n{needs}"
+        files[f"{size}/Cargo.lock"] = (
+            f"version = 4\n[[package]]\n{own}dependencies = {json.dumps(names[:size])}\n{packages}"
+        )
+    for path, text in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(text)
+    return folder / "index.jsonl", folder / "osv", [folder / str(size) for size in sizes]
+
+
 @contextmanager
 def clone_behind(original: Path, repository: Path, commits: int) -> Iterator[None]:
     """Makes a clone that lacks the last commits, and gives it those when the block ends."""

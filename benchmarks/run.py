@@ -121,13 +121,9 @@ class Benchmark:
     def audit(self) -> None:
         """Needs Cargo and cargo-audit."""
         data, advisories = self.advised, self.reference / "advisory-db"
-        cargo = self.cargo
-        # With the yank check on, cargo-audit would ask crates.io.
-        (self.scratch / "cargo" / "audit.toml").write_text("[yanked]\nenabled = false\n")
-        lockfile = cargo_projects.write_service(self.scratch / "service", cargo)
+        lockfile = cargo_projects.write_service(self.scratch / "service", self.cargo)
         row("`audit` of a project of 313 packages, with fixes", now := self._on_project("audit", lockfile))
-        theirs = _with_findings("cargo-audit", "audit", "--no-fetch", "--db", advisories, "--file", lockfile, **cargo)
-        row("cargo-audit of it, without fixes or yanks", theirs, now, "`audit`")
+        row("cargo-audit of it, without fixes or yanks", self._cargo_audit(lockfile), now, "`audit`")
 
         projects = ("--projects", self.projects)
         # In one order and then in reverse, as in the section `build`.
@@ -137,9 +133,15 @@ class Benchmark:
         row("Adding those projects to a finished warehouse", self._build(data, *projects), without, "that mean")
 
     def plans(self) -> None:
-        """Needs Cargo, and a checkout of nushell in the reference folder."""
+        """Needs Cargo, cargo-audit, and a checkout of nushell in the reference folder."""
         nushell = self.reference / "nushell" / "Cargo.toml"
         row("`audit` of nushell", audit := self._on_project("audit", nushell))
+        row(
+            "cargo-audit of it, without fixes or yanks",
+            self._cargo_audit(nushell.with_suffix(".lock")),
+            audit,
+            "`audit`",
+        )
         row("`fix` of nushell", self._on_project("fix", nushell), audit, "`audit`")
         row("`fix --manifests` of nushell", self._on_project("fix", nushell, "--manifests"), audit, "`audit`")
         small, large = self.scratch / "small-project", self.scratch / "large-project"
@@ -147,6 +149,13 @@ class Benchmark:
         row(f"`fix` of an outdated project of {count:,} packages", cost := self._on_project("fix", small))
         count = cargo_projects.write_project_of_size(large, self.data, self.cargo, 10 * count)
         row(f"`fix` of one of {count:,} packages", self._on_project("fix", large), cost, "the smaller")
+
+        flat = self.scratch / "flat"
+        index, records, projects = inputs.flat_projects(flat, 400, 4_000)
+        self._build(flat / "data", index, "--advisories", records)
+        few, many = (self._on_project("audit", project, data=flat / "data") for project in projects)
+        row("`audit` of a synthetic project of 400 direct dependencies, with 10 findings", few)
+        row("`audit` of one of 4,000, with 100 findings", many, few, "the smaller")
 
     def reports(self) -> None:
         for name, crate in (("registry", ()), ("`serde`", ("serde",))):
@@ -264,8 +273,14 @@ class Benchmark:
         run(sys.executable, HERE / "tenfold.py", self.data, archive)
         row("Synthetic: ten times the registry", self._build(self.scratch / "tenfold", archive), whole, "whole build")
 
-    def _on_project(self, *arguments: object) -> Cost:
-        return _with_findings(sys.executable, "-m", "cratehouse", *arguments, "--data", self.advised)
+    def _on_project(self, *arguments: object, data: Path | None = None) -> Cost:
+        return _with_findings(sys.executable, "-m", "cratehouse", *arguments, "--data", data or self.advised)
+
+    def _cargo_audit(self, lockfile: Path) -> Cost:
+        cargo, advisories = self.cargo, self.reference / "advisory-db"
+        # With the yank check on, cargo-audit would ask crates.io.
+        (self.scratch / "cargo" / "audit.toml").write_text("[yanked]\nenabled = false\n")
+        return _with_findings("cargo-audit", "audit", "--no-fetch", "--db", advisories, "--file", lockfile, **cargo)
 
     def _copy(self, name: str) -> Path:
         _ = self.whole

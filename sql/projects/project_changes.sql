@@ -29,7 +29,7 @@ edits AS (
 )
 
 SELECT
-    coalesce(edit, array_to_string(list_transform(fix.commands, lambda _words: array_to_string(_words, ' ')), ' && '))
+    coalesce(edit, array_to_string(list_transform(fix.commands, lambda _command: internal.shell_line(_command)), ' && '))
         AS change,
     count(*) AS findings,
     count(*) FILTER (kind = 'vulnerability') AS vulnerabilities,

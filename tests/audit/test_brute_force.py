@@ -1,4 +1,4 @@
-"""Compares each fix with a search through all lockfiles of a small random registry. CRATEHOUSE_SEEDS sets their number."""
+"""Compares each fix with a search through all lockfiles of small random registries. CRATEHOUSE_SEEDS counts them."""
 
 import os
 import random

@@ -19,8 +19,9 @@ pytestmark = [needs_cargo, pytest.mark.slow]
 
 WORKSPACES = int(os.environ.get("CRATEHOUSE_WORKSPACES", 24))
 # Seeds of rare traits, and whether the workspace is edited: a patch against `--precise`, two copies of a crate that
-# merge or move, a member's new version, a stale lockfile whose requirement is raised and a package that doubles.
-RARE = {55: True, 220: False, 238: True, 430: True, 499: True, 564: False}
+# merge or move, a member's new version, a stale lockfile whose requirement is raised, a package that doubles, and a
+# requirement that is raised to a patch.
+RARE = {785: True, 55: True, 220: False, 238: True, 430: True, 499: True, 564: False}
 
 
 @pytest.fixture(scope="module")

@@ -1,11 +1,13 @@
 """Fixes and plans that Cargo accepts, and that would still mislead."""
 
+import shlex
 import shutil
 from functools import partial
 
 import pytest
 
 from advisory_support import advisory, write_advisories
+from cratehouse.common import shipped
 from cratehouse.resolution.engine.solver import Solver
 from plan_support import check_plans, fix_json, locked_project, registry_then_and_now
 from project_support import Cargo, audit_json, built_case, findings, write_project
@@ -208,6 +210,18 @@ def test_an_old_rust_costs_one_setting_and_no_command_for_each_package(registry,
     setting = ["--config", 'resolver.incompatible-rust-versions="fallback"']
     assert plan["commands"] == [["cargo", "update", "-p", "big@1.0.0", "--precise", "1.1.0", *setting]]
     assert ({each["to"] for each in plan["changes"] if each["crate"] in PARTS}, plan["notes"]) == ({"1.0.0"}, [])
+
+
+def test_a_command_in_the_tables_can_be_pasted_into_a_shell(registry, uses, warehouse):
+    folder = uses('big = "1"', "1.60")
+    warehouse.build(registry.data.with_name("data-index"), advisories=registry.data.with_name("db"), projects=[folder])
+    for query in (
+        "SELECT change FROM project_changes",
+        f"SELECT commands[1] FROM ({shipped.query('report/projects/plans').rstrip().rstrip(';')})",
+    ):
+        assert [shlex.split(warehouse.value(query))] == only_fix(registry, folder)["commands"]
+    words = ["it's", "$HOME", "", "a b", "plain@1.0.0+x"]
+    assert warehouse.value("SELECT internal.shell_line(?)", [words]) == shlex.join(words)
 
 
 @pytest.mark.parametrize(

@@ -151,7 +151,9 @@ def test_a_git_url_of_projects_is_tried_again(api, warehouse):
     with socket.socket() as unanswering:
         unanswering.bind(("127.0.0.1", 0))
         with pytest.raises(CratehouseError, match="shop"):
-            flows.build([str(SAMPLE)], warehouse.data, projects=[f"http://127.0.0.1:{unanswering.getsockname()[1]}/shop.git"])
+            flows.build(
+                [str(SAMPLE)], warehouse.data, projects=[f"http://127.0.0.1:{unanswering.getsockname()[1]}/shop.git"]
+            )
     [run] = api.runs(warehouse.data)
     assert [task["run_count"] for task in api.tasks(run) if task["name"] == "fetch_repository"] == [4]
     assert warehouse.value("SELECT count(*) FROM versions") > 0

@@ -37,7 +37,7 @@ Row = dict[str, Any]
 
 
 class Entry(NamedTuple):
-    """A row of the table of packages. One with an `own_finding` stands for a finding that shows in a project's files."""
+    """A row of the table of packages. With an `own_finding`, it stands for a finding in a project's own files."""
 
     locked: Locked
     use: Use

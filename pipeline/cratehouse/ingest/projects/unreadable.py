@@ -31,6 +31,6 @@ def sum_up(projects: Sequence[Project]) -> list[str]:
     lost = sum(any(folder[: len(above)] == above for above in folders) for folder in readable)
     rest = len(errors) - _MOST_NAMED
     more = f"{rest:,} more of the projects that the search found cannot be read. " if rest > 0 else ""
-    which = "it" if len(errors) == 1 else f"all {len(errors):,}"
+    which = "that project" if len(errors) == 1 else f"all {len(errors):,}"
     also = f", and {lost:,} that can be read" if lost else ""
-    return [*errors[:_MOST_NAMED], f"{more}This leaves out {which}{also}: {options}"]
+    return [*errors[:_MOST_NAMED], f"{more}To leave out {which}{also}: {options}"]

@@ -58,28 +58,3 @@ class StandIns(NamedTuple):
             ).tolist()
             found.append((key, Patch(graph.manifest(package).release, name, text, prerelease, shared)))
         return [patch for _, patch in sorted(found)]
-
-
-def crowded_patches(solved: Graph, patches: Collection[Package]) -> list[Package]:
-    """Returns the `[patch]` packages that a lockfile wrongly holds beside a semver-compatible release of their crate.
-
-    Cargo allows both only if no dependency on the registry resolves to the patch, as when it is used only by path.
-    """
-    lockfile = solved.lockfile
-
-    def serves_the_registry(patch: Package) -> bool:
-        return any(
-            not (declaration.path or declaration.elsewhere) and patch in children
-            for parent in lockfile.parents.get(patch, ())
-            for declaration, children in solved.links(parent).items()
-        )
-
-    names = {patch.crate for patch in patches}
-    ranges = {
-        (package.crate, compatible_range(package.version)) for package in lockfile.crates if package.crate in names
-    }
-    return [
-        patch
-        for patch in patches
-        if (patch.crate, compatible_range(patch.version)) in ranges and serves_the_registry(patch)
-    ]

@@ -63,7 +63,7 @@ class Candidates(Cache):
     list_first: Cached
     list_size: Cached
     list_shortage: Cached
-    # In the search for a fix: one of the constants that say how soon a need with these candidates is taken.
+    # For the search for a fix: how soon a need with these candidates is taken, and whether any of them is URGENT.
     list_turn: Cached
     list_is_urgent: Cached
 

@@ -87,7 +87,7 @@ def _is_sound(s: Hopeless, expansion: int) -> bool:
 
 
 def _is_worth_a_look(s: Hopeless, need: int) -> bool:
-    """A need that a locked release meets is seldom hopeless, unless that release is known to be in trouble."""
+    """Only the crates that lead to a forbidden release are followed. The search finds any other failure itself."""
     return s.list_is_urgent[s.need_candidates[need]] != 0 and not s.pair_result[prospect(s, need)]
 
 

@@ -9,8 +9,8 @@ DEFAULT = 1
 YANKED, INVALID, GUESSED = 1, 2, 32
 # These bits describe a supposed yank, an existing lockfile, a `[patch]` or a publish age, and are set for one call.
 FORBIDDEN, PREFERRED, LOCKED, PATCH, TOO_YOUNG = 4, 8, 16, 64, 128
-# These steer the search for a fix. The releases of a crate that may have to move are URGENT. Releases that are NEAREST_FIRST are
-# tried from the lowest up, after the others, and those that are SHUNNED are tried last.
+# These steer the search for a fix. The releases of a crate that may have to move are URGENT. Those that are
+# NEAREST_FIRST are tried from the lowest up, after the others, and those that are SHUNNED are tried last.
 URGENT, NEAREST_FIRST, SHUNNED = 256, 512, 1024
 # Bits of `dependency_flags`. A FOREIGN dependency is in a registry that the warehouse does not hold.
 OPTIONAL, DEFAULT_FEATURES, DEV, FOREIGN, BUILD = 1, 2, 4, 8, 16

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from cratehouse.common.graphs import distances
-from cratehouse.parsing.lockfile import Lockfile, Package, is_same_source
+from cratehouse.parsing.lockfile import Lockfile, Package, compatible_range, is_same_source
 from cratehouse.parsing.manifest import Declaration
 from cratehouse.resolution.builds.graph import Graph
 from cratehouse.resolution.builds.manifests import PackageManifest
@@ -91,6 +91,18 @@ class Solution:
         return any(
             other.version == package.version and other.crate == package.crate and other != package for other in listed
         )
+
+    def is_crowded(self, patch: Package) -> bool:
+        """Whether the solver has wrongly locked a `[patch]` package beside a compatible release of its crate.
+
+        Cargo allows both only if no dependency on the registry resolves to the patch, as when it is used only by path.
+        """
+        loader, number = self._numbering.graph.manifests.loader, self._numbering.numbers[patch]
+        declarations = np.array([declaration for declaration, child in self._chosen.items() if child == number], int)
+        named = {loader.arrays.text(crate) for crate in loader.arrays.of_declarations("crate", declarations).tolist()}
+        # A dependency by path names the patch's own crate, which has no other release.
+        copies = (copy for crate in named for copy in self.copies(crate) if copy != patch)
+        return any(compatible_range(copy.version) == compatible_range(patch.version) for copy in copies)
 
     def lacks(self, package: Package, features: Features) -> list[str]:
         """Returns those of `features` that a locked package does not have."""

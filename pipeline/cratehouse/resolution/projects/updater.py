@@ -15,7 +15,6 @@ from cratehouse.parsing.lockfile import Lockfile, Package
 from cratehouse.parsing.manifest import Declaration
 from cratehouse.parsing.rust_version import parse_rust_version
 from cratehouse.resolution.builds.graph import Edge, Graph
-from cratehouse.resolution.builds.patches import crowded_patches
 from cratehouse.resolution.engine.locks import Locks
 from cratehouse.resolution.engine.solver import Member, Root, Solver
 from cratehouse.resolution.kernel import index
@@ -203,9 +202,7 @@ class Updater:
         # Many searches end in the same lockfile, and what was worked out about it then serves them all.
         if not (solution := self._solutions.get(key := results.fingerprint())):
             solution = self._solutions[key] = Solution(self._numbering, results, results.verdicts[0].reason)
-        # Cargo lets a patch occupy its compatible range only once it serves a requirement on the registry.
-        used = [] if exclusive else [patch for patch in self._stand_ins.patches if patch in solution]
-        if used and (crowded := crowded_patches(solution.graph, used)):
+        if not exclusive and (crowded := [patch for patch in self._stand_ins.patches if solution.is_crowded(patch)]):
             return self._solved(locks, reqs, prefers_rust, crowded)
         return solution
 

@@ -148,7 +148,7 @@ class Arrays:
         return np.asarray(self.named[f"release_{field}"][releases])
 
     def of_declarations(self, field: str, declarations: Array) -> Array:
-        """Returns a field of each declaration: `flags`, or the text number of `req`, `kind` or `target`."""
+        """Returns a field of each declaration: `flags`, or the text number of `crate`, `req`, `kind` or `target`."""
         return np.asarray(self.named[f"dependency_{field}"][self.named["declaration_dependency"][declarations]])
 
     def targets(self) -> list[int]:

@@ -28,7 +28,7 @@ SELECT
     project,
     closes - (SELECT count(*) FROM not_counted WHERE project = plan.project AND is_closed) AS closes,
     remains - (SELECT count(*) FROM not_counted WHERE project = plan.project AND NOT is_closed) AS remains,
-    list_transform(commands, lambda words: array_to_string(words, ' '))
+    list_transform(commands, lambda words: internal.shell_line(words))
         || list_transform(notes, lambda note: '# ' || note)
         || if(certain, [], ['# Not certain.']) AS commands
 FROM project_plans AS plan
