@@ -143,7 +143,7 @@ def test_cargo_confirms_every_plan(whole, projects, environment, locked_after, a
 
     def brings_a_new_advisory(finding):
         before, after = locked_packages(projects[finding["project"]]), locked_after[key_of(finding)]
-        advisories = [{row[:2] for row in affected if row[1:] in locked} for locked in (before, after)]
+        advisories = [Counter(row[:2] for row in affected if row[1:] in locked) for locked in (before, after)]
         return not advisories[0] >= advisories[1]
 
     # Each kind of plan takes half of the projects, with every version of the lockfile.
@@ -155,7 +155,8 @@ def test_cargo_confirms_every_plan(whole, projects, environment, locked_after, a
     assert not wrong
     assert closed
     assert [plan["doubt"] for plan in plans] == [None] * len(plans)
-    # A plan may leave a finding that has a fix only if Cargo, given that fix, locks a release with another advisory.
+    # A plan may leave a finding that has a fix only if Cargo, given that fix, locks a release with another advisory,
+    # or one more copy of a crate with an advisory that the project has already.
     assert [
         finding for finding in left if finding["fix"]["kind"] in fixable and not brings_a_new_advisory(finding)
     ] == []

@@ -12,8 +12,7 @@ from cratehouse.audit.locked import Locked, Use
 from cratehouse.audit.model import UNKNOWN
 from cratehouse.common import credentials, shipped
 from cratehouse.common.database import Connection, query_on
-from cratehouse.common.graphs import distances
-from cratehouse.resolution import Package, Resolver
+from cratehouse.resolution import Resolver
 
 _TEXTS = (
     "project",
@@ -47,7 +46,7 @@ class Entry(NamedTuple):
 
 def table_of(entries: Sequence[Entry], hazards: Hazards) -> pa.Table:
     """Returns the table `packages`. Only a package of the project's lockfile has a `depth`."""
-    depths = {locked: _depths(locked) for locked in {entry.locked for entry in entries}}
+    depths = {locked: locked.graph.depths() for locked in {entry.locked for entry in entries}}
     rows, redact = [], cache(credentials.redact)
     for place, (locked, (package, lockfile, scopes, _), own) in enumerate(entries):
         (name, version, source), resolver = package, locked.resolver
@@ -74,9 +73,3 @@ def found_in(db: Connection, resolver: Resolver, packages: pa.Table) -> Iterator
     sql = Template(shipped.query("projects/findings")).safe_substitute(parts)
     for row in query_on(db, sql, {"unknown": UNKNOWN}, packages=packages).to_pylist():
         yield {name: value for name, value in row.items() if value is not None}
-
-
-def _depths(locked: Locked) -> dict[Package, int]:
-    """Returns each package's distance from the project's own. Those of a cycle that nothing leads to have depth 0."""
-    dependencies = locked.graph.lockfile.dependencies
-    return dict.fromkeys(dependencies, 0) | distances(locked.graph.roots, dependencies)

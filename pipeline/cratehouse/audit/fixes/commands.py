@@ -9,7 +9,7 @@ from cratehouse.audit.locked import Locked
 from cratehouse.common import credentials
 from cratehouse.parsing.lockfile import compatible_range
 from cratehouse.parsing.manifest import Place
-from cratehouse.resolution import Edge, Failure, Package, Rewritten, Solution, Update
+from cratehouse.resolution import Failure, Package, Rewritten, Solution, Update
 
 # Requirements to raise in the project's manifests: the new text for each place.
 Raises = Mapping[Place, str]
@@ -37,7 +37,7 @@ class Commands:
     def reqs(self, raises: Raises) -> frozenset[Rewritten]:
         edges = self._harms.own_edges if raises else []
         return frozenset(
-            Rewritten(edge.parent, edge.declaration, req) for edge in edges if (req := raises.get(place_of(edge)))
+            Rewritten(edge.parent, edge.declaration, req) for edge in edges if (req := raises.get(edge.place))
         )
 
     def raised(self, raises: Raises) -> Trial | Failure:
@@ -119,8 +119,3 @@ class Commands:
                 f"{source}{package.crate}@{package.version}",
                 *(["--precise", precise] if precise else []),
             )
-
-
-def place_of(edge: Edge) -> Place:
-    """Returns where a requirement is written. One that was guessed from the lockfile gets made-up values."""
-    return edge.declaration.place or Place(str(edge.parent), (), edge.declaration.alias)

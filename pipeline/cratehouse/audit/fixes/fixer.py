@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import product
 
 from cratehouse.audit.fixes.causes import no_fix
-from cratehouse.audit.fixes.commands import Raises, Trial, place_of
+from cratehouse.audit.fixes.commands import Raises, Trial
 from cratehouse.audit.fixes.harms import Harm
 from cratehouse.audit.fixes.search import Search, Searcher
 from cratehouse.audit.fixes.unwanted import Unwanted
@@ -108,7 +108,7 @@ class Fixer(Searcher):
         """Describes each raised requirement with its package, its manifest file and its TOML table."""
         changes, seen = {}, set()
         for edge in self.harms.own_edges if raises else ():
-            if (place := place_of(edge)) in raises and place not in seen:
+            if (place := edge.place) in raises and place not in seen:
                 seen.add(place)
                 path = posixpath.join(place.folder, "Cargo.toml")
                 file = edge.declaration.place and posixpath.relpath(path, self.locked.project.workspace.folder)

@@ -74,12 +74,12 @@ def _young(fixer: Fixer) -> Iterator[Unwanted]:
 def _described(fixer: Fixer, trial: Trial, findings: Findings) -> Plan:
     locked, solution = fixer.locked, trial.solution
     plan = Plan(locked.project.name, locked.project.path)
-    counted = set[object]()
+    moves = locked.resolver.moves(locked.start.without(solution), solution.without(locked.start))
+    successors = {old[:2]: new for _, old, new in moves if old}
     for finding, unwanted in findings:
-        # Where two affected copies of a crate become one, one of the two findings counts as closed.
-        copies = sorted(unwanted.within(solution) if unwanted else [], key=lambda copy: copy.version != finding.version)
-        left = ((finding.kind, finding.advisory, copy) for copy in copies)
-        counted.add(still_open := next((copy for copy in left if copy not in counted), None))
+        successor = successors.get((finding.crate, finding.version))
+        copies = unwanted.within(solution) if unwanted else []
+        still_open = any(copy.version == finding.version or copy == successor for copy in copies)
         (plan.remains if still_open or not (unwanted or finding.fix.kind == "update") else plan.closes).append(finding)
     open_advisories = {finding.advisory for finding in plan.remains} - {None}
     plan.closes_in_part = [finding for finding in plan.closes if finding.advisory in open_advisories]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from cratehouse.audit.fixes.commands import Commands, Raises, Trial, place_of
+from cratehouse.audit.fixes.commands import Commands, Raises, Trial
 from cratehouse.audit.fixes.harms import Drawback, Harm, Harms
 from cratehouse.audit.fixes.unwanted import Unwanted
 from cratehouse.audit.hazards import Hazards
@@ -76,9 +76,15 @@ class Search:
             more = forbidden | self._searcher.harms.alike(drawback)
             if better := self.lockfile(accepted, reqs=commands.reqs(way.raises), forbidden=more):
                 target, forbidden = better, more
-        # Where a newer Rust is needed anyway, a command for each package that needs it would gain nothing.
-        no_matter = {Harm.NEWER_RUST}.intersection(accepted)
-        trial = commands.towards(trial, target, lambda solution: self._wrong(solution, no_matter))
+        # A command gains nothing against a harm that the target has too, or against a newer Rust that is needed anyway.
+        unavoidable = {(drawback.harm, drawback.package.crate) for drawback in self._searcher.harms.of(target)}
+
+        def wrong_in(solution: Solution) -> set[Package]:
+            refused = self.refused(solution, {Harm.NEWER_RUST}.intersection(accepted))
+            avoidable = (each.package for each in refused if (each.harm, each.package.crate) not in unavoidable)
+            return self._wrong(solution, accepted).union(avoidable)
+
+        trial = commands.towards(trial, target, wrong_in)
         return None if self._wrong(trial.solution, accepted) else trial
 
     def as_written(self, accepted: Accepted, raises: Mapping[Place, str] = {}) -> Way | None:
@@ -122,7 +128,7 @@ class Search:
         raises = {}
         for edge in raised:
             operator = keeps_operators and re.match(r"[=~^](?=[^,]*$)", edge.declaration.req.strip())
-            raises[place_of(edge)] = (operator[0] if operator else "") + versions[edge.child].partition("+")[0]
+            raises[edge.place] = (operator[0] if operator else "") + versions[edge.child].partition("+")[0]
         way = Way(raises, target) if {*raised.values()} == {*versions.values()} else self.as_written(accepted, raises)
         while way and len(way.raises) > 1:
             fewer = ({place: req for place, req in way.raises.items() if place != spared} for spared in way.raises)

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from cratehouse.common.graphs import distances
 from cratehouse.common.locations import OFFICIAL
 from cratehouse.parsing.lockfile import Lockfile, Package, is_same_source
-from cratehouse.parsing.manifest import Declaration, OwnManifest, Workspace
+from cratehouse.parsing.manifest import Declaration, OwnManifest, Place, Workspace
 from cratehouse.resolution.builds.manifests import PackageManifest, PackageManifests
 from cratehouse.resolution.model import EVERY_FEATURE, Features
 from cratehouse.warehouse.registries import plain_name
@@ -28,6 +29,11 @@ class Edge(NamedTuple):
     declaration: Declaration
     # What the parent asks of the child.
     features: Features
+
+    @property
+    def place(self) -> Place:
+        """Where the requirement is written. One that was guessed from the lockfile gets made-up values."""
+        return self.declaration.place or Place(str(self.parent), (), self.declaration.alias)
 
 
 @dataclass
@@ -107,6 +113,10 @@ class Graph:
         return {
             package: number for package, crate in crates.items() if (number := loader.release(crate, package.version))
         }
+
+    def depths(self) -> dict[Package, int]:
+        """Returns each package's distance from the project's own. Those of a cycle that nothing leads to have 0."""
+        return dict.fromkeys(self.lockfile.dependencies, 0) | distances(self.roots, self.lockfile.dependencies)
 
     def manifest(self, package: Package) -> PackageManifest:
         if package not in self.own:
