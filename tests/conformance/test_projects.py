@@ -146,6 +146,9 @@ def test_cargo_confirms_every_plan(whole, projects, environment, locked_after, a
         advisories = [Counter(row[:2] for row in affected if row[1:] in locked) for locked in (before, after)]
         return not advisories[0] >= advisories[1]
 
+    def only_merges_copies(finding):
+        return any((finding["advisory"], *package) in affected for package in locked_after[key_of(finding)])
+
     # Each kind of plan takes half of the projects, with every version of the lockfile.
     half = [folder for number, folder in enumerate(projects.values()) if number // 4 % 2 == len(options)]
     copies = [shutil.copytree(folder, tmp_path / "copies" / folder.name) for folder in half]
@@ -156,9 +159,12 @@ def test_cargo_confirms_every_plan(whole, projects, environment, locked_after, a
     assert closed
     assert [plan["doubt"] for plan in plans] == [None] * len(plans)
     # A plan may leave a finding that has a fix only if Cargo, given that fix, locks a release with another advisory,
-    # or one more copy of a crate with an advisory that the project has already.
+    # or one more copy of a crate with an advisory that the project has already. A fix that leaves the advisory on
+    # another copy may clash with that copy's own fixes.
     assert [
-        finding for finding in left if finding["fix"]["kind"] in fixable and not brings_a_new_advisory(finding)
+        finding
+        for finding in left
+        if finding["fix"]["kind"] in fixable and not brings_a_new_advisory(finding) and not only_merges_copies(finding)
     ] == []
 
 
