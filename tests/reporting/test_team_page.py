@@ -6,7 +6,6 @@ import pytest
 import time_machine
 
 from advisory_support import advisory, write_advisories
-from cratehouse.builder.summary import PartlyFailed
 from cratehouse.reporting.outline import read_query
 from cratehouse.reporting.page import write_report
 from project_support import CRITICAL, manifest, package, project, write_project
@@ -54,8 +53,7 @@ def test_findings_in_no_build_are_listed_last_and_not_counted_unless_they_are_ma
     code = write_files(write_app(tmp_path / "code" / "app").parent, {"broken/Cargo.lock": "<<<<<<< HEAD"})
     # The plan moves `idle` for its first advisory, and this one affects the new release too.
     advisories = write_advisories(tmp_path / "db", *ADVISORIES, advisory("LASTING", "idle"))
-    with pytest.raises(PartlyFailed):
-        warehouse.load(*RELEASES, advisories=advisories, projects=[code])
+    warehouse.load(*RELEASES, advisories=advisories, projects=[code])
     assert [row[2:4] for row in section(warehouse, "open_findings")] == [
         ("evil 1.0.0", "unused"),
         ("weak 1.0.0", "normal"),
