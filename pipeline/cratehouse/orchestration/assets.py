@@ -29,18 +29,21 @@ def materialize_changed_tables(run: Run, wait_for: object) -> None:
         description = textwrap.shorten(descriptions[table], _LONGEST_DESCRIPTION)
         return Asset(key=key, properties=AssetProperties(name=table, description=description))
 
-    for table in run.changed_tables:
-
+    def announce(table: str) -> None:
+        # The task takes no argument. Prefect draws edges by `id()`, which a text can share with a freed result.
         @materialize(
             asset(table),
             by="cratehouse",
             asset_deps=[asset(name) for name in lineage.tables_read(table)[:_MOST_INPUTS]],
-            task_run_name="asset {table}",
+            task_run_name=lambda: f"asset {table}",
             cache_policy=NO_CACHE,
             persist_result=False,
         )
-        def materialize_table(table: str) -> None:
+        def materialize_table() -> None:
             """Announce a table of the new snapshot."""
             add_asset_metadata(asset(table), {"snapshot": manifest.id, "rows": manifest.row_counts[table]})
 
-        materialize_table(table, wait_for=[wait_for])
+        materialize_table(wait_for=[wait_for])
+
+    for table in run.changed_tables:
+        announce(table)
