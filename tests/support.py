@@ -23,6 +23,7 @@ from cratehouse.common.index_layout import index_path_of
 from cratehouse.parsing.scanner import Scanner
 from cratehouse.sources.archives import unpack
 from cratehouse.warehouse.schema.history import HISTORIES
+from cratehouse.warehouse.schema.index import OF_RELEASES
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "data" / "raw"
@@ -210,6 +211,8 @@ class Warehouse:
         return self.column("SELECT crate || ' ' || version FROM versions")
 
     def tables(self, without=HISTORY_TABLES):
-        """The rows of each public table, in stored order."""
+        """The rows of each public table, in stored order, but with the recent releases sorted in among the others."""
+        order = {table.name: f" ORDER BY {', '.join(table.key)}" for table in OF_RELEASES}
+        names = [name for name in self.summary.row_counts if name not in without]
         with connect(self.data) as db:
-            return {name: db.sql(f"FROM {name}").fetchall() for name in self.summary.row_counts if name not in without}
+            return {name: db.sql(f"FROM {name}{order.get(name, '')}").fetchall() for name in names}

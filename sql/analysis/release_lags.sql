@@ -1,5 +1,6 @@
 -- One row per release with a valid version number, and how far it is behind its crate's default version.
 -- partitioned: true
+-- by crate: true
 -- column releases_behind: How many releases are above it and up to the default version, without yanked ones and pre-releases.
 -- column seconds_behind: The time from it to the default version, and never negative. NULL without both publish times.
 CREATE TABLE internal.release_lags AS

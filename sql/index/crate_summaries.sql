@@ -1,6 +1,7 @@
 -- One row per crate, with its default version, its counts of releases, and its first and last publish time.
 -- key: crate
 -- partitioned: true
+-- by crate: true
 CREATE TABLE internal.crate_summaries AS
 SELECT
     crate,

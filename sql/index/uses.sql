@@ -1,5 +1,6 @@
 -- One row per crate and distinct requirement that any of its releases has on a crate of this index.
 -- partitioned: true
+-- by crate: true
 -- column in_default: Whether the crate's default version declares it.
 -- column kind_bits: The kinds under which any release declares it, as the sum of their `kind_bit`.
 -- column default_kind_bits: The kinds under which the default version declares it, as the sum of their `kind_bit`.

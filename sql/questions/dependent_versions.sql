@@ -14,10 +14,10 @@ releases AS MATERIALIZED (
 ),
 
 declared AS MATERIALIZED (
-    SELECT crate, dependency, req, default_kind_bits
-    FROM internal.uses
+    SELECT crate, version, dependency, req, bit_or(internal.kind_bit(kind)) AS kind_bits
+    FROM internal.default_dependencies
     JOIN args ON dependency = arg_name
-    WHERE in_default AND crate <> dependency
+    GROUP BY crate, version, dependency, req
 ),
 
 bounds AS MATERIALIZED (
@@ -38,14 +38,13 @@ picks AS (
 
 SELECT
     crate,
-    default_version AS version,
+    version,
     req,
-    list_filter(['normal', 'build', 'dev'], lambda _kind: default_kind_bits & internal.kind_bit(_kind) <> 0) AS kinds,
+    list_filter(['normal', 'build', 'dev'], lambda _kind: kind_bits & internal.kind_bit(_kind) <> 0) AS kinds,
     best_version,
     pick.version_range AS version_range,
     pick.version_key < (
         SELECT min(version_key) FROM releases GROUP BY version_range HAVING bool_or(version = releases.default_version)
     ) AS behind
 FROM declared
-JOIN crates USING (crate)
 LEFT JOIN picks USING (req);

@@ -2,19 +2,23 @@
 -- `any_release` in any of its releases. Columns: `crate, version, alias, req, kind, optional, default_features,
 -- features, target`.
 CREATE MACRO dependents(name, any_release := false) AS TABLE
-WITH options AS (
-    SELECT any_release AS arg_any_release
-),
+WITH
+-- With a constant `any_release`, the planner drops one of the two ways.
+only_defaults AS NOT MATERIALIZED (SELECT true WHERE any_release::BOOLEAN IS NOT true),
+all_releases AS NOT MATERIALIZED (SELECT true WHERE any_release::BOOLEAN),
 
 args AS MATERIALIZED (
-    SELECT arg_name, arg_any_release FROM internal.named_crate(name, or_dependency := true), options
+    FROM internal.named_crate(name, or_dependency := true)
 )
 
 SELECT crate, version, alias, req, kind, optional, default_features, features, target
-FROM dependencies
-JOIN args ON dependency = arg_name
-JOIN crates USING (crate)
-WHERE dependency_registry IS NOT NULL AND crate <> dependency AND (arg_any_release OR version = default_version)
+FROM (
+    FROM internal.default_dependencies JOIN (SELECT arg_name FROM args, only_defaults) ON dependency = arg_name
+    UNION ALL BY NAME
+    FROM dependencies
+    JOIN (SELECT arg_name FROM args, all_releases) ON dependency = arg_name
+    WHERE dependency_registry IS NOT NULL AND crate <> dependency
+)
 -- This adds no row. It keeps the check of the name where no release has a dependency, and the join is optimized away.
 UNION ALL BY NAME
 SELECT arg_name AS crate FROM args WHERE arg_name IS NULL;

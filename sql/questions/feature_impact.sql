@@ -73,8 +73,8 @@ leading_to_it (version, asked) AS (
 ),
 
 declared AS MATERIALIZED (
-    SELECT crate, version, alias, kind, optional, default_features, features, best_version
-    FROM dependents(name)
+    SELECT crate, version, kind, optional, default_features, features, asked_features, best_version
+    FROM internal.default_dependents(name)
     JOIN (SELECT req, best_version FROM requirements JOIN releases ON dependency = crate AND best_version = version)
         USING (req)
 ),
@@ -89,10 +89,7 @@ requests AS (
         unnest(CASE WHEN default_features THEN list_append(features, 'default') ELSE features END) AS asked
     FROM declared
     UNION ALL
-    SELECT crate, version, declared.kind, true, best_version, enabled_feature
-    FROM feature_values
-    JOIN declared USING (crate, version, alias)
-    WHERE feature_values.kind = 'dependency_feature'
+    SELECT crate, version, kind, true, best_version, unnest(asked_features) FROM declared
 ),
 
 reached AS (

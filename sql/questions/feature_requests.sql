@@ -3,7 +3,7 @@
 -- feature that asks, or NULL when the declaration itself does. What these features turn on is not listed.
 CREATE MACRO feature_requests(name) AS TABLE
 WITH declared AS MATERIALIZED (
-    SELECT crate, version, alias, kind, default_features, features FROM dependents(name)
+    FROM internal.default_dependents(name)
 )
 
 SELECT
@@ -14,7 +14,4 @@ SELECT
     NULL::VARCHAR AS via_feature
 FROM declared
 UNION
-SELECT crate, version, declared.kind, enabled_feature, feature_values.feature
-FROM feature_values
-JOIN declared USING (crate, version, alias)
-WHERE feature_values.kind = 'dependency_feature';
+SELECT crate, version, kind, unnest(asked_features), unnest(via_features) FROM declared;

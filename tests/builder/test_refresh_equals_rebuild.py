@@ -9,9 +9,11 @@ from cratehouse.warehouse.layout import parts
 from support import GitRegistry, Warehouse, dep, lines, release, write_files, write_index
 
 NAMES = ["Abc", "a", "ab", "abcd", "b-sys", "core", "derive", "io", "log", "net", "util", "zip"]
-CONSULTED = "SELECT crate, unnest(roots) FROM internal.consulted ORDER BY ALL"
-LOCKED_OR_PASSED_OVER = """
-    SELECT crate, root FROM lockfiles UNION SELECT unnest(crates), root FROM internal.passed_over ORDER BY ALL"""
+INTERNAL = "searches crate_files uses crate_summaries release_lags picks records"
+# The order of these lists is free.
+DEFAULT_DEPENDENCIES = """
+    SELECT * EXCLUDE (via_features, asked_features), list_sort(list_zip(via_features, asked_features))
+    FROM internal.default_dependencies ORDER BY ALL"""
 
 
 class World:
@@ -86,11 +88,9 @@ def test_refresh_equals_rebuild(tmp_path, warehouse, monkeypatch, seed, address)
             warehouse.build()
         fresh = Warehouse(tmp_path / f"fresh-{run}").build(registry.path)
         assert warehouse.tables() == fresh.tables()
-        for table in ("lockfile_edges", "duplicate_packages", "internal.passed_over"):
-            assert warehouse.rows(f"FROM {table}") == fresh.rows(f"FROM {table}")
-        for query in (CONSULTED, "FROM internal.crate_files ORDER BY ALL"):
-            assert warehouse.rows(query) == fresh.rows(query)
-        assert warehouse.rows(CONSULTED) == warehouse.rows(LOCKED_OR_PASSED_OVER)
+        for table in ("lockfile_edges", "duplicate_packages", "reach", *(f"internal.{n}" for n in INTERNAL.split())):
+            assert warehouse.rows(f"FROM {table} ORDER BY ALL") == fresh.rows(f"FROM {table} ORDER BY ALL"), table
+        assert warehouse.rows(DEFAULT_DEPENDENCIES) == fresh.rows(DEFAULT_DEPENDENCIES)
         assert sorted(warehouse.events()) == sorted(world.events)
     assert len(parts(warehouse.data / "parquet/current", "versions")) > 6
     assert warehouse.value("SELECT max(depth) FROM lockfiles") > 1

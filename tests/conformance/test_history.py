@@ -13,7 +13,7 @@ from support import Warehouse, differing_tables, git, write_files
 
 STEPS = int(os.environ.get("CRATEHOUSE_STEPS", 2))
 INDEX_TABLES = "versions dependencies features feature_values rejects crates requirements lockfiles resolutions"
-INDEX_TABLES += " internal.locked_edges internal.passed_over internal.picks"
+INDEX_TABLES += " internal.locked_edges internal.searches internal.picks internal.uses internal.default_dependencies"
 EVENTS = "SELECT observed_at::VARCHAR, crate, version, event FROM events"
 
 

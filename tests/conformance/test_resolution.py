@@ -21,7 +21,7 @@ DRAW, RELEASES = os.environ.get("CRATEHOUSE_DRAW", "draw"), int(os.environ.get("
 DRAWN = """
     SELECT crate, version
     FROM versions
-    JOIN (SELECT root AS crate FROM internal.passed_over WHERE (len(crates) > 0) = $is_hard) USING (crate)
+    JOIN (SELECT root AS crate FROM internal.searches WHERE (len(passed_over) > 0) = $is_hard) USING (crate)
     JOIN (SELECT crate FROM resolutions WHERE reason_code IS DISTINCT FROM 'search_limit') USING (crate)
     WHERE NOT yanked AND invalid_reason IS NULL
     QUALIFY row_number() OVER (PARTITION BY crate ORDER BY md5(version || $draw)) = 1

@@ -3,6 +3,7 @@
 Repeating or writing the rows of such a column copies only the integers.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -30,13 +31,20 @@ def with_dictionaries(rows: pa.Table) -> pa.Table:
     return pa.table(list(map(encoded, rows.columns)), rows.column_names)
 
 
+def concatenated(tables: Sequence[pa.Table]) -> pa.Table:
+    """Joins tables with the same columns end to end, with one dictionary for each text column."""
+    first, *others = map(with_dictionaries, tables)
+    return pa.concat_tables([first, *(table.cast(first.schema) for table in others)]).combine_chunks()
+
+
 def encoded(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Returns a column as one array, with its texts in a dictionary that has no unused entries."""
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
         offsets = column.offsets.to_numpy()
-        return pa.ListArray.from_arrays((offsets - offsets[0]).astype(np.int32), encoded(column.flatten()))
+        nulls = column.is_null() if column.null_count else None
+        return pa.ListArray.from_arrays((offsets - offsets[0]).astype(np.int32), encoded(column.flatten()), mask=nulls)
     if pa.types.is_dictionary(column.type):
         is_used = np.zeros(len(column.dictionary), bool)
         is_used[column.indices.drop_null().to_numpy()] = True

@@ -59,22 +59,29 @@ def read_rows(db: Connection, files: list[Path]) -> str:
 
 def cast_back(db: Connection, stored: str, files: list[Path]) -> str:
     """Wraps `stored`, a table expression that reads `files` or copies of them, in the casts to the original types."""
-    if files and _may_name_types(files[0]):
-        metadata = f"parquet_kv_metadata({literal(unglobbed(files[0]))})"
-        for (types,) in db.execute(f"SELECT decode(value) FROM {metadata} WHERE key = '{TYPES_KEY}'").fetchall():
-            values = (f"CAST({quoted(name)} AS {dtype}) AS {quoted(name)}" for name, dtype in json.loads(types).items())
-            return f"(SELECT * REPLACE ({', '.join(values)}) FROM {stored})"
+    if files and (types := metadata_value(db, files[0], TYPES_KEY)):
+        values = (f"CAST({quoted(name)} AS {dtype}) AS {quoted(name)}" for name, dtype in json.loads(types).items())
+        return f"(SELECT * REPLACE ({', '.join(values)}) FROM {stored})"
     return stored
 
 
-def _may_name_types(path: Path) -> bool:
-    """Tells whether a file's footer may hold `TYPES_KEY`. Few do, and asking DuckDB takes a millisecond for each."""
+def metadata_value(db: Connection, file: Path, key: str) -> str | None:
+    """Returns the text that a Parquet file's metadata has for `key`, if any."""
+    if _may_hold(file, key):
+        metadata = f"parquet_kv_metadata({literal(unglobbed(file))})"
+        for (value,) in db.execute(f"SELECT decode(value) FROM {metadata} WHERE key = '{key}'").fetchall():
+            return str(value)
+    return None
+
+
+def _may_hold(path: Path, key: str) -> bool:
+    """Tells whether a file's footer may hold `key`. Few do, and asking DuckDB takes a millisecond for each."""
     try:
         with path.open("rb") as file:
             # A Parquet file ends with its footer, the footer's length in four bytes, and `PAR1`.
             file.seek(-8, os.SEEK_END)
             file.seek(-8 - int.from_bytes(file.read(4), "little"), os.SEEK_END)
-            return TYPES_KEY.encode() in file.read()
+            return key.encode() in file.read()
     except OSError:
         # DuckDB then says what is wrong with the file, as it would in any query.
         return True

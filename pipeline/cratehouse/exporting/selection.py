@@ -12,8 +12,9 @@ from cratehouse.common.database import Connection, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.terminal import log, progress
 from cratehouse.warehouse import stored_files
-from cratehouse.warehouse.layout import parts
+from cratehouse.warehouse.layout import part_path, recent_files
 from cratehouse.warehouse.manifest import Manifest
+from cratehouse.warehouse.ranges import ranges_of
 from cratehouse.warehouse.registries import Registries
 from cratehouse.warehouse.schema.index import KEY, RECORDS
 
@@ -52,15 +53,14 @@ class Selection:
 
     def batches(self) -> Iterator[pl.DataFrame]:
         """Yields the releases with their index lines, in the order of their source. No crate spans two batches."""
-        stored_files.fetch(self.db, Manifest.load(self.snapshot).parts_of([RECORDS.name]))
-        files = parts(self.snapshot, RECORDS.name)
-        with progress("partitions", len(files)) as advance:
-            for file in files:
-                records = pl.scan_parquet(file, glob=False)
-                span = records.select(first=pl.min("crate"), last=pl.max("crate")).collect().row(0)
-                query = "FROM exported WHERE fits AND crate BETWEEN ? AND ?"
-                wanted = self.db.sql(query, params=span).pl()
-                if len(wanted):
+        manifest = Manifest.load(self.snapshot)
+        stored_files.fetch(self.db, manifest.parts_of([RECORDS.name]))
+        ranges = ranges_of(manifest.boundaries, [])
+        recent = recent_files(self.snapshot, RECORDS.name, len(ranges))
+        with progress("partitions", len(ranges)) as advance:
+            for own in ranges:
+                if len(wanted := self.db.sql(f"FROM exported WHERE fits AND {own.condition('crate')}").pl()):
+                    records = RECORDS.scan_files([part_path(self.snapshot, RECORDS.name, own.number), *recent])
                     yield records.filter("winner").join(wanted.lazy(), on=KEY).sort(ORDER).collect()
                 advance(1)
 

@@ -15,7 +15,7 @@ Level = Literal["error", "warn"]
 
 _REFERENCE = re.compile(r"\((?P<columns>.+)\) *-> *(?P<table>[\w.]+) *\((?P<targets>.+)\)")
 _FIELD = re.compile(
-    r"(key|references|not null|check|warn|partitioned|joins|one row per|column \w+"
+    r"(key|references|not null|check|warn|partitioned|by crate|joins|one row per|column \w+"
     r"|test(?=: *(?:error|warn)\s*$)|(?:history|incremental)(?=: *(?:true|false)\s*$)): *(.*)"
 )
 # A label is the name of a test in any spelling, before `:` or `=`, or else one or two words in lower case before `:`.

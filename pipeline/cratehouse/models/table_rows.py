@@ -1,21 +1,24 @@
 """Computes the rows of a table model, and runs tests. For our own tables it skips what has not changed."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import TypeVar
 
-from cratehouse.common.database import Connection, copy_to, joins_as_written, quoted, read_files, scalar
+import polars as pl
+
+from cratehouse.common.database import Connection, copy_to, joins_as_written, literal, quoted, read_files, scalar
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.parallel import threaded
 from cratehouse.common.parquet_types import read_rows, write_rows
 from cratehouse.models.row_tests import RowTest
 from cratehouse.models.sql_files import Model
-from cratehouse.warehouse.layout import new_part, part_path
+from cratehouse.warehouse.layout import new_part, part_path, recent_files
+from cratehouse.warehouse.ranges import Range, range_numbers
+from cratehouse.warehouse.replacing import Replacement
+from cratehouse.warehouse.schema.dump import VERSION_METADATA
 from cratehouse.warehouse.staging import Staging
-
-Outcome = TypeVar("Outcome")
+from cratehouse.warehouse.table_files import read_table
 
 
 class TableRows:
@@ -34,14 +37,18 @@ class TableRows:
 
         `inputs` are the tables that it reads, also through views. A user's model is always computed again.
         """
+        if _is_set(model, "partitioned") and not model.file:
+            self.partitioned_by[model.name] = self.db.sql(f"{model.query}\n").columns[0]
         # A user's query may read anything, such as the clock, so its earlier rows never stand in for it.
         if model.file:
             refuse_collation(self.db, query)
-        elif model.header.last("partitioned") == "true":
-            self._stage_ranges(model, inputs)
-            return
         elif self.staging.can_reuse(inputs):
             self.staging.keep(model.name)
+            return
+        elif _is_set(model, "by crate") and self._replace_changed_crates(model):
+            return
+        elif _is_set(model, "partitioned"):
+            self._stage_ranges(model, inputs)
             return
         elif self.staging.reusable and (source := model.header.last("one row per")):
             query = self._with_kept_rows(model, source)
@@ -52,17 +59,35 @@ class TableRows:
         """Counts the rows that fail a test, and describes one.
 
         If its tables have one Parquet file for each range of crate names, only the changed ranges are tested, and the
-        count is that of the first range that fails.
+        crates with a change among the recent rows. The count is that of the first of these that fails.
         """
         if not (test.compares and test.compares.items() <= self.partitioned_by.items()):
             return test.run(self.db)
-        outcomes = self._for_ranges(
-            self.staging.changed_ranges(test.compares),
-            test.query,
-            test.compares,
-            lambda db, query, _part: replace(test, query=query).run(db),
-        )
-        return next((outcome for outcome in outcomes if outcome[0]), (0, None))
+        staging = self.staging
+        ranges, crates = staging.changed_ranges(test.compares), staging.crates_with_changed_recent_rows(test.compares)
+        crates = crates.filter(~range_numbers(staging.boundaries, crates).is_in(ranges))
+        selections = [staging.ranges[number] for number in ranges] + ([crates] if len(crates) else [])
+
+        def run(selection: Range | pl.Series) -> tuple[int, str | None]:
+            with self.db.cursor() as db:
+                return replace(test, query=self._narrowed(db, test.query, test.compares, selection)).run(db)
+
+        return next((outcome for outcome in threaded(run, selections, staging.workers) if outcome[0]), (0, None))
+
+    def _replace_changed_crates(self, model: Model) -> bool:
+        """Computes a table's rows only for the crates whose releases changed, and tells whether that was possible."""
+        # A new dump changes the publish times of releases whose index lines are the same.
+        if not self.staging.can_reuse([VERSION_METADATA.name]):
+            return False
+        crates = self.staging.changed_crates()
+        if not (replacement := Replacement(self.staging, model.name, crates)).fits:
+            return False
+        if crates.is_empty():
+            self.staging.keep(model.name)
+        else:
+            query = self._narrowed(self.db, model.query, model.inputs & self.partitioned_by.keys(), crates)
+            replacement.write(self.db.sql(query).to_arrow_table())
+        return True
 
     def _stage_ranges(self, model: Model, inputs: Collection[str]) -> None:
         """Writes a table that has one Parquet file for each range of crate names, reusing those that are up to date.
@@ -71,41 +96,45 @@ class TableRows:
         all ranges are.
         """
         staging, partitioned = self.staging, model.inputs & self.partitioned_by.keys()
-        others = set(inputs) - partitioned
-        stale = staging.changed_ranges(partitioned) if staging.can_reuse(others) else range(len(staging.ranges))
+        stale = set(range(len(staging.ranges)))
+        # The files of a table that is refreshed by crate may be older than the last snapshot.
+        if staging.can_reuse(set(inputs) - partitioned) and not _is_set(model, "by crate"):
+            recent = range_numbers(staging.boundaries, staging.crates_with_changed_recent_rows(partitioned))
+            stale = {*staging.changed_ranges(partitioned), *recent}
 
-        def write(db: Connection, query: str, part: int) -> None:
-            copy_to(db, query, new_part(staging.snapshot, model.name, part))
+        def write(part: int) -> None:
+            with self.db.cursor() as db:
+                query = self._narrowed(db, _in_key_order(model, model.query), partitioned, staging.ranges[part])
+                copy_to(db, query, new_part(staging.snapshot, model.name, part))
 
-        list(self._for_ranges(stale, _in_key_order(model, model.query), partitioned, write))
+        list(threaded(write, sorted(stale), staging.workers))
         staging.keep_other_ranges(model.name)
-        self.partitioned_by[model.name] = self.db.sql(model.query).columns[0]
 
-    def _for_ranges(
-        self,
-        ranges: Collection[int],
-        query: str,
-        tables: Collection[str],
-        run: Callable[[Connection, str, int], Outcome],
-    ) -> Iterator[Outcome]:
-        """Calls `run` in threads for each of these numbered ranges of crate names, with `query` narrowed to that range.
+    def _narrowed(self, db: Connection, query: str, tables: Collection[str], selection: Range | pl.Series) -> str:
+        """Returns `query` with these partitioned `tables` narrowed to a range of crate names, or to some crates.
 
-        Each of the `tables` has one Parquet file per range, and the narrowed query reads only that file of it.
+        It reads only the files that can hold those.
         """
+        staging = self.staging
+
+        def rows(table: str) -> str:
+            column, recent = self.partitioned_by[table], recent_files(staging.snapshot, table, len(staging.ranges))
+            if isinstance(selection, Range):
+                numbers, condition = [selection.number], selection.condition(column) if recent else "true"
+            else:
+                numbers = sorted(set(range_numbers(staging.boundaries, selection)))
+                condition = f"{quoted(column)} IN ({', '.join(map(literal, selection))})"
+            files = [part_path(staging.snapshot, table, number) for number in numbers]
+            return f"FROM {read_table(db, files + recent)} WHERE {condition}"
+
         # A CTE hides the view of the same name. It has no schema, so `internal.x` becomes one quoted name.
         query = re.sub(
             r'"?internal"?\."?(\w+)"?',
             lambda found: quoted(name) if (name := f"internal.{found[1]}") in tables else found[0],
             query,
         )
-
-        def for_range(part: int) -> Outcome:
-            with self.db.cursor() as db:
-                rows = {name: read_rows(db, [part_path(self.staging.snapshot, name, part)]) for name in tables}
-                narrowed = ", ".join(f"{quoted(name)} AS NOT MATERIALIZED (FROM {rows[name]})" for name in rows)
-                return run(db, f"WITH {narrowed} FROM ({query})", part)
-
-        return threaded(for_range, ranges, self.staging.workers)
+        narrowed = ", ".join(f"{quoted(name)} AS NOT MATERIALIZED ({rows(name)})" for name in tables)
+        return f"WITH {narrowed} FROM ({query}\n)"
 
     def _with_kept_rows(self, model: Model, source: str) -> str:
         """Returns a query that reuses most published rows of a model which has one row per row of the table `source`.
@@ -122,6 +151,10 @@ class TableRows:
             ),
             other_rows AS (FROM every_row ANTI JOIN kept USING ({", ".join(columns)}))
             FROM kept UNION ALL FROM ({model.query.replace(source, "other_rows")}\n)"""
+
+
+def _is_set(model: Model, label: str) -> bool:
+    return model.header.last(label) == "true"
 
 
 def _in_key_order(model: Model, query: str) -> str:

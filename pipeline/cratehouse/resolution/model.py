@@ -15,13 +15,13 @@ import duckdb
 
 from cratehouse.common.database import Connection, scalar
 from cratehouse.common.errors import CratehouseError
-from cratehouse.common.parquet_types import read_rows
 from cratehouse.parsing.lockfile import Package
 from cratehouse.parsing.manifest import Declaration
 from cratehouse.parsing.rust_version import RustVersion
 from cratehouse.warehouse import stored_files
-from cratehouse.warehouse.layout import part_path
+from cratehouse.warehouse.layout import part_path, recent_files
 from cratehouse.warehouse.manifest import Manifest, Part
+from cratehouse.warehouse.table_files import read_table
 
 Features = frozenset[str]
 # A workspace member is locked with all of its features.
@@ -123,8 +123,9 @@ class Partitions:
         return sorted({max(0, bisect_right(self.boundaries, crate) - 1) for crate in crates})
 
     def files(self, db: Connection, table: str, crates: Sequence[str]) -> str:
-        """Returns SQL that reads those files of `table` which hold these crates."""
-        numbers = self.holding(crates)
+        """Returns SQL that reads those files of `table` which may hold these crates."""
+        numbers, count = self.holding(crates), len(self.boundaries)
         if self.stored:
-            stored_files.fetch(db, (self.stored[table][number] for number in numbers))
-        return read_rows(db, [part_path(self.snapshot, table, number) for number in numbers])
+            stored_files.fetch(db, [*(self.stored[table][number] for number in numbers), *self.stored[table][count:]])
+        files = [part_path(self.snapshot, table, number) for number in numbers]
+        return read_table(db, files + recent_files(self.snapshot, table, count))

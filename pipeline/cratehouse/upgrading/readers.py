@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import msgspec
 from msgspec.structs import replace
 
-from cratehouse.common.database import Connection, literal, open_database, qualified, quoted
+from cratehouse.common.database import Connection, literal, open_database, qualified
 from cratehouse.common.parquet_types import write_rows
 from cratehouse.common.terminal import log
 from cratehouse.upgrading import formats
@@ -99,11 +99,7 @@ def _conditions_of_parts(entry: Entry, manifest: Manifest) -> list[str]:
         return ["valid_to IS NOT NULL", "valid_to IS NULL"]
     if not TABLES[entry.name].partitioned:
         return ["true"]
-    column = quoted(next(iter(entry.columns)))
-    return [
-        f"{column} >= {literal(part.first)}" + (f" AND {column} < {literal(part.beyond)}" if part.beyond else "")
-        for part in ranges_of(manifest.boundaries, [])
-    ]
+    return [part.condition(next(iter(entry.columns))) for part in ranges_of(manifest.boundaries, [])]
 
 
 def _temporary_folder(manifest: Manifest) -> Path:

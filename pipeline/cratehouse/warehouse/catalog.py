@@ -15,18 +15,17 @@ from cratehouse.common.database import (
     open_database,
     qualified,
     quoted,
-    read_files,
     scalar,
     scratch_cursor,
 )
 from cratehouse.common.errors import WriteError
 from cratehouse.common.files import writing
-from cratehouse.common.parquet_types import cast_back
 from cratehouse.common.terminal import log
 from cratehouse.warehouse import sealing
 from cratehouse.warehouse.layout import parts
 from cratehouse.warehouse.manifest import Entry, Kind, Snapshot
 from cratehouse.warehouse.stored_files import read_stored
+from cratehouse.warehouse.table_files import read_table
 
 # DuckDB 1.x cannot open the default format.
 STORAGE_VERSION = "v1.4.0"
@@ -71,7 +70,7 @@ def files_of(entry: Entry, snapshot: Path, stored: bool = False) -> str:
     # Files are named one by one, so that a query fails if one is gone. Only a published entry lists its files.
     files = [snapshot / part.file for part in entry.parts] or parts(snapshot, entry.name)
     with scratch_cursor() as db:
-        return cast_back(db, read_stored(entry.parts) if stored else read_files(files), files)
+        return read_table(db, files, (lambda some: read_stored(entry.parts[some])) if stored else None)
 
 
 def define(db: Connection, entries: list[Entry], snapshot: Path, stored: bool = False) -> None:

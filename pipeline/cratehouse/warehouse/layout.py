@@ -121,6 +121,11 @@ def parts(snapshot: Path, table: str) -> list[Path]:
     return sorted(table_folder(snapshot, table).glob("*.parquet"))
 
 
+def recent_files(snapshot: Path, table: str, range_count: int) -> list[Path]:
+    """Returns the file of recent rows, if the table has one. It follows the files of the ranges of crate names."""
+    return [path] if (path := part_path(snapshot, table, range_count)).exists() else []
+
+
 def changes_folder(work: Path) -> Path:
     """The folder of Parquet files in which a build lists the releases whose index line has changed."""
     return work / "changes"

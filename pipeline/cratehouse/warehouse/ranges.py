@@ -6,6 +6,8 @@ from itertools import pairwise
 
 import polars as pl
 
+from cratehouse.common.database import literal, quoted
+
 
 @dataclass(frozen=True)
 class Range:
@@ -25,6 +27,11 @@ class Range:
     def holds(self, column: str) -> pl.Expr:
         from_first = pl.col(column) >= self.first
         return from_first if self.beyond is None else from_first & (pl.col(column) < self.beyond)
+
+    def condition(self, column: str) -> str:
+        """Returns the same condition as `holds`, in SQL."""
+        from_first = f"{quoted(column)} >= {literal(self.first)}"
+        return from_first if self.beyond is None else f"{from_first} AND {quoted(column)} < {literal(self.beyond)}"
 
 
 def ranges_of(boundaries: list[str], previous: list[str]) -> list[Range]:

@@ -18,7 +18,7 @@ from cratehouse.common.database import Connection, interruptible, open_database
 from cratehouse.common.errors import WriteError
 from cratehouse.common.parallel import cores, threaded
 from cratehouse.warehouse import integrity
-from cratehouse.warehouse.layout import changes_folder, new_part, part_path, parts
+from cratehouse.warehouse.layout import changes_folder, new_part, part_path, parts, recent_files
 from cratehouse.warehouse.manifest import BuildFailure, Entry, Part, Snapshot
 from cratehouse.warehouse.ranges import Range
 from cratehouse.warehouse.schema import TABLES
@@ -127,7 +127,8 @@ class Staging:
     def changed_ranges(self, partitioned: Iterable[str]) -> list[int]:
         """Returns the numbers of the alphabetical ranges of crate names in which any of these tables has changed.
 
-        The tables must have one Parquet file per range. If no earlier results can be reused, all ranges count.
+        The tables must have one Parquet file per range, and only those files are compared. If no earlier results can
+        be reused, all ranges count.
         """
         if not self.reusable:
             return [crates.number for crates in self.ranges]
@@ -137,6 +138,24 @@ class Staging:
             for crates in self.ranges
             if not crates.as_before or any(old[crates.previous_part or 0] != new[crates.number] for old, new in tables)
         ]
+
+    def crates_with_changed_recent_rows(self, partitioned: Iterable[str]) -> pl.Series:
+        """Returns the crates whose rows differ in the file of recent rows of any of these partitioned tables."""
+        rows = [pl.LazyFrame(schema={"crate": pl.String})]
+        for table in partitioned if self.reusable else ():
+            assert self.reusable
+            old = recent_files(self.reusable.path, table, len(self.reusable.manifest.boundaries))
+            new = recent_files(self.snapshot, table, len(self.ranges))
+            if list(map(_identity, old)) != list(map(_identity, new)):
+                signed = pl.concat(
+                    pl.scan_parquet(file, glob=False).select(
+                        crate=pl.first(), row=pl.struct(pl.all()).hash(), sign=sign
+                    )
+                    for sign, files in ((-1, old), (1, new))
+                    for file in files
+                )
+                rows.append(signed.group_by("crate", "row").sum().filter(pl.col("sign") != 0).select("crate"))
+        return pl.concat(rows).unique().collect()["crate"]
 
     def changed_files(self, table: str) -> tuple[list[Path], list[Path]]:
         """The table's files that only the published snapshot has, and those that only the new one has, by checksum."""
@@ -210,8 +229,7 @@ class Staging:
 
     def published_rows(self, table: Table) -> pl.DataFrame:
         """The table's rows in the published snapshot. There are none before the first build, or after damage."""
-        files = self.published_files(table.name)
-        return table.cast_back(pl.read_parquet(files, glob=False)) if files else table.empty()
+        return table.scan_files(self.published_files(table.name)).collect()
 
     def keep(self, table: str, part: int | None = None) -> None:
         """Links the table's published Parquet files into the new snapshot, or only the file with the number `part`."""

@@ -11,7 +11,7 @@ from cratehouse.ingest.index.duplicates import mark_winners
 from cratehouse.ingest.index.listing import ListedUnits
 from cratehouse.ingest.index.names import Names, plain, registry_of_source
 from cratehouse.ingest.index.reading import ReadRecords
-from cratehouse.warehouse.layout import new_part, part_path
+from cratehouse.warehouse.layout import new_part, part_path, recent_files
 from cratehouse.warehouse.manifest import Snapshot
 from cratehouse.warehouse.ranges import ranges_of
 from cratehouse.warehouse.schema.dump import DUMP_TABLES
@@ -121,4 +121,7 @@ def _with_new_spellings(names: Names, previous: Snapshot, copy: Path) -> Snapsho
         else:
             staying = RECORDS.read(previous.path, part.number).filter(~touched)
             RECORDS.write(mark_winners(pl.concat([staying, arriving])), copy, part.number)
+    count = len(previous.manifest.boundaries)
+    if recent_files(previous.path, RECORDS.name, count):
+        RECORDS.write(RECORDS.read(previous.path, count).filter(~touched), copy, count)
     return replace(previous, path=copy)

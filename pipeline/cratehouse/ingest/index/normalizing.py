@@ -1,6 +1,6 @@
 """Turns index lines into tables, which have one Parquet file for each alphabetical range of crate names.
 
-Only the ranges in which something changed are written. The files of the others are shared with the last snapshot.
+A range's files are written only if a release in them changed. Otherwise they are shared with the last snapshot.
 """
 
 import shutil
@@ -18,11 +18,12 @@ from cratehouse.ingest.index.listing import ListedUnits
 from cratehouse.ingest.index.naming import Naming
 from cratehouse.ingest.index.partitions import Inputs, normalize_partition
 from cratehouse.ingest.index.reading import ReadRecords
+from cratehouse.ingest.index.recent import read_recent, write_recent
 from cratehouse.ingest.index.runs import runs_in
 from cratehouse.sources.base import Source
 from cratehouse.warehouse.layout import changes_folder
 from cratehouse.warehouse.schema.dump import VERSION_METADATA
-from cratehouse.warehouse.schema.index import CRATE_FILES, PARTITIONED, UNREADABLE
+from cratehouse.warehouse.schema.index import CRATE_FILES, KEY, PARTITIONED, UNREADABLE
 from cratehouse.warehouse.staging import Staging
 
 
@@ -43,16 +44,21 @@ def normalize_records(listed: ListedUnits, read: ReadRecords, naming: Naming, st
     pl.DataFrame(schema=RELEASE).write_parquet(changes_folder(staging.work) / "none.parquet")
 
     past = None if read.past is None else naming.names.of_records(read.past)
-    partitions = planning.plan(inputs, naming.names.of_records(read.contents), naming.before, redated, past, staging)
+    contents = naming.names.of_records(read.contents)
+    recent_before = read_recent(inputs, contents, staging)
+    partitions = planning.plan(inputs, contents, naming.before, recent_before, redated, past, staging)
     pending = [partition for partition in partitions if partition.has_work]
+    recent = [partition.recent for partition in partitions if not partition.has_work]
     with progress("partitions", len(pending)) as advance:
-        for _ in run_all(normalize_partition, pending):
+        for records in run_all(normalize_partition, pending):
+            recent.append(records)
             advance(1)
     shutil.rmtree(runs_in(staging.work))
 
     staging.ranges = [partition.range for partition in partitions]
     for table in PARTITIONED:
         staging.keep_other_ranges(table.name)
+    write_recent(pl.concat(recent).sort(KEY, maintain_order=True), recent_before, inputs, staging)
     return len(pending)
 
 

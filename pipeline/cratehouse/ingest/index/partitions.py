@@ -1,6 +1,7 @@
 """Turns the index lines of one partition, which is an alphabetical range of crate names, into Parquet files.
 
-A build holds one partition in memory per thread, and reuses the files of unchanged ones.
+A build holds one partition in memory per thread, and reuses the files of unchanged ones. A refresh leaves new releases
+out of a partition's own files, so that those stay as they are. `recent.py` writes them.
 """
 
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from cratehouse.ingest.index.registries import units_that_name_crates_io
 from cratehouse.ingest.index.rows import tabulate, with_registries
 from cratehouse.ingest.index.runs import read_slices
 from cratehouse.parsing.releases import take_apart
-from cratehouse.warehouse.layout import changes_folder
+from cratehouse.warehouse.layout import changes_folder, part_path
 from cratehouse.warehouse.ranges import Range
 from cratehouse.warehouse.schema import TABLES, write_parts
 from cratehouse.warehouse.schema.index import CRATE_FILES, DUPLICATES, FILE, KEY, RECORDS, UNIT, UNREADABLE, VERSIONS
@@ -44,6 +45,11 @@ class Inputs:
         """The Parquet file that lists the index files and archives which this build read again, or which are gone."""
         return self.work / "stale_units.parquet"
 
+    def records_in(self, slices: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Returns the records that this build has read into these slices, and the pieces of their lines."""
+        records, pieces = read_slices(self.work, slices)
+        return self.names.of_records(records).with_columns(winner=True, size=pl.col("record").str.len_bytes()), pieces
+
 
 @dataclass(frozen=True)
 class Partition:
@@ -53,10 +59,12 @@ class Partition:
     range: Range
     # The rows of `runs.CONTENTS` that say where its records lie.
     slices: pl.DataFrame
-    # Whether the rows of all its crates are computed, and not only those of the crates that changed.
-    needs_all_rows: bool
-    # Whether it holds a record of a file that was read again or is gone.
-    is_touched: bool
+    # The crates whose records may have to change or move, or None if the rows of all its crates are computed.
+    crates: pl.Series | None
+    # The records of its recent releases in the last snapshot.
+    recent: pl.DataFrame
+    # Whether its recent releases, and the new ones, go into its own files.
+    folds: bool
     # Whether the dump gives publication times to releases here that had none.
     is_newly_dated: bool
     # The checksum that its records had in the last snapshot, if damage has taken that file.
@@ -65,34 +73,41 @@ class Partition:
     past_slices: pl.DataFrame | None = None
 
     @property
+    def is_touched(self) -> bool:
+        return self.crates is None or not self.crates.is_empty()
+
+    @property
     def has_work(self) -> bool:
-        return self.needs_all_rows or self.is_touched or self.is_newly_dated
+        return self.is_touched or self.is_newly_dated
 
 
-def normalize_partition(partition: Partition) -> None:
-    """Writes each index table's Parquet file for one range of crate names.
+def normalize_partition(partition: Partition) -> pl.DataFrame:
+    """Writes each index table's Parquet file for one range of crate names, and returns its recent releases' records.
 
     A table is skipped if its file in the last snapshot is still up to date.
     """
     inputs, own = partition.inputs, partition.range
-    tables = _changed_tables(partition) if partition.is_touched or partition.needs_all_rows else {}
-    if not tables and partition.is_newly_dated and inputs.previous and own.previous_part is not None:
+    tables, recent = _changed_tables(partition) if partition.is_touched else ({}, partition.recent)
+    if VERSIONS.name not in tables and partition.is_newly_dated and inputs.previous and own.previous_part is not None:
         tables[VERSIONS.name] = VERSIONS.read(inputs.previous, own.previous_part)
     if VERSIONS.name in tables:
         dates = dump_dates(inputs.snapshot).filter(own.holds("crate")).collect()
         tables[VERSIONS.name] = with_dump_dates(tables[VERSIONS.name], dates)
     write_parts(tables, inputs.snapshot, own.number)
+    # Through Arrow, the texts stop pointing into those of the whole partition, which can then be freed.
+    return pl.DataFrame(recent.to_arrow())
 
 
-def _changed_tables(partition: Partition) -> dict[str, Rows]:
+def _changed_tables(partition: Partition) -> tuple[dict[str, Rows], pl.DataFrame]:
+    """Returns the rows of the tables whose file for this range changes, and the records of its recent releases."""
     inputs, own = partition.inputs, partition.range
-    records, pieces = read_slices(inputs.work, partition.slices)
-    records = inputs.names.of_records(records).with_columns(winner=True, size=pl.col("record").str.len_bytes())
+    records, pieces = inputs.records_in(partition.slices)
     old = None
     if inputs.previous and own.previous_part is not None:
         if partition.lost_checksum is not None:
             restore_records(mark_winners(records), inputs.previous, own.previous_part, partition.lost_checksum)
-        old = RECORDS.read(inputs.previous, own.previous_part).filter(own.holds("crate"))
+        chosen = own.holds("crate") if partition.crates is None else pl.col("crate").is_in(partition.crates.implode())
+        old = _previous_records(partition, chosen)
         stale = pl.read_parquet(inputs.stale_units, glob=False)
         records = pl.concat([old.join(stale, on=UNIT, how="anti", maintain_order="left"), RECORDS.conform(records)])
     elif partition.past_slices is not None:
@@ -102,37 +117,57 @@ def _changed_tables(partition: Partition) -> dict[str, Rows]:
         records = pl.concat([records, _last_good(old, records, inputs)])
     records = mark_winners(records)
 
-    changed_crates = None
     if old is not None:
         # A new archive touches every range. This spares writing the records of most, only for them to hash the same.
-        if not partition.needs_all_rows and records.equals(old):
-            return {}
-        changes = _changes(old, records)
-        changes.write_parquet(changes_folder(inputs.work) / f"{own.number:05}.parquet")
-        # A release's download address follows its source.
-        moved = records.filter("winner").join(old.filter("winner"), on=[*KEY, "source"], how="anti")
-        changed_crates = None if partition.needs_all_rows else pl.concat([changes["crate"], moved["crate"]]).unique()
-    tables = _tables(partition, records.filter("winner"), pieces if old is None else None, changed_crates)
-    losers = conflicting_losers(records)
-    return tables | {RECORDS.name: records, CRATE_FILES.name: _crate_files(records), DUPLICATES.name: losers}
+        if not partition.folds and records.equals(old):
+            return {}, partition.recent
+        _changes(old, records).write_parquet(changes_folder(inputs.work) / f"{own.number:05}.parquet")
+        if partition.crates is not None:
+            return _refreshed_tables(partition, partition.crates, old, records)
+    releases = with_registries(take_apart(records.filter("winner"), pieces if old is None else None), inputs.names)
+    hand_over(releases, inputs.work, own.number)
+    tables = tabulate(releases, inputs.names) | {RECORDS.name: records, CRATE_FILES.name: _crate_files(records)}
+    return tables | {DUPLICATES.name: conflicting_losers(records)}, RECORDS.empty()
 
 
-def _tables(
-    partition: Partition, winners: pl.DataFrame, pieces: pl.DataFrame | None, crates: pl.Series | None
-) -> dict[str, Rows]:
-    """Makes the rows of `versions`, `dependencies`, `features` and `feature_values` for one range of crate names.
+def _refreshed_tables(
+    partition: Partition, crates: pl.Series, old: pl.DataFrame, new: pl.DataFrame
+) -> tuple[dict[str, Rows], pl.DataFrame]:
+    """Does the work of `_changed_tables` if only these `crates` are to be compared, from their `old` and `new` records.
 
-    `winners` has one index line for each release, and `pieces` may have those lines already cut up for parsing. If
-    `crates` are given, only they are parsed, and all other crates keep their rows from the last snapshot.
+    Only the crates with a change in the range's own files are parsed. All others keep their rows there.
     """
-    inputs, own = partition.inputs, partition.range
-    if crates is None or inputs.previous is None:
-        releases = with_registries(take_apart(winners, pieces), inputs.names)
-        hand_over(releases, inputs.work, own.number)
-        return tabulate(releases, inputs.names)
-    releases = with_registries(take_apart(winners.filter(pl.col("crate").is_in(crates.implode()))), inputs.names)
-    fresh = tabulate(releases, inputs.names)
-    return {name: TABLES[name].updated(inputs.previous, own, crates, rows) for name, rows in fresh.items()}
+    inputs, own, is_other = partition.inputs, partition.range, ~pl.col("crate").is_in(crates.implode())
+    assert inputs.previous
+    filed_before = old.join(partition.recent, on=KEY, how="anti", maintain_order="left")
+    filed = new if partition.folds else new.join(filed_before, on=KEY, how="semi", maintain_order="left")
+    recent = pl.concat([partition.recent.filter(is_other), new.join(filed, on=KEY, how="anti", maintain_order="left")])
+
+    tables = {CRATE_FILES.name: CRATE_FILES.updated(inputs.previous, own, crates, _crate_files(new))}
+    if not (old["winner"].all() and new["winner"].all()):
+        tables[DUPLICATES.name] = conflicting_losers(_previous_records(partition, is_other).merge_sorted(new, "crate"))
+    if not filed.equals(filed_before):
+        tables[RECORDS.name] = RECORDS.updated(inputs.previous, own, crates, filed)
+        # A release's download address follows its source.
+        lines = pl.concat(rows.filter("winner").select("crate", "source", "record") for rows in (filed_before, filed))
+        if len(changed := lines.unique(keep="none")["crate"].unique()):
+            fresh = tables_of(filed.filter("winner", pl.col("crate").is_in(changed.implode())), inputs.names)
+            tables |= {name: TABLES[name].updated(inputs.previous, own, changed, rows) for name, rows in fresh.items()}
+    return tables, recent.sort(KEY, maintain_order=True)
+
+
+def tables_of(winners: pl.DataFrame, names: Names) -> dict[str, Rows]:
+    """Makes the rows of `versions`, `dependencies`, `features` and `feature_values` from one record per release."""
+    return tabulate(with_registries(take_apart(winners), names), names)
+
+
+def _previous_records(partition: Partition, chosen: pl.Expr) -> pl.DataFrame:
+    """Returns the last snapshot's records that meet a condition, from the range's own file and the recent releases."""
+    previous, part = partition.inputs.previous, partition.range.previous_part
+    assert previous and part is not None
+    filed = RECORDS.scan_files([part_path(previous, RECORDS.name, part)]).filter(chosen).collect()
+    recent = partition.recent.filter(chosen)
+    return pl.concat([filed, recent]).sort(KEY, maintain_order=True) if len(recent) else filed
 
 
 def _crate_files(records: pl.DataFrame) -> pl.DataFrame:

@@ -4,21 +4,20 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cratehouse.common.dictionaries import encoded, ranks, with_dictionaries
+from cratehouse.common.dictionaries import Array, encoded, ranks, with_dictionaries
 from cratehouse.resolution.engine.results import Results
-from cratehouse.resolution.store.arrays import lists_of
 from cratehouse.warehouse.schema import write_parts
 from cratehouse.warehouse.schema.resolution import (
-    CONSULTED,
     LOCKED_EDGES,
     LOCKFILES,
-    PASSED_OVER,
     REACH_COUNTS,
     REPEATED_CRATES,
     RESOLUTIONS,
+    SEARCHES,
     SOLVED,
 )
 
@@ -34,9 +33,10 @@ def tables_of(all_results: Iterable[Results]) -> Tables:
 
 
 def write_part(tables: Tables, snapshot: Path, part: int) -> None:
-    lockfiles = tables[LOCKFILES.name]
-    consulted = _consulted(lockfiles, tables[PASSED_OVER.name])
-    write_parts(tables | {CONSULTED.name: consulted, REACH_COUNTS.name: _reach_counts(lockfiles)}, snapshot, part)
+    """Writes one range's file of these tables, and with `lockfiles` also that of `internal.reach_counts`."""
+    if LOCKFILES.name in tables:
+        tables = tables | {REACH_COUNTS.name: _reach_counts(tables[LOCKFILES.name])}
+    write_parts(tables, snapshot, part)
 
 
 def _tables(results: Results) -> Tables:
@@ -45,8 +45,8 @@ def _tables(results: Results) -> Tables:
     packages = results.names_of(results.release_of_variant)
     keys = [*(names.take(results.result_of_row) for names in roots), *(names.take(variants) for names in packages)]
     places = [results.depth_of_row[rows], *results.names_of(results.parent_of_row[rows])]
-    builds = [results.features().take(variants), results.is_built()[rows]]
-    lockfiles = pa.table([*keys, *places, *builds], list(LOCKFILES.columns))
+    features, is_built = results.features(), results.is_built()[rows]
+    lockfiles = pa.table([*keys, *places, features.take(variants), is_built], list(LOCKFILES.columns))
 
     edges = results.edges()
     has_edges = pc.not_equal(edges, "").take(variants)
@@ -58,25 +58,35 @@ def _tables(results: Results) -> Tables:
 
     verdicts = results.verdict_columns() | {"package_count": results.row_counts.astype(np.int32)}
     resolutions = pa.table({"crate": roots[0], "version": roots[1]} | verdicts)
+
+    passed_over, of_rows = (
+        results.passed_over(),
+        _hashes(_hashes(*packages, features, edges)[variants], *places, is_built),
+    )
+    of_lockfiles = np.add.reduceat(of_rows, results.row_ends - results.row_counts)
+    digests = _hashes(of_lockfiles, passed_over, *verdicts.values()).view(np.int64)
     return {
         LOCKFILES.name: lockfiles,
         LOCKED_EDGES.name: locked_edges.filter(has_edges),
         RESOLUTIONS.name: resolutions.select(list(RESOLUTIONS.columns)),
-        PASSED_OVER.name: pa.table([roots[0], results.passed_over()], list(PASSED_OVER.columns)),
+        SEARCHES.name: pa.table([roots[0], passed_over, digests], list(SEARCHES.columns)),
         REPEATED_CRATES.name: pa.table(repeated, list(REPEATED_CRATES.columns)),
     }
 
 
-def _consulted(lockfiles: pa.Table, passed_over: pa.Table) -> pa.Table:
-    passed = passed_over["crates"].combine_chunks()
-    crates = encoded(pa.chunked_array([*lockfiles["crate"].chunks, passed.flatten()]))
-    passing = passed_over["root"].take(pc.list_parent_indices(passed))
-    roots = encoded(pa.chunked_array([*lockfiles["root"].chunks, *passing.chunks]))
-    pairs = np.sort(ranks(crates).to_numpy().astype(np.int64) << 32 | ranks(roots).to_numpy())
-    pairs = pairs[np.diff(pairs, prepend=-1) > 0]
-    names, numbers = roots.dictionary.sort(), pairs.astype(np.int32) - 1
-    listed = lists_of(np.cumsum(np.bincount(pairs >> 32)[1:]), pa.DictionaryArray.from_arrays(numbers, names))
-    return pa.table([crates.dictionary.sort(), listed], list(CONSULTED.columns))
+def _hashes(*columns: pa.Array | Array) -> Array:
+    """Returns a hash of each row of these columns. It depends on their texts, and not on how they are numbered."""
+
+    def comparable(column: pa.Array | Array) -> pa.Array | Array:
+        if isinstance(column, pa.DictionaryArray):
+            return pl.Series(column.dictionary).hash().to_arrow().take(column.indices)
+        if isinstance(column, pa.ListArray):
+            return pa.ListArray.from_arrays(column.offsets, comparable(column.values))
+        return column
+
+    return (
+        pl.DataFrame({str(number): comparable(column) for number, column in enumerate(columns)}).hash_rows().to_numpy()
+    )
 
 
 def _reach_counts(lockfiles: pa.Table) -> pa.Table:

@@ -42,12 +42,16 @@ LOCKED_EDGES = Table(
     partitioned=True,
     rows_per_group=_ONE_GROUP,
 )
-PASSED_OVER = Table(
-    "internal.passed_over",
-    "One row per crate, with the `crates` that the search for its lockfile consulted and the lockfile does not hold.",
-    {"root": TEXT, "crates": TEXTS},
+SEARCHES = Table(
+    "internal.searches",
+    "One row per crate, with what a refresh must know of the search for its lockfile.",
+    {"root": TEXT, "passed_over": TEXTS, "digest": pl.Int64},
     key=("root",),
     made_from=("lockfiles",),
+    notes={
+        "passed_over": "The crates that the search looked at and the lockfile does not hold.",
+        "digest": "A hash of all rows that the search gave, by which a refresh tells whether they have changed.",
+    },
     partitioned=True,
 )
 # Grouping `lockfiles` for this takes a query 25 CPU seconds, and the solver's arrays one.
@@ -59,14 +63,7 @@ REPEATED_CRATES = Table(
     partitioned=True,
 )
 
-# Unlike those of other tables, its parts are cut by the roots, so that a refresh rewrites only those that it solves in.
-CONSULTED = Table(
-    "internal.consulted",
-    "One row per partition and `crate`, with the `roots` there whose search consulted it.",
-    {"crate": TEXT, "roots": TEXTS},
-    made_from=("lockfiles",),
-)
-# Its parts are cut by the roots too. Counting one crate's rows in `lockfiles` takes a query a second.
+# Its parts are cut by the roots. Counting one crate's rows in `lockfiles` takes a query a second.
 REACH_COUNTS = Table(
     "internal.reach_counts",
     "One row per partition and `crate`, with how many lockfiles there build it and hold it, its own included.",
@@ -74,5 +71,5 @@ REACH_COUNTS = Table(
     made_from=("lockfiles",),
 )
 
-SOLVED = (LOCKFILES, RESOLUTIONS, LOCKED_EDGES, PASSED_OVER, REPEATED_CRATES)
-RESOLVED = (*SOLVED, CONSULTED, REACH_COUNTS)
+SOLVED = (LOCKFILES, RESOLUTIONS, LOCKED_EDGES, SEARCHES, REPEATED_CRATES)
+RESOLVED = (*SOLVED, REACH_COUNTS)

@@ -1,6 +1,7 @@
 """The declaration of a table, and how its numbered Parquet files ("parts") are read and written."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias, TypeVar
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cratehouse.common.columns import Columns
-from cratehouse.common.dictionaries import ranks, with_dictionaries
+from cratehouse.common.dictionaries import concatenated, encoded, ranks
 from cratehouse.common.files import writing
 from cratehouse.common.parquet_types import TYPES_KEY
 from cratehouse.warehouse.layout import new_part, part_path, parts
@@ -48,7 +49,8 @@ class Table:
     notes: dict[str, str] = field(default_factory=dict)
     # The tables that the task which writes it reads. The flow's graph and `describe` both follow this.
     made_from: tuple[str, ...] = ()
-    # Part N of every partitioned table holds the same range of crate names, in the table's first column.
+    # Part N of every partitioned table holds the same range of crate names, in the table's first column. One more part
+    # may follow, with recent rows about crates of any range.
     partitioned: bool = False
     # Whether its rows accumulate from build to build, so that it cannot be rebuilt from the sources.
     is_history: bool = False
@@ -77,6 +79,10 @@ class Table:
     def scan(self, snapshot: Path) -> pl.LazyFrame:
         return self.cast_back(pl.scan_parquet(parts(snapshot, self.name), glob=False))
 
+    def scan_files(self, files: list[Path]) -> pl.LazyFrame:
+        """Scans some of the table's files, which may be none."""
+        return self.cast_back(pl.scan_parquet(files, glob=False)) if files else self.empty().lazy()
+
     def updated(self, previous: Path, own: Range, crates: pl.Series, fresh: Rows) -> Rows:
         """Returns the table's rows for the crate names in the alphabetical range `own`, after some `crates` changed.
 
@@ -86,42 +92,34 @@ class Table:
         assert own.previous_part is not None
         first = next(iter(self.columns))
         if isinstance(fresh, pl.DataFrame):
-            old = self.read(previous, own.previous_part)
-            return old.filter(own.holds(first), ~pl.col(first).is_in(crates.implode())).merge_sorted(fresh, first)
-        path = part_path(previous, self.name, own.previous_part)
-        # Only the numbers of the texts are then moved, and the writer need not find the distinct ones again.
-        with pq.ParquetFile(path, read_dictionary=[column.path for column in pq.read_metadata(path).schema]) as file:
-            kept = file.read(use_threads=False)
-        kept = _about(kept, own.holds("crate") & ~pl.col("crate").is_in(crates.implode()))
-        rows = pa.concat_tables(
-            [kept, with_dictionaries(_about(fresh, own.holds("crate"))).cast(kept.schema)]
-        ).combine_chunks()
-        return with_dictionaries(rows.take(np.argsort(ranks(rows[first]).to_numpy(), kind="stable")))
+            old = self.read(previous, own.previous_part).filter(
+                own.holds(first), ~pl.col(first).is_in(crates.implode())
+            )
+            return old.merge_sorted(self.conform(fresh), first)
+        kept = read_arrow(part_path(previous, self.name, own.previous_part))
+        kept = about(kept, own.holds("crate") & ~pl.col("crate").is_in(crates.implode()))
+        rows = concatenated([kept, about(fresh, own.holds("crate"))])
+        return rows.take(np.argsort(ranks(rows[first]).to_numpy(), kind="stable"))
 
     def write(self, rows: Rows, snapshot: Path, part: int = 0) -> None:
         """Writes `rows` as the table's Parquet file with the number `part`.
 
         The rows must be sorted by the table's key, and an Arrow table must have exactly the table's columns.
         """
-        with writing(new_part(snapshot, self.name, part)) as path:
-            if isinstance(rows, pl.DataFrame) and not self.has_page_index:
+        path = new_part(snapshot, self.name, part)
+        if isinstance(rows, pl.DataFrame) and not self.has_page_index:
+            with writing(path):
                 self._write_polars(rows, path)
-                return
-            assert not self.unsigned, "Only Polars writes the metadata by which a column is cast back."
-            pq.write_table(
-                self.conform(rows).to_arrow() if isinstance(rows, pl.DataFrame) else rows,
-                path,
-                # Without Arrow's own schema in the file, a dictionary reads back as plain text.
-                store_schema=False,
-                compression="zstd",
-                compression_level=1,
-                # Statistics on every column add a quarter to the time of the write, and at most 2% to a large table.
-                write_statistics=list(self.columns)[:1] if self.name.startswith("internal.") else True,
-                write_batch_size=_ROWS_PER_PAGE,
-                row_group_size=self.rows_per_group,
-                max_rows_per_page=_ROWS_PER_PAGE if self.has_page_index else None,
-                write_page_index=self.has_page_index,
-            )
+            return
+        assert not self.unsigned, "Only Polars writes the metadata by which a column is cast back."
+        write_arrow(
+            self.conform(rows).to_arrow() if isinstance(rows, pl.DataFrame) else rows,
+            path,
+            # Statistics on every column add a quarter to the time of the write, and at most 2% to a large table.
+            has_all_statistics=not self.name.startswith("internal."),
+            has_page_index=self.has_page_index,
+            rows_per_group=self.rows_per_group,
+        )
 
     def _write_polars(self, rows: pl.DataFrame, path: Path) -> None:
         types = {name: _UNSIGNED[dtype] for name, dtype in self.unsigned.items()}
@@ -139,8 +137,43 @@ class Table:
             raise
 
 
-def _about(rows: pa.Table, condition: pl.Expr) -> pa.Table:
-    """Filters rows by a condition on `crate`, which is their first column and is stored as a dictionary."""
-    crates = rows.column(0).combine_chunks()
+def read_arrow(path: Path) -> pa.Table:
+    """Reads a Parquet file with its texts as dictionaries, so that the writer need not find the distinct ones again."""
+    with pq.ParquetFile(path, read_dictionary=[column.path for column in pq.read_metadata(path).schema]) as file:
+        return file.read(use_threads=False)
+
+
+def write_arrow(
+    rows: pa.Table,
+    path: Path,
+    metadata: Mapping[str, str] = {},
+    has_all_statistics: bool = False,
+    has_page_index: bool = False,
+    rows_per_group: int | None = None,
+) -> None:
+    """Writes a Parquet file. By default it has statistics only on its first column."""
+    with (
+        writing(path),
+        pq.ParquetWriter(
+            path,
+            rows.schema,
+            # Without Arrow's own schema in the file, a dictionary reads back as plain text.
+            store_schema=False,
+            compression="zstd",
+            compression_level=1,
+            write_statistics=has_all_statistics or rows.column_names[:1],
+            write_batch_size=_ROWS_PER_PAGE,
+            max_rows_per_page=_ROWS_PER_PAGE if has_page_index else None,
+            write_page_index=has_page_index,
+        ) as writer,
+    ):
+        writer.write_table(rows, rows_per_group)
+        if metadata:
+            writer.add_key_value_metadata(metadata)
+
+
+def about(rows: pa.Table, condition: pl.Expr) -> pa.Table:
+    """Filters rows by a condition on `crate`, which stands for their first column. That is stored as a dictionary."""
+    crates = encoded(rows.column(0))
     meets = pl.DataFrame({"crate": crates.dictionary}).select(condition).to_series().to_arrow()
     return rows.filter(pc.take(meets, crates.indices))
