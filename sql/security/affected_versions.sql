@@ -6,21 +6,22 @@
 -- column kind: The advisory's kind: `vulnerability`, `unsound`, `unmaintained` or `notice`.
 CREATE TABLE affected_versions AS
 WITH affected AS MATERIALIZED (
-    SELECT advisory, crate, version, kind, checksum
+    SELECT advisory, crate, version, kind
     FROM versions
     JOIN internal.advisory_ranges USING (crate)
     WHERE internal.is_affected(version_key, safe)
 ),
 
-elsewhere AS (
-    SELECT crate, internal.plain_name(crate, registry) AS plain_name, version, checksum
-    FROM versions
-    WHERE registry <> 'crates.io'
+-- Checksums are most of the bytes of `versions`. This way they are read only if another registry has such a release.
+namesakes AS MATERIALIZED (
+    SELECT advisory, affected.crate, version, kind, other.crate AS other_crate, checksum
+    FROM (FROM versions WHERE registry <> 'crates.io') AS other
+    JOIN affected USING (version)
+    WHERE internal.plain_name(other.crate, registry) = internal.plain_name(affected.crate, 'crates.io')
 )
 
 SELECT advisory, crate, version, kind FROM affected
 UNION ALL
-SELECT advisory, elsewhere.crate, version, kind
-FROM affected
-JOIN elsewhere USING (version, checksum)
-WHERE plain_name = internal.plain_name(affected.crate, 'crates.io');
+SELECT advisory, other_crate, version, kind
+FROM versions
+JOIN namesakes USING (crate, version, checksum);

@@ -1,19 +1,29 @@
 """Writes one snapshot as a single DuckDB file, which needs neither the data folder nor Cratehouse."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from queue import SimpleQueue
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
 import msgspec
 
-from cratehouse.common.database import Connection, interruptible, is_no_fault_of_the_query, open_database, qualified
+from cratehouse.common.database import (
+    Connection,
+    interruptible,
+    is_no_fault_of_the_query,
+    literal,
+    open_database,
+    qualified,
+)
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import replacing
+from cratehouse.common.parallel import threaded
 from cratehouse.common.terminal import log, progress
 from cratehouse.connection import connect
+from cratehouse.exporting.large_tables import store_compactly
 from cratehouse.exporting.sharing import ExportedContents, for_sharing
 from cratehouse.querying.contents import made_by_hand
 from cratehouse.querying.provenance import inputs_of, redacted, snapshot_folder
@@ -24,6 +34,7 @@ from cratehouse.warehouse.layout import DataFolder, NamedData
 from cratehouse.warehouse.manifest import Entry, Settings, Snapshot, SourceState
 from cratehouse.warehouse.schema import ONLY_FOR_A_REFRESH
 
+_TABLES_AT_ONCE = 2
 # Other settings, such as an address to notify, are the operator's own.
 _SHARED_SETTINGS = {"sources", "crates", "advisories", "dump", "models", "projects", "registries"}
 _BUILT_FROM = Entry(
@@ -90,17 +101,19 @@ def _write(path: Path, contents: ExportedContents, snapshot: Path) -> None:
         inputs={},
         entries=[*(msgspec.structs.replace(entry, parts=[]) for entry in entries), _BUILT_FROM],
     )
-    with _opened(path) as db, progress("objects", len(entries)) as advance:
+    shape = [dict.fromkeys(_BUILT_FROM.columns, "VARCHAR")]
+    as_json = ", ".join(literal(msgspec.json.encode(value).decode()) for value in (inputs, shape))
+    queries = [
+        (entry, contents.queries.get(entry.name) or f"FROM {catalog.files_of(entry, snapshot)}")
+        for entry in entries
+        if entry.kind == "table"
+    ]
+    # With the largest first, neither thread is left waiting at the end.
+    queries.sort(key=lambda work: -sum(part.size for part in work[0].parts))
+    with _opened(path) as db:
         catalog.define(db, [], snapshot)
-        for entry in entries:
-            if entry.kind == "table":
-                _store(db, entry, contents.queries.get(entry.name) or f"FROM {catalog.files_of(entry, snapshot)}")
-            else:
-                catalog.define(db, [entry], snapshot)
-            advance(1)
-        rows = "SELECT unnest(from_json(?, ?), recursive := true)"
-        shape = [dict.fromkeys(_BUILT_FROM.columns, "VARCHAR")]
-        _store(db, _BUILT_FROM, rows, [msgspec.json.encode(value).decode() for value in (inputs, shape)])
+        _store_tables(db, [*queries, (_BUILT_FROM, f"SELECT unnest(from_json({as_json}), recursive := true)")])
+        catalog.define(db, [entry for entry in entries if entry.kind != "table"], snapshot)
         shared.row_counts = catalog.count_rows(db, shared.entries)
         db.execute(f"CREATE TABLE {MANIFEST_TABLE} AS SELECT ? AS manifest", [msgspec.json.encode(shared).decode()])
     for entry in entries:
@@ -134,9 +147,30 @@ def _opened(path: Path) -> Iterator[Connection]:
         db.execute("CHECKPOINT")
 
 
-def _store(db: Connection, entry: Entry, query: str, parameters: list[str] | None = None) -> None:
-    db.execute(f"CREATE TABLE {qualified(entry.name)} AS {query}", parameters)
-    catalog.comment_on(db, entry, "TABLE")
+def _store_tables(db: Connection, queries: list[tuple[Entry, str]]) -> None:
+    """Stores two tables at a time, since DuckDB does a part of each on one core."""
+    idle = SimpleQueue[Connection]()
+
+    def store(work: tuple[Entry, str]) -> None:
+        cursor = idle.get()
+        try:
+            _store(cursor, *work)
+        finally:
+            idle.put(cursor)
+
+    with ExitStack() as cursors, progress("tables", len(queries)) as advance:
+        for _ in range(_TABLES_AT_ONCE):
+            idle.put(cursors.enter_context(interruptible(db.cursor())))
+        for _ in threaded(store, queries, _TABLES_AT_ONCE):
+            advance(1)
+
+
+def _store(db: Connection, entry: Entry, query: str) -> None:
+    if entry.is_users:
+        db.execute(f"CREATE TABLE {qualified(entry.name)} AS {query}")
+        catalog.comment_on(db, entry, "TABLE")
+    else:
+        catalog.comment_on(db, entry, store_compactly(db, entry.name, query))
     db.execute(catalog.twin_of_stored(entry))
 
 

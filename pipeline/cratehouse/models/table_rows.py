@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
@@ -70,7 +71,10 @@ class TableRows:
 
         def run(selection: Range | pl.Series) -> tuple[int, str | None]:
             with self.db.cursor() as db:
-                return replace(test, query=self._narrowed(db, test.query, test.compares, selection)).run(db)
+                narrowed = partial(self._narrowed, db, tables=test.compares, selection=selection)
+                if test.may_fail and not scalar(db, narrowed(test.may_fail)):
+                    return 0, None
+                return replace(test, query=narrowed(test.query)).run(db)
 
         return next((outcome for outcome in threaded(run, selections, staging.workers) if outcome[0]), (0, None))
 

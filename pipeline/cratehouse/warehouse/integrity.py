@@ -28,15 +28,15 @@ def find_damage(snapshot: Snapshot, depth: Depth) -> list[Damage]:
     found = []
     for entry in snapshot.manifest.entries:
         for number, part in enumerate(entry.parts):
-            path = snapshot.path / part.file
-            if problem := _problem(path, part, depth):
-                found.append(Damage(entry.name, number, path, problem))
+            # Every connection checks thousands of files, and making a `Path` takes longer than the check.
+            if problem := _problem(f"{snapshot.path}/{part.file}", part, depth):
+                found.append(Damage(entry.name, number, snapshot.path / part.file, problem))
     return found
 
 
 def is_intact(path: Path, part: Part) -> bool:
     """Whether the file at `path` has the size and the checksum that a snapshot's manifest lists in `part`."""
-    return bool(part.sha256) and not _problem(path, part, "all")
+    return bool(part.sha256) and not _problem(str(path), part, "all")
 
 
 def is_whole(path: Path) -> bool:
@@ -51,14 +51,14 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _problem(path: Path, part: Part, depth: Depth) -> str | None:
+def _problem(path: str, part: Part, depth: Depth) -> str | None:
     try:
-        stat = path.stat()
+        stat = os.stat(path)  # noqa: PTH116
     except FileNotFoundError:
         return "is missing"
     if not part.sha256:
-        return None if is_whole(path) else "is cut short"
+        return None if is_whole(Path(path)) else "is cut short"
     if stat.st_size != part.size:
         return f"has {stat.st_size:,} bytes instead of {part.size:,}"
     is_suspect = depth == "all" or (depth == "modified" and stat.st_mtime_ns != part.modified_ns)
-    return "has a wrong checksum" if is_suspect and checksum(path) != part.sha256 else None
+    return "has a wrong checksum" if is_suspect and checksum(Path(path)) != part.sha256 else None

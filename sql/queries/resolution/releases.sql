@@ -3,7 +3,10 @@
 SELECT
     crate, version, version_key, links, rust_version, invalid_reason,
     CASE WHEN prerelease IS NOT NULL THEN split_part(version_key, '-', 1) END AS prerelease,
-    compatible_range(major, minor, patch) AS compatible_range,
+    -- Reading the columns `major`, `minor` and `patch` would add two thirds to the time.
+    CASE WHEN version_key IS NOT NULL THEN compatible_range(
+        split_part(version, '.', 1)::UBIGINT, split_part(version, '.', 2)::UBIGINT, regexp_extract(version, '0\.0\.(\d+)', 1)
+    ) END AS compatible_range,
     yanked::INTEGER * $yanked + (invalid_reason IS NOT NULL)::INTEGER * $invalid AS flags,
     coalesce(epoch_us(published_at), $undated) AS published
 FROM chosen

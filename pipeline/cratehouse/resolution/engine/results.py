@@ -182,9 +182,13 @@ class Results:
             safe = pc.replace_substring_regex(texts.dictionary, f"[{_BETWEEN_FIELDS}{_BETWEEN_EDGES}]", "\ufffd")
             return safe.take(texts.indices)
 
-        child = (spelled(self._arrays.of_releases(field, self._children)) for field in ("crate", "version"))
+        # Most edges are spelled like another one, and each spelling is made once.
+        pairs = self._arrays.dependencies_of(self._declarations).astype(np.int64) << 32 | self._children
+        distinct = pa.array(pairs).dictionary_encode()
+        dependencies, children = np.divmod(distinct.dictionary.to_numpy(), 1 << 32)
+        child = (spelled(self._arrays.of_releases(field, children)) for field in ("crate", "version"))
         req, kind, flags, target = (
-            self._arrays.of_declarations(field, self._declarations) for field in ("req", "kind", "flags", "target")
+            self._arrays.of_dependencies(field, dependencies) for field in ("req", "kind", "flags", "target")
         )
         fields = [
             *child,
@@ -194,7 +198,7 @@ class Results:
             spelled(target),
         ]
         edges = pc.binary_join_element_wise(*fields, _BETWEEN_FIELDS, null_handling="skip")
-        return pc.binary_join(lists_of(self._edge_ends, edges), _BETWEEN_EDGES)
+        return pc.binary_join(lists_of(self._edge_ends, edges.take(distinct.indices)), _BETWEEN_EDGES)
 
     def _texts(self, numbers: Array) -> pa.DictionaryArray:
         distinct = pa.array(numbers, mask=numbers == 0).dictionary_encode()

@@ -99,7 +99,8 @@ class Solution:
         """
         loader, number = self._numbering.graph.manifests.loader, self._numbering.numbers[patch]
         declarations = np.array([declaration for declaration, child in self._chosen.items() if child == number], int)
-        named = {loader.arrays.text(crate) for crate in loader.arrays.of_declarations("crate", declarations).tolist()}
+        crates = loader.arrays.of_dependencies("crate", loader.arrays.dependencies_of(declarations))
+        named = set(map(loader.arrays.text, crates.tolist()))
         # A dependency by path names the patch's own crate, which has no other release.
         copies = (copy for crate in named for copy in self.copies(crate) if copy != patch)
         return any(compatible_range(copy.version) == compatible_range(patch.version) for copy in copies)

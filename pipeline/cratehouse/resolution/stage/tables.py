@@ -28,6 +28,8 @@ Tables = dict[str, pa.Table]
 def tables_of(all_results: Iterable[Results]) -> Tables:
     """Turns the solver's results into rows of `lockfiles` and the other tables in `SOLVED`, in the results' order."""
     batches = [*map(_tables, all_results)] or [{table.name: table.empty().to_arrow() for table in SOLVED}]
+    if len(batches) == 1:
+        return batches[0]
     # Parquet's writer stops using a dictionary where a second one begins.
     return {name: with_dictionaries(pa.concat_tables(batch[name] for batch in batches)) for name in batches[0]}
 
@@ -68,9 +70,9 @@ def _tables(results: Results) -> Tables:
     return {
         LOCKFILES.name: lockfiles,
         LOCKED_EDGES.name: locked_edges.filter(has_edges),
-        RESOLUTIONS.name: resolutions.select(list(RESOLUTIONS.columns)),
+        RESOLUTIONS.name: with_dictionaries(resolutions.select(list(RESOLUTIONS.columns))),
         SEARCHES.name: pa.table([roots[0], passed_over, digests], list(SEARCHES.columns)),
-        REPEATED_CRATES.name: pa.table(repeated, list(REPEATED_CRATES.columns)),
+        REPEATED_CRATES.name: with_dictionaries(pa.table(repeated, list(REPEATED_CRATES.columns))),
     }
 
 

@@ -147,9 +147,13 @@ class Arrays:
         """Returns a field of each release: `flags`, `published`, or the number of its `crate`, `version` or `links`."""
         return np.asarray(self.named[f"release_{field}"][releases])
 
-    def of_declarations(self, field: str, declarations: Array) -> Array:
-        """Returns a field of each declaration: `flags`, or the text number of `crate`, `req`, `kind` or `target`."""
-        return np.asarray(self.named[f"dependency_{field}"][self.named["declaration_dependency"][declarations]])
+    def dependencies_of(self, declarations: Array) -> Array:
+        """Returns the number of each declaration's dependency. Declarations that are spelled alike share one."""
+        return np.asarray(self.named["declaration_dependency"][declarations])
+
+    def of_dependencies(self, field: str, dependencies: Array) -> Array:
+        """Returns a field of each dependency: `flags`, or the text number of `crate`, `req`, `kind` or `target`."""
+        return np.asarray(self.named[f"dependency_{field}"][dependencies])
 
     def targets(self) -> list[int]:
         """Returns the text number of each `target` that a loaded dependency is limited to."""
