@@ -7,11 +7,16 @@ CREATE MACRO feature_impact(name, feature, version_range := NULL) AS TABLE
 -- Two parameters are named like columns. Those columns are always qualified here, and macros that name them cannot
 -- be called.
 WITH RECURSIVE given AS (
-    SELECT feature::VARCHAR AS arg_feature, version_range::VARCHAR AS arg_range
+    SELECT version_range::VARCHAR AS arg_range
+),
+
+-- The feature stands apart, so that calls for several features of one crate share most of the work.
+given_feature AS (
+    SELECT feature::VARCHAR AS arg_feature
 ),
 
 args AS MATERIALIZED (
-    SELECT arg_name, arg_feature, coalesce(arg_range, newest_range) AS chosen_range
+    SELECT arg_name, coalesce(arg_range, newest_range) AS chosen_range
     FROM internal.newest_range(name), given
 ),
 
@@ -40,8 +45,9 @@ checked AS MATERIALIZED (
     END AS removed
     FROM
         args,
+        given_feature,
         (SELECT count(*) AS release_count FROM releases),
-        (SELECT count(*) AS definition_count FROM defined JOIN args ON own_feature = arg_feature)
+        (SELECT count(*) AS definition_count FROM defined JOIN given_feature ON own_feature = arg_feature)
 ),
 
 optionals AS (

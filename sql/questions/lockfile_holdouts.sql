@@ -8,17 +8,39 @@ WITH args AS MATERIALIZED (
 ),
 
 older AS MATERIALIZED (
-    SELECT arg_name AS dependency, version AS dependency_version, compatible_range(major, minor, patch) AS locked_range
+    SELECT
+        arg_name AS dependency, version AS dependency_version, version_key,
+        compatible_range(major, minor, patch) AS locked_range
     FROM versions
     JOIN args ON crate = arg_name
     WHERE version_key < newest_range_start
+),
+
+bounds AS MATERIALIZED (
+    SELECT
+        req,
+        internal.req_bounds(req).low <= (SELECT max(version_key) FROM older) AS may_hold_older,
+        -- A requirement that no usable release matches is no way forward either.
+        best_version IS NULL OR best_version IN (SELECT dependency_version FROM older) AS lags
+    FROM requirements
+    JOIN args ON dependency = arg_name
+),
+
+declared AS MATERIALIZED (
+    SELECT crate, version, bool_or(may_hold_older) AS may_hold_older, bool_or(lags) AS lags
+    FROM dependencies
+    JOIN args ON dependency = arg_name
+    JOIN (FROM bounds WHERE may_hold_older OR lags) USING (req)
+    WHERE kind <> 'dev' AND dependency_registry IS NOT NULL
+    GROUP BY crate, version
 ),
 
 -- These are the rows of `lockfile_edges`. A release has the same edges in most lockfiles, so they are counted first.
 variants AS (
     SELECT crate, version, edges, count(*) AS root_count
     FROM internal.locked_edges
-    WHERE contains(edges, (SELECT arg_name FROM args))
+    -- As a list, the planner takes these crates for few, and skips the rows of all others as it scans.
+    JOIN (SELECT unnest(list(DISTINCT crate)) AS crate FROM declared WHERE may_hold_older) USING (crate)
     GROUP BY crate, version, edges
 ),
 
@@ -32,21 +54,6 @@ holding AS MATERIALIZED (
     GROUP BY crate, version, req, locked_range
 ),
 
--- A requirement that no usable release matches is no way forward either.
-lagging_requirements AS (
-    SELECT dependency, req
-    FROM requirements
-    JOIN args ON dependency = arg_name
-    WHERE best_version IS NULL OR best_version IN (SELECT dependency_version FROM older)
-),
-
-lagging AS (
-    SELECT DISTINCT crate, version
-    FROM dependencies
-    JOIN lagging_requirements USING (dependency, req)
-    WHERE kind <> 'dev' AND dependency_registry IS NOT NULL
-),
-
 histories AS (
     SELECT
         crate,
@@ -56,7 +63,7 @@ histories AS (
             AS moved_on_version
     FROM versions
     JOIN (SELECT DISTINCT crate FROM holding) USING (crate)
-    LEFT JOIN (SELECT *, true AS lags FROM lagging) USING (crate, version)
+    LEFT JOIN (FROM declared WHERE lags) USING (crate, version)
 )
 
 SELECT crate, version, req, lockfile_count, locked_range, moved_on_version

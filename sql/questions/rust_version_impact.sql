@@ -29,13 +29,25 @@ holders AS (
     FROM (FROM lockfiles WHERE crate = (SELECT arg_name FROM args))
     JOIN releases USING (crate, version)
     WHERE root <> crate
+),
+
+declaring AS MATERIALIZED (
+    SELECT crate, version, versions.rust_version AS declared_version, locked_version, depth
+    FROM versions
+    JOIN holders USING (crate, version)
+    WHERE versions.rust_version IS NOT NULL
+),
+
+too_old AS (
+    SELECT declared_version
+    FROM (SELECT DISTINCT declared_version FROM declaring)
+    JOIN args ON rust_version_key(declared_version) < raised_key
 )
 
-SELECT crate, version, versions.rust_version, locked_version, depth, dependent_count
-FROM versions
-JOIN holders USING (crate, version)
+SELECT crate, version, declared_version AS rust_version, locked_version, depth, dependent_count
+FROM declaring
+JOIN too_old USING (declared_version)
 JOIN crates USING (crate)
-JOIN args ON rust_version_key(versions.rust_version) < raised_key
 -- This adds no row. It keeps the check of the arguments where no lockfile holds the crate.
 UNION ALL BY NAME
 SELECT arg_name AS crate FROM args WHERE raised_key IS NULL

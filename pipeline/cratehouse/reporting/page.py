@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 from markupsafe import Markup
@@ -17,11 +20,13 @@ from cratehouse.common.terminal import printable
 from cratehouse.connection import connect
 from cratehouse.querying.ages import ages_of
 from cratehouse.querying.provenance import manifest_of
-from cratehouse.reporting.charts import Columns, as_svg
 from cratehouse.reporting.html_files import HTML_TEMPLATES, page_written_to
 from cratehouse.reporting.outline import ReportKind, Section, read_query, sections_of
 from cratehouse.reporting.table_layout import TableLayout, layout_of
 from cratehouse.warehouse.layout import NamedData
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _LONGEST_CELL = 400
 
@@ -35,7 +40,7 @@ class Answer:
     lead: str
     sql: str
     # The first `most_rows` values of each column, and the number of all rows.
-    columns: Columns = field(default_factory=dict)
+    columns: dict[str, list[Any]] = field(default_factory=dict)
     row_count: int = 0
     # The names of the columns that hold numbers.
     numeric: list[str] = field(default_factory=list)
@@ -65,11 +70,8 @@ def write_report(data: NamedData, crate: str | None, output: Path, *, projects: 
 def _render(db: Connection, kind: ReportKind, crate: str | None = None, remarks: Sequence[str] = ()) -> str:
     """Returns the page's HTML. `remarks` are warnings for its top, such as that the advisories are old."""
     [has] = records(db, shipped.query("report/inputs"))
-    answers = []
-    for section in sections_of(kind):
-        answers.append(answer := Answer(section, *read_query(kind, section.query, crate)))
-        if not section.needs or has[section.needs]:
-            _run(db, answer)
+    answers = [Answer(section, *read_query(kind, section.query, crate)) for section in sections_of(kind)]
+    _fill(db, [answer for answer in answers if not answer.section.needs or has[answer.section.needs]])
     _, headline_sql = read_query(kind, "headline", crate)
     return HTML_TEMPLATES.get_template("reporting/page.html").render(
         kind=kind,
@@ -84,8 +86,26 @@ def _render(db: Connection, kind: ReportKind, crate: str | None = None, remarks:
     )
 
 
-def _run(db: Connection, answer: Answer) -> None:
-    """Runs a section's query, and stores its rows and its chart in `answer`."""
+def _fill(db: Connection, answers: list[Answer]) -> None:
+    """Runs the sections' queries in another thread, and meanwhile draws the charts of those that are done."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        results = pool.map(partial(_run, db), answers)
+        # Importing Matplotlib takes half a second, in which the queries can run too.
+        from cratehouse.reporting.charts import as_svg
+
+        for answer, rows in zip(answers, results, strict=True):
+            if answer.section.chart and rows:
+                answer.svg = Markup(as_svg(answer.section, rows.to_pydict()))
+    except BaseException:
+        db.interrupt()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _run(db: Connection, answer: Answer) -> "pa.Table | None":
+    """Runs a section's query, stores its first rows in `answer`, and returns all of them."""
     section = answer.section
     try:
         result = db.sql(answer.sql).to_arrow_table()
@@ -93,14 +113,13 @@ def _run(db: Connection, answer: Answer) -> None:
         if not section.can_be_refused:
             raise
         answer.refusal = str(error).removeprefix("Invalid Input Error: ")
-        return
+        return None
     shown = result.slice(0, section.most_rows).to_pydict()
     # A column without any value, such as times that the index lacks, is left out.
     answer.columns = {name: values for name, values in shown.items() if any(value is not None for value in values)}
     answer.numeric = [name for name, values in shown.items() if {*map(type, values)} & {int, float, Decimal}]
     answer.row_count = len(result)
-    if section.chart and answer.row_count:
-        answer.svg = Markup(as_svg(section, result.to_pydict()))
+    return result
 
 
 def _cell(value: object) -> str:

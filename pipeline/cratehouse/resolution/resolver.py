@@ -1,18 +1,17 @@
 """Answers what `cargo generate-lockfile` and `cargo update` would do, from the tables of an open warehouse."""
 
-from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import cache
 from itertools import chain
-from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
 
 from cratehouse.common.database import Connection
+from cratehouse.common.parallel import cores
 from cratehouse.parsing.audit_settings import PackageSpec
 from cratehouse.parsing.lockfile import Lockfile, Package
 from cratehouse.parsing.manifest import Declaration, Workspace
@@ -41,6 +40,8 @@ from cratehouse.warehouse.registries import Registries, plain_name
 
 # About how many search steps it takes to find the fixes of one finding, for each package of the lockfile.
 _STEPS_PER_UPDATED_PACKAGE = 10
+# With more, the one thread that turns the results into rows could not keep up.
+_MOST_THREADS = 4
 
 
 class Resolver:
@@ -58,8 +59,8 @@ class Resolver:
         `check` is called every fraction of a second during long work, and may raise to stop it.
         """
         self._loader = loader = Loader(db, partitions, check)
-        self._solver, self._manifests = Solver(loader.arrays, loader.load_roots, check), PackageManifests(loader)
-        self._ages = PublishAges(loader)
+        self._solver = Solver(loader.arrays, loader.load_roots, check, threads=min(cores(), _MOST_THREADS))
+        self._manifests, self._ages = PackageManifests(loader), PublishAges(loader)
         self._candidates: dict[str, list[Release]] = {}
         self._releases: dict[tuple[str, str], Release | None] = {}
         self._numbers_of = cache(self._numbers)
@@ -101,20 +102,12 @@ class Resolver:
         """Returns what the index says of each pair of a crate and a version. Unknown releases are left out."""
         return self._loader.reader.published(releases)
 
-    def candidates(self, crate: str, *reqs: str) -> list[Release]:
-        """Returns the crate's releases that are valid, not yanked and allowed by all `reqs`, from the lowest up."""
+    def candidates(self, crate: str) -> list[Release]:
+        """Returns the crate's releases that are valid and not yanked, from the lowest up."""
         if crate not in self._candidates:
             self._loader.load([crate])
             self._candidates[crate] = self._loader.arrays.candidates(crate)
-        releases = self._candidates[crate]
-        for req in reqs:
-            if not (bounds := self._loader.bounds(req)):
-                return []
-            low, high = (bisect_left(releases, key, key=attrgetter("key")) for key in (bounds.low, bounds.high))
-            releases = [
-                release for release in releases[low:high] if not release.is_prerelease or bounds.hold(release.key)
-            ]
-        return releases
+        return self._candidates[crate]
 
     def numbers(self, versions: Iterable[tuple[str, frozenset[str]]]) -> frozenset[int]:
         """Returns the numbers of the candidates that have these versions, which are given crate by crate."""

@@ -27,8 +27,8 @@ nearby(release) AS (
 ),
 
 nearby_releases AS MATERIALIZED (SELECT DISTINCT * FROM chosen WHERE hash(crate, version) IN (FROM nearby)),
-nearby_dependencies AS MATERIALIZED (FROM dependencies SEMI JOIN nearby_releases USING (crate, version)),
-nearby_values AS MATERIALIZED (FROM feature_values SEMI JOIN nearby_releases USING (crate, version)),
+nearby_dependencies AS MATERIALIZED (FROM internal.rows_of_releases('dependencies', 'nearby_releases')),
+nearby_values AS MATERIALIZED (FROM internal.rows_of_releases('feature_values', 'nearby_releases')),
 
 found AS (
     FROM internal.feature_steps('nearby_dependencies', 'nearby_values')

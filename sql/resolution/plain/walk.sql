@@ -41,11 +41,9 @@ placed(root, crate, version, depth) USING KEY (root, crate, version) AS (
     GROUP BY edge.root, next_crate, next_version
 ),
 
--- The planner takes a recursion for large, and would hash all of `versions` and `features` to join them with it.
--- `IS true` keeps the small side as the one that is hashed. The hashes only narrow down what is read.
-placed_releases AS MATERIALIZED (SELECT DISTINCT hash(crate, version) FROM placed),
-placed_versions AS (FROM versions WHERE (hash(crate, version) IN (FROM placed_releases)) IS true),
-placed_features AS (FROM features WHERE (hash(crate, version) IN (FROM placed_releases)) IS true),
+placed_releases AS MATERIALIZED (SELECT DISTINCT crate, version FROM placed),
+placed_versions AS (FROM internal.rows_of_releases('versions', 'placed_releases')),
+placed_features AS (FROM internal.rows_of_releases('features', 'placed_releases')),
 
 walk_packages AS MATERIALIZED (
     SELECT

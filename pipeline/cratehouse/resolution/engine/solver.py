@@ -5,10 +5,12 @@ It gives the search its memory, loads the crates that the search asks for, and h
 
 import ctypes
 from collections.abc import Callable, Iterator, Sequence
+from queue import SimpleQueue
 from typing import NamedTuple
 
 import numpy as np
 
+from cratehouse.common.parallel import threaded
 from cratehouse.resolution.engine import machine_code
 from cratehouse.resolution.engine.locks import NO_LOCKS, Locks
 from cratehouse.resolution.engine.results import Results
@@ -27,6 +29,8 @@ _STEPS_OF_LOADING, _STEPS_OF_COMPILING = 30_000, 800_000
 _STEPS_PER_ROOT = 400
 # Python handles a signal only between two runs of the kernel, so a run ends after about this many steps.
 _STEPS_PER_RUN = 300_000
+# How many roots a thread takes at once. Neighbours are often releases of one crate, and share most of their search.
+_ROOTS_AT_A_TIME = 128
 # A cache of this size is emptied when it is full, and a smaller one grows.
 _LARGE_CACHE = 1 << 20
 
@@ -53,7 +57,7 @@ class Solver:
 
     `load` must add the crates with the given names to `arrays`. If `check` is given, the search pauses regularly to
     call it, and it may raise to stop the work. Without it, the search goes on until its results fill their memory,
-    which is faster.
+    which is faster. Many roots are solved in up to `threads` threads, which takes memory for each.
     """
 
     def __init__(
@@ -62,8 +66,10 @@ class Solver:
         load: Callable[[list[str]], None],
         check: Callable[[], None] | None = None,
         compiled: bool = False,
+        threads: int = 1,
     ) -> None:
         self._arrays, self._load, self._check, self._compiled = arrays, load, check, compiled
+        self._helpers = [Solver(arrays, load, check, compiled=True) for _ in range(threads - 1)]
         self._room = {"cache": 1 << 16, "search": 1 << 14}
         self._state: State | None = None
         self._locks = NO_LOCKS
@@ -91,11 +97,32 @@ class Solver:
         waiting = sorted(range(len(roots)), key=lambda place: roots[place][1:])
         while waiting:
             done, wanted = set[int](), set[int]()
-            for results in self._solve_loaded([roots[place] for place in waiting], np.array(waiting), wanted):
+            # Locks alter the arrays, which all threads share.
+            is_shared = self._helpers and self._compiled and locks is NO_LOCKS and len(waiting) > _ROOTS_AT_A_TIME
+            solve = self._solve_in_threads if is_shared else self._solve_loaded
+            for results in solve([roots[place] for place in waiting], np.array(waiting), wanted):
                 done.update(results.places.tolist())
                 yield results
             if waiting := [place for place in waiting if place not in done]:
                 self._load([self._arrays.text(crate) for crate in wanted])
+
+    def _solve_in_threads(self, roots: list[Root], places: Array, wanted: set[int]) -> Iterator[Results]:
+        """Shares the work of `_solve_loaded` with the helpers. No crate may be loaded until it has ended."""
+        idle = SimpleQueue[Solver]()
+        for solver in (self, *self._helpers):
+            solver._built_for = self._built_for
+            idle.put(solver)
+
+        def solve_some(start: int) -> list[Results]:
+            solver, some = idle.get(), slice(start, start + _ROOTS_AT_A_TIME)
+            try:
+                return list(solver._solve_loaded(roots[some], places[some], wanted))
+            finally:
+                idle.put(solver)
+
+        # The results come in order. With more threads than solvers, one hard root does not hold up the others.
+        for found in threaded(solve_some, range(0, len(roots), _ROOTS_AT_A_TIME), 8 * idle.qsize()):
+            yield from found
 
     def _solve_loaded(self, roots: list[Root], places: Array, wanted: set[int]) -> Iterator[Results]:
         """Yields the lockfiles of those `roots` whose search reads only crates that are loaded already.

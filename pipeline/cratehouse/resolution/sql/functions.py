@@ -59,8 +59,9 @@ def _resolve(resolver: Resolver, calls: Arguments) -> pa.Array:
         for results in resolver.lock_many(list(requests.values()), more_may_follow=True, built_for=built_for):
             chosen[places[results.places]] = sum(map(len, lockfiles)) + np.arange(len(results.places))
             lockfiles.append(_lockfiles(results))
+    found = pa.concat_arrays(lockfiles or [pa.nulls(0)])
     # A call that has no lockfile gets NULL, which unnests to no rows.
-    return pa.concat_arrays(lockfiles or [pa.nulls(0)]).take(pa.array(chosen, mask=chosen < 0))
+    return found if np.array_equal(chosen, range(len(calls))) else found.take(pa.array(chosen, mask=chosen < 0))
 
 
 def _lockfiles(results: Results) -> pa.Array:
