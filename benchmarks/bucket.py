@@ -14,7 +14,8 @@ import inputs
 from cratehouse import connect
 from cratehouse.common.database import qualified
 from cratehouse.warehouse.manifest import Manifest
-from measuring import Cost, cratehouse, mean, row
+from measuring import Cost, cratehouse, mean, note, row
+from queries import WITH_A_THOUSAND_DEPENDENTS
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.append(str(ROOT / "tests"))
@@ -46,7 +47,7 @@ class Comparison:
             row(f"{work}, in a folder", local)
             row(f"{work}, in a bucket with a warm cache", warm, local, "the folder's")
             row(f"{work}, in a bucket with an empty cache", cold, whole, "whole build")
-        print(f"| All {HOURS} refreshes with an empty cache gave the folder's tables | | | | |")
+        note(f"All {HOURS} refreshes with an empty cache gave the folder's tables")
         self._traffic()
 
     def _refresh(self, hour: int, commits: int) -> list[Cost]:
@@ -58,7 +59,7 @@ class Comparison:
 
     def _traffic(self) -> None:
         size = sum(part.size for part in Manifest.load(self.local / "parquet" / "current").parts)
-        print(f"| The Parquet files of the snapshot: {size / 1e6:,.0f} MB | | | | |")
+        note(f"The Parquet files of the snapshot: {size / 1e6:,.0f} MB")
         with Proxy(self.minio.port) as proxy:
 
             def counted(work: str, run: Callable[..., object], *arguments: object) -> None:
@@ -79,7 +80,10 @@ class Comparison:
             os.environ["AWS_ENDPOINT_URL"] = proxy.endpoint
             counted("A run with no change and a warm cache", self._warm)
             readme = re.findall(r"```sql\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)
-            for query in ("SELECT count(*) FROM crates", *(" ".join(text.split()) for text in readme)):
+            with connect(self.local) as db:
+                [(crate,)] = db.execute(WITH_A_THOUSAND_DEPENDENTS).fetchall()
+            own = ("SELECT count(*) FROM crates", f"FROM dependents('{crate}')", "FROM dependents('serde')")
+            for query in (*own, *(" ".join(text.split()) for text in readme)):
                 shutil.rmtree(os.environ["CRATEHOUSE_CACHE"], ignore_errors=True)
                 counted(f"`{query}` from an empty cache", in_cratehouse, query)
                 counted("The same again", in_cratehouse, query)

@@ -10,6 +10,9 @@ from pathlib import Path
 from cratehouse.common import crates_io
 from cratehouse.common.index_layout import index_path_of
 
+# Python code that compiles the solver, which happens once for each installation.
+COMPILE = "from cratehouse.resolution.engine import machine_code; machine_code.compiled_search()"
+
 
 def private_registry(folder: Path, popular: list[str], crate_count: int = 500) -> Path:
     """Each crate has ten releases, which need two crates of this registry and five of crates.io's `popular` ones."""

@@ -61,6 +61,10 @@ def heading() -> None:
     print("| Work | Seconds | Peak GB | Ratio | To |\n|---|--:|--:|--:|---|", flush=True)
 
 
+def note(text: str) -> None:
+    print(f"| {text} | | | | |", flush=True)
+
+
 def row(work: str, cost: Cost, yardstick: Cost | None = None, of: str = "") -> None:
     memory = f"{cost.gigabytes:.2f}" if cost.gigabytes else ""
     ratio = f"{cost.seconds / yardstick.seconds:.3g}" if yardstick else ""

@@ -22,10 +22,6 @@ from inputs import clone_behind
 from measuring import Cost, cratehouse, median, row, timed
 
 SMALL = "SELECT crate, dependent_count FROM crates ORDER BY dependent_count DESC, crate LIMIT 100"
-EVERY_LOCKFILE = """
-    CREATE TABLE every_lockfile AS
-    SELECT name AS root, vers AS root_version, crate, version, depth, status
-    FROM (SELECT crate AS name, version AS vers FROM versions) AS asked, resolve(asked.name, asked.vers)"""
 # Cargo cannot be asked for a yanked release. The rows are drawn first, and then their whole lockfiles are compared.
 DRAWN = """
     WITH drawn AS (
@@ -59,6 +55,15 @@ INCREMENTS = {
 }
 
 
+def lockfiles_of(condition: str) -> str:
+    """Returns a model that resolves each release which meets a condition."""
+    return f"""
+        CREATE TABLE every_lockfile AS
+        SELECT name AS root, vers AS root_version, crate, version, depth, status
+        FROM (SELECT crate AS name, version AS vers FROM versions WHERE {condition}) AS asked,
+            resolve(asked.name, asked.vers)"""
+
+
 def measure(reference: Path, scratch: Path, commits_of_a_refresh: int) -> None:
     scratch.mkdir()
     repository, data = scratch / "index.git", scratch / "data"
@@ -77,7 +82,7 @@ def measure(reference: Path, scratch: Path, commits_of_a_refresh: int) -> None:
     row("`preview` of that query as a table with a key", preview, query, "`sql`")
 
     (models := scratch / "models").mkdir()
-    (models / "every_lockfile.sql").write_text(EVERY_LOCKFILE)
+    (models / "every_lockfile.sql").write_text(lockfiles_of("true"))
     cost = cratehouse("build", "--direct", "--models", models, "--data", data)
     with connect(data) as db:
         [(rows,)] = db.execute("SELECT count(*) FROM every_lockfile").fetchall()

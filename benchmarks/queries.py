@@ -35,6 +35,13 @@ ABOUT_THE_REGISTRY = (
     "FROM rust_version_distribution",
     "FROM shared_links",
 )
+WITH_A_THOUSAND_DEPENDENTS = "SELECT crate FROM crates ORDER BY abs(dependent_count - 1000), crate LIMIT 1"
+# The questions about who depends on that crate, whose name takes the place of the braces.
+REVERSE = (
+    *("FROM dependents('{}')", "FROM dependent_versions('{}')", "FROM dependents_by_version('{}')"),
+    *("FROM dependents_without_defaults('{}')", "FROM holdouts('{}')", "FROM feature_requests('{}')"),
+    *("FROM feature_usage('{}')", "FROM feature_impact('{}', 'default')"),
+)
 PLAIN_RESOLVE = "FROM resolve('reqwest', with_features := ['json'])"
 DATED = (
     "FROM resolve('reqwest', with_features := ['json'], as_of := '2024-06-01')",

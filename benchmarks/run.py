@@ -15,20 +15,33 @@ import duckdb
 import bucket
 import cargo_projects
 import dump
+import hours
 import inputs
+import last_release
 import long_history
 import osv
 import own_models
 from cratehouse import connect
+from inputs import COMPILE
 from measuring import Cost, cratehouse, heading, mean, median, query, row, run, timed
-from queries import ABOUT_ONE_CRATE, ABOUT_THE_REGISTRY, ANALYSIS, DATED, PLAIN_RESOLVE
+from queries import (
+    ABOUT_ONE_CRATE,
+    ABOUT_THE_REGISTRY,
+    ANALYSIS,
+    DATED,
+    PLAIN_RESOLVE,
+    REVERSE,
+    WITH_A_THOUSAND_DEPENDENTS,
+)
 
 HERE = Path(__file__).resolve().parent
 LAST_HOUR = 74  # commits
-COMPILE = "from cratehouse.resolution.engine import machine_code; machine_code.compiled_search()"
 RANDOM_RELEASES = """
     SELECT crate AS name, version AS vers FROM versions WHERE NOT yanked AND invalid_reason IS NULL
     ORDER BY md5(crate || version) LIMIT {}"""
+OLD_RELEASES = f"""
+    FROM ({RANDOM_RELEASES.format(100)}) ANTI JOIN crates ON crate = name AND default_version = vers
+    ORDER BY md5(name || vers) LIMIT 20"""
 
 
 class Benchmark:
@@ -98,6 +111,9 @@ class Benchmark:
     def queries(self) -> None:
         self._queries(self.advised, ABOUT_ONE_CRATE + ABOUT_THE_REGISTRY)
         with duckdb.connect(self.advised / "warehouse.duckdb", read_only=True) as db:
+            [(crate,)] = db.execute(WITH_A_THOUSAND_DEPENDENTS).fetchall()
+            for sql in (question.format(crate) for question in REVERSE):
+                row(f"`{sql}`", query(db, sql), self.group_by, "group-by")
             row(f"In plain DuckDB, `{PLAIN_RESOLVE}`", query(db, PLAIN_RESOLVE), self.group_by, "group-by")
         saved = cratehouse("sql", "FROM dependencies", "-o", self.scratch / "saved.parquet", "--data", self.data)
         row("`sql 'FROM dependencies' -o saved.parquet`", saved)
@@ -114,6 +130,18 @@ class Benchmark:
             for state in ("in a new connection", "again, with their crates loaded"):
                 ours = timed(lambda: [db.execute("FROM resolve(?, ?)", release).fetchall() for release in releases])
                 row(f"One `resolve` for each of them, {state}", ours, cargo, "Cargo")
+            old = db.execute(OLD_RELEASES).fetchall()
+
+        def resolve_in_a_new_connection(releases: list[tuple[str, str]]) -> None:
+            with connect(self.data) as db:
+                for release in releases:
+                    db.execute("FROM resolve(?, ?)", release).fetchall()
+
+        cargo = timed(lambda: [cargo_graph(self.reference / "index", *release) for release in old])
+        row("`cargo generate-lockfile` for 20 random releases that are no default versions", cargo)
+        row("One `resolve` for each, in one new connection", timed(resolve_in_a_new_connection, old), cargo, "Cargo")
+        apart = timed(lambda: [resolve_in_a_new_connection([release]) for release in old])
+        row("The same with a new connection for each", apart, cargo, "Cargo")
         many = f"SELECT count(*) FROM ({RANDOM_RELEASES.format(20_000)}) AS asked, resolve(asked.name, asked.vers)"
         row("20,000 random releases in one query", cratehouse("sql", many, "--data", self.data))
         row("Compiling the solver", run(sys.executable, "-c", COMPILE, XDG_CACHE_HOME=str(self.scratch / "cache")))
@@ -170,15 +198,22 @@ class Benchmark:
 
     def refresh(self) -> None:
         repository, data = self.scratch / "index.git", self.scratch / "refreshed"
-        whole, refresh = self._build_and_refresh(repository, data)
+        whole, _ = self._build_and_refresh(repository, data)
         row("Whole build from git", whole)
-        row(f"Refresh after the last hour ({LAST_HOUR} commits)", refresh, whole, "build from git")
         row("Refresh with nothing changed", direct := self._build(data), whole, "build from git")
         for run_number in ("first", "second"):
             flow = self._flow(data)
             row(f"What Prefect adds to that with no server, {run_number} run", Cost(flow.seconds - direct.seconds))
         inputs.publish_next_patch(repository, "serde")
         row("Refresh after a synthetic new release of `serde`", self._build(data), whole, "build from git")
+
+    def hours(self) -> None:
+        run(sys.executable, "-c", COMPILE)
+        hours.measure(self.reference, self.scratch / "hours")
+
+    def release(self) -> None:
+        """Needs the project's git history."""
+        last_release.measure(self.reference, self.scratch / "release")
 
     def watching(self) -> None:
         """Needs Cargo."""
@@ -229,6 +264,12 @@ class Benchmark:
         """Needs Cargo."""
         run(sys.executable, "-c", COMPILE)
         own_models.measure(self.reference, self.scratch / "models", LAST_HOUR)
+
+    def tenth(self) -> None:
+        (models := self.scratch / "tenth-models").mkdir()
+        (models / "every_lockfile.sql").write_text(own_models.lockfiles_of("hash(crate, version) % 10 = 0"))
+        cost = self._build(self._copy("tenth"), "--models", models)
+        row("Adding a table model that resolves a tenth of all releases", cost, self.whole, "whole build")
 
     def incremental(self) -> None:
         run(sys.executable, "-c", COMPILE)
@@ -319,8 +360,9 @@ def _with_findings(*command: object, **environment: str) -> Cost:
 
 
 SECTIONS = (
-    *("build", "first", "queries", "resolve", "reports", "refresh", "watching", "dump", "bucket"),
+    *("build", "first", "queries", "resolve", "reports", "refresh", "hours", "watching", "dump", "bucket"),
     *("flow", "dask", "memory", "audit", "plans", "models", "incremental", "since", "osv", "peers", "tenfold"),
+    *("tenth", "release"),
 )
 
 if __name__ == "__main__":

@@ -146,6 +146,14 @@ def differing_tables(one, other, tables=None):
     return [name for name in names if one.rows(query.format(name)) != other.rows(query.format(name))]
 
 
+def internal_rows(warehouse):
+    """The rows of the internal tables that a refresh carries on, or of the views that show them."""
+    internal = "searches crate_files uses crate_summaries release_lags picks records default_dependencies duplicates"
+    names = ["lockfile_edges", "duplicate_packages", "reach", *(f"internal.{name}" for name in internal.split())]
+    with connect(warehouse.data) as db:
+        return {name: db.sql(f"FROM {name} ORDER BY ALL").fetchall() for name in names}
+
+
 class GitRegistry:
     """A git index whose commits are a minute apart."""
 
@@ -208,7 +216,7 @@ class Warehouse:
         return self.column("SELECT concat_ws(' ', event, crate, version) FROM events")
 
     def releases(self):
-        return self.column("SELECT crate || ' ' || version FROM versions")
+        return self.column("SELECT crate || ' ' || version FROM versions ORDER BY crate, version")
 
     def tables(self, without=HISTORY_TABLES):
         """The rows of each public table, in stored order, but with the recent releases sorted in among the others."""

@@ -9,7 +9,7 @@ WITH
 defaults AS MATERIALIZED (SELECT crate, default_version AS version FROM internal.crate_summaries),
 
 asking AS (
-    SELECT crate, alias, list(feature) AS via_features, list(enabled_feature) AS asked_features
+    SELECT crate, alias, list_sort(list({via: feature, asked: enabled_feature})) AS pairs
     FROM feature_values
     SEMI JOIN defaults USING (crate, version)
     WHERE kind = 'dependency_feature'
@@ -17,8 +17,9 @@ asking AS (
 )
 
 SELECT
-    crate, version, dependency, alias, req, kind, optional, default_features, features, target, via_features,
-    asked_features
+    crate, version, dependency, alias, req, kind, optional, default_features, features, target,
+    list_transform(pairs, lambda _pair: _pair.via) AS via_features,
+    list_transform(pairs, lambda _pair: _pair.asked) AS asked_features
 FROM (FROM dependencies SEMI JOIN defaults USING (crate, version))
 LEFT JOIN asking USING (crate, alias)
 WHERE dependency_registry IS NOT NULL AND crate <> dependency

@@ -5,15 +5,11 @@ import pytest
 
 from cratehouse.ingest.index import planning
 from cratehouse.resolution.stage import all_crates
+from cratehouse.warehouse import replacing
 from cratehouse.warehouse.layout import parts
-from support import GitRegistry, Warehouse, dep, lines, release, write_files, write_index
+from support import GitRegistry, Warehouse, dep, internal_rows, lines, release, write_files, write_index
 
 NAMES = ["Abc", "a", "ab", "abcd", "b-sys", "core", "derive", "io", "log", "net", "util", "zip"]
-INTERNAL = "searches crate_files uses crate_summaries release_lags picks records"
-# The order of these lists is free.
-DEFAULT_DEPENDENCIES = """
-    SELECT * EXCLUDE (via_features, asked_features), list_sort(list_zip(via_features, asked_features))
-    FROM internal.default_dependencies ORDER BY ALL"""
 
 
 class World:
@@ -65,8 +61,11 @@ class World:
                 self.events.append(f"deleted {' '.join(gone)}")
 
 
-@pytest.mark.parametrize(("seed", "address"), [(1, "url"), (2, "path")])
-def test_refresh_equals_rebuild(tmp_path, warehouse, monkeypatch, seed, address):
+@pytest.mark.parametrize(("seed", "address", "folds_early"), [(1, "url", False), (2, "path", False), (3, "path", True)])
+def test_refresh_equals_rebuild(tmp_path, warehouse, monkeypatch, seed, address, folds_early):
+    if folds_early:
+        monkeypatch.setattr(planning, "RECENT_SIZE", 600)
+        monkeypatch.setattr(replacing, "MOST_CRATES", 6)
     world, registry = World(seed), GitRegistry(tmp_path / "index")
     for _ in range(40):
         world.publish()
@@ -75,7 +74,7 @@ def test_refresh_equals_rebuild(tmp_path, warehouse, monkeypatch, seed, address)
     with monkeypatch.context() as patch:
         patch.setattr(planning, "PARTITION_SIZE", 2500)
         warehouse.build(getattr(registry, address))
-    for run, changes in enumerate([1, 8, 25]):
+    for run, changes in enumerate([1, 3, 8, 25]):
         for number in range(changes):
             # The last run grows the registry, so that partitions split.
             for act in [world.publish] * 4 if changes > 20 else [world.change]:
@@ -88,9 +87,7 @@ def test_refresh_equals_rebuild(tmp_path, warehouse, monkeypatch, seed, address)
             warehouse.build()
         fresh = Warehouse(tmp_path / f"fresh-{run}").build(registry.path)
         assert warehouse.tables() == fresh.tables()
-        for table in ("lockfile_edges", "duplicate_packages", "reach", *(f"internal.{n}" for n in INTERNAL.split())):
-            assert warehouse.rows(f"FROM {table} ORDER BY ALL") == fresh.rows(f"FROM {table} ORDER BY ALL"), table
-        assert warehouse.rows(DEFAULT_DEPENDENCIES) == fresh.rows(DEFAULT_DEPENDENCIES)
+        assert internal_rows(warehouse) == internal_rows(fresh)
         assert sorted(warehouse.events()) == sorted(world.events)
     assert len(parts(warehouse.data / "parquet/current", "versions")) > 6
     assert warehouse.value("SELECT max(depth) FROM lockfiles") > 1
@@ -132,7 +129,7 @@ def test_a_crate_with_a_nul_in_its_name_is_not_taken_for_another(warehouse, tmp_
 def test_a_refresh_shares_the_parts_that_did_not_change(warehouse, monkeypatch):
     monkeypatch.setattr(planning, "PARTITION_SIZE", 400)
     records = list(map(release, NAMES))
-    warehouse.load(*records).load(*records, release("zip", "2.0.0"))
+    warehouse.load(*records).load(*records[:-1], release("zip", yanked=True))
     shared = [part.stat().st_nlink > 1 for part in parts(warehouse.data / "parquet/current", "versions")]
     assert shared == [True, True, True, False]
 

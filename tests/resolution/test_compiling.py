@@ -17,8 +17,10 @@ pytestmark = pytest.mark.slow
 
 PROGRAM = """
 import json, sys
-import cratehouse
-from cratehouse.resolution.engine import machine_code
+import cratehouse.resolution.resolver
+from cratehouse.resolution.engine import machine_code, solver
+if "threads" in sys.argv:
+    cratehouse.resolution.resolver.cores, solver._ROOTS_AT_A_TIME = lambda: 3, 2
 search = machine_code.compiled_search() if "compiled" in sys.argv else None
 with cratehouse.connect(sys.argv[1]) as db:
     query = "SELECT r.* FROM crates AS c, resolve(c.crate, for_rust := '1.60') AS r ORDER BY c.crate, r"
@@ -44,6 +46,10 @@ def rows(run):
     how, has_numba, rows = run()
     assert (how, has_numba, len(rows) > 100) == ("python", False, True), "A small job needs no compiler."
     return rows
+
+
+def test_several_threads_give_the_same(run, rows):
+    assert run("compiled", "threads")[2] == rows
 
 
 def test_a_damaged_cache_is_made_again_and_the_compiled_solver_gives_the_same(run, rows, tmp_path):

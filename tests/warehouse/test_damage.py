@@ -50,7 +50,7 @@ class Folder:
                     with pytest.raises(duckdb.Error, match=f"{table}/{file.name}"):
                         db.execute(f"FROM {table}").fetchall()
                 else:
-                    assert db.execute(f"FROM {table}").fetchall() == rows
+                    assert sorted(db.execute(f"FROM {table}").fetchall(), key=repr) == sorted(rows, key=repr)
 
     def assert_repaired(self):
         assert self.warehouse.build().tables() == self.rebuilt

@@ -51,6 +51,9 @@ def write_upgraded(old: Snapshot, target: Path, share: Share = Path.hardlink_to)
         runner.add_tables(present(table for table in TABLES.values() if table not in RESOLVED))
         runner.build_ready()
         if not _has_todays_lockfiles(ours):
+            # A file of recent rows would otherwise stay, and replace some of the new ones.
+            for table in RESOLVED:
+                shutil.rmtree(table_folder(target, table.name), ignore_errors=True)
             resolve_crates(db, staging, partial(threaded, workers=staging.workers))
         runner.add_tables(present(RESOLVED))
         runner.build_ready()

@@ -22,8 +22,8 @@ def test_a_partition_reads_only_the_slices_that_hold_its_crates(tmp_path, monkey
     inputs = Inputs(tmp_path, tmp_path, None, Names([SourceState("index", "files")]))
     none = pl.DataFrame(schema={"crate": pl.String, "size": pl.Int64, "is_stale": pl.Boolean, "had_time": pl.Boolean})
     partitions = planning.plan(
-        inputs, pl.concat(contents), none, none, None, Staging(tmp_path / "staged" / "snapshot", None)
+        inputs, pl.concat(contents), none, none, none, None, Staging(tmp_path / "staged" / "snapshot", None)
     )
-    assert [each.slices.drop("part").rows() for each in partitions] == [[(1, 0, 1)], [(0, 0, 1)], [(1, 1, 1)]]
+    assert [each.slices.rows() for each in partitions] == [[(1, 0, 1)], [(0, 0, 1)], [(1, 1, 1)]]
     read = [runs.read_slices(tmp_path, each.slices)[0]["record"].to_list() for each in partitions]
     assert read == [[line(release(crate))] for crate in ("Zip", "log", "zoo")]
