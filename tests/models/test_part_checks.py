@@ -44,3 +44,16 @@ def test_a_kept_part_may_not_refer_to_a_release_that_is_gone(warehouse, monkeypa
         CratehouseError, match=r"`lockfiles` failed a check: .* such as: crate = zip, version = 1.0.0\n"
     ):
         warehouse.load(*RELEASES[:2], release("zip", "1.1.0"))
+
+
+def test_a_changed_part_of_a_refresh_may_not_refer_to_a_release_that_is_missing(warehouse, monkeypatch):
+    monkeypatch.setattr(planning, "PARTITION_SIZE", 1)
+    warehouse.load(*RELEASES)
+    write = tables.write_parts
+
+    def harmed(rows, *rest):
+        write({name: of_no_release(each) if name == "lockfiles" else each for name, each in rows.items()}, *rest)
+
+    monkeypatch.setattr(tables, "write_parts", harmed)
+    with pytest.raises(CratehouseError, match=r"`lockfiles` failed a check: .* crate = log, version = 9.9.9\n"):
+        warehouse.load(*RELEASES, release("log", "1.1.0"))

@@ -17,6 +17,7 @@ from cratehouse.builder.summary import PartlyFailed, Summary
 from cratehouse.builder.working_copy import WorkingCopy
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import writing
+from cratehouse.common.parallel import quick_turns
 from cratehouse.common.terminal import log
 from cratehouse.upgrading.formats import move_files
 from cratehouse.warehouse import last_build, locks, retention
@@ -34,6 +35,7 @@ def run_locked(pipeline: Callable[[Run], None], options: BuildOptions) -> Summar
         recording_failure_to_start(data),
         _locked_and_recorded(data) as (outbox, note_read, working_copy),
         explained(data.root),
+        quick_turns(),
     ):
         try:
             if working_copy:

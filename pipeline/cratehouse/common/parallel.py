@@ -1,6 +1,7 @@
 """Runs work side by side, and stops it."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -62,6 +63,20 @@ def threaded(function: Callable[[Item], Result], items: Iterable[Item], workers:
             yield future.result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def quick_turns() -> Iterator[None]:
+    """Makes a thread that runs Python give way to the others sooner, within the block.
+
+    A thread that comes back from NumPy, Arrow or DuckDB otherwise waits up to 5 ms for its turn, with its core idle.
+    """
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(min(before, 0.0003))
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(before)
 
 
 def cores() -> int:

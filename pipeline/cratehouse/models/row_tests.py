@@ -38,6 +38,7 @@ class RowTest:
     inputs: frozenset[str] = frozenset()
     # A quicker query for one value, which is true whenever a row fails, and seldom otherwise. It ignores collations.
     may_fail: str | None = None
+    reference: Reference | None = None
 
     def run(self, db: Connection) -> tuple[int, str | None]:
         """Counts the failing rows. If there are any, it also returns a sentence that shows one of them."""
@@ -72,13 +73,14 @@ def key_and_reference_tests(table: str, key: Sequence[str], references: Iterable
     """The tests that the key is unique and never NULL, and that each reference finds its row."""
     if key:
         yield key_test(table, key, qualified(table))
-    for text, columns, other, targets in map(Reference.of, references):
+    for reference in map(Reference.of, references):
+        text, columns, other, targets = reference
         query = f"""
             FROM (SELECT {columns} FROM {qualified(table)}) AS used
             ANTI JOIN (SELECT {targets} FROM {qualified(other)}) AS known({columns}) USING ({columns})
             WHERE COLUMNS(*) IS NOT NULL"""
         compares = {other: column_names(targets)[0], table: column_names(columns)[0]}
-        yield RowTest(f"references: {text}", table, "error", query, compares, frozenset(compares))
+        yield RowTest(f"references: {text}", table, "error", query, compares, frozenset(compares), reference=reference)
 
 
 def value_tests(table: str, fields: Iterable[tuple[str, str]]) -> Iterator[RowTest]:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from typing import TypeAlias
 
 import polars as pl
 
@@ -15,11 +16,14 @@ from cratehouse.common.parquet_types import read_rows, write_rows
 from cratehouse.models.row_tests import RowTest
 from cratehouse.models.sql_files import Model
 from cratehouse.warehouse.layout import new_part, part_path, recent_files
-from cratehouse.warehouse.ranges import Range, range_numbers
+from cratehouse.warehouse.ranges import range_numbers
 from cratehouse.warehouse.replacing import Replacement
 from cratehouse.warehouse.schema.dump import VERSION_METADATA
 from cratehouse.warehouse.staging import Staging
 from cratehouse.warehouse.table_files import read_table
+
+# The numbers of some ranges of crate names, or the names of some crates.
+Selection: TypeAlias = list[int] | pl.Series
 
 
 class TableRows:
@@ -63,13 +67,14 @@ class TableRows:
         crates with a change among the recent rows. The count is that of the first of these that fails.
         """
         if not (test.compares and test.compares.items() <= self.partitioned_by.items()):
-            return test.run(self.db)
+            return self._for_changed_ranges(test).run(self.db)
         staging = self.staging
         ranges, crates = staging.changed_ranges(test.compares), staging.crates_with_changed_recent_rows(test.compares)
         crates = crates.filter(~range_numbers(staging.boundaries, crates).is_in(ranges))
-        selections = [staging.ranges[number] for number in ranges] + ([crates] if len(crates) else [])
+        selections: list[Selection] = [[number] for number in ranges]
+        selections += [crates] if len(crates) else []
 
-        def run(selection: Range | pl.Series) -> tuple[int, str | None]:
+        def run(selection: Selection) -> tuple[int, str | None]:
             with self.db.cursor() as db:
                 narrowed = partial(self._narrowed, db, tables=test.compares, selection=selection)
                 if test.may_fail and not scalar(db, narrowed(test.may_fail)):
@@ -77,6 +82,28 @@ class TableRows:
                 return replace(test, query=narrowed(test.query)).run(db)
 
         return next((outcome for outcome in threaded(run, selections, staging.workers) if outcome[0]), (0, None))
+
+    def _for_changed_ranges(self, test: RowTest) -> RowTest:
+        """Narrows the test of a partitioned table's reference to the ranges that changed, if the others must pass.
+
+        They have passed before, so they do unless the table that they refer to has lost a row.
+        """
+        staging, table = self.staging, test.model or ""
+        if not (staging.reusable and test.reference and table in self.partitioned_by):
+            return test
+        gone, new = (
+            f"SELECT {test.reference.targets} FROM {read_files(files) if files else test.reference.table + ' LIMIT 0'}"
+            for files in staging.changed_files(test.reference.table)
+        )
+        ranges = self._ranges_with_changes([table])
+        if not ranges or scalar(self.db, f"SELECT EXISTS (({gone}) EXCEPT ({new}))"):
+            return test
+        return replace(test, query=self._narrowed(self.db, test.query, [table], ranges))
+
+    def _ranges_with_changes(self, tables: Collection[str]) -> list[int]:
+        """Returns the ranges in which the rows of these partitioned tables differ, recent rows included."""
+        recent = range_numbers(self.staging.boundaries, self.staging.crates_with_changed_recent_rows(tables))
+        return sorted({*self.staging.changed_ranges(tables), *recent})
 
     def _replace_changed_crates(self, model: Model) -> bool:
         """Computes a table's rows only for the crates whose releases changed, and tells whether that was possible."""
@@ -100,22 +127,21 @@ class TableRows:
         all ranges are.
         """
         staging, partitioned = self.staging, model.inputs & self.partitioned_by.keys()
-        stale = set(range(len(staging.ranges)))
+        stale = list(range(len(staging.ranges)))
         # The files of a table that is refreshed by crate may be older than the last snapshot.
         if staging.can_reuse(set(inputs) - partitioned) and not _is_set(model, "by crate"):
-            recent = range_numbers(staging.boundaries, staging.crates_with_changed_recent_rows(partitioned))
-            stale = {*staging.changed_ranges(partitioned), *recent}
+            stale = self._ranges_with_changes(partitioned)
 
         def write(part: int) -> None:
             with self.db.cursor() as db:
-                query = self._narrowed(db, _in_key_order(model, model.query), partitioned, staging.ranges[part])
+                query = self._narrowed(db, _in_key_order(model, model.query), partitioned, [part])
                 copy_to(db, query, new_part(staging.snapshot, model.name, part))
 
-        list(threaded(write, sorted(stale), staging.workers))
+        list(threaded(write, stale, staging.workers))
         staging.keep_other_ranges(model.name)
 
-    def _narrowed(self, db: Connection, query: str, tables: Collection[str], selection: Range | pl.Series) -> str:
-        """Returns `query` with these partitioned `tables` narrowed to a range of crate names, or to some crates.
+    def _narrowed(self, db: Connection, query: str, tables: Collection[str], selection: Selection) -> str:
+        """Returns `query` with these partitioned `tables` narrowed to a selection of crates.
 
         It reads only the files that can hold those.
         """
@@ -123,8 +149,9 @@ class TableRows:
 
         def rows(table: str) -> str:
             column, recent = self.partitioned_by[table], recent_files(staging.snapshot, table, len(staging.ranges))
-            if isinstance(selection, Range):
-                numbers, condition = [selection.number], selection.condition(column) if recent else "true"
+            if isinstance(selection, list):
+                ranges = " OR ".join(staging.ranges[number].condition(column) for number in selection)
+                numbers, condition = selection, ranges if recent else "true"
             else:
                 numbers = sorted(set(range_numbers(staging.boundaries, selection)))
                 condition = f"{quoted(column)} IN ({', '.join(map(literal, selection))})"

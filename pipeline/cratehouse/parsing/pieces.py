@@ -11,8 +11,8 @@ import pyarrow as pa
 from cratehouse.common.dictionaries import Array
 
 PIECES = pl.List(pl.Int32)
-# Searching is faster in slices that fit the processor's cache.
-SLICE_SIZE = 512 << 10
+# Searching is faster in slices that fit the processor's cache. After each, the thread waits for Python's lock.
+SLICE_SIZE = 2 << 20
 _OPEN, _CLOSE, _LINE_FEED = b"{}\n"
 
 

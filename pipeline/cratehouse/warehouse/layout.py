@@ -118,7 +118,7 @@ def new_part(snapshot: Path, table: str, part: int = 0) -> Path:
 
 
 def parts(snapshot: Path, table: str) -> list[Path]:
-    return sorted(table_folder(snapshot, table).glob("*.parquet"))
+    return sorted(table_folder(snapshot, table).glob("*.parquet"), key=str)
 
 
 def recent_files(snapshot: Path, table: str, range_count: int) -> list[Path]:

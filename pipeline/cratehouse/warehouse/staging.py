@@ -18,7 +18,7 @@ from cratehouse.common.database import Connection, interruptible, open_database
 from cratehouse.common.errors import WriteError
 from cratehouse.common.parallel import cores, threaded
 from cratehouse.warehouse import integrity
-from cratehouse.warehouse.layout import changes_folder, new_part, part_path, parts, recent_files
+from cratehouse.warehouse.layout import changes_folder, new_part, part_path, parts, recent_files, table_folder
 from cratehouse.warehouse.manifest import BuildFailure, Entry, Part, Snapshot
 from cratehouse.warehouse.ranges import Range
 from cratehouse.warehouse.schema import TABLES
@@ -200,11 +200,14 @@ class Staging:
 
         A file that equals its counterpart in the published snapshot is replaced by a link to that, to save space.
         """
-        files = parts(self.snapshot, table)
-        list(threaded(self._hash, [file for file in files if _identity(file) not in self._hashed], cores()))
+        files, folder = parts(self.snapshot, table), table_folder(Path(), table)
+        identities = list(map(_identity, files))
+        if new := [file for file, found in zip(files, identities, strict=True) if found not in self._hashed]:
+            list(threaded(self._hash, new, cores()))
+            identities = list(map(_identity, files))
         return [
-            Part(str(file.relative_to(self.snapshot)), found.size, self._hashed[found], found.modified_ns)
-            for file, found in zip(files, map(_identity, files), strict=True)
+            Part(f"{folder}/{file.name}", found.size, self._hashed[found], found.modified_ns)
+            for file, found in zip(files, identities, strict=True)
         ]
 
     def with_parts(self, entries: Iterable[Entry]) -> list[Entry]:

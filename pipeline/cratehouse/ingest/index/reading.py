@@ -67,7 +67,8 @@ def read_changes(
     contents, rejects = [], [of_unchanged_units(UNREADABLE)]
     batches = enumerate(scanner.batches(_documents(sources, listed)))
     with progress("records read") as advance:
-        for run, rejected, naming in threaded(scan, batches, staging.workers):
+        # This thread is busy too, with reading the files.
+        for run, rejected, naming in threaded(scan, batches, max(1, staging.workers - 1)):
             contents.append(run)
             rejects.append(rejected)
             private |= naming
