@@ -35,7 +35,9 @@ ABOUT_THE_REGISTRY = (
     "FROM rust_version_distribution",
     "FROM shared_links",
 )
-WITH_A_THOUSAND_DEPENDENTS = "SELECT crate FROM crates ORDER BY abs(dependent_count - 1000), crate LIMIT 1"
+WITH_A_THOUSAND_DEPENDENTS = """
+    SELECT crate FROM crates JOIN features USING (crate) WHERE version = default_version AND feature = 'default'
+    ORDER BY abs(dependent_count - 1000), crate LIMIT 1"""
 # The questions about who depends on that crate, whose name takes the place of the braces.
 REVERSE = (
     *("FROM dependents('{}')", "FROM dependent_versions('{}')", "FROM dependents_by_version('{}')"),

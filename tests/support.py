@@ -148,7 +148,8 @@ def differing_tables(one, other, tables=None):
 
 def internal_rows(warehouse):
     """The rows of the internal tables that a refresh carries on, or of the views that show them."""
-    internal = "searches crate_files uses crate_summaries release_lags picks records default_dependencies duplicates"
+    internal = "searches crate_files uses crate_summaries release_lags picks records duplicates"
+    internal += " default_dependencies forwarded_features"
     names = ["lockfile_edges", "duplicate_packages", "reach", *(f"internal.{name}" for name in internal.split())]
     with connect(warehouse.data) as db:
         return {name: db.sql(f"FROM {name} ORDER BY ALL").fetchall() for name in names}

@@ -78,11 +78,8 @@ leading_to_it (version, asked) AS (
     SELECT version, implying FROM leading_to_it JOIN implications USING (version, asked)
 ),
 
-declared AS MATERIALIZED (
-    SELECT crate, version, kind, optional, default_features, features, asked_features, best_version
-    FROM internal.default_dependents(name)
-    JOIN (SELECT req, best_version FROM requirements JOIN releases ON dependency = crate AND best_version = version)
-        USING (req)
+in_range AS MATERIALIZED (
+    SELECT req, best_version FROM requirements JOIN releases ON dependency = crate AND best_version = version
 ),
 
 requests AS (
@@ -93,9 +90,12 @@ requests AS (
         optional,
         best_version,
         unnest(CASE WHEN default_features THEN list_append(features, 'default') ELSE features END) AS asked
-    FROM declared
+    FROM (FROM internal.default_dependencies JOIN args ON dependency = arg_name)
+    JOIN in_range USING (req)
     UNION ALL
-    SELECT crate, version, kind, true, best_version, unnest(asked_features) FROM declared
+    SELECT crate, version, kind, true, best_version, enabled_feature
+    FROM (FROM internal.forwarded_features JOIN args ON dependency = arg_name)
+    JOIN in_range USING (req)
 ),
 
 reached AS (

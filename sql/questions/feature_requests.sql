@@ -2,8 +2,12 @@
 -- on asks for `default`. Columns: `crate, version, kind, feature, via_feature`. `via_feature` is the dependent's own
 -- feature that asks, or NULL when the declaration itself does. What these features turn on is not listed.
 CREATE MACRO feature_requests(name) AS TABLE
-WITH declared AS MATERIALIZED (
-    FROM internal.default_dependents(name)
+WITH args AS MATERIALIZED (
+    FROM internal.named_crate(name, or_dependency := true)
+),
+
+declared AS (
+    SELECT crate, version, kind, default_features, features FROM dependents(name)
 )
 
 SELECT
@@ -14,4 +18,6 @@ SELECT
     NULL::VARCHAR AS via_feature
 FROM declared
 UNION
-SELECT crate, version, kind, unnest(asked_features), unnest(via_features) FROM declared;
+SELECT crate, version, kind, enabled_feature, via_feature
+FROM internal.forwarded_features
+JOIN args ON dependency = arg_name;
