@@ -27,7 +27,8 @@ QUESTIONS = ("dependents('log')", "feature_requests('log')", "lockfile_edges", "
 
 @pytest.fixture
 def loaded(warehouse, monkeypatch):
-    """Each crate has a partition of its own, and no later build splits one."""
+    """Each crate has a partition of its own, which no later build splits or adds its recent releases to."""
+    monkeypatch.setattr(planning, "RECENT_SHARE", 1)
     with monkeypatch.context() as patch:
         patch.setattr(planning, "PARTITION_SIZE", 1)
         return warehouse.load(*OLD)
@@ -92,10 +93,14 @@ def test_a_deleted_crate_leaves_no_row_in_an_internal_table(loaded):
     assert_equals_a_fresh_build(loaded, OLD[1:])
 
 
+def test_a_small_partition_takes_a_new_release_in_at_once(warehouse):
+    assert len(files(warehouse.load(*OLD).load(*OLD, NEW_APP), "versions")) == 1
+
+
 def test_only_the_partition_that_has_gathered_enough_takes_its_recent_releases_in(loaded, monkeypatch):
     records = [*OLD, NEW_APP, NEW_LOG]
     loaded.load(*records)
-    monkeypatch.setattr(planning, "RECENT_SIZE", 600)
+    monkeypatch.setattr(planning, "RECENT_SHARE", 0.7)
     records += [LOG | {"vers": f"2.{minor}.0"} for minor in range(3)]
     loaded.load(*records)
     assert written(loaded, "versions") == [1, 4]

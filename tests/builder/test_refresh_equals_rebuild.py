@@ -63,8 +63,8 @@ class World:
 
 @pytest.mark.parametrize(("seed", "address", "folds_early"), [(1, "url", False), (2, "path", False), (3, "path", True)])
 def test_refresh_equals_rebuild(tmp_path, warehouse, monkeypatch, seed, address, folds_early):
+    monkeypatch.setattr(planning, "RECENT_SHARE", 0.2 if folds_early else 1)
     if folds_early:
-        monkeypatch.setattr(planning, "RECENT_SIZE", 600)
         monkeypatch.setattr(replacing, "MOST_CRATES", 6)
     world, registry = World(seed), GitRegistry(tmp_path / "index")
     for _ in range(40):

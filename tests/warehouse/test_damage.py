@@ -50,7 +50,7 @@ class Folder:
                     with pytest.raises(duckdb.Error, match=f"{table}/{file.name}"):
                         db.execute(f"FROM {table}").fetchall()
                 else:
-                    assert sorted(db.execute(f"FROM {table}").fetchall(), key=repr) == sorted(rows, key=repr)
+                    assert db.execute(f"FROM {table}").fetchall() == rows
 
     def assert_repaired(self):
         assert self.warehouse.build().tables() == self.rebuilt

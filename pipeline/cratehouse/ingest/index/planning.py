@@ -11,8 +11,9 @@ from cratehouse.warehouse.staging import Staging
 
 # Bytes of index lines. This gives about 100,000 dependencies.
 PARTITION_SIZE = 16 << 20
-# A partition takes in its recent releases once their lines have this many bytes, which is about 60 releases.
-RECENT_SIZE = 128 << 10
+# A partition takes in its recent releases once their lines are this share of its own. In a full one that is about 60
+# releases. A small one is cheap to write, and takes in each at once.
+RECENT_SHARE = 1 / 128
 
 
 def plan(
@@ -40,7 +41,7 @@ def plan(
         groups, none = numbered.partition_by("part", as_dict=True, include_key=False), rows.clear()
         return lambda own: groups.get((own.number,), none)
 
-    read_in, stale_in, recent_in = map(by_range, (contents, before.filter("is_stale"), recent))
+    all_in, read_in, stale_in, recent_in = map(by_range, (sizes, contents, before.filter("is_stale"), recent))
     past_in = None if past is None else by_range(past)
     redated, newly_dated = (
         set(range_numbers(boundaries, dated.filter(had_time=had_time)["crate"]).unique()) for had_time in (True, False)
@@ -49,8 +50,8 @@ def plan(
     def partition(own: Range) -> Partition:
         read, stale, waiting = read_in(own), stale_in(own), recent_in(own)
         needs_all_rows = not (staging.reusable and own.as_before) or own.number in redated
-        kept, added, dropped = (int(rows["size"].sum()) for rows in (waiting, read, stale))
-        folds = needs_all_rows or kept + added - dropped > RECENT_SIZE
+        size, kept, added, dropped = (int(rows["size"].sum()) for rows in (all_in(own), waiting, read, stale))
+        folds = needs_all_rows or kept + added - dropped > RECENT_SHARE * size
         touched = [read, stale, waiting] if folds else [read, stale]
         return Partition(
             inputs,
