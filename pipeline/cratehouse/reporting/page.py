@@ -8,7 +8,7 @@ from datetime import datetime
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import duckdb
 from markupsafe import Markup
@@ -28,6 +28,8 @@ from cratehouse.warehouse.layout import NamedData
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from cratehouse.reporting.charts import Columns
+
 _LONGEST_CELL = 400
 
 
@@ -40,7 +42,7 @@ class Answer:
     lead: str
     sql: str
     # The first `most_rows` values of each column, and the number of all rows.
-    columns: dict[str, list[Any]] = field(default_factory=dict)
+    columns: "Columns" = field(default_factory=dict)
     row_count: int = 0
     # The names of the columns that hold numbers.
     numeric: list[str] = field(default_factory=list)

@@ -141,9 +141,10 @@ class Staging:
 
     def crates_with_changed_recent_rows(self, partitioned: Iterable[str]) -> pl.Series:
         """Returns the crates whose rows differ in the file of recent rows of any of these partitioned tables."""
+        if not self.reusable:
+            return pl.Series("crate", dtype=pl.String)
         rows = [pl.LazyFrame(schema={"crate": pl.String})]
-        for table in partitioned if self.reusable else ():
-            assert self.reusable
+        for table in partitioned:
             old = recent_files(self.reusable.path, table, len(self.reusable.manifest.boundaries))
             new = recent_files(self.snapshot, table, len(self.ranges))
             if list(map(_identity, old)) != list(map(_identity, new)):

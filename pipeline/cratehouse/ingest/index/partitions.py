@@ -153,7 +153,7 @@ def _refreshed_tables(
         if len(changed := lines.unique(keep="none")["crate"].unique()):
             fresh = tables_of(filed.filter("winner", pl.col("crate").is_in(changed.implode())), inputs.names)
             tables |= {name: TABLES[name].updated(inputs.previous, own, changed, rows) for name, rows in fresh.items()}
-    return tables, recent.sort(KEY, maintain_order=True)
+    return tables, recent
 
 
 def tables_of(winners: pl.DataFrame, names: Names) -> dict[str, Rows]:

@@ -61,10 +61,8 @@ def _tables(results: Results) -> Tables:
     verdicts = results.verdict_columns() | {"package_count": results.row_counts.astype(np.int32)}
     resolutions = pa.table({"crate": roots[0], "version": roots[1]} | verdicts)
 
-    passed_over, of_rows = (
-        results.passed_over(),
-        _hashes(_hashes(*packages, features, edges)[variants], *places, is_built),
-    )
+    passed_over = results.passed_over()
+    of_rows = _hashes(_hashes(*packages, features, edges)[variants], *places, is_built)
     of_lockfiles = np.add.reduceat(of_rows, results.row_ends - results.row_counts)
     digests = _hashes(of_lockfiles, passed_over, *verdicts.values()).view(np.int64)
     return {
