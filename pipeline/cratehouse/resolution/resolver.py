@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
-from functools import cache
 from itertools import chain
 from pathlib import Path
 
@@ -63,7 +62,7 @@ class Resolver:
         self._manifests, self._ages = PackageManifests(loader), PublishAges(loader)
         self._candidates: dict[str, list[Release]] = {}
         self._releases: dict[tuple[str, str], Release | None] = {}
-        self._numbers_of = cache(self._numbers)
+        self._numbered: dict[tuple[str, frozenset[str]], frozenset[int]] = {}
         # A cursor that can be used while a query of `db` runs.
         self.cursor = loader.reader.db
 
@@ -111,10 +110,13 @@ class Resolver:
 
     def numbers(self, versions: Iterable[tuple[str, frozenset[str]]]) -> frozenset[int]:
         """Returns the numbers of the candidates that have these versions, which are given crate by crate."""
-        return frozenset[int]().union(*(self._numbers_of(crate, some) for crate, some in versions if some))
+        return frozenset[int]().union(*(self._numbers(crate, some) for crate, some in versions if some))
 
     def _numbers(self, crate: str, versions: frozenset[str]) -> frozenset[int]:
-        return frozenset(release.number for release in self.candidates(crate) if release.version in versions)
+        if (crate, versions) not in self._numbered:
+            numbers = (release.number for release in self.candidates(crate) if release.version in versions)
+            self._numbered[crate, versions] = frozenset(numbers)
+        return self._numbered[crate, versions]
 
     def hidden_until(self, release: Release, workspace: Workspace) -> datetime | None:
         """Returns when the release reaches the workspace's minimum publish age, in UTC, or None if it already has."""

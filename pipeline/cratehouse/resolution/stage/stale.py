@@ -47,8 +47,8 @@ def solve_again(db: Connection, staging: Staging, previous: Path, stale: pl.Data
     # The resolver first loads the crates in the old lockfiles of these roots, and any other when a search asks for it.
     staging.keep_other_ranges(LOCKFILES.name)
     requests = [Request(*release) for release in stale.select("crate", "default_version").drop_nulls().iter_rows()]
-    resolver = Resolver(db, Partitions(staging.snapshot, staging.boundaries))
-    fresh = tables_of(resolver.lock_many(requests, built_for=Platforms()))
+    partitions = Partitions(staging.snapshot, staging.boundaries)
+    fresh = tables_of(Resolver(db, partitions).lock_many(requests, built_for=Platforms()))
     searches = fresh[SEARCHES.name]
     digests = pl.DataFrame({"crate": searches["root"].cast(pa.string()), "digest": searches["digest"]})
     changed = stale.join(digests, on=["crate", "digest"], how="anti")["crate"]
