@@ -1,5 +1,6 @@
 """Walks a graph that is given as the neighbours of each node."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
@@ -15,3 +16,12 @@ def distances(starts: Iterable[Node], neighbours: Mapping[Node, Iterable[Node]])
                 found[neighbour] = found[node] + 1
                 pending.append(neighbour)
     return found
+
+
+def parents_of(children: Mapping[Node, Iterable[Node]]) -> dict[Node, list[Node]]:
+    """Turns the graph around: returns for each node that is a child the nodes whose child it is."""
+    parents = defaultdict(list)
+    for parent, own in children.items():
+        for child in own:
+            parents[child].append(parent)
+    return dict(parents)

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from queue import LifoQueue
 from threading import Event
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -63,6 +64,25 @@ def threaded(function: Callable[[Item], Result], items: Iterable[Item], workers:
             yield future.result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+class Lender(Generic[Item]):
+    """Lends each of a few objects, such as solvers or cursors, to one thread at a time."""
+
+    def __init__(self, items: Iterable[Item]) -> None:
+        # The object that came back last has the warmest caches.
+        self._idle = LifoQueue[Item]()
+        for item in items:
+            self._idle.put(item)
+
+    @contextmanager
+    def lent(self) -> Iterator[Item]:
+        """Waits until an object is free, and keeps it from the other threads within the block."""
+        item = self._idle.get()
+        try:
+            yield item
+        finally:
+            self._idle.put(item)
 
 
 @contextmanager

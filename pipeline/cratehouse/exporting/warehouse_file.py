@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from queue import SimpleQueue
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -20,7 +19,7 @@ from cratehouse.common.database import (
 )
 from cratehouse.common.errors import CratehouseError
 from cratehouse.common.files import replacing
-from cratehouse.common.parallel import threaded
+from cratehouse.common.parallel import Lender, threaded
 from cratehouse.common.terminal import log, progress
 from cratehouse.connection import connect
 from cratehouse.exporting.large_tables import store_compactly
@@ -149,18 +148,13 @@ def _opened(path: Path) -> Iterator[Connection]:
 
 def _store_tables(db: Connection, queries: list[tuple[Entry, str]]) -> None:
     """Stores two tables at a time, since DuckDB does a part of each on one core."""
-    idle = SimpleQueue[Connection]()
 
     def store(work: tuple[Entry, str]) -> None:
-        cursor = idle.get()
-        try:
+        with idle.lent() as cursor:
             _store(cursor, *work)
-        finally:
-            idle.put(cursor)
 
     with ExitStack() as cursors, progress("tables", len(queries)) as advance:
-        for _ in range(_TABLES_AT_ONCE):
-            idle.put(cursors.enter_context(interruptible(db.cursor())))
+        idle = Lender(cursors.enter_context(interruptible(db.cursor())) for _ in range(_TABLES_AT_ONCE))
         for _ in threaded(store, queries, _TABLES_AT_ONCE):
             advance(1)
 

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import msgspec
 
 from cratehouse.common.errors import CratehouseError
-from cratehouse.common.graphs import distances
+from cratehouse.common.graphs import distances, parents_of
 from cratehouse.parsing import toml_file
 from cratehouse.parsing.manifest import Declaration
 from cratehouse.parsing.toml_file import Invalid
@@ -64,11 +64,7 @@ class Lockfile:
 
     @cached_property
     def parents(self) -> dict[Package, list[Package]]:
-        parents = defaultdict(list)
-        for package, children in self.dependencies.items():
-            for child in children:
-                parents[child].append(package)
-        return dict(parents)
+        return parents_of(self.dependencies)
 
     def packages_of(self, crate: str) -> list[Package]:
         return self._by_crate.get(crate, [])

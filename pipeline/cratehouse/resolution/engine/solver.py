@@ -5,12 +5,11 @@ It gives the search its memory, loads the crates that the search asks for, and h
 
 import ctypes
 from collections.abc import Callable, Iterator, Sequence
-from queue import SimpleQueue
 from typing import NamedTuple
 
 import numpy as np
 
-from cratehouse.common.parallel import threaded
+from cratehouse.common.parallel import Lender, threaded
 from cratehouse.resolution.engine import machine_code
 from cratehouse.resolution.engine.locks import NO_LOCKS, Locks
 from cratehouse.resolution.engine.results import Results
@@ -108,20 +107,17 @@ class Solver:
 
     def _solve_in_threads(self, roots: list[Root], places: Array, wanted: set[int]) -> Iterator[Results]:
         """Shares the work of `_solve_loaded` with the helpers. No crate may be loaded until it has ended."""
-        idle = SimpleQueue[Solver]()
-        for solver in (self, *self._helpers):
-            solver._built_for = self._built_for
-            idle.put(solver)
+        solvers = [self, *self._helpers]
+        idle = Lender(solvers)
 
         def solve_some(start: int) -> list[Results]:
-            solver, some = idle.get(), slice(start, start + _ROOTS_AT_A_TIME)
-            try:
+            some = slice(start, start + _ROOTS_AT_A_TIME)
+            with idle.lent() as solver:
+                solver._built_for = self._built_for
                 return list(solver._solve_loaded(roots[some], places[some], wanted))
-            finally:
-                idle.put(solver)
 
         # The results come in order. With more threads than solvers, one hard root does not hold up the others.
-        for found in threaded(solve_some, range(0, len(roots), _ROOTS_AT_A_TIME), 8 * idle.qsize()):
+        for found in threaded(solve_some, range(0, len(roots), _ROOTS_AT_A_TIME), 8 * len(solvers)):
             yield from found
 
     def _solve_loaded(self, roots: list[Root], places: Array, wanted: set[int]) -> Iterator[Results]:

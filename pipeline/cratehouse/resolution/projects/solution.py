@@ -1,14 +1,13 @@
 """One lockfile of a project, in the solver's numbers. Most are only compared, so their objects are made on demand."""
 
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from cratehouse.common.graphs import distances
+from cratehouse.common.graphs import distances, parents_of
 from cratehouse.parsing.lockfile import Lockfile, Package, compatible_range, is_same_source
 from cratehouse.parsing.manifest import Declaration
 from cratehouse.resolution.builds.graph import Graph
@@ -167,11 +166,7 @@ class Solution:
 
     @cached_property
     def _parents(self) -> Mapping[int, list[int]]:
-        parents = defaultdict(list)
-        for parent, children in self.children.items():
-            for child in children:
-                parents[child].append(parent)
-        return parents
+        return parents_of(self.children)
 
     @cached_property
     def _chosen(self) -> dict[int, int]:

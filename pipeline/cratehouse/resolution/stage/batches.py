@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from queue import LifoQueue
 from threading import Lock
 
-from cratehouse.common.parallel import cores
+from cratehouse.common.parallel import Lender, cores
 from cratehouse.resolution.engine.solver import Member, Root, Solver
 from cratehouse.resolution.platforms import Platforms
 from cratehouse.resolution.stage.tables import tables_of, write_part
@@ -31,22 +30,17 @@ def solve_batch(batch: SolverBatch) -> int:
     with _making_solvers:
         solvers = idle_solvers(batch.registry, batch.compiled)
     for part, releases in batch.parts.items():
-        solver = solvers.get()
-        try:
+        with solvers.lent() as solver:
             results = list(solver.solve([Root([Member(release)]) for release in releases], built_for=Platforms()))
-        finally:
-            solvers.put(solver)
         write_part(tables_of(results), batch.snapshot, part)
     return sum(map(len, batch.parts.values()))
 
 
 @lru_cache(maxsize=1)
-def idle_solvers(registry: Path, compiled: bool) -> LifoQueue[Solver]:
+def idle_solvers(registry: Path, compiled: bool) -> Lender[Solver]:
     """A pool with a solver for each core. The batches of a process share it, as a solver takes a second to warm up."""
-    opened, solvers = Arrays.open(registry), LifoQueue[Solver]()
-    for _ in range(cores()):
-        solvers.put(Solver(opened, _refuse_to_load, compiled=compiled))
-    return solvers
+    opened = Arrays.open(registry)
+    return Lender(Solver(opened, _refuse_to_load, compiled=compiled) for _ in range(cores()))
 
 
 def _refuse_to_load(crates: list[str]) -> None:

@@ -71,10 +71,7 @@ class Reader:
         return {(crate, version): Published(*rest) for crate, version, *rest in rows}
 
     def versions_sql(self, crates: list[str]) -> str:
-        listed = ", ".join(map(literal, crates))
-        return (
-            f"FROM {self._table('versions', crates)} WHERE crate IN ({listed})" if crates else "FROM versions LIMIT 0"
-        )
+        return self._rows_about_listed("versions", crates) if crates else "FROM versions LIMIT 0"
 
     def every_crate(self) -> list[str]:
         return list(self.db.sql("SELECT crate FROM crates").to_arrow_table()["crate"].to_pylist())
@@ -127,12 +124,12 @@ class Reader:
         A long list is not spelled out in the SQL, so the caller must also register the names as the table `given`.
         """
         if len(crates) <= MOST_NAMES_LISTED:
-            condition = f"crate IN ({', '.join(map(literal, crates))})"
-        else:
-            condition = (
-                f"crate BETWEEN {literal(crates[0])} AND {literal(crates[-1])} AND crate IN (SELECT crate FROM given)"
-            )
-        return f"FROM {self._table(table, crates)} WHERE {condition}"
+            return self._rows_about_listed(table, crates)
+        in_range = f"crate BETWEEN {literal(crates[0])} AND {literal(crates[-1])}"
+        return f"FROM {self._table(table, crates)} WHERE {in_range} AND crate IN (SELECT crate FROM given)"
+
+    def _rows_about_listed(self, table: str, crates: list[str]) -> str:
+        return f"FROM {self._table(table, crates)} WHERE crate IN ({', '.join(map(literal, crates))})"
 
     def _column(self, sql: str, name: str, given: list[str]) -> list[str]:
         """Returns the first column of a query, whose table `given` has these texts in the column `name`."""
