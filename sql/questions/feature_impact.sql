@@ -79,7 +79,9 @@ leading_to_it (version, asked) AS (
 ),
 
 in_range AS MATERIALIZED (
-    SELECT req, best_version FROM requirements JOIN releases ON dependency = crate AND best_version = version
+    SELECT req, best_version
+    FROM (SELECT DISTINCT req, best_version FROM requirements JOIN args ON dependency = arg_name)
+    JOIN releases ON best_version = version
 ),
 
 requests AS (

@@ -7,7 +7,9 @@ WITH args AS MATERIALIZED (
 ),
 
 declared AS (
-    SELECT crate, version, kind, default_features, features FROM dependents(name)
+    SELECT crate, version, kind, default_features, features
+    FROM internal.default_dependencies
+    JOIN args ON dependency = arg_name
 )
 
 SELECT
@@ -20,4 +22,7 @@ FROM declared
 UNION
 SELECT crate, version, kind, enabled_feature, via_feature
 FROM internal.forwarded_features
-JOIN args ON dependency = arg_name;
+JOIN args ON dependency = arg_name
+-- This adds no row. It keeps the check of the name where no release has a dependency.
+UNION ALL BY NAME
+SELECT arg_name AS crate FROM args WHERE arg_name IS NULL;

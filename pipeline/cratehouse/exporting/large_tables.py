@@ -24,7 +24,7 @@ _GROUPS = {
 # These small numbers are stored as they are, since they would make many more rows distinct.
 _NOT_NUMBERED = {"dependencies": ["position"], "lockfiles": ["depth", "is_built"]}
 # Long texts that resemble their neighbours. By itself DuckDB chooses a method that takes three times the space.
-_FOR_ZSTD = ("crate_url", "crate_file", "edges")
+_FOR_ZSTD = ("index_path", "crate_url", "crate_file", "edges")
 
 
 def store_compactly(db: Connection, table: str, query: str) -> Literal["TABLE", "VIEW"]:

@@ -116,7 +116,7 @@ def _write(path: Path, contents: ExportedContents, snapshot: Path) -> None:
         shared.row_counts = catalog.count_rows(db, shared.entries)
         db.execute(f"CREATE TABLE {MANIFEST_TABLE} AS SELECT ? AS manifest", [msgspec.json.encode(shared).decode()])
     for entry in entries:
-        if entry.kind == "view" and not _binds_without_files(path, entry):
+        if entry.kind == "view" and entry.is_users and not _binds_without_files(path, entry):
             with _opened(path) as db:
                 _store_view(db, entry)
 

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +15,7 @@ from markupsafe import Markup
 from cratehouse.common import shipped
 from cratehouse.common.database import Connection, literal, records, scalar
 from cratehouse.common.errors import CratehouseError
+from cratehouse.common.parallel import Lender
 from cratehouse.common.terminal import printable
 from cratehouse.connection import connect
 from cratehouse.querying.ages import ages_of
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from cratehouse.reporting.charts import Columns
 
 _LONGEST_CELL = 400
+# DuckDB plans a query on one core, and that is a good part of most sections' time.
+_QUERIES_AT_ONCE = 2
 
 
 @dataclass
@@ -89,10 +91,16 @@ def _render(db: Connection, kind: ReportKind, crate: str | None = None, remarks:
 
 
 def _fill(db: Connection, answers: list[Answer]) -> None:
-    """Runs the sections' queries in another thread, and meanwhile draws the charts of those that are done."""
-    pool = ThreadPoolExecutor(1)
+    """Runs the sections' queries in other threads, and meanwhile draws the charts of those that are done."""
+    cursors = [db.cursor() for _ in range(_QUERIES_AT_ONCE)]
+    idle, pool = Lender(cursors), ThreadPoolExecutor(len(cursors))
+
+    def run(answer: Answer) -> "pa.Table | None":
+        with idle.lent() as cursor:
+            return _run(cursor, answer)
+
     try:
-        results = pool.map(partial(_run, db), answers)
+        results = pool.map(run, answers)
         # Importing Matplotlib takes half a second, in which the queries can run too.
         from cratehouse.reporting.charts import as_svg
 
@@ -100,10 +108,12 @@ def _fill(db: Connection, answers: list[Answer]) -> None:
             if answer.section.chart and rows:
                 answer.svg = Markup(as_svg(answer.section, rows.to_pydict()))
     except BaseException:
-        db.interrupt()
+        pool.shutdown(wait=False, cancel_futures=True)
+        for cursor in cursors:
+            cursor.interrupt()
         raise
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown()
 
 
 def _run(db: Connection, answer: Answer) -> "pa.Table | None":
