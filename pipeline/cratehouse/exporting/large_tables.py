@@ -20,11 +20,12 @@ _GROUPS = {
     "internal.locked_edges": {"root": _ROOT},
     "internal.repeated_crates": {"root": _ROOT},
     "internal.uses": {"crate": ["crate"]},
+    "internal.default_dependencies": {"release": _OF_A_RELEASE},
 }
 # These small numbers are stored as they are, since they would make many more rows distinct.
 _NOT_NUMBERED = {"dependencies": ["position"], "lockfiles": ["depth", "is_built"]}
 # Long texts that resemble their neighbours. By itself DuckDB chooses a method that takes three times the space.
-_FOR_ZSTD = ("index_path", "crate_url", "crate_file", "edges")
+_FOR_ZSTD = ("crate_url", "crate_file", "edges")
 
 
 def store_compactly(db: Connection, table: str, query: str) -> Literal["TABLE", "VIEW"]:
