@@ -16,22 +16,16 @@ given_feature AS (
 ),
 
 args AS MATERIALIZED (
-    FROM internal.named_crate(name)
+    SELECT arg_name, coalesce(arg_range, newest_range) AS chosen_range
+    FROM internal.newest_range(name), given
 ),
 
 -- DISTINCT changes no row. It makes the planner narrow each table to the crate before any other join.
-ranges AS MATERIALIZED (
-    SELECT DISTINCT version, compatible_range(major, minor, patch) AS its_range FROM versions JOIN args ON crate = arg_name
+releases AS MATERIALIZED (
+    SELECT crate, version
+    FROM (SELECT DISTINCT crate, version, major, minor, patch FROM versions JOIN args ON crate = arg_name)
+    JOIN args ON compatible_range(major, minor, patch) = chosen_range
 ),
-
-chosen AS MATERIALIZED (
-    SELECT coalesce(min(arg_range), min(its_range)) AS chosen_range
-    FROM (SELECT default_version AS version FROM crates JOIN args ON crate = arg_name)
-    JOIN ranges USING (version)
-    CROSS JOIN given
-),
-
-releases AS MATERIALIZED (SELECT version FROM ranges JOIN chosen ON its_range = chosen_range),
 
 defined AS MATERIALIZED (
     SELECT version, own_feature
@@ -51,7 +45,6 @@ checked AS MATERIALIZED (
     END AS removed
     FROM
         args,
-        chosen,
         given_feature,
         (SELECT count(*) AS release_count FROM releases),
         (SELECT count(*) AS definition_count FROM defined JOIN given_feature ON own_feature = arg_feature)
