@@ -62,6 +62,7 @@ class Resolver:
         self._manifests, self._ages = PackageManifests(loader), PublishAges(loader)
         self._candidates: dict[str, list[Release]] = {}
         self._releases: dict[tuple[str, str], Release | None] = {}
+        # A `functools.cache` of the method would keep all loaded crates alive until the garbage collector runs.
         self._numbered: dict[tuple[str, frozenset[str]], frozenset[int]] = {}
         # A cursor that can be used while a query of `db` runs.
         self.cursor = loader.reader.db

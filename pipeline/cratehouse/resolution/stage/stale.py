@@ -48,6 +48,7 @@ def solve_again(db: Connection, staging: Staging, previous: Path, stale: pl.Data
     staging.keep_other_ranges(LOCKFILES.name)
     requests = [Request(*release) for release in stale.select("crate", "default_version").drop_nulls().iter_rows()]
     partitions = Partitions(staging.snapshot, staging.boundaries)
+    # No name holds the resolver, so that its crates are freed before the merge.
     fresh = tables_of(Resolver(db, partitions).lock_many(requests, built_for=Platforms()))
     searches = fresh[SEARCHES.name]
     digests = pl.DataFrame({"crate": searches["root"].cast(pa.string()), "digest": searches["digest"]})
